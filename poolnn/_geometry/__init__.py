@@ -1,0 +1,1 @@
+"""Users' options become a `Plan`: validation, padding and sizes, in plain Python."""

@@ -1,0 +1,84 @@
+"""Checks of single arguments, and the wording of every error."""
+
+import math
+import numbers
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias, TypeGuard
+
+import numpy as np
+
+Int: TypeAlias = int | np.integer[Any]
+Size: TypeAlias = Int | Sequence[Int]
+
+# Far above real use, and low enough that no coordinate nears the limit of int32.
+MAX_SIZE = 2**24
+
+
+def is_int(value: object) -> TypeGuard[int]:
+    return isinstance(value, numbers.Integral) and not isinstance(value, bool)
+
+
+def is_sequence(value: object) -> TypeGuard[Sequence[Any]]:
+    return isinstance(value, tuple | list)
+
+
+@dataclass(frozen=True)
+class Check:
+    """Checks arguments on behalf of `owner`, the layer or function that the user called."""
+
+    owner: str
+
+    def bad_value(self, name: str, rule: str, got: object, hint: str = "") -> ValueError:
+        return ValueError(self._message(name, rule, got, hint))
+
+    def bad_type(self, name: str, rule: str, got: object, hint: str = "") -> TypeError:
+        return TypeError(self._message(name, rule, got, hint))
+
+    def _message(self, name: str, rule: str, got: object, hint: str) -> str:
+        return f"{self.owner}: {name} must {rule}, got {got!r}. {hint}".rstrip()
+
+    def flag(self, name: str, value: object) -> bool:
+        if not isinstance(value, bool | np.bool_):
+            raise self.bad_type(name, "be True or False", value)
+        return bool(value)
+
+    def choice(self, name: str, value: object, choices: Collection[str], hint: str = "") -> str:
+        """Return the one of `choices` that `value` spells, in any letter case."""
+        rule = f"be one of {', '.join(map(repr, choices))}"
+        if not isinstance(value, str):
+            raise self.bad_type(name, rule, value, hint)
+        for choice in choices:
+            if choice.lower() == value.lower():
+                return choice
+        raise self.bad_value(name, rule, value, hint)
+
+    def positive(self, name: str, value: object, *, finite: bool) -> float:
+        if not isinstance(value, numbers.Real) or isinstance(value, bool):
+            raise self.bad_type(name, "be a Python or NumPy number", value)
+        number = float(value)
+        if not number > 0 or (finite and number == math.inf):
+            raise self.bad_value(name, "be above 0" + " and finite" * finite, value)
+        return number
+
+    def size(
+        self, name: str, value: object, *, allow_none: bool = False, limit: float = MAX_SIZE
+    ) -> Any:
+        """Return a positive int, or a tuple with one for each axis."""
+        entries = value if is_sequence(value) else [value]
+        if not all(is_int(n) or (allow_none and n is None) for n in entries):
+            kind = "an int or None" if allow_none else "an int"
+            raise self.bad_type(name, f"be {kind}, or a tuple or list with one per axis", value)
+        if not entries:
+            raise self.bad_value(name, "name at least one axis", value)
+        sizes = tuple(None if n is None else int(n) for n in entries)
+        if any(n is not None and n < 1 for n in sizes):
+            raise self.bad_value(name, "be at least 1", value)
+        if any(n is not None and n > limit for n in sizes):
+            raise self.bad_value(name, f"be within the limit of {limit:,}", value)
+        return sizes if is_sequence(value) else sizes[0]
+
+
+def per_axis(size: Any, rank: int) -> tuple[Any, ...]:
+    """Repeat a checked size that was given once for all axes."""
+    return size if isinstance(size, tuple) else (size,) * rank

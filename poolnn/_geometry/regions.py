@@ -1,0 +1,95 @@
+"""The ways to divide an input among the outputs. Sliding windows are in `window.py`."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from poolnn._geometry.arguments import Int, is_int, is_sequence, per_axis
+from poolnn._geometry.layout import Layout
+from poolnn._geometry.plan import Axis, Bins, Plan, Slide
+
+OutputSize: TypeAlias = Int | None | Sequence[Int | None]
+Shape: TypeAlias = tuple[int | None, ...]
+
+
+@dataclass(frozen=True)
+class Regions(ABC):
+    """Checked options that say which cells each output pools."""
+
+    layout: Layout
+
+    @abstractmethod
+    def _axis(self, dim: int, size: int, index: int, rank: int) -> Axis:
+        """Place the regions on `dim`, which is number `index` of the `rank` pooled axes."""
+
+    @abstractmethod
+    def _count_for_any_size(self, index: int, rank: int) -> int | None:
+        """The output size, if it does not depend on the input's."""
+
+    def plan(self, shape: Sequence[int]) -> Plan:
+        dims, channel = self.layout.locate(shape)
+        if not all(is_int(shape[dim]) for dim in dims):
+            raise self.layout.check.bad_type("x", "have fixed sizes on its pooled axes", shape)
+        axes = (self._axis(dim, shape[dim], index, len(dims)) for index, dim in enumerate(dims))
+        return Plan(tuple(axes), channel)
+
+    def output_shape(self, shape: Sequence[Any]) -> Shape:
+        check = self.layout.check
+        rule = "be a tuple or list of sizes, each an int of at least 0 or None"
+        if not is_sequence(shape):
+            raise check.bad_type("input_shape", rule, shape)
+        dims, _ = self.layout.locate(shape)
+        if not all(shape[dim] is None or is_int(shape[dim]) for dim in dims):
+            raise check.bad_type("input_shape", rule, shape)
+        if any(is_int(size) and size < 0 for size in shape):
+            raise check.bad_value("input_shape", rule, shape)
+        result = list(shape)
+        for index, dim in enumerate(dims):
+            if shape[dim] is None:
+                result[dim] = self._count_for_any_size(index, len(dims))
+            else:
+                result[dim] = self._axis(dim, int(shape[dim]), index, len(dims)).count
+        return tuple(result)
+
+
+@dataclass(frozen=True)
+class Adaptive(Regions):
+    """A given number of bins on each axis."""
+
+    output_size: Any
+
+    @classmethod
+    def parse(cls, layout: Layout, output_size: object) -> "Adaptive":
+        size = layout.check.size("output_size", output_size, allow_none=True)
+        return cls(layout.with_sizes(output_size=size), size)
+
+    def _count_for_any_size(self, index: int, rank: int) -> int | None:
+        count: int | None = per_axis(self.output_size, rank)[index]
+        return count
+
+    def _axis(self, dim: int, size: int, index: int, rank: int) -> Axis:
+        if size < 1:
+            raise self.layout.check.bad_value(f"the size of axis {dim}", "be at least 1", size)
+        count = self._count_for_any_size(index, rank) or size
+        return Bins(dim, size, count) if size % count else Slide.tiling(dim, size, count)
+
+
+@dataclass(frozen=True)
+class Global(Adaptive):
+    """One bin on each axis, which is then dropped unless `keepdims`."""
+
+    keepdims: bool
+
+    @classmethod
+    def parse(cls, layout: Layout, keepdims: object) -> "Global":
+        return cls(layout, 1, layout.check.flag("keepdims", keepdims))
+
+    def plan(self, shape: Sequence[int]) -> Plan:
+        plan = super().plan(shape)
+        return Plan(plan.axes, plan.channel, keepdims=self.keepdims)
+
+    def output_shape(self, shape: Sequence[Any]) -> Shape:
+        kept = super().output_shape(shape)
+        dims, _ = self.layout.locate(shape)
+        return tuple(size for dim, size in enumerate(kept) if self.keepdims or dim not in dims)
