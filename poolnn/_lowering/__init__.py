@@ -1,0 +1,1 @@
+"""How a `Plan` becomes XLA operations. Arrays in, arrays out; no user option reaches here."""

@@ -1,0 +1,105 @@
+"""One pass that reads windows through `gather`.
+
+It serves adaptive bins, which no slice can follow, and the CPU: a clamped index keeps the loop over
+channels free of the branches that a `pad` puts there, so that it vectorizes.
+"""
+
+import functools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from poolnn._geometry.plan import Axes, Axis, Bins
+from poolnn._lowering.coordinates import Links, cells_of_windows, windows_of_cells
+from poolnn._lowering.reductions import Argmax, Max, Reduction, State
+
+MAX_UNROLLED = 32
+
+
+def _join(axes: Axes, links: Sequence[Links], sizes: Sequence[int]) -> Links:
+    """Combine the axes' links into row-major tables of shape `(neighbours, *results)`."""
+    neighbours, results = zip(*(link.source.shape for link in links), strict=True)
+
+    def table(array: Array, index: int) -> Array:
+        grid = lax.broadcast_in_dim(array, neighbours + results, (index, len(axes) + index))
+        return grid.reshape(-1, *results)
+
+    source: Any = 0
+    cell: Any = 0
+    exists: Any = True
+    for index, (axis, link, size) in enumerate(zip(axes, links, sizes, strict=True)):
+        source = source * size + table(jnp.clip(link.source, 0, size - 1), index)
+        cell = cell * axis.kernel + table(link.tap, index)
+        exists = exists & table(link.exists, index)
+    return Links(source, cell, exists)
+
+
+def _clamps_into_window(axis: Axis) -> bool:
+    """Whether a missing tap, once clamped, reads another cell of its own window."""
+    if isinstance(axis, Bins):
+        return True
+    holds_a_cell = axis.before < axis.extent and axis.position(axis.count - 1, 0) < axis.size
+    return axis.dilation == 1 and holds_a_cell
+
+
+def _rows(links: Links) -> Iterator[Links]:
+    return (Links(*row) for row in zip(*links, strict=True))
+
+
+@dataclass(frozen=True)
+class Gathers:
+    """`on_one_cpu` allows what suits only that: merged batch axes, and twin results."""
+
+    on_one_cpu: bool
+
+    def _take(self, array: Array, axes: Axes, source: Array) -> Array:
+        """Replace the pooled axes by those of `source`, a flat index into them."""
+        lead, trail = array.shape[: axes[0].dim], array.shape[axes[-1].dim + 1 :]
+        plane = math.prod(array.shape[axes[0].dim : axes[-1].dim + 1])
+        if self.on_one_cpu:  # XLA would move the indexed axis to the front, and copy it back.
+            starts = jnp.arange(math.prod(lead)).reshape(lead + (1,) * source.ndim) * plane
+            source, lead = starts + jnp.expand_dims(source, range(len(lead))), ()
+            plane *= starts.size
+        rows = array.reshape(*lead, plane, *trail).at[*[slice(None)] * len(lead), source]
+        return rows.get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+    def _read(
+        self, reduction: Reduction, state: State, axes: Axes, links: Links, span: int, mask: bool
+    ) -> State:
+        """Read one neighbour of every result, or a stack of them ahead of the pooled axes."""
+        view = tuple(self._take(array, axes, links.source) for array in state)
+        others = [*range(axes[0].dim), *range(axes[0].dim + links.tap.ndim, view[0].ndim)]
+        view = reduction.through_tap(view, jnp.expand_dims(links.tap * span, others), span)
+        return reduction.where(jnp.expand_dims(links.exists, others), view) if mask else view
+
+    def fold(self, reduction: Reduction, state: State, axes: Axes, span: int) -> State:
+        """Merge the cells of each window."""
+        links = _join(axes, [cells_of_windows(a) for a in axes], [a.size for a in axes])
+        mask = any(isinstance(axis, Bins) or axis.padded for axis in axes)
+        if isinstance(reduction, Max) and all(map(_clamps_into_window, axes)):
+            mask = False
+        read = functools.partial(self._read, reduction, state, axes, span=span, mask=mask)
+        if len(links.source) > MAX_UNROLLED:
+            return reduction.reduce(read(links), [axes[0].dim])
+        if not (self.on_one_cpu and isinstance(reduction, Argmax)):
+            return reduction.merge_all([read(row) for row in _rows(links)])
+        # Copy the indices, not the results: XLA fuses no gather into a broadcast.
+        twins = (Links(*(lax.broadcast(table, [2]) for table in row)) for row in _rows(links))
+        return reduction.merge_twins(reduction.merge_all([read(row) for row in twins]), axes[0].dim)
+
+    def spread(self, reduction: Reduction, state: State, axes: Axes, span: int) -> State:
+        """Merge, for each cell, the windows that cover it."""
+        links = _join(axes, [windows_of_cells(a) for a in axes], [a.count for a in axes])
+        read = functools.partial(self._read, reduction, state, axes, span=span, mask=True)
+        if len(links.source) <= MAX_UNROLLED:
+            return functools.reduce(reduction.merge, map(read, _rows(links)))
+        # Forward mode has to transpose this, which rules out `reduce`: merge halves instead.
+        stack = tuple(jnp.moveaxis(array, axes[0].dim, 0) for array in read(links))
+        while half := len(stack[0]) // 2:
+            low, high, odd = zip(*(jnp.split(a, [half, 2 * half]) for a in stack), strict=True)
+            stack = tuple(map(jnp.concatenate, zip(reduction.merge(low, high), odd, strict=True)))
+        return tuple(array[0] for array in stack)

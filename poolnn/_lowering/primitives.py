@@ -1,0 +1,76 @@
+"""The three differentiable poolings on which all others are built: max, sum and norm."""
+
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from poolnn._geometry.plan import Plan, cells
+from poolnn._lowering.choice import fold, spread
+from poolnn._lowering.derivatives import differentiate
+from poolnn._lowering.reductions import (
+    Argmax,
+    ArgmaxGradient,
+    Max,
+    NormGradient,
+    PowerSum,
+    Sum,
+    power_of_ratio,
+    widen,
+)
+
+
+def window_argmax(x: Array, mask: Array | None, plan: Plan) -> tuple[Array, Array]:
+    """Each window's maximum, and its winner: a row-major cell number in the trimmed window."""
+    dtype, winner_dtype = x.dtype, np.min_scalar_type(cells(plan.trimmed))
+
+    def search(x: Array, mask: Array | None) -> Any:
+        state = widen(x), jnp.zeros_like(x, winner_dtype)
+        state = state if mask is None else Argmax().where(mask, state)
+        values, winner = fold(Argmax(), state, plan)
+        # Keeps XLA from searching a second time inside the backward pass.
+        return lax.optimization_barrier((values.astype(dtype), winner))
+
+    def backward(winner: Array, cotangent: Array) -> Array:
+        return spread(ArgmaxGradient(), (widen(cotangent), winner), plan)[0].astype(dtype)
+
+    return differentiate(search, lambda x, y, winner: winner, backward)(x, mask)
+
+
+def window_max(x: Array, plan: Plan) -> Array:
+    """Each window's maximum. Only a derivative makes it look for the winner."""
+    maximum = jax.custom_jvp(lambda x: fold(Max(), (widen(x),), plan)[0].astype(x.dtype))
+    maximum.defjvp(functools.partial(jax.jvp, lambda x: window_argmax(x, None, plan)[0]))
+    return maximum(x)
+
+
+def window_sum(x: Array, plan: Plan) -> Array:
+    """Each window's sum."""
+
+    def backward(_: None, cotangent: Array) -> Array:
+        return spread(Sum(), (cotangent,), plan)[0]
+
+    def add(x: Array, _: None) -> tuple[Array, None]:
+        return fold(Sum(), (x,), plan)[0], None
+
+    return differentiate(add, lambda *_: None, backward)(x, None)[0]
+
+
+def window_norm(magnitude: Array, p: float, plan: Plan) -> Array:
+    """Each window's `p`-norm, for a finite `p` and an input that is not negative."""
+
+    def norm(x: Array, _: None) -> tuple[Array, None]:
+        if p < 1:  # These powers cannot overflow, while a scaled total's root could.
+            return fold(Sum(), (x**p,), plan)[0] ** (1 / p), None
+        total, scale = fold(PowerSum(p), (jnp.ones_like(x), x), plan)
+        return scale * (jnp.sqrt(total) if p == 2 else total ** (1 / p)), None
+
+    def backward(saved: tuple[Array, Array], cotangent: Array) -> Array:
+        x, y = saved
+        total, least_norm = spread(NormGradient(p), (cotangent, y), plan)
+        return total * power_of_ratio(x, least_norm, p - 1)
+
+    return differentiate(norm, lambda x, y, _: (x, y), backward)(magnitude, None)[0]
