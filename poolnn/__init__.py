@@ -1,0 +1,120 @@
+"""Pooling layers and functions for JAX and Flax."""
+
+from poolnn import compat, plot
+from poolnn._calls import MaxWithIndices
+from poolnn._functions.adaptive import (
+    adaptive_max_pool,
+    adaptive_avg_pool,
+    adaptive_max_pool_with_argmax,
+)
+from poolnn._functions.global_ import global_max_pool, global_avg_pool, global_lp_pool
+from poolnn._functions.unpool import max_unpool
+from poolnn._functions.windowed import (
+    max_pool,
+    min_pool,
+    sum_pool,
+    avg_pool,
+    lp_pool,
+    max_pool_with_argmax,
+    output_lengths,
+)
+from poolnn._layers.adaptive import (
+    AdaptiveMaxPool,
+    AdaptiveMaxPool1d,
+    AdaptiveMaxPool2d,
+    AdaptiveMaxPool3d,
+    AdaptiveAvgPool,
+    AdaptiveAvgPool1d,
+    AdaptiveAvgPool2d,
+    AdaptiveAvgPool3d,
+)
+from poolnn._layers.global_ import (
+    GlobalMaxPool,
+    GlobalMaxPool1d,
+    GlobalMaxPool2d,
+    GlobalMaxPool3d,
+    GlobalAvgPool,
+    GlobalAvgPool1d,
+    GlobalAvgPool2d,
+    GlobalAvgPool3d,
+)
+from poolnn._layers.unpool import MaxUnpool, MaxUnpool1d, MaxUnpool2d, MaxUnpool3d
+from poolnn._layers.windowed import (
+    MaxPool,
+    MaxPool1d,
+    MaxPool2d,
+    MaxPool3d,
+    AvgPool,
+    AvgPool1d,
+    AvgPool2d,
+    AvgPool3d,
+    LpPool,
+    LpPool1d,
+    LpPool2d,
+    LpPool3d,
+    MaxPoolWithArgmax,
+    MaxPoolWithArgmax1d,
+    MaxPoolWithArgmax2d,
+    MaxPoolWithArgmax3d,
+)
+
+__all__ = [
+    "AdaptiveAvgPool",
+    "AdaptiveAvgPool1d",
+    "AdaptiveAvgPool2d",
+    "AdaptiveAvgPool3d",
+    "AdaptiveMaxPool",
+    "AdaptiveMaxPool1d",
+    "AdaptiveMaxPool2d",
+    "AdaptiveMaxPool3d",
+    "AvgPool",
+    "AvgPool1d",
+    "AvgPool2d",
+    "AvgPool3d",
+    "GlobalAvgPool",
+    "GlobalAvgPool1d",
+    "GlobalAvgPool2d",
+    "GlobalAvgPool3d",
+    "GlobalMaxPool",
+    "GlobalMaxPool1d",
+    "GlobalMaxPool2d",
+    "GlobalMaxPool3d",
+    "LpPool",
+    "LpPool1d",
+    "LpPool2d",
+    "LpPool3d",
+    "MaxPool",
+    "MaxPool1d",
+    "MaxPool2d",
+    "MaxPool3d",
+    "MaxPoolWithArgmax",
+    "MaxPoolWithArgmax1d",
+    "MaxPoolWithArgmax2d",
+    "MaxPoolWithArgmax3d",
+    "MaxUnpool",
+    "MaxUnpool1d",
+    "MaxUnpool2d",
+    "MaxUnpool3d",
+    "MaxWithIndices",
+    "adaptive_avg_pool",
+    "adaptive_max_pool",
+    "adaptive_max_pool_with_argmax",
+    "avg_pool",
+    "compat",
+    "global_avg_pool",
+    "global_lp_pool",
+    "global_max_pool",
+    "lp_pool",
+    "max_pool",
+    "max_pool_with_argmax",
+    "max_unpool",
+    "min_pool",
+    "output_lengths",
+    "plot",
+    "sum_pool",
+]
+
+# Pickles and `help()` should name the public path, which stays when private modules move.
+for _public in map(globals().get, __all__):
+    if isinstance(_public, type):
+        _public.__module__ = __name__

@@ -1,0 +1,35 @@
+"""Compile an op once for each shape and plan, and let it run on any mesh."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import jax
+from jax import Array
+from jax.sharding import NamedSharding, PartitionSpec
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def compiled(op: F) -> F:
+    """Jit `op(x, *arrays, plan=..., **options)`, whose keywords are all static."""
+
+    @functools.wraps(op)
+    def run(x: Array, *arrays: Array | None, **options: Any) -> Any:
+        plan, body = options["plan"], functools.partial(op, **options)
+        sharding = jax.typeof(x).sharding
+        if not sharding.mesh.explicit_axes:
+            result = body(x, *arrays)
+        else:
+            # No lowering moves data across batch or channel axes, so XLA can be left to shard it.
+            spec = (None if dim in plan.dims else axes for dim, axes in enumerate(sharding.spec))
+            out = NamedSharding(sharding.mesh, PartitionSpec(*spec))
+            with jax.sharding.use_abstract_mesh(sharding.mesh):
+                explicit = sharding.mesh.explicit_axes
+                result = jax.sharding.auto_axes(jax.jit(body), axes=explicit, out_sharding=out)(
+                    x, *arrays
+                )
+        return result if plan.keepdims else jax.tree.map(lambda a: a.squeeze(plan.dims), result)
+
+    return cast(F, jax.jit(run, static_argnames=list(inspect.getfullargspec(op).kwonlyargs)))

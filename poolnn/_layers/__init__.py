@@ -1,0 +1,1 @@
+"""The public layers: linen modules without variables, over `_calls`."""

@@ -1,0 +1,83 @@
+"""What all layers share."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import flax.linen as nn
+
+from poolnn._calls import Pooling
+from poolnn._geometry.arguments import is_sequence
+from poolnn._geometry.layout import Layout
+from poolnn._geometry.regions import Shape
+
+
+def _frozen(value: object) -> object:
+    return tuple(map(_frozen, value)) if is_sequence(value) else value
+
+
+class Layer(nn.Module, kw_only=True):
+    """A module whose fields are the options of a pooling function."""
+
+    _rank: ClassVar[int | None] = None
+
+    data_format: str = dataclasses.field(default="channels_last", kw_only=True)
+    spatial_dims: int | None = dataclasses.field(default=None, kw_only=True)
+    if TYPE_CHECKING:  # Flax adds this field at run time.
+        name: str | None = dataclasses.field(default=None, kw_only=True)
+
+    def __init_subclass__(cls, kw_only: bool = True, **options: Any) -> None:
+        # Or a stray positional argument would be taken for Flax's `parent`.
+        super().__init_subclass__(kw_only=kw_only, **options)
+
+    def __post_init__(self) -> None:
+        self._build()
+        for field in self._options():
+            object.__setattr__(self, field.name, _frozen(getattr(self, field.name)))
+        super().__post_init__()
+
+    @nn.nowrap
+    def _build(self) -> Any:
+        """Check the options, and return what computes the layer."""
+        raise NotImplementedError
+
+    @nn.nowrap
+    def _layout(self) -> Layout:
+        return Layout.parse(type(self).__name__, self.data_format, self.spatial_dims, self._rank)
+
+    @nn.nowrap
+    def _options(self) -> list[dataclasses.Field[Any]]:
+        return [field for field in dataclasses.fields(self) if field.name != "parent"]
+
+    @nn.nowrap
+    def _given(self) -> dict[str, Any]:
+        """The options that differ from their defaults, positional ones first."""
+        fields = sorted(self._options(), key=lambda field: (field.name == "name", field.kw_only))
+        values = ((field, getattr(self, field.name)) for field in fields)
+        return {field.name: value for field, value in values if value != field.default}
+
+    def __repr__(self) -> str:
+        options = ", ".join(f"{name}={value!r}" for name, value in self._given().items())
+        return f"{type(self).__name__}({options})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # By public name and options alone, so that a pickle outlives Flax's internals and ours.
+        return functools.partial(type(self), **self._given()), ()
+
+
+class PoolingLayer(Layer):
+    """A layer that pools."""
+
+    @nn.nowrap
+    def _build(self) -> Pooling[Any]:
+        raise NotImplementedError
+
+    @nn.nowrap
+    def output_shape(self, input_shape: Sequence[int | None]) -> Shape:
+        """The output's shape, found without computing. A size of None passes through.
+
+        >>> poolnn.MaxPool2d(3, 2, "same").output_shape((None, 28, 28, 16))
+        (None, 14, 14, 16)
+        """
+        return self._build().regions.output_shape(input_shape)

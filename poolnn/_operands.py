@@ -1,0 +1,59 @@
+"""Checks of the arrays that a call receives."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from poolnn._geometry.arguments import Check
+from poolnn._geometry.plan import Plan
+
+
+def as_array(check: Check, name: str, value: Any) -> Array:
+    try:
+        return value if isinstance(value, Array) else jnp.asarray(value)
+    except (TypeError, ValueError) as error:
+        raise check.bad_type(name, "be an array of numbers", type(value)) from error
+
+
+def as_integers(check: Check, name: str, value: Any) -> Array:
+    if isinstance(value, np.ndarray) and value.dtype.kind in "iu" and value.itemsize == 8:
+        # JAX would wrap these into int32, which could turn a wild index into a valid one.
+        limit = np.iinfo(jnp.result_type(int))
+        value = value.clip(max(limit.min, np.iinfo(value.dtype).min), limit.max)
+    array = as_array(check, name, value)
+    if not jnp.issubdtype(array.dtype, jnp.integer):
+        raise check.bad_type(name, "have an integer dtype", array.dtype)
+    return array
+
+
+def as_mask(check: Check, mask: Any, shape: Sequence[int], plan: Plan) -> Array | None:
+    """Return `mask` with the rank of the input."""
+    if mask is None:
+        return None
+    array = as_array(check, "mask", mask)
+    if array.dtype != jnp.bool:
+        raise check.bad_type("mask", "be boolean, True where a cell counts", array.dtype)
+    without_channels = (*shape[: plan.channel], *shape[plan.channel + 1 :])
+    if array.shape == without_channels:
+        return jnp.expand_dims(array, plan.channel)
+    if array.ndim == len(shape) and all(
+        size in (1, full) for size, full in zip(array.shape, shape, strict=True)
+    ):
+        return array
+    rule = f"be {without_channels}, or have {len(shape)} axes and broadcast to {tuple(shape)}"
+    raise check.bad_value("the shape of mask", rule, array.shape)
+
+
+def index_dtype(check: Check, name: str, shape: Sequence[int]) -> np.dtype[Any]:
+    """The dtype of flat indices into `shape`."""
+    if math.prod(shape) <= 2**31:
+        return np.dtype(np.int32)
+    if jax.dtypes.canonicalize_dtype(np.int64) != np.int64:
+        rule = "hold at most 2**31 cells, for int32 indices"
+        raise check.bad_value(name, rule, tuple(shape), "Turn on jax_enable_x64 for int64 indices.")
+    return np.dtype(np.int64)

@@ -1,0 +1,72 @@
+"""Flax's pooling functions, with its signatures and defaults. docs/porting.md lists differences."""
+
+from collections.abc import Sequence
+
+from jax import Array
+from jax.typing import ArrayLike
+
+from poolnn import _calls
+from poolnn._geometry.arguments import is_sequence
+from poolnn._geometry.layout import Layout
+from poolnn._geometry.window import Window
+
+__all__ = ["avg_pool", "max_pool", "min_pool"]
+
+
+def _window(name: str, window_shape: object, strides: object, padding: object) -> Window:
+    layout = Layout.parse(f"compat.flax.{name}", "channels_last", None)
+    check = layout.check
+    if not is_sequence(window_shape):
+        raise check.bad_type("window_shape", "be a tuple with one size per axis", window_shape)
+    kernel = check.size("window_shape", window_shape)
+    stride = 1 if strides is None or strides == () else check.size("strides", strides)
+    layout = layout.with_sizes(window_shape=kernel, strides=stride)
+    pad_mode = "VALID"
+    if isinstance(padding, str):
+        pad_mode, padding = check.choice("padding", padding, ("VALID", "SAME", "SAME_LOWER")), 0
+    return Window.parse(layout, kernel, stride, pad_mode, padding, 1, False, None)
+
+
+def max_pool(
+    inputs: ArrayLike,
+    window_shape: Sequence[int],
+    strides: Sequence[int] | None = None,
+    padding: str | Sequence[Sequence[int]] = "VALID",
+) -> Array:
+    """`flax.linen.max_pool`: channels last, and a default stride of 1.
+
+    >>> poolnn.compat.flax.max_pool(jnp.array([[[1.0], [3.0], [2.0]]]), (2,)).ravel().tolist()
+    [3.0, 3.0]
+    """
+    return _calls.maximum(_window("max_pool", window_shape, strides, padding))(inputs)
+
+
+def min_pool(
+    inputs: ArrayLike,
+    window_shape: Sequence[int],
+    strides: Sequence[int] | None = None,
+    padding: str | Sequence[Sequence[int]] = "VALID",
+) -> Array:
+    """`flax.linen.pooling.min_pool`: channels last, and a default stride of 1.
+
+    >>> poolnn.compat.flax.min_pool(jnp.array([[[1.0], [3.0], [2.0]]]), (2,)).ravel().tolist()
+    [1.0, 2.0]
+    """
+    return _calls.minimum(_window("min_pool", window_shape, strides, padding))(inputs)
+
+
+def avg_pool(
+    inputs: ArrayLike,
+    window_shape: Sequence[int],
+    strides: Sequence[int] | None = None,
+    padding: str | Sequence[Sequence[int]] = "VALID",
+    count_include_pad: bool = True,
+) -> Array:
+    """`flax.linen.avg_pool`: channels last, a default stride of 1, and padding that counts.
+
+    >>> x = jnp.array([[[2.0], [4.0]]])
+    >>> poolnn.compat.flax.avg_pool(x, (2,), padding="SAME").ravel().tolist()
+    [3.0, 2.0]
+    """
+    window = _window("avg_pool", window_shape, strides, padding)
+    return _calls.average(window, count_include_pad)(inputs)

@@ -1,0 +1,173 @@
+"""ONNX's pooling operators. This module does not import `onnx`."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+
+from poolnn import _calls
+from poolnn._geometry.arguments import Check, is_int, is_sequence
+from poolnn._geometry.layout import Layout
+from poolnn._geometry.regions import Global
+from poolnn._geometry.window import Window
+from poolnn._operands import as_array, as_integers, index_dtype
+
+__all__ = ["run"]
+
+_Attributes = dict[str, Any]
+
+
+def _switch(check: Check, attributes: _Attributes, name: str) -> bool:
+    value = attributes.get(name, 0)
+    if not (is_int(value) or isinstance(value, bool)):
+        raise check.bad_type(name, "be 0 or 1", value)
+    if value not in (0, 1):
+        raise check.bad_value(name, "be 0 or 1", value)
+    return bool(value)
+
+
+def _window(layout: Layout, attributes: _Attributes) -> Window:
+    check = layout.check
+    if not is_sequence(attributes.get("kernel_shape")):
+        raise check.bad_type("kernel_shape", "be a list of ints", attributes.get("kernel_shape"))
+    sizes = {
+        name: check.size(name, attributes.get(name, 1))
+        for name in ("kernel_shape", "strides", "dilations")
+    }
+    kernel, stride, dilation = sizes.values()
+    rank = len(kernel)
+    pads = attributes.get("pads", [0] * 2 * rank)
+    if not is_sequence(pads) or len(pads) != 2 * rank:
+        raise check.bad_value("pads", f"list {rank} starts and then {rank} ends", pads)
+    auto_pad = attributes.get("auto_pad", "NOTSET")
+    auto_pad = auto_pad.decode() if isinstance(auto_pad, bytes) else auto_pad
+    auto_pad = check.choice("auto_pad", auto_pad, ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"))
+    is_explicit = auto_pad == "NOTSET"
+    if any(pads) and not is_explicit:
+        raise check.bad_value("pads", f"be absent with auto_pad={auto_pad!r}", pads)
+    return Window.parse(
+        layout.with_sizes(**sizes),
+        kernel,
+        stride,
+        "valid" if is_explicit else auto_pad,
+        list(zip(pads[:rank], pads[rank:], strict=True)),
+        dilation,
+        # ONNX's sizes for every `auto_pad` come out the same with `ceil_mode` as without.
+        _switch(check, attributes, "ceil_mode") and is_explicit,
+        None,
+    )
+
+
+def _max_pool(layout: Layout, attributes: _Attributes, x: Array) -> tuple[Array, ...]:
+    values, indices = _calls.argmax(_window(layout, attributes), "plane")(x)
+    spatial, found = x.shape[2:], indices >= 0
+    indices = indices.astype(_whole_tensor_dtype(layout.check, x.shape))
+    if _switch(layout.check, attributes, "storage_order"):
+        coordinates = jnp.unravel_index(indices, spatial)
+        indices = sum(
+            (c * math.prod(spatial[:axis]) for axis, c in enumerate(coordinates)), 0 * indices
+        )
+    planes = jnp.arange(x.shape[0] * x.shape[1], dtype=indices.dtype) * math.prod(spatial)
+    planes = planes.reshape(x.shape[:2] + (1,) * len(spatial))
+    return values, jnp.where(found, planes + indices, -1)
+
+
+def _whole_tensor_dtype(check: Check, shape: tuple[int, ...]) -> np.dtype[Any]:
+    return index_dtype(check, "the tensor", [size for size in shape if is_int(size)])
+
+
+def _max_unpool(
+    layout: Layout, attributes: _Attributes, x: Array, indices: Any, output_shape: Any = None
+) -> tuple[Array, ...]:
+    check = layout.check
+    window = _window(layout, attributes)
+    indices = as_integers(check, "the indices", indices)
+    if indices.shape != x.shape:
+        raise check.bad_value("the shape of the indices", f"be {x.shape}", indices.shape)
+    if output_shape is None:
+        axes = zip(x.shape[2:], window.per_axis(x.ndim - 2), strict=True)
+        sizes = [(n - 1) * axis.stride + axis.kernel - sum(axis.padding) for n, axis in axes]
+    elif isinstance(output_shape, jax.core.Tracer):
+        raise check.bad_type("output_shape", "be known at trace time", output_shape)
+    else:
+        sizes = np.asarray(output_shape).tolist()
+        if np.shape(sizes) != (x.ndim,) or tuple(sizes[:2]) != x.shape[:2]:
+            rule = f"have {x.ndim} sizes, starting with {x.shape[:2]}"
+            raise check.bad_value("output_shape", rule, sizes)
+        sizes = sizes[2:]
+    shape = (*x.shape[:2], *check.size("output_shape", sizes, limit=math.inf))
+    if not x.size:
+        return (jnp.zeros(shape, x.dtype),)
+    # The indices are flat over the whole tensor, so unpool it as one long row.
+    unpool = _calls.unpooling(Layout(check, channels_last=False, rank=1), "plane", "overwrite")
+    row = unpool(x.reshape(1, 1, -1), indices.reshape(1, 1, -1), math.prod(shape))
+    return (row.reshape(shape),)
+
+
+def _average_pool(layout: Layout, attributes: _Attributes, x: Array) -> tuple[Array, ...]:
+    include_pad = _switch(layout.check, attributes, "count_include_pad")
+    return (_calls.average(_window(layout, attributes), include_pad)(x),)
+
+
+def _lp_pool(layout: Layout, attributes: _Attributes, x: Array) -> tuple[Array, ...]:
+    return (_calls.norm(_window(layout, attributes), attributes.get("p", 2))(x),)
+
+
+def _global_max_pool(layout: Layout, attributes: _Attributes, x: Array) -> tuple[Array, ...]:
+    return (_calls.maximum(Global.parse(layout, keepdims=True))(x),)
+
+
+def _global_average_pool(layout: Layout, attributes: _Attributes, x: Array) -> tuple[Array, ...]:
+    return (_calls.average(Global.parse(layout, keepdims=True))(x),)
+
+
+def _global_lp_pool(layout: Layout, attributes: _Attributes, x: Array) -> tuple[Array, ...]:
+    return (_calls.norm(Global.parse(layout, keepdims=True), attributes.get("p", 2))(x),)
+
+
+_WINDOW = ("kernel_shape", "strides", "pads", "auto_pad", "dilations", "ceil_mode")
+
+# Each operator's function, its possible numbers of inputs, and its attributes.
+_OPERATORS: dict[str, tuple[Callable[..., tuple[Array, ...]], tuple[int, ...], tuple[str, ...]]] = {
+    "MaxPool": (_max_pool, (1,), (*_WINDOW, "storage_order")),
+    "AveragePool": (_average_pool, (1,), (*_WINDOW, "count_include_pad")),
+    "LpPool": (_lp_pool, (1,), (*_WINDOW, "p")),
+    "MaxUnpool": (_max_unpool, (2, 3), ("kernel_shape", "strides", "pads")),
+    "GlobalMaxPool": (_global_max_pool, (1,), ()),
+    "GlobalAveragePool": (_global_average_pool, (1,), ()),
+    "GlobalLpPool": (_global_lp_pool, (1,), ("p",)),
+}
+
+
+def run(op_type: str, *inputs: ArrayLike | None, **attributes: Any) -> tuple[Array, ...]:
+    """Run one ONNX pooling node, and return all its outputs. It is differentiable.
+
+    >>> x = jnp.array([[[1.0, 3.0, 4.0, 2.0]]])  # batch, channels, length
+    >>> values, indices = poolnn.compat.onnx.run("MaxPool", x, kernel_shape=[2], strides=[2])
+    >>> values.tolist(), indices.tolist()
+    ([[[3.0, 4.0]]], [[[1, 2]]])
+
+    Args:
+        op_type: "MaxPool", "AveragePool", "LpPool", "MaxUnpool", "GlobalMaxPool",
+            "GlobalAveragePool" or "GlobalLpPool".
+        *inputs: The node's inputs. MaxUnpool's `output_shape` must not be traced.
+        **attributes: The node's attributes, as `onnx.helper.get_attribute_value` gives them.
+    """
+    op_type = Check("compat.onnx.run").choice("op_type", op_type, _OPERATORS)
+    function, input_counts, known = _OPERATORS[op_type]
+    check = Check(f"ONNX {op_type}")
+    if len(inputs) not in input_counts:
+        rule = f"be {' or '.join(map(str, input_counts))}"
+        raise check.bad_type("the number of inputs", rule, len(inputs))
+    if unknown := [name for name in attributes if name not in known]:
+        raise check.bad_type("attributes", f"be among {list(known)}", unknown)
+    x = as_array(check, "the input", inputs[0])
+    if x.ndim < 3:
+        raise check.bad_value("the shape of the input", "be (N, C, D1, ...)", x.shape)
+    layout = Layout(check, channels_last=False, rank=x.ndim - 2, rank_source="the input's shape")
+    return function(layout, attributes, x, *inputs[1:])

@@ -1,0 +1,52 @@
+import jax
+import pytest
+from hypothesis import HealthCheck, Phase, settings
+
+from poolnn._lowering import choice
+from poolnn._lowering.passes import Passes
+
+# Each example is a compilation, so there is no time to shrink. For a longer search:
+# pytest --hypothesis-profile=thorough
+settings.register_profile(
+    "quick",
+    max_examples=8,
+    derandomize=True,
+    database=None,
+    deadline=None,
+    phases=[Phase.explicit, Phase.generate],
+    suppress_health_check=list(HealthCheck),
+)
+settings.register_profile(
+    "thorough", settings.get_profile("quick"), max_examples=60, derandomize=False
+)
+settings.load_profile("quick")
+
+# Forms that the CPU would not pick by itself, or only for windows too large to test quickly.
+FORCED = {
+    "accelerator": choice.ACCELERATOR,
+    "several_cpus": Passes(max_taps=9, on_cpu=True),
+    "many_passes": Passes(max_taps=3, on_cpu=True, on_one_cpu=True),
+}
+
+
+@pytest.fixture
+def strict():
+    with jax.numpy_dtype_promotion("strict"), jax.numpy_rank_promotion("raise"):
+        yield
+
+
+@pytest.fixture(params=["default", "reduce_window", *FORCED])
+def lowering(request, monkeypatch, strict):
+    """The keywords that select each lowering in turn."""
+    if request.param not in FORCED:
+        yield {"implementation": "reduce_window"} if request.param == "reduce_window" else {}
+        return
+    monkeypatch.setattr(choice, "for_cpu", lambda x: FORCED[request.param])
+    jax.clear_caches()
+    yield {}
+    jax.clear_caches()
+
+
+@pytest.fixture(params=[None, "reduce_window"])
+def implementation(request, strict):
+    return request.param

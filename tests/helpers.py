@@ -1,0 +1,70 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.extend.core import jaxprs_in_params
+
+ROOT = Path(__file__).parent.parent
+
+
+def row(values, dtype="float32"):
+    """One sequence with one channel."""
+    return jnp.array(values, dtype).reshape(1, -1, 1)
+
+
+def normal(*shape, seed=0):
+    return np.random.default_rng(seed).standard_normal(shape, "float32")
+
+
+def assert_row(array, expected):
+    np.testing.assert_allclose(np.asarray(array, float).ravel(), expected, rtol=1e-6)
+
+
+def grad_of_sum(function, x):
+    return jax.jit(jax.grad(lambda x: function(x).sum()))(x)
+
+
+def training_step(function):
+    def step(x):
+        y, pull = jax.vjp(function, x)
+        return y, pull(y)[0]
+
+    return step
+
+
+def primitives(function, *arguments):
+    """The name of every operation in the traced program, nested ones included."""
+
+    def walk(jaxpr):
+        for equation in jaxpr.eqns:
+            yield equation.primitive.name
+            for inner in jaxprs_in_params(equation.params):
+                yield from walk(inner)
+
+    return list(walk(jax.make_jaxpr(function)(*arguments).jaxpr))
+
+
+def start_python(*arguments, devices=1):
+    """Start Python on simulated CPU devices, whose number is fixed once JAX starts."""
+    env = {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": str(devices), "PYTHONPATH": str(ROOT)}
+    return subprocess.Popen(
+        [sys.executable, *map(str, arguments)],
+        cwd=ROOT,
+        env=os.environ | env,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+    )
+
+
+def output_of(process):
+    try:
+        out, err = process.communicate(timeout=280)
+    finally:
+        process.kill()
+    assert process.returncode == 0, out + err
+    return out

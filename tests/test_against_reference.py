@@ -1,0 +1,183 @@
+"""Every lowering against the NumPy loops: values, indices and both modes of derivative."""
+
+import math
+import random
+import zlib
+from dataclasses import dataclass, field
+
+import jax
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import poolnn
+from tests import reference
+
+
+@dataclass
+class Case:
+    shape: tuple
+    options: dict
+    lines: list = field(repr=False)
+    channels_first: bool = False
+    masked: bool = False
+    seed: int = 0
+
+
+def window_case(
+    shape, kernel, stride, dilation, padding, pad_mode="valid", ceil_mode=False, **rest
+):
+    axes = zip(shape[1:-1], kernel, stride, dilation, padding, strict=True)
+    lines = [reference.window_line(*axis, pad_mode, ceil_mode) for axis in axes]
+    options = {"kernel_size": kernel, "stride": stride, "dilation": dilation, "padding": padding}
+    return Case(shape, options | {"pad_mode": pad_mode, "ceil_mode": ceil_mode}, lines, **rest)
+
+
+@st.composite
+def window_cases(draw, rng):
+    rank = rng.choice([1, 1, 2, 2, 2, 3, 4])
+    widest = {1: 40, 2: 6, 3: 3, 4: 2}[rank]
+    pad_mode = rng.choice(["valid", "valid", "valid", "same", "same_lower"])
+    axes = []
+    for _ in range(rank):
+        k, d = rng.randint(1, widest), rng.choice([1, 1, 1, 2, 3])
+        s, extent = rng.choice([1, 2, 3, k, rng.randint(1, k + 2)]), (k - 1) * d + 1
+        most = (extent - 1) * (pad_mode == "valid") * draw(st.booleans())
+        lo, hi = rng.randint(0, most), rng.randint(0, most)
+        least = max(extent - lo - hi, 1) if pad_mode == "valid" else 1
+        axes.append((least + rng.randint(0, widest), k, s, d, (lo, hi)))
+    sizes, *window = zip(*axes, strict=True)
+    shape = (rng.randint(1, 2), *sizes, rng.choice([1, 3, 8, 9]))
+    ceil_mode = rng.choice([False, True, "cover_all"])
+    return window_case(shape, *window, pad_mode, ceil_mode, **_data_options(rng))
+
+
+def _data_options(rng):
+    first, masked = rng.random() < 0.3, rng.random() < 0.3
+    return {"channels_first": first, "masked": masked, "seed": rng.randrange(2**32)}
+
+
+def whole_case(rng, adaptive):
+    rank = rng.randint(1, 3)
+    longest = {1: 90, 2: 12, 3: 5}[rank]
+    sizes = [rng.choice([2, rng.randint(1, longest), rng.randint(1, longest)]) for _ in range(rank)]
+    counts = [rng.choice([2, rng.randint(1, longest)]) if adaptive else 1 for _ in sizes]
+    case = Case(
+        (2, *sizes, rng.choice([1, 8])),
+        {"output_size": counts} if adaptive else {"keepdims": True},
+        list(map(reference.adaptive_line, sizes, counts)),
+        **_data_options(rng),
+    )
+    case.masked &= not adaptive
+    return case
+
+
+def check(op, function, case, index_mode=None, lowering=None, **op_options):
+    rng = np.random.default_rng(case.seed)
+    # Few distinct values make ties, and quarters make sums exact.
+    x = (rng.integers(-3, 4, case.shape) / 4).astype("float32")
+    if op != "lp":
+        special = rng.random(case.shape) < rng.choice([0, 0.05, 0.9])
+        pick = rng.choice([np.nan, np.inf, -np.inf], case.shape, p=rng.dirichlet([0.3] * 3))
+        x[special] = pick[special]
+    mask = rng.random(case.shape) < 0.5 if case.masked else None
+    if case.masked:
+        x[~mask & (rng.random(case.shape) < 0.5)] = np.nan
+    want = reference.pool(op, x, case.lines, mask, **op_options)
+    tangent = rng.integers(-4, 5, x.shape).astype("float32")
+    cotangent = rng.integers(-4, 5, want.values.shape).astype("float32")
+    if op != "lp":
+        cotangent.flat[rng.integers(cotangent.size)] = rng.choice([np.nan, np.inf])
+
+    def there(array):
+        return np.moveaxis(array, -1, 1) if case.channels_first else array
+
+    options = case.options | op_options | (lowering or {})
+    options["data_format"] = "channels_first" if case.channels_first else "channels_last"
+
+    @jax.jit
+    def run(x, mask, tangent, cotangent):
+        def pool(x, suffix="", **more):
+            more |= {"mask": mask} if case.masked else {}
+            return getattr(poolnn, function + suffix)(x, **options, **more)
+
+        y, pull = jax.vjp(pool, x)
+        found = pool(x, "_with_argmax", index_mode=index_mode) if index_mode else None
+        return pool(x), y, pull(cotangent)[0], jax.jvp(pool, (x,), (tangent,))[1], found
+
+    *got, found = run(*jax.tree.map(there, (x, mask, tangent, cotangent)))
+    expected = want.values, want.values, want.vjp(x.shape, cotangent), want.jvp(tangent)
+    tolerance = 0 if op in ("max", "min", "sum") else 2e-5
+    for name, a, b in zip(("inference", "training", "vjp", "jvp"), got, expected, strict=True):
+        b = there(b).astype("float32")
+        scale = np.abs(b[np.isfinite(b)]).max(initial=1)
+        np.testing.assert_allclose(a, b, 0, tolerance * scale, err_msg=name, strict=True)
+    if index_mode:
+        indices = want.indices[index_mode]
+        if index_mode == "sample" and case.channels_first:
+            starts = np.arange(x.shape[-1]) * math.prod(x.shape[1:-1])
+            indices = np.where(indices < 0, -1, want.indices["plane"] + starts)
+        np.testing.assert_array_equal(found.values, there(want.values))
+        np.testing.assert_array_equal(found.indices, there(indices).astype("int32"), strict=True)
+
+
+def random_op(rng, op):
+    if op == "avg":
+        return {"count_include_pad": rng.random() < 0.5, "divisor": rng.choice([None, None, 5])}
+    return {"p": rng.choice([0.5, 1, 1.5, 2, 3, math.inf])} if op == "lp" else {}
+
+
+@pytest.fixture
+def rngs(request):
+    """A strategy of generators that differ from test to test, so that no two draw the same."""
+    salt = zlib.crc32(request.node.name.encode())
+    return lambda data: random.Random(data.draw(st.integers(0, 2**32)) ^ salt)
+
+
+@given(data=st.data())
+def test_max_windows(lowering, rngs, data):
+    rng = rngs(data)
+    mode = rng.choice(["plane", "sample", "window"])
+    check("max", "max_pool", data.draw(window_cases(rng)), mode, lowering)
+
+
+@given(data=st.data())
+def test_other_windows(lowering, rngs, data):
+    rng = rngs(data)
+    op = rng.choice(["avg", "avg", "lp", "lp", "sum", "min"])
+    check(op, f"{op}_pool", data.draw(window_cases(rng)), None, lowering, **random_op(rng, op))
+
+
+@pytest.mark.parametrize("op", ["max", "avg"])
+@given(data=st.data())
+def test_adaptive(strict, rngs, op, data):
+    rng = rngs(data)
+    mode = rng.choice(["plane", "sample"]) if op == "max" else None
+    check(op, f"adaptive_{op}_pool", whole_case(rng, adaptive=True), mode)
+
+
+@given(data=st.data())
+def test_global(strict, rngs, data):
+    rng = rngs(data)
+    op = rng.choice(["max", "avg", "lp"])
+    options = random_op(rng, op) if op == "lp" else {}
+    check(op, f"global_{op}_pool", whole_case(rng, adaptive=False), **options)
+
+
+# Large enough for XLA's vector loops and threads, and for winners of more than one byte.
+@pytest.mark.parametrize("op", ["max", "avg"])
+@pytest.mark.parametrize(
+    ("shape", "kernel", "stride", "padding"),
+    [
+        ((2, 25, 24, 64), 3, 2, 1),
+        ((2, 32, 32, 40), 2, 2, 0),
+        ((1, 9000, 1), 5, 3, 2),
+        ((1, 19, 18, 8), 17, 5, 8),
+    ],
+)
+def test_large(implementation, op, shape, kernel, stride, padding):
+    window = ([size] * (len(shape) - 2) for size in (kernel, stride, 1, (padding, padding)))
+    case = window_case(shape, *window, seed=kernel)
+    mode = "plane" if op == "max" else None
+    check(op, f"{op}_pool", case, mode, {"implementation": implementation})
