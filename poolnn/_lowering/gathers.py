@@ -6,7 +6,7 @@ channels free of the branches that a `pad` puts there, so that it vectorizes.
 
 import functools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -46,8 +46,9 @@ def _clamps_into_window(axis: Axis) -> bool:
     return axis.dilation == 1 and holds_a_cell
 
 
-def _rows(links: Links) -> Iterator[Links]:
-    return (Links(*row) for row in zip(*links, strict=True))
+def _row(links: Links, index: Array) -> Links:
+    take = functools.partial(lax.dynamic_index_in_dim, keepdims=False, allow_negative_indices=False)
+    return Links(*(take(table, index) for table in links))
 
 
 @dataclass(frozen=True)
@@ -85,18 +86,22 @@ class Gathers:
         read = functools.partial(self._read, reduction, state, axes, span=span, mask=mask)
         if len(links.source) > MAX_UNROLLED:
             return reduction.reduce(read(links), [axes[0].dim])
+        taps = range(len(links.source))
         if not (self.on_one_cpu and isinstance(reduction, Argmax)):
-            return reduction.merge_all([read(row) for row in _rows(links)])
-        # Copy the indices, not the results: XLA fuses no gather into a broadcast.
-        twins = (Links(*(lax.broadcast(table, [2]) for table in row)) for row in _rows(links))
-        return reduction.merge_twins(reduction.merge_all([read(row) for row in twins]), axes[0].dim)
+            return reduction.merge_taps(lambda tap: read(_row(links, tap)), taps)
+
+        def read_twice(tap: Array) -> State:
+            # Copy the indices, not the results: XLA fuses no gather into a broadcast.
+            return read(Links(*(lax.broadcast(table, [2]) for table in _row(links, tap))))
+
+        return reduction.merge_twins(reduction.merge_taps(read_twice, taps), axes[0].dim)
 
     def spread(self, reduction: Reduction, state: State, axes: Axes, span: int) -> State:
         """Merge, for each cell, the windows that cover it."""
         links = _join(axes, [windows_of_cells(a) for a in axes], [a.count for a in axes])
         read = functools.partial(self._read, reduction, state, axes, span=span, mask=True)
         if len(links.source) <= MAX_UNROLLED:
-            return functools.reduce(reduction.merge, map(read, _rows(links)))
+            return reduction.merge_taps(lambda n: read(_row(links, n)), range(len(links.source)))
         # Forward mode has to transpose this, which rules out `reduce`: merge halves instead.
         stack = tuple(jnp.moveaxis(array, axes[0].dim, 0) for array in read(links))
         while half := len(stack[0]) // 2:

@@ -81,7 +81,7 @@ class Passes:
         state: State,
         axes: Axes,
         span: int = 1,
-        later: tuple[State, ...] = (),
+        later: State | None = None,
     ) -> State:
         """Merge the cells of each window, and then `later`, the results for the taps after them.
 
@@ -91,18 +91,18 @@ class Passes:
         if self._fits(axes, cells(axes)):
             if not _all_slide(axes) or (may_gather and any(axis.padded for axis in axes)):
                 return Gathers(self.on_one_cpu).fold(reduction, state, axes, span)
-            result = reduction.merge_all([*slices.taps(reduction, state, axes, span), *later])
+            result = slices.fold(reduction, state, axes, span, later)
             if self.on_cpu and isinstance(reduction, Argmax):
                 return reduction.merge_twins(tuple(lax.broadcast(a, [2]) for a in result), 0)
             return result
         are_tiles = _all_slide(axes) and all(axis.extent <= axis.stride for axis in axes)
         if are_tiles and not (may_gather and len(state) > 1):
-            return reduction.merge_all([slices.fold_tiles(reduction, state, axes, span), *later])
+            return _then(reduction, slices.fold_tiles(reduction, state, axes, span), later)
         inner, outer, rest = _split(axes)
         if rest:
             tail = self.fold(reduction, state, rest, span)
             first = span * cells(inner + outer)
-            later = (reduction.through_tap(tail, first, span * cells(rest)), *later)
+            later = _then(reduction, reduction.through_tap(tail, first, span * cells(rest)), later)
         parts = lax.optimization_barrier(self.fold(reduction, state, inner, span))
         return self.fold(reduction, parts, outer, span * cells(inner), later)
 
@@ -125,6 +125,10 @@ class Passes:
             return result
         tail = reduction.through_tap(state, span * cells(inner + outer), span * cells(rest))
         return reduction.merge(result, self.spread(reduction, tail, rest, span))
+
+
+def _then(reduction: Reduction, state: State, later: State | None) -> State:
+    return state if later is None else reduction.merge_in_order(state, later)
 
 
 def _all_slide(axes: Axes) -> TypeGuard[tuple[Slide, ...]]:

@@ -1,11 +1,11 @@
 """What is computed over a window, apart from how the window is read."""
 
-import functools
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -51,10 +51,21 @@ class Reduction(ABC):
         """`merge`, for a caller who knows whose cells come first."""
         return self.merge(earlier, later)
 
-    def merge_all(self, states: Sequence[State]) -> State:
-        """Merge states that are listed in the order of their cells."""
+    def merge_taps(
+        self, read: Callable[[Any], State], taps: Iterable[Any], later: State | None = None
+    ) -> State:
+        """Merge `read(tap)` for taps in the order of their cells, and then `later`."""
+
+        @jax.jit  # So that tracing and transposing handle one step, not one for each tap.
+        def step(tap: Any, later: State | None) -> State:
+            return read(tap) if later is None else self.merge_in_order(read(tap), later)
+
         # From the back, so that `earlier` is always a fresh tap, of which the compiler knows most.
-        return functools.reduce(lambda rest, tap: self.merge_in_order(tap, rest), states[::-1])
+        *others, last = taps
+        result = step(last, later)
+        for tap in reversed(others):
+            result = step(tap, result)
+        return result
 
     def where(self, exists: Array, state: State) -> State:
         """`state` where a cell exists, and the identity elsewhere."""

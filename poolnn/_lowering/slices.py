@@ -1,13 +1,11 @@
 """One pass that reads windows through strided slices. GPUs fuse it, and it shards by halos."""
 
-import functools
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
-from jax import lax
+from jax import Array, lax
 
 from poolnn._geometry.plan import Slide, ceil_div
 from poolnn._lowering.coordinates import along, tap_at
@@ -23,17 +21,20 @@ def _pad(reduction: Reduction, state: State, edges: dict[int, tuple[int, int]]) 
     return tuple(lax.pad(array, fill, config) for array, fill in zip(state, fills, strict=True))
 
 
-def taps(reduction: Reduction, state: State, axes: Sequence[Slide], span: int) -> Iterator[State]:
-    """One view of the input for each cell of the window, in the output's shape."""
+def fold(
+    reduction: Reduction, state: State, axes: Sequence[Slide], span: int, later: State | None
+) -> State:
+    """Merge the cells of each window, and then `later`. Each tap is a strided view of the input."""
     edges = {axis.dim: (axis.before, axis.length - axis.before - axis.size) for axis in axes}
     state = _pad(reduction, state, edges)
     start, stop, step = [0] * state[0].ndim, list(state[0].shape), [1] * state[0].ndim
+    taps = []
     for number, cell in enumerate(np.ndindex(*(axis.kernel for axis in axes))):
         for axis, tap in zip(axes, cell, strict=True):
             start[axis.dim], step[axis.dim] = tap * axis.dilation, axis.stride
             stop[axis.dim] = start[axis.dim] + (axis.count - 1) * axis.stride + 1
-        view = tuple(lax.slice(array, start, stop, step) for array in state)
-        yield reduction.through_tap(view, number * span, span)
+        taps.append((tuple(lax.slice(array, start, stop, step) for array in state), number * span))
+    return reduction.merge_taps(lambda tap: reduction.through_tap(*tap, span), taps, later)
 
 
 def fold_tiles(reduction: Reduction, state: State, axes: Sequence[Slide], span: int) -> State:
@@ -67,19 +68,23 @@ def spread(reduction: Reduction, state: State, axes: Sequence[Slide], span: int)
     phase_dims = [axis.dim + index + 1 for index, axis in enumerate(axes)]
     ndim = len(shape) + len(axes)
 
-    def term(shifts: Sequence[int]) -> State:
+    def shifted(shifts: Sequence[int]) -> tuple[State, Sequence[int]]:
+        pairs = zip(axes, shifts, strict=True)
+        edges = {axis.dim: (by, blocks[axis.dim] - axis.count - by) for axis, by in pairs}
+        return _pad(reduction, state, edges), shifts
+
+    def read(windows: tuple[State, Sequence[Array]]) -> State:
+        view, shifts = windows
         cell: Any = 0
         exists: Any = True
-        edges = {}
         for axis, shift, dim in zip(axes, shifts, phase_dims, strict=True):
             offset = along(dim, axis.stride, ndim) + (shift * axis.stride + axis.before)
             tap, is_tap = tap_at(axis, offset)
             cell, exists = cell * axis.kernel + tap, exists & is_tap
-            edges[axis.dim] = shift, blocks[axis.dim] - axis.count - shift
-        view = tuple(jnp.expand_dims(a, phase_dims) for a in _pad(reduction, state, edges))
+        view = tuple(lax.expand_dims(array, phase_dims) for array in view)
         return reduction.where(exists, reduction.through_tap(view, cell * span, span))
 
-    total = functools.reduce(reduction.merge, map(term, itertools.product(*map(_shifts, axes))))
+    total = reduction.merge_taps(read, map(shifted, itertools.product(*map(_shifts, axes))))
     covered = list(shape)
     for axis in axes:
         covered[axis.dim], shape[axis.dim] = blocks[axis.dim] * axis.stride, axis.size
