@@ -32,7 +32,7 @@ def as_integers(check: Check, name: str, value: Any) -> Array:
 
 
 def as_mask(check: Check, mask: Any, shape: Sequence[int], plan: Plan) -> Array | None:
-    """Return `mask` with the rank of the input."""
+    """Return `mask` with the rank of the input, and its sizes on the pooled axes."""
     if mask is None:
         return None
     array = as_array(check, "mask", mask)
@@ -44,7 +44,8 @@ def as_mask(check: Check, mask: Any, shape: Sequence[int], plan: Plan) -> Array 
     if array.ndim == len(shape) and all(
         size in (1, full) for size, full in zip(array.shape, shape, strict=True)
     ):
-        return array
+        full = [shape[dim] if dim in plan.dims else size for dim, size in enumerate(array.shape)]
+        return jnp.broadcast_to(array, full)
     rule = f"be {without_channels}, or have {len(shape)} axes and broadcast to {tuple(shape)}"
     raise check.bad_value("the shape of mask", rule, array.shape)
 

@@ -73,8 +73,6 @@ def _count(mask: Array | None, plan: Plan, ndim: int, include_padding: bool, dty
 
     if mask is None:
         return by_geometry(include_padding)
-    sizes = {axis.dim: axis.size for axis in plan.axes}
-    mask = jnp.broadcast_to(mask, [sizes.get(dim, size) for dim, size in enumerate(mask.shape)])
     kept = window_sum(mask.astype(jnp.int32), plan).astype(dtype)
     return kept + (by_geometry(True) - by_geometry(False)) if include_padding else kept
 

@@ -1,3 +1,5 @@
+import gc
+
 import jax
 import pytest
 from hypothesis import HealthCheck, Phase, settings
@@ -20,6 +22,9 @@ settings.register_profile(
     "thorough", settings.get_profile("quick"), max_examples=60, derandomize=False
 )
 settings.load_profile("quick")
+
+# Tracing makes so many objects that the collector, at its default pace, takes much of the time.
+gc.set_threshold(200_000)
 
 # Forms that the CPU would not pick by itself, or only for windows too large to test quickly.
 FORCED = {

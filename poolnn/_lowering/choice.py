@@ -1,5 +1,6 @@
 """Which lowering runs. docs/architecture.md gives the reasons."""
 
+import functools
 from collections.abc import Callable
 
 import jax
@@ -39,6 +40,7 @@ def fold(reduction: Reduction, state: State, plan: Plan) -> State:
     return _by_platform(Passes.fold, reduction, state, plan)
 
 
+@functools.partial(jax.jit, static_argnums=(0, 2))  # Or reverse mode would save its constants.
 def spread(reduction: Reduction, state: State, plan: Plan) -> State:
     """Merge, for each cell, the windows that cover it. Every lowering's gradient uses this."""
     return _by_platform(Passes.spread, reduction, state, plan)

@@ -1,11 +1,14 @@
 """Positions, computed from `iota` so that the program holds no table that grows with the input."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
-from poolnn._geometry.plan import Axis, Bins, Slide, ceil_div
+from poolnn._geometry.plan import Axes, Axis, Bins, Slide, ceil_div, cells
+from poolnn._lowering.reductions import no_cell
 
 
 class Links(NamedTuple):
@@ -67,12 +70,41 @@ def cell_counts(axis: Axis, ndim: int, include_padding: bool) -> Array | int:
     return taps_before(high) - taps_before(low)
 
 
+def clamps_into_window(axis: Axis) -> bool:
+    """Whether every window holds a cell, and the nearest cell to a missing tap is one of them."""
+    if isinstance(axis, Bins):
+        return True
+    last_start = axis.position(axis.count - 1, 0)
+    return axis.dilation == 1 and axis.before < axis.extent and max(last_start, 0) < axis.size
+
+
+def first_cells(axes: Axes, shape: Sequence[int], dtype: Any) -> Array | None:
+    """The number of each window's first cell of input, or `no_cell`. None if that is always 0."""
+    slides = [axis for axis in axes if isinstance(axis, Slide)]
+    if all(axis.before <= 0 and clamps_into_window(axis) for axis in slides):
+        return None
+    first = jnp.zeros(shape, dtype)
+    for index, axis in enumerate(slides):
+        # A constant for the windows that start in the padding: a GPU would compute it in a kernel.
+        windows = np.arange(min(ceil_div(axis.before, axis.stride), axis.count))
+        skipped = ceil_div(-axis.position(windows, 0), axis.dilation) * cells(slides[index + 1 :])
+        table = jnp.pad(skipped.astype(dtype), (0, axis.count - len(windows)))
+        first += lax.broadcast_in_dim(table, shape, [axis.dim])
+    for axis in slides:
+        if not clamps_into_window(axis):
+            first = jnp.where(cell_counts(axis, len(shape), False) == 0, no_cell(dtype), first)
+    return first
+
+
 def cells_of_windows(axis: Axis) -> Links:
-    """The cells that each window reads."""
+    """The cells that each window reads. A missing tap reads the nearest cell."""
     tap, window = along(0, axis.kernel, 2), along(1, axis.count, 2)
     cell = position(axis, window, tap)
     stop: Any = _bin_stop(axis, window) if isinstance(axis, Bins) else axis.size
-    return Links(jnp.minimum(cell, stop - 1), tap, (cell >= 0) & (cell < stop))
+    nearest = jnp.clip(cell, 0, stop - 1)
+    if clamps_into_window(axis):
+        tap = tap + (nearest - cell)
+    return Links(nearest, tap, cell == nearest)
 
 
 def windows_of_cells(axis: Axis) -> Links:
@@ -88,7 +120,7 @@ def windows_of_cells(axis: Axis) -> Links:
     return Links(window, tap, is_tap & (window >= 0) & (window < axis.count))
 
 
-def tap_at(axis: Slide, offset: Array) -> tuple[Array, Array]:
+def tap_at(axis: Slide, offset: Any) -> tuple[Any, Any]:
     """The tap that lies `offset` cells into a window, and whether there is one."""
     inside = (offset >= 0) & (offset < axis.extent)
     if axis.dilation == 1:

@@ -6,8 +6,8 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
+from jax.custom_derivatives import zero_from_primal
 
 
 def differentiate(
@@ -40,7 +40,6 @@ def differentiate(
             return jax.linear_transpose(pull, like_y)((tangent,))[0]
 
         like_y = jax.eval_shape(lambda y: y, y)
-        still = jax.tree.map(lambda a: np.zeros(a.shape, jax.dtypes.float0), found)
-        return (y, found), (push(pull, tangents[0]), still)
+        return (y, found), (push(pull, tangents[0]), zero_from_primal(found))
 
     return lambda x, given: (either if jnp.issubdtype(x.dtype, jnp.inexact) else function)(x, given)

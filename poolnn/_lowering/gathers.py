@@ -13,8 +13,8 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array, lax
 
-from poolnn._geometry.plan import Axes, Axis, Bins
-from poolnn._lowering.coordinates import Links, cells_of_windows, windows_of_cells
+from poolnn._geometry.plan import Axes, Bins
+from poolnn._lowering.coordinates import Links, cells_of_windows, clamps_into_window, windows_of_cells
 from poolnn._lowering.reductions import Argmax, Max, Reduction, State
 
 MAX_UNROLLED = 32
@@ -36,14 +36,6 @@ def _join(axes: Axes, links: Sequence[Links], sizes: Sequence[int]) -> Links:
         cell = cell * axis.kernel + table(link.tap, index)
         exists = exists & table(link.exists, index)
     return Links(source, cell, exists)
-
-
-def _clamps_into_window(axis: Axis) -> bool:
-    """Whether a missing tap, once clamped, reads another cell of its own window."""
-    if isinstance(axis, Bins):
-        return True
-    holds_a_cell = axis.before < axis.extent and axis.position(axis.count - 1, 0) < axis.size
-    return axis.dilation == 1 and holds_a_cell
 
 
 def _row(links: Links, index: Array) -> Links:
@@ -81,8 +73,8 @@ class Gathers:
         """Merge the cells of each window."""
         links = _join(axes, [cells_of_windows(a) for a in axes], [a.size for a in axes])
         mask = any(isinstance(axis, Bins) or axis.padded for axis in axes)
-        if isinstance(reduction, Max) and all(map(_clamps_into_window, axes)):
-            mask = False
+        if isinstance(reduction, Max | Argmax) and all(map(clamps_into_window, axes)):
+            mask = False  # Reading a cell twice changes no maximum.
         read = functools.partial(self._read, reduction, state, axes, span=span, mask=mask)
         if len(links.source) > MAX_UNROLLED:
             return reduction.reduce(read(links), [axes[0].dim])

@@ -10,6 +10,7 @@ from jax import Array, lax
 
 from poolnn._geometry.plan import Plan, cells
 from poolnn._lowering.choice import fold, spread
+from poolnn._lowering.coordinates import first_cells
 from poolnn._lowering.derivatives import differentiate
 from poolnn._lowering.reductions import (
     Argmax,
@@ -17,7 +18,10 @@ from poolnn._lowering.reductions import (
     Max,
     NormGradient,
     PowerSum,
+    State,
     Sum,
+    lowest,
+    no_cell,
     power_of_ratio,
     widen,
 )
@@ -27,10 +31,21 @@ def window_argmax(x: Array, mask: Array | None, plan: Plan) -> tuple[Array, Arra
     """Each window's maximum, and its winner: a row-major cell number in the trimmed window."""
     dtype, winner_dtype = x.dtype, np.min_scalar_type(cells(plan.trimmed))
 
+    def find(x: Array) -> State:
+        return fold(Argmax(), (x, jnp.zeros_like(x, winner_dtype)), plan)
+
     def search(x: Array, mask: Array | None) -> Any:
-        state = widen(x), jnp.zeros_like(x, winner_dtype)
-        state = state if mask is None else Argmax().where(mask, state)
-        values, winner = fold(Argmax(), state, plan)
+        wide = widen(x)
+        if mask is None:
+            values, winner = find(wide)
+            first = first_cells(plan.trimmed, winner.shape, winner_dtype)
+        else:
+            values, winner = find(jnp.where(mask, wide, lowest(wide.dtype)))
+            has_a_cell, first = find(mask)
+            first = jnp.where(has_a_cell, first, no_cell(winner_dtype))
+        if first is not None:
+            # A cell that does not count wins only as cell 0, when all tie at the lowest value.
+            winner = jnp.maximum(winner, first)
         # Keeps XLA from searching a second time inside the backward pass.
         return lax.optimization_barrier((values.astype(dtype), winner))
 

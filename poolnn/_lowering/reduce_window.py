@@ -8,7 +8,7 @@ from jax import lax
 
 from poolnn._geometry.plan import Slide
 from poolnn._lowering.coordinates import along
-from poolnn._lowering.reductions import Argmax, Reduction, State, no_cell
+from poolnn._lowering.reductions import Argmax, Reduction, State
 
 
 def _reduce_window(reduction: Reduction, state: State, axes: Sequence[Slide]) -> State:
@@ -42,7 +42,5 @@ def fold(reduction: Reduction, state: State, axes: Sequence[Slide]) -> State:
         start = along(axis.dim, axis.count, values.ndim) * axis.stride
         number = number * axis.kernel + cell // axis.dilation
         origin = origin * axis.kernel + start // axis.dilation
-    number = jnp.where(winner == 0, number, no_cell(number.dtype))
-    values, number = _reduce_window(reduction, (values, number), axes)
-    found = number != no_cell(number.dtype)
-    return values, jnp.where(found, (number - origin).astype(winner.dtype), no_cell(winner.dtype))
+    values, number = _reduce_window(reduction, (values, jnp.broadcast_to(number, values.shape)), axes)
+    return values, jnp.maximum(number - origin, 0).astype(winner.dtype)

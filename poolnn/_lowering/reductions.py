@@ -26,10 +26,11 @@ def lowest(dtype: Any) -> np.ndarray[Any, Any]:
 
 
 def no_cell(dtype: Any) -> np.ndarray[Any, Any]:
-    """The winner of a window that holds no cell. Being the highest number, it loses every tie."""
+    """The winner of a window that holds no cell. No cell has this number."""
     return np.array(jnp.iinfo(dtype).max, dtype)
 
 
+@dataclass(frozen=True)
 class Reduction(ABC):
     """An associative, commutative way to merge states, so any lowering may group them freely.
 
@@ -93,7 +94,11 @@ class Max(Reduction):
         return (lowest(state[0].dtype),)
 
     def merge(self, a: State, b: State) -> State:
-        return (jnp.maximum(a[0], b[0]),)
+        # On the CPU, XLA hands a large `reduce` by plain `max` to a library that drops NaN.
+        return _select(_not_below(a[0], b[0]), a, b)
+
+    def merge_in_order(self, earlier: State, later: State) -> State:
+        return (jnp.maximum(earlier[0], later[0]),)
 
 
 def _select(condition: Array, a: State, b: State) -> State:
@@ -102,27 +107,29 @@ def _select(condition: Array, a: State, b: State) -> State:
 
 def _not_below(x: Array, y: Array) -> Array:
     """`x >= y`, where NaN is above every number."""
-    return (x >= y) | (x != x)
+    # Not `x != x`: XLA would test the whole padded input, in a GPU kernel of its own.
+    return (x >= y) | ~(x >= lowest(x.dtype))
 
 
 class Argmax(Reduction):
-    """`(maximum, winner)`, where the winner is a row-major cell number in the window."""
+    """`(maximum, winner)`, where the winner is a row-major cell number in the window.
+
+    Padding counts as cells of the lowest value here, so it wins a window that holds nothing higher.
+    """
 
     def identity(self, state: State) -> tuple[Any, ...]:
-        return lowest(state[0].dtype), no_cell(state[1].dtype)
+        return lowest(state[0].dtype), np.zeros((), state[1].dtype)
 
     def through_tap(self, state: State, first: Any, span: int) -> State:
         value, winner = state
-        first = jnp.asarray(first, winner.dtype)
-        return value, jnp.minimum(winner, no_cell(winner.dtype) - first) + first
+        return value, winner + jnp.asarray(first, winner.dtype)
 
     def merge(self, a: State, b: State) -> State:
         wins_ties = a[1] < b[1]
         return _select(_not_below(a[0], b[0]) & (wins_ties | ~_not_below(b[0], a[0])), a, b)
 
     def merge_in_order(self, earlier: State, later: State) -> State:
-        holds_a_cell = earlier[1] != no_cell(earlier[1].dtype)
-        return _select(_not_below(earlier[0], later[0]) & holds_a_cell, earlier, later)
+        return _select(_not_below(earlier[0], later[0]), earlier, later)
 
     def merge_twins(self, state: State, dim: int) -> State:
         """Drop `dim`, along which `state` holds two copies of itself.
@@ -134,7 +141,8 @@ class Argmax(Reduction):
         def either(a: State, b: State) -> State:
             return lax.max(a[0], b[0]), lax.min(a[1], b[1])
 
-        return tuple(lax.reduce(state, self.identity(state), either, [dim]))
+        neutral = lowest(state[0].dtype), no_cell(state[1].dtype)
+        return tuple(lax.reduce(state, neutral, either, [dim]))
 
 
 class ArgmaxGradient(Reduction):

@@ -1,6 +1,7 @@
 """One pass that reads windows through strided slices. GPUs fuse it, and it shards by halos."""
 
 import itertools
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,6 +11,8 @@ from jax import Array, lax
 from poolnn._geometry.plan import Slide, ceil_div
 from poolnn._lowering.coordinates import along, tap_at
 from poolnn._lowering.reductions import Reduction, State
+
+MAX_CONSTANT = 1024  # entries in a table that becomes part of the program
 
 
 def _pad(reduction: Reduction, state: State, edges: dict[int, tuple[int, int]]) -> State:
@@ -68,23 +71,28 @@ def spread(reduction: Reduction, state: State, axes: Sequence[Slide], span: int)
     phase_dims = [axis.dim + index + 1 for index, axis in enumerate(axes)]
     ndim = len(shape) + len(axes)
 
-    def shifted(shifts: Sequence[int]) -> tuple[State, Sequence[int]]:
-        pairs = zip(axes, shifts, strict=True)
-        edges = {axis.dim: (by, blocks[axis.dim] - axis.count - by) for axis, by in pairs}
-        return _pad(reduction, state, edges), shifts
+    def phases(axis: Slide, dim: int) -> Any:
+        if math.prod(axis.stride for axis in axes) > MAX_CONSTANT:
+            return along(dim, axis.stride, ndim)
+        # A GPU would launch a kernel for each table that it has to compute.
+        return np.arange(axis.stride).reshape([-1 if d == dim else 1 for d in range(ndim)])
 
-    def read(windows: tuple[State, Sequence[Array]]) -> State:
-        view, shifts = windows
+    def windows(shifts: Sequence[int]) -> tuple[State, Any, Any]:
         cell: Any = 0
         exists: Any = True
+        edges = {}
         for axis, shift, dim in zip(axes, shifts, phase_dims, strict=True):
-            offset = along(dim, axis.stride, ndim) + (shift * axis.stride + axis.before)
-            tap, is_tap = tap_at(axis, offset)
+            tap, is_tap = tap_at(axis, phases(axis, dim) + (shift * axis.stride + axis.before))
             cell, exists = cell * axis.kernel + tap, exists & is_tap
-        view = tuple(lax.expand_dims(array, phase_dims) for array in view)
-        return reduction.where(exists, reduction.through_tap(view, cell * span, span))
+            edges[axis.dim] = shift, blocks[axis.dim] - axis.count - shift
+        return _pad(reduction, state, edges), cell * span, exists
 
-    total = reduction.merge_taps(read, map(shifted, itertools.product(*map(_shifts, axes))))
+    def read(windows: tuple[State, Array, Array]) -> State:
+        view, first, exists = windows
+        view = tuple(lax.expand_dims(array, phase_dims) for array in view)
+        return reduction.where(exists, reduction.through_tap(view, first, span))
+
+    total = reduction.merge_taps(read, map(windows, itertools.product(*map(_shifts, axes))))
     covered = list(shape)
     for axis in axes:
         covered[axis.dim], shape[axis.dim] = blocks[axis.dim] * axis.stride, axis.size

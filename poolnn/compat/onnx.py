@@ -10,9 +10,10 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from poolnn import _calls
+from poolnn import _calls, _ops
 from poolnn._geometry.arguments import Check, is_int, is_sequence
 from poolnn._geometry.layout import Layout
+from poolnn._geometry.plan import Plan, Slide
 from poolnn._geometry.regions import Global
 from poolnn._geometry.window import Window
 from poolnn._operands import as_array, as_integers, index_dtype
@@ -101,12 +102,11 @@ def _max_unpool(
             raise check.bad_value("output_shape", rule, sizes)
         sizes = sizes[2:]
     shape = (*x.shape[:2], *check.size("output_shape", sizes, limit=math.inf))
-    if not x.size:
-        return (jnp.zeros(shape, x.dtype),)
     # The indices are flat over the whole tensor, so unpool it as one long row.
-    unpool = _calls.unpooling(Layout(check, channels_last=False, rank=1), "plane", "overwrite")
-    row = unpool(x.reshape(1, 1, -1), indices.reshape(1, 1, -1), math.prod(shape))
-    return (row.reshape(shape),)
+    _whole_tensor_dtype(check, shape)
+    row = Plan((Slide(1, math.prod(shape), x.size, kernel=1, stride=1),), channel=0)
+    flat = (array.reshape(1, x.size) for array in (x, indices))
+    return (_ops.restore(*flat, plan=row, mode="plane", add=False).reshape(shape),)
 
 
 def _average_pool(layout: Layout, attributes: _Attributes, x: Array) -> tuple[Array, ...]:

@@ -1,0 +1,73 @@
+"""Time poolnn, Flax, PyTorch and a plain copy on this machine's CPU or GPU.
+
+`make bench` runs this with the allocator settings that fair CPU times need.
+"""
+
+import argparse
+import os
+from dataclasses import replace
+from importlib.metadata import version
+from pathlib import Path
+
+import jax
+
+from benchmarks import cases, report
+from benchmarks.measure import measure, measure_growth, measure_mnist, on_gpu
+
+SUITES = ("main", "other", "growth", "mnist")
+
+
+def for_device(chosen: list[cases.Case]) -> list[cases.Case]:
+    if not on_gpu():
+        return chosen
+    both = (replace(c.with_batch(8), dtype=t) for c in chosen for t in ("float32", "bfloat16"))
+    return list(dict.fromkeys(both))
+
+
+def main(arguments: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("--suites", nargs="+", choices=SUITES, default=SUITES)
+    parser.add_argument("--only", default="", metavar="TEXT", help="cases whose name holds TEXT")
+    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--no-torch", action="store_true", help="leave PyTorch out")
+    parser.add_argument("--chart", type=Path, default=Path("build/benchmark.png"))
+    options = parser.parse_args(arguments)
+    if options.rounds < 1:
+        parser.error(f"--rounds must be at least 1, got {options.rounds}")
+
+    device = jax.devices()[0].device_kind if on_gpu() else f"CPU, {os.cpu_count()} cores"
+    packages = ["jax", "flax"] + ["torch"] * (not options.no_torch)
+    title = f"{device}; " + ", ".join(f"{name} {version(name)}" for name in packages)
+    print(f"{title}. Times are in ms, and each pair is forward / forward with backward.")
+
+    for suite, listed in (("main", cases.MAIN), ("other", cases.OTHER)):
+        chosen = [case for case in for_device(listed) if options.only in str(case)]
+        if suite not in options.suites or not chosen:
+            continue
+        print(f"\n## {suite}\n\n{report.TIMES_HEADER}")
+        results = []
+        for case in chosen:
+            results.append(measure(case, options.rounds, torch=not options.no_torch))
+            print(report.times_row(results[-1]), flush=True)
+        print(f"\n{report.summary(results)}")
+        if suite == "main":
+            report.chart(results, title, options.chart)
+            print(f"\n{report.costs(results)}\n\nThe chart is in {options.chart}.")
+
+    if "growth" in options.suites:
+        print(f"\n## growth\n\n{report.header('from', 'to', 'time', 'memory')}")
+        for pair in cases.GROWTH:
+            small, large = (case.with_batch(8 if on_gpu() else 1) for case in pair)
+            if options.only in str(small):
+                *times, memory = measure_growth(small, large, options.rounds)
+                ratios = report.pair(times, "×"), report.pair([memory], "×")
+                print(report.row(small, large, *ratios), flush=True)
+
+    if "mnist" in options.suites:
+        print(f"\n## mnist\n\n{report.header('pooling', 'training step')}")
+        for name, milliseconds in measure_mnist(options.rounds).items():
+            print(report.row(name, report.number(milliseconds)))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,71 @@
+"""Turn functions into calls that can be timed, and time them in alternating rounds."""
+
+import statistics
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+
+ROUND_SECONDS = 0.04
+
+
+@dataclass(frozen=True)
+class Runner:
+    """`run` does the work once for each of `repeats` inputs, and returns when it is done."""
+
+    run: Callable[[], Any]
+    repeats: int
+    compile_seconds: float = 0
+    memory_bytes: int = 0
+
+
+def jax_runner(function: Callable[..., Any], inputs: Sequence[Any]) -> Runner:
+    """All inputs go through one program, so that no launch gap lies between them."""
+    start = time.perf_counter()
+    program = jax.jit(lambda inputs: [function(*each) for each in inputs]).lower(inputs).compile()
+    seconds = time.perf_counter() - start
+    memory: Any = program.memory_analysis()
+    used = memory.temp_size_in_bytes + memory.output_size_in_bytes
+    return Runner(lambda: jax.block_until_ready(program(inputs)), len(inputs), seconds, used)
+
+
+def torch_runner(function: Callable[..., Any], inputs: Sequence[Any]) -> Runner:
+    import torch
+
+    def run() -> list[Any]:
+        return [function(*each) for each in inputs]
+
+    if not inputs[0][0].is_cuda:
+        return Runner(run, len(inputs))
+    torch.cuda.synchronize()
+    with torch.cuda.stream(torch.cuda.Stream()):  # A capture needs a warm-up on another stream.
+        run()
+    torch.cuda.synchronize()
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        results = run()
+
+    def replay() -> list[Any]:
+        graph.replay()
+        torch.cuda.synchronize()
+        return results
+
+    return Runner(replay, len(inputs))
+
+
+def _round(runner: Runner) -> float:
+    time.sleep(0.02)  # Let the last contender's threads stop spinning.
+    times: list[float] = []
+    while sum(times) < ROUND_SECONDS:
+        start = time.perf_counter()
+        runner.run()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times) / runner.repeats
+
+
+def race(runners: dict[str, Runner], rounds: int) -> dict[str, float]:
+    """Each runner's median time in ms. A shared machine drifts, so the runners take turns."""
+    results = [{name: _round(runner) for name, runner in runners.items()} for _ in range(rounds + 1)]
+    return {name: 1e3 * statistics.median(each[name] for each in results[1:]) for name in runners}

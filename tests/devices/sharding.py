@@ -1,0 +1,77 @@
+"""Sharded programs, read for collectives. `test_devices.py` runs this on 4 simulated devices."""
+
+import re
+
+import jax
+import numpy as np
+import pytest
+from jax.sharding import AxisType, NamedSharding
+from jax.sharding import PartitionSpec as P
+
+import poolnn
+from tests.helpers import normal, training_step
+from tests.ops import OPS
+
+X = normal(2, 8, 8, 16)
+BATCH_AND_CHANNELS = P("a", None, None, "b")
+
+
+def mesh(kind, shape=(2, 2)):
+    return jax.make_mesh(shape, ("a", "b"), axis_types=(kind, kind))
+
+
+def run(function, x):
+    """The result, and the kinds of collective in the compiled program."""
+    compiled = jax.jit(function).lower(x).compile()
+    kinds = "all-gather|all-reduce|all-to-all|collective-permute|reduce-scatter"
+    return compiled(x), set(re.findall(rf" ({kinds})(?:-start)?\(", compiled.as_text()))
+
+
+def assert_same(got, want):
+    for a, b in zip(got, want, strict=True):
+        np.testing.assert_allclose(a, b, 1e-5, 1e-5)
+
+
+@pytest.mark.parametrize("op", OPS.values(), ids=OPS)
+def test_batch_and_channels_need_no_communication(op):
+    step = training_step(op)
+    want = jax.jit(step)(X)
+    out = P("a", "b") if want[0].ndim == 2 else BATCH_AND_CHANNELS
+    for kind in (AxisType.Auto, AxisType.Explicit, "manual"):
+        devices = mesh(AxisType.Explicit if kind == "manual" else kind)
+        x = jax.device_put(X, NamedSharding(devices, BATCH_AND_CHANNELS))
+        with jax.set_mesh(devices):
+            mapped = jax.shard_map(step, out_specs=(out, BATCH_AND_CHANNELS))
+            got, collectives = run(mapped if kind == "manual" else step, x)
+        assert not collectives, kind
+        assert got[0].sharding.is_equivalent_to(NamedSharding(devices, out), got[0].ndim)
+        assert got[1].sharding.is_equivalent_to(x.sharding, 4)
+        assert_same(got, want)
+
+
+def test_explicit_axes_without_a_mesh_in_context():
+    x = jax.device_put(X, NamedSharding(mesh(AxisType.Explicit), BATCH_AND_CHANNELS))
+    step = training_step(poolnn.MaxPool2d(2))
+    got = step(x)
+    assert got[0].sharding.spec == BATCH_AND_CHANNELS
+    assert_same(got, step(X))
+
+
+@pytest.mark.parametrize(
+    "layer",
+    [
+        poolnn.MaxPool2d(2),
+        poolnn.MaxPool2d(3, 2, padding=1),
+        poolnn.MaxPool2d(3, 2, padding=1, implementation="reduce_window"),
+        poolnn.AvgPool2d(3, 1, "same"),
+        poolnn.MaxPool2d((11, 1), 1, "same"),
+        poolnn.MaxPool2d((12, 1)),
+    ],
+    ids=repr,
+)
+def test_sharded_spatial_axis_exchanges_only_halos(layer):
+    x, step = normal(1, 96, 6, 8), training_step(layer)
+    by_rows = NamedSharding(mesh(AxisType.Auto, (4, 1)), P(None, "a"))
+    got, collectives = run(step, jax.device_put(x, by_rows))
+    assert collectives <= {"collective-permute"}
+    assert_same(got, jax.jit(step)(x))

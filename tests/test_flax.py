@@ -1,0 +1,44 @@
+import inspect
+
+import jax
+import numpy as np
+import pytest
+from flax.linen import pooling as theirs
+
+from poolnn.compat import flax as ours
+from tests.helpers import training_step
+
+NAMES = ["max_pool", "min_pool", "avg_pool"]
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_signature(name):
+    def parameters(module):
+        signature = inspect.signature(getattr(module, name))
+        return [(p.name, p.default, p.kind) for p in signature.parameters.values()]
+
+    assert parameters(ours) == parameters(theirs)
+
+
+@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("padding", ["VALID", "SAME", "SAME_LOWER", "pairs"])
+def test_random_call_equals_flax(name, padding):
+    rng = np.random.default_rng(list((name + padding).encode()))
+    rank = int(rng.integers(1, 4))
+    window = tuple(rng.integers(1, 6 - rank, rank).tolist())
+    strides = tuple(rng.integers(1, 4, rank).tolist()) if rng.random() < 0.7 else None
+    if padding == "pairs":
+        padding = [tuple(rng.integers(0, k, 2).tolist()) for k in window]
+    more = [bool(rng.integers(2))] if name == "avg_pool" else []
+    x = rng.integers(-9, 9, (2, *rng.integers(4, 9, rank), 3)).astype("float32")
+
+    def step(module):
+        return training_step(lambda x: getattr(module, name)(x, window, strides, padding, *more))
+
+    for got, want in zip(jax.jit(step(ours))(x), jax.jit(step(theirs))(x), strict=True):
+        np.testing.assert_allclose(got, want, 1e-5, 1e-5, strict=True)
+
+
+def test_errors_use_flaxs_names():
+    with pytest.raises(ValueError, match=r"compat\.flax\.max_pool: strides .*window_shape"):
+        ours.max_pool(np.ones((1, 4, 4, 1)), (2, 2), (1,))

@@ -1,0 +1,113 @@
+import copy
+import pickle
+
+import flax.linen as nn
+import jax
+import numpy as np
+import pytest
+from flax import nnx
+
+import poolnn
+from tests.helpers import normal
+
+X = normal(2, 6, 6, 3)
+POOL = poolnn.MaxPool2d(3, 2, "same")
+LAYERS = [
+    POOL,
+    poolnn.AvgPool([2, 3], padding=[[0, 1], 1], divisor=2),
+    poolnn.LpPool1d(2, p=3),
+    poolnn.MaxPoolWithArgmax3d(2, index_mode="window"),
+    poolnn.GlobalMaxPool2d(data_format="channels_first"),
+    poolnn.GlobalAvgPool(keepdims=True),
+    poolnn.AdaptiveMaxPool2d([4, None]),
+    poolnn.AdaptiveAvgPool(None),
+]
+
+
+class Net(nn.Module):
+    given: nn.Module
+
+    def setup(self):
+        self.average = poolnn.GlobalAvgPool2d()
+
+    @nn.compact
+    def __call__(self, x):
+        return self.average(poolnn.AvgPool2d(2, name="inline")(self.given(nn.Conv(4, 1)(x))))
+
+
+def test_in_linen():
+    net = Net(POOL)
+    variables = net.init(jax.random.key(0), X)
+    assert list(variables["params"]) == ["Conv_0"]
+    conv = nn.Conv(4, 1).apply({"params": variables["params"]["Conv_0"]}, X)
+    expected = poolnn.global_avg_pool(poolnn.avg_pool(poolnn.max_pool(conv, 3, 2, "same"), 2))
+    np.testing.assert_allclose(net.apply(variables, X), expected)
+    table = net.tabulate(jax.random.key(0), X, console_kwargs={"width": 200})
+    assert all(name in table for name in ("MaxPool2d", "inline", "GlobalAvgPool2d"))
+
+
+def test_in_nnx():
+    class Model(nnx.Module):
+        def __init__(self):
+            self.scale, self.pool = nnx.Param(2.0), POOL
+
+        def __call__(self, x):
+            return self.pool(x * self.scale).sum()
+
+    model = nnx.merge(*nnx.split(Model()))
+    grads = nnx.jit(nnx.grad(lambda model: model(X)))(model)
+    np.testing.assert_allclose(grads["scale"].get_value(), POOL(X).sum(), rtol=1e-5)
+
+
+def test_in_every_sequential():
+    expected = POOL(POOL(X))
+    np.testing.assert_array_equal(nn.Sequential([POOL, POOL]).apply({}, X), expected)
+    np.testing.assert_array_equal(nnx.Sequential(POOL, POOL)(X), expected)
+    eqx = pytest.importorskip("equinox")
+    in_equinox = eqx.nn.Sequential([eqx.nn.Lambda(POOL)] * 2)
+    np.testing.assert_array_equal(eqx.filter_jit(jax.vmap(in_equinox))(X), expected)
+
+
+@pytest.mark.parametrize("layer", [*LAYERS, poolnn.MaxUnpool2d(duplicates="add")], ids=repr)
+def test_is_a_value(layer):
+    rebuilt = eval(repr(layer), vars(poolnn).copy())
+    for twin in (pickle.loads(pickle.dumps(layer)), copy.deepcopy(layer), layer.clone(), rebuilt):
+        assert (twin, hash(twin)) == (layer, hash(layer))
+    assert layer != POOL.clone(stride=1)
+
+
+def test_pickle_names_nothing_private():
+    stored = b"cfunctools\npartial\n(cpoolnn\nMaxPool2d\ntR(cpoolnn\nMaxPool2d\n(t(dVkernel_size\nI2\nsNtb(tR."
+    assert pickle.loads(stored) == poolnn.MaxPool2d(2)
+    assert b"poolnn._" not in pickle.dumps((LAYERS, poolnn.MaxWithIndices(1, 2)))
+
+
+def test_equal_layer_never_recompiles():
+    traced = []
+    run = jax.jit(lambda layer, x: traced.append(layer) or layer(x), static_argnums=0)
+    run(poolnn.MaxPool2d([2, 2]), X)
+    run(poolnn.MaxPool2d((2, 2)), X)
+    assert len(traced) == 1
+
+
+def test_fields_keep_what_was_given():
+    layer = poolnn.MaxPool2d([2, 2], pad_mode="VALID", padding=[[0, 1], 1])
+    assert (layer.kernel_size, layer.stride, layer.pad_mode) == ((2, 2), None, "VALID")
+    assert layer.padding == ((0, 1), 1)
+    assert poolnn.MaxPool2d(2).clone(kernel_size=3).output_shape(X.shape) == (2, 2, 2, 3)
+
+
+def test_repr_shows_only_what_was_set():
+    assert repr(POOL) == "MaxPool2d(kernel_size=3, stride=2, pad_mode='same')"
+    assert repr(poolnn.GlobalAvgPool2d(name="head")) == "GlobalAvgPool2d(name='head')"
+
+
+@pytest.mark.parametrize("layer", LAYERS, ids=repr)
+def test_output_shape(layer):
+    assert layer.output_shape(X.shape) == jax.tree.leaves(jax.eval_shape(layer, X))[0].shape
+
+
+def test_output_shape_passes_none_through():
+    assert POOL.output_shape((None, None, 9, None)) == (None, None, 5, None)
+    assert poolnn.AdaptiveMaxPool2d([4, None]).output_shape([1, None, None, 3]) == (1, 4, None, 3)
+    assert poolnn.GlobalAvgPool2d().output_shape((None, None, None, 3)) == (None, 3)

@@ -1,0 +1,60 @@
+import itertools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import poolnn
+from tests import reference
+from tests.helpers import assert_row, grad_of_sum, normal, row
+
+pytestmark = pytest.mark.usefixtures("strict")
+
+
+def test_masked_cell_never_wins_and_an_empty_window_gives_zero(implementation):
+    x, mask = row([np.nan, -np.inf, 5, 6]), np.array([[False, True, False, False]])
+    options = {"mask": mask, "implementation": implementation}
+    values, indices = poolnn.max_pool_with_argmax(x, 2, **options)
+    assert_row(values, [-np.inf, 0])
+    assert_row(indices, [1, -1])
+    assert_row(grad_of_sum(lambda x: poolnn.max_pool(x, 2, **options), x), [0, 1, 0, 0])
+    assert_row(poolnn.min_pool(row([1, 2, 3, 4], "uint8"), 2, **options), [2, 0])
+
+
+def test_counted_padding_leaves_masked_cells_out():
+    mask = np.array([[True, False]])
+    pooled = poolnn.avg_pool(row([6, 9]), 3, 1, padding=1, count_include_pad=True, mask=mask)
+    assert_row(pooled, [3, 3])
+
+
+@pytest.mark.parametrize("pool", [poolnn.max_pool, poolnn.avg_pool])
+def test_mask_shapes_mean_the_same(pool):
+    x, columns = normal(2, 3, 4, 5), np.array([True, False, False, True, True])
+    shapes = [(2, 4, 5), (1, 1, 1, 5), (2, 3, 4, 5)]
+    first, *others = (
+        pool(x, 2, data_format="NCHW", mask=np.broadcast_to(columns, shape)) for shape in shapes
+    )
+    for other in others:
+        np.testing.assert_array_equal(other, first)
+
+
+@pytest.mark.parametrize("ceil_mode", [False, True, "cover_all"])
+@pytest.mark.parametrize("pad_mode", ["valid", "same"])
+def test_output_lengths(pad_mode, ceil_mode):
+    paddings = [(0, 0), (1, 0), (2, 2)] if pad_mode == "valid" else [(0, 0)]
+    for stride, dilation, padding in itertools.product([1, 2, 5], [1, 2], paddings):
+        layer = poolnn.MaxPool1d(
+            3, stride, pad_mode, padding=[padding], dilation=dilation, ceil_mode=ceil_mode
+        )
+        lines = (
+            reference.window_line(n, 3, stride, dilation, padding, pad_mode, ceil_mode)
+            for n in range(12)
+        )
+        assert layer.output_lengths(np.arange(12)).tolist() == [len(ln.regions) for ln in lines]
+
+
+def test_output_lengths_may_be_traced_unsigned_or_plain():
+    lengths = jnp.array([0, 255], "uint8")
+    assert jax.jit(lambda n: poolnn.output_lengths(n, 4, 1, padding=1))(lengths).tolist() == [0, 254]
+    assert poolnn.output_lengths(7, 2) == 3

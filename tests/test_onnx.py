@@ -1,0 +1,88 @@
+import warnings
+
+import jax
+import numpy as np
+import pytest
+from onnx.backend.test.case.node import collect_testcases
+from onnx.helper import get_attribute_value
+
+from poolnn.compat.onnx import run
+from tests.helpers import grad_of_sum, normal
+
+pytestmark = pytest.mark.usefixtures("strict")
+X = normal(2, 3, 4, 5)
+
+# onnx 1.24 divides this case's last windows by a count that includes the overhang. onnx 1.23,
+# ONNX Runtime and PyTorch do not, so those windows are left to `test_overhang_never_counts`.
+COUNTS_OVERHANG = "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
+
+
+def test_every_pooling_node_test_of_onnx():
+    with warnings.catch_warnings(action="ignore"):  # It builds the cases of every operator.
+        cases = [case for case in collect_testcases() if len(case.model.graph.node) == 1]
+    nodes = [(case, case.model.graph.node[0]) for case in cases]
+    pooling = [(c, n) for c, n in nodes if "pool" in n.op_type.lower() and "Roi" not in n.op_type]
+    assert len(pooling) >= 50
+    for case, node in pooling:
+        attributes = {each.name: get_attribute_value(each) for each in node.attribute}
+        for inputs, expected in case.data_sets:
+            outputs = run(node.op_type, *inputs, **attributes)[: len(expected)]
+            for got, want in zip(outputs, expected, strict=True):
+                assert got.shape == want.shape, case.name
+                if case.name == COUNTS_OVERHANG:
+                    got, want = got[..., :-1, :-1, :-1], want[..., :-1, :-1, :-1]
+                np.testing.assert_allclose(got, want, case.rtol, 1e-6, err_msg=case.name)
+
+
+def test_overhang_never_counts():
+    window = {"kernel_shape": [5] * 3, "dilations": [2] * 3, "strides": [3] * 3, "ceil_mode": 1}
+    (y,) = run("AveragePool", np.ones((1, 1, 11, 11, 11), "float32"), **window, count_include_pad=1)
+    np.testing.assert_allclose(y, np.ones((1, 1, 2, 2, 2)), rtol=1e-6)
+
+
+def test_indices_are_flat_over_the_whole_tensor():
+    window = {"kernel_shape": [2, 2], "strides": [2, 2]}
+    values, indices = run("MaxPool", X, **window)
+    np.testing.assert_array_equal(X.ravel()[indices], values)
+    by_columns = run("MaxPool", X, **window, storage_order=1)[1]
+    np.testing.assert_array_equal(X.swapaxes(2, 3).ravel()[by_columns], values)
+
+    def round_trip(x):
+        return run("MaxUnpool", *run("MaxPool", x, **window), np.array(X.shape), **window)[0]
+
+    winners = np.isin(X, values)
+    np.testing.assert_array_equal(round_trip(X), X * winners)
+    np.testing.assert_array_equal(grad_of_sum(round_trip, X), winners)
+
+
+def test_global_lp():
+    (y,) = run("GlobalLpPool", X, p=3)
+    np.testing.assert_allclose(y, (abs(X) ** 3).sum((2, 3), keepdims=True) ** (1 / 3), rtol=1e-5)
+
+
+def test_symbolic_batch():
+    like = jax.ShapeDtypeStruct(jax.export.symbolic_shape("b, 3, 4, 5"), "float32")
+
+    @jax.jit
+    def round_trip(x):
+        return run("MaxUnpool", *run("MaxPool", x, kernel_shape=[2, 2]), kernel_shape=[2, 2])
+
+    np.testing.assert_array_equal(jax.export.export(round_trip)(like).call(X), round_trip(X))
+
+
+@pytest.mark.parametrize(
+    ("op_type", "attributes", "error", "word"),
+    [
+        ("Conv", {}, ValueError, "op_type"),
+        ("MaxPool", {}, TypeError, "kernel_shape"),
+        ("MaxPool", {"kernel_shape": [2]}, ValueError, "kernel_shape"),
+        ("MaxPool", {"kernel_shape": [2, 2], "stride": [2, 2]}, TypeError, "'stride'"),
+        ("MaxPool", {"kernel_shape": [2, 2], "pads": [1, 1]}, ValueError, "pads"),
+        ("MaxPool", {"kernel_shape": [2, 2], "ceil_mode": 2}, ValueError, "ceil_mode"),
+        ("LpPool", {"kernel_shape": [2, 2], "pads": [1] * 4, "auto_pad": b"VALID"}, ValueError, "pads"),
+        ("MaxUnpool", {"kernel_shape": [2, 2]}, TypeError, "inputs"),
+    ],
+)
+def test_bad_node(op_type, attributes, error, word):
+    with pytest.raises(error, match=word):
+        run(op_type, X, **attributes)

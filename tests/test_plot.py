@@ -1,0 +1,66 @@
+import io
+import sys
+
+import numpy as np
+import pytest
+
+import poolnn
+from poolnn.plot import windows
+
+
+def marked(figure, name):
+    patches = (patch for patch in figure.axes[0].patches if patch.get_gid() == name)
+    return {tuple(round(float(n)) for n in patch.get_center()[::-1]) for patch in patches}
+
+
+def test_marks_follow_the_geometry():
+    layer = poolnn.MaxPool1d(2, 4, padding=[(1, 0)], dilation=2, ceil_mode=True)
+    figure = windows(layer, np.array([0, 5, 0, 7, 0, 2, 0, 1, 0]), window=-1)
+    expected = {
+        "padding": [-1],
+        "ceil overhang": [9],
+        "not reached": [0, 2, 4, 6, 8],
+        "chosen window": [7, 9],
+        "winner": [1, 3, 7],
+    }
+    for name, columns in expected.items():
+        assert marked(figure, name) == {(0, column) for column in columns}
+    assert [text.get_text() for text in figure.axes[1].texts] == ["5", "7", "1"]
+    assert [text.get_text() for text in figure.legends[0].texts] == list(expected)
+
+
+def test_picks_the_channel_in_either_layout():
+    x = np.zeros((2, 3, 4, 4))
+    x[0, 2, 1, 3] = 1
+    first = windows(poolnn.GlobalMaxPool2d(data_format="NCHW"), x, channel=2)
+    last = windows(poolnn.GlobalMaxPool(), np.moveaxis(x, 1, -1), channel=-1)
+    assert marked(first, "winner") == marked(last, "winner") == {(1, 3)}
+
+
+def test_adaptive_bins_and_values_that_are_not_finite():
+    x = np.full((5, 4), np.nan)
+    figure = windows(poolnn.AdaptiveAvgPool2d((3, 4)), x, window=(1, 0))
+    assert marked(figure, "chosen window") == {(1, 0), (2, 0), (3, 0)}
+    assert not marked(figure, "winner")
+    figure.savefig(io.BytesIO())
+
+
+@pytest.mark.parametrize(
+    ("layer", "options", "error", "word"),
+    [
+        (poolnn.MaxPool3d(2), {}, ValueError, "1 or 2 pooled axes"),
+        (poolnn.MaxUnpool2d(), {}, TypeError, "layer"),
+        (poolnn.MaxPool2d(2), {"window": 2}, ValueError, "window"),
+        (poolnn.MaxPool2d(2), {"window": (0,)}, ValueError, "window"),
+        (poolnn.MaxPool2d(2), {"channel": 4}, ValueError, "channel"),
+    ],
+)
+def test_bad_call(layer, options, error, word):
+    with pytest.raises(error, match=word):
+        windows(layer, np.ones((4, 4, 4, 4)), **options)
+
+
+def test_error_names_the_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
+    with pytest.raises(ImportError, match=r"poolnn\[plot\]"):
+        windows(poolnn.MaxPool1d(2), np.ones(4))

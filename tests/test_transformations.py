@@ -1,0 +1,98 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax import export, lax
+
+import poolnn
+from tests.helpers import normal, training_step
+from tests.ops import OPS
+
+pytestmark = pytest.mark.usefixtures("strict")
+every_op = pytest.mark.parametrize("op", OPS.values(), ids=OPS)
+X, V = normal(2, 4, 4, 8), normal(2, 4, 4, 8, seed=1)
+
+
+def assert_close(got, want, tolerance=1e-5):
+    for a, b in zip(jax.tree.leaves(got), jax.tree.leaves(want), strict=True):
+        np.testing.assert_allclose(a, b, tolerance, tolerance)
+
+
+@every_op
+def test_vmap_checkpoint_and_scan(op):
+    def loss(x):
+        return (op(x) ** 2).sum()
+
+    def scanned(x):
+        return lax.scan(lambda total, each: (total + jax.checkpoint(loss)(each), None), 0.0, x)[0]
+
+    @jax.jit
+    def gradients(x):
+        mapped = jax.vmap(jax.grad(loss), in_axes=1, out_axes=1)(x.swapaxes(0, 1)).swapaxes(0, 1)
+        return jax.grad(loss)(x), mapped, jax.grad(scanned)(x)
+
+    plain, mapped, in_scan = gradients(X)
+    assert_close((mapped, in_scan), (plain, plain))
+
+
+@every_op
+def test_second_derivatives_in_every_order(op):
+    def loss(x):
+        return (op(x) ** 3).sum()
+
+    def slope(x):
+        return jax.jvp(loss, (x,), (v,))[1]
+
+    @jax.jit
+    def curvatures(x):
+        return (
+            jax.jvp(slope, (x,), (v,))[1],
+            jnp.vdot(jax.grad(slope)(x), v),
+            jnp.vdot(jax.jvp(jax.grad(loss), (x,), (v,))[1], v),
+            jnp.vdot(jax.grad(lambda x: jnp.vdot(jax.grad(loss)(x), v))(x), v),
+        )
+
+    with jax.enable_x64():
+        x, v, h = X.astype("float64"), V.astype("float64"), 1e-4
+        by_differences = (loss(x + h * v) - 2 * loss(x) + loss(x - h * v)) / h**2
+        assert_close(curvatures(x), [by_differences] * 4, 1e-4)
+
+
+def test_third_derivative():
+    def loss(t):
+        return (poolnn.max_pool(X * t, 2) ** 3).sum()
+
+    third = jax.jit(jax.grad(jax.jacfwd(jax.grad(loss))))(1.0)
+    assert_close(third, 6 * loss(1.0))
+
+
+@every_op
+def test_export_with_a_symbolic_batch(op):
+    like = jax.ShapeDtypeStruct(export.symbolic_shape("batch, 4, 4, 8"), "float32")
+    step = jax.jit(training_step(op))
+    exported = export.export(step, platforms=["cpu", "cuda", "tpu"])(like)
+    assert_close(export.deserialize(exported.serialize()).call(X), step(X))
+
+
+def test_export_keeps_the_named_tuple():
+    pool = jax.jit(poolnn.MaxPoolWithArgmax2d(2).__call__)
+    result = export.deserialize(export.export(pool)(X).serialize()).call(X)
+    np.testing.assert_array_equal(result.indices, pool(X).indices)
+
+
+def test_eager_calls_compile_once(caplog):
+    def work():
+        return jax.vjp(lambda x: poolnn.max_pool(x, [2, 2]), x)[1](y), poolnn.AvgPool2d(2)(x)
+
+    x, y = jnp.asarray(X), jnp.ones((2, 2, 2, 8))
+    work()
+    with jax.log_compiles():
+        work()
+    assert "Compiling" not in caplog.text
+
+
+def test_gradients_are_identical_from_run_to_run():
+    x = np.round(normal(8, 64, 64, 32))
+    for layer in (poolnn.MaxPool2d(3, 1, "same"), poolnn.AdaptiveAvgPool2d(27)):
+        step = jax.jit(lambda x, layer=layer: jax.grad(lambda x: jnp.sin(layer(x)).sum())(x))
+        assert len({np.asarray(step(x)).tobytes() for _ in range(3)}) == 1
