@@ -1,10 +1,12 @@
 """One pass that reads windows through strided slices. GPUs fuse it, and it shards by halos."""
 
+import functools
 import itertools
 import math
 from collections.abc import Sequence
 from typing import Any
 
+import jax
 import numpy as np
 from jax import Array, lax
 
@@ -13,6 +15,9 @@ from poolnn._lowering.coordinates import along, tap_at
 from poolnn._lowering.reductions import Reduction, State
 
 MAX_CONSTANT = 1024  # entries in a table that becomes part of the program
+
+# Every platform's branch is traced, and they often ask for the same pass.
+_traced_once = functools.partial(jax.jit, static_argnames=("reduction", "axes", "span"))
 
 
 def _pad(reduction: Reduction, state: State, edges: dict[int, tuple[int, int]]) -> State:
@@ -24,6 +29,7 @@ def _pad(reduction: Reduction, state: State, edges: dict[int, tuple[int, int]]) 
     return tuple(lax.pad(array, fill, config) for array, fill in zip(state, fills, strict=True))
 
 
+@_traced_once
 def fold(
     reduction: Reduction, state: State, axes: Sequence[Slide], span: int, later: State | None
 ) -> State:
@@ -64,6 +70,7 @@ def _shifts(axis: Slide) -> Sequence[int]:
     return range(first // axis.stride, last // axis.stride + 1)
 
 
+@_traced_once
 def spread(reduction: Reduction, state: State, axes: Sequence[Slide], span: int) -> State:
     """See the input as blocks of one stride. Each block asks the few windows that touch it."""
     shape = list(state[0].shape)
