@@ -8,11 +8,11 @@ from jax import Array, lax
 
 from poolnn._geometry.plan import Plan
 from poolnn._lowering import reduce_window
-from poolnn._lowering.passes import Passes
+from poolnn._lowering.passes import MAX_TAPS, Passes
 from poolnn._lowering.reductions import Reduction, State
 
 # A GPU is bound by memory, so one pass with many taps beats several passes with few.
-ACCELERATOR = Passes(max_taps=27)
+ACCELERATOR = Passes(MAX_TAPS)
 
 
 def on_one_device(x: Array) -> bool:

@@ -11,31 +11,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
-from poolnn._geometry.plan import Axes, Bins
+from poolnn._geometry.plan import Axes, Bins, cells
 from poolnn._lowering.coordinates import Links, cells_of_windows, clamps_into_window, windows_of_cells
 from poolnn._lowering.reductions import Argmax, Max, Reduction, State
 
 MAX_UNROLLED = 32
-
-
-def _join(axes: Axes, links: Sequence[Links], sizes: Sequence[int]) -> Links:
-    """Combine the axes' links into row-major tables of shape `(neighbours, *results)`."""
-    neighbours, results = zip(*(link.source.shape for link in links), strict=True)
-
-    def table(array: Array, index: int) -> Array:
-        grid = lax.broadcast_in_dim(array, neighbours + results, (index, len(axes) + index))
-        return grid.reshape(-1, *results)
-
-    source: Any = 0
-    cell: Any = 0
-    exists: Any = True
-    for index, (axis, link, size) in enumerate(zip(axes, links, sizes, strict=True)):
-        source = source * size + table(jnp.clip(link.source, 0, size - 1), index)
-        cell = cell * axis.kernel + table(link.tap, index)
-        exists = exists & table(link.exists, index)
-    return Links(source, cell, exists)
 
 
 def _row(links: Links, index: Array) -> Links:
@@ -48,6 +31,25 @@ class Gathers:
     """`on_one_cpu` allows what suits only that: merged batch axes, and twin results."""
 
     on_one_cpu: bool
+
+    def _join(self, axes: Axes, links: Sequence[Links], sizes: Sequence[int]) -> Links:
+        """Combine the axes' links into row-major tables of shape `(neighbours, *results)`."""
+        neighbours, results = zip(*(link.source.shape for link in links), strict=True)
+
+        def table(array: Array, index: int) -> Array:
+            grid = lax.broadcast_in_dim(array, neighbours + results, (index, len(axes) + index))
+            return grid.reshape(-1, *results)
+
+        source: Any = 0
+        cell: Any = 0
+        exists: Any = True
+        for index, (axis, link, size) in enumerate(zip(axes, links, sizes, strict=True)):
+            source = source * size + table(jnp.clip(link.source, 0, size - 1), index)
+            cell = cell * axis.kernel + table(link.tap, index)
+            exists = exists & table(link.exists, index)
+        tables = source, cell.astype(np.min_scalar_type(cells(axes))), exists
+        # On the CPU, looking a table up costs less than working it out again for every pixel.
+        return Links(*(map(lax.optimization_barrier, tables) if self.on_one_cpu else tables))
 
     def _take(self, array: Array, axes: Axes, source: Array) -> Array:
         """Replace the pooled axes by those of `source`, a flat index into them."""
@@ -66,12 +68,13 @@ class Gathers:
         """Read one neighbour of every result, or a stack of them ahead of the pooled axes."""
         view = tuple(self._take(array, axes, links.source) for array in state)
         others = [*range(axes[0].dim), *range(axes[0].dim + links.tap.ndim, view[0].ndim)]
-        view = reduction.through_tap(view, jnp.expand_dims(links.tap * span, others), span)
+        first = jnp.expand_dims(links.tap.astype(int) * span, others)
+        view = reduction.through_tap(view, first, span)
         return reduction.where(jnp.expand_dims(links.exists, others), view) if mask else view
 
     def fold(self, reduction: Reduction, state: State, axes: Axes, span: int) -> State:
         """Merge the cells of each window."""
-        links = _join(axes, [cells_of_windows(a) for a in axes], [a.size for a in axes])
+        links = self._join(axes, [cells_of_windows(a) for a in axes], [a.size for a in axes])
         mask = any(isinstance(axis, Bins) or axis.padded for axis in axes)
         if isinstance(reduction, Max | Argmax) and all(map(clamps_into_window, axes)):
             mask = False  # Reading a cell twice changes no maximum.
@@ -90,7 +93,7 @@ class Gathers:
 
     def spread(self, reduction: Reduction, state: State, axes: Axes, span: int) -> State:
         """Merge, for each cell, the windows that cover it."""
-        links = _join(axes, [windows_of_cells(a) for a in axes], [a.count for a in axes])
+        links = self._join(axes, [windows_of_cells(a) for a in axes], [a.count for a in axes])
         read = functools.partial(self._read, reduction, state, axes, span=span, mask=True)
         if len(links.source) <= MAX_UNROLLED:
             return reduction.merge_taps(lambda n: read(_row(links, n)), range(len(links.source)))

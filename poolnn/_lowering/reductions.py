@@ -1,5 +1,6 @@
 """What is computed over a window, apart from how the window is read."""
 
+import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -52,21 +53,19 @@ class Reduction(ABC):
         """`merge`, for a caller who knows whose cells come first."""
         return self.merge(earlier, later)
 
-    def merge_taps(
-        self, read: Callable[[Any], State], taps: Iterable[Any], later: State | None = None
-    ) -> State:
-        """Merge `read(tap)` for taps in the order of their cells, and then `later`."""
+    def unordered(self) -> "Reduction":
+        """This reduction, for taps whose cells may interleave."""
+        return self
+
+    def merge_taps(self, read: Callable[[Any], State], taps: Iterable[Any]) -> State:
+        """Merge `read(tap)` for taps in the order of their cells."""
 
         @jax.jit  # So that tracing and transposing handle one step, not one for each tap.
-        def step(tap: Any, later: State | None) -> State:
-            return read(tap) if later is None else self.merge_in_order(read(tap), later)
+        def step(earlier: State | None, tap: Any) -> State:
+            return read(tap) if earlier is None else self.merge_in_order(earlier, read(tap))
 
-        # From the back, so that `earlier` is always a fresh tap, of which the compiler knows most.
-        *others, last = taps
-        result = step(last, later)
-        for tap in reversed(others):
-            result = step(tap, result)
-        return result
+        first, *others = taps
+        return functools.reduce(step, others, step(None, first))
 
     def where(self, exists: Array, state: State) -> State:
         """`state` where a cell exists, and the identity elsewhere."""
@@ -100,6 +99,13 @@ class Max(Reduction):
     def merge_in_order(self, earlier: State, later: State) -> State:
         return (jnp.maximum(earlier[0], later[0]),)
 
+    def reduce(self, state: State, dims: Sequence[int]) -> State:
+        # That library is so much faster that it pays to look for NaN separately.
+        (x,) = state
+        if not jnp.issubdtype(x.dtype, jnp.floating):
+            return (x.max(dims),)
+        return (jnp.where(jnp.isnan(x).any(dims), jnp.nan, x.max(dims)),)
+
 
 def _select(condition: Array, a: State, b: State) -> State:
     return tuple(lax.select(condition, x, y) for x, y in zip(a, b, strict=True))
@@ -131,6 +137,9 @@ class Argmax(Reduction):
     def merge_in_order(self, earlier: State, later: State) -> State:
         return _select(_not_below(earlier[0], later[0]), earlier, later)
 
+    def unordered(self) -> Reduction:
+        return _UnorderedArgmax()
+
     def merge_twins(self, state: State, dim: int) -> State:
         """Drop `dim`, along which `state` holds two copies of itself.
 
@@ -143,6 +152,10 @@ class Argmax(Reduction):
 
         neutral = lowest(state[0].dtype), no_cell(state[1].dtype)
         return tuple(lax.reduce(state, neutral, either, [dim]))
+
+
+class _UnorderedArgmax(Argmax):
+    merge_in_order = Argmax.merge
 
 
 class ArgmaxGradient(Reduction):

@@ -30,10 +30,8 @@ def _pad(reduction: Reduction, state: State, edges: dict[int, tuple[int, int]]) 
 
 
 @_traced_once
-def fold(
-    reduction: Reduction, state: State, axes: Sequence[Slide], span: int, later: State | None
-) -> State:
-    """Merge the cells of each window, and then `later`. Each tap is a strided view of the input."""
+def fold(reduction: Reduction, state: State, axes: Sequence[Slide], span: int) -> State:
+    """Merge the cells of each window. Each tap is a strided view of the input."""
     edges = {axis.dim: (axis.before, axis.length - axis.before - axis.size) for axis in axes}
     state = _pad(reduction, state, edges)
     start, stop, step = [0] * state[0].ndim, list(state[0].shape), [1] * state[0].ndim
@@ -43,7 +41,7 @@ def fold(
             start[axis.dim], step[axis.dim] = tap * axis.dilation, axis.stride
             stop[axis.dim] = start[axis.dim] + (axis.count - 1) * axis.stride + 1
         taps.append((tuple(lax.slice(array, start, stop, step) for array in state), number * span))
-    return reduction.merge_taps(lambda tap: reduction.through_tap(*tap, span), taps, later)
+    return reduction.merge_taps(lambda tap: reduction.through_tap(*tap, span), taps)
 
 
 def fold_tiles(reduction: Reduction, state: State, axes: Sequence[Slide], span: int) -> State:
