@@ -83,7 +83,10 @@ def _wider(op: str, shape: tuple[int, ...], kernel: int) -> tuple[Case, Case]:
 
 # Each pair is a case and the same with ten times the input, or a window ten times as wide.
 GROWTH = [
-    *((c, c.with_batch(10)) for c in (Case(op, (8, 112, 112, 64), 3, 2, 1) for op in ("max", "avg"))),
+    *(
+        (c, c.with_batch(10))
+        for c in (Case(op, (8, 112, 112, 64), 3, 2, 1) for op in ("max", "avg"))
+    ),
     *(_wider(op, (8, 16384, 64), kernel) for op in ("max", "avg") for kernel in (3, 25, 100)),
     *(_wider(op, (2, 256, 256, 32), kernel) for op in ("max", "avg") for kernel in (3, 7)),
 ]

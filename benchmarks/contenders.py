@@ -20,7 +20,9 @@ def with_poolnn(case: Case) -> Pool:
     window = {"kernel_size": case.kernel, "stride": case.stride, "padding": case.padding, **layout}
     if case.op == "unpool":
         size = case.shape[1:-1]
-        return lambda x: poolnn.max_unpool(*poolnn.max_pool_with_argmax(x, **window), size, **layout)
+        return lambda x: poolnn.max_unpool(
+            *poolnn.max_pool_with_argmax(x, **window), size, **layout
+        )
     options = {
         "max": window,
         "avg": {**window, "count_include_pad": True},  # The default of both rivals.

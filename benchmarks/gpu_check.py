@@ -27,7 +27,9 @@ def block_step(case: Case, pool: Pool) -> Program:
 
     def block(x: Array, weights: Array) -> Array:
         numbers = ("NHWC", "HWIO", "NHWC")
-        return pool(jax.nn.relu(lax.conv_general_dilated(x, weights, (1, 1), "SAME", None, None, numbers)))
+        return pool(
+            jax.nn.relu(lax.conv_general_dilated(x, weights, (1, 1), "SAME", None, None, numbers))
+        )
 
     def step(x: Array, weights: Array, cotangent: Array) -> object:
         y, pull = jax.vjp(block, x, weights)

@@ -68,7 +68,7 @@ def compile_for_h100(function: Callable[..., object], *arguments: jax.ShapeDtype
     placed = [jax.ShapeDtypeStruct(a.shape, a.dtype, sharding=on_gpu) for a in arguments]
     compiled = jax.jit(function).lower(*placed).compile()
 
-    hlo = compiled.as_text()
+    hlo = str(compiled.as_text())
     sizes: dict[str, int] = {}
     kernels = []
     for line in hlo[hlo.index("\nENTRY ") :].splitlines():

@@ -82,7 +82,9 @@ def _copy(byte_count: int, repeats: int) -> Runner:
 def _check_agreement(case: Case, runners: dict[str, Runner], count: int) -> None:
     def results(runner: Runner) -> list[np.ndarray]:
         arrays = jax.tree.leaves(runner.run()[0])[:count]
-        return [np.asarray(a if isinstance(a, Array) else a.float().cpu(), np.float32) for a in arrays]
+        return [
+            np.asarray(a if isinstance(a, Array) else a.float().cpu(), np.float32) for a in arrays
+        ]
 
     ours = results(runners["poolnn"])
     tolerance = 1e-4 if case.dtype == "float32" else 0.1

@@ -53,7 +53,9 @@ def summary(results: Sequence[Result]) -> str:
     for name, (chosen, rivals) in comparisons.items():
         leads = [list(filter(None, (lead(r, mode, rivals) for r in chosen))) for mode in MODES]
         if all(leads):
-            lines.append(row(name, pair(map(geometric_mean, leads), "×"), pair(map(min, leads), "×")))
+            lines.append(
+                row(name, pair(map(geometric_mean, leads), "×"), pair(map(min, leads), "×"))
+            )
     return "\n".join(lines)
 
 

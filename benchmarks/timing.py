@@ -67,5 +67,7 @@ def _round(runner: Runner) -> float:
 
 def race(runners: dict[str, Runner], rounds: int) -> dict[str, float]:
     """Each runner's median time in ms. A shared machine drifts, so the runners take turns."""
-    results = [{name: _round(runner) for name, runner in runners.items()} for _ in range(rounds + 1)]
+    results = [
+        {name: _round(runner) for name, runner in runners.items()} for _ in range(rounds + 1)
+    ]
     return {name: 1e3 * statistics.median(each[name] for each in results[1:]) for name in runners}

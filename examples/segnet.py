@@ -1,10 +1,12 @@
 """An NNX encoder-decoder that unpools by argmax, as SegNet does. It finds discs in noise."""
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import optax
 from flax import nnx
 from jax import Array
+from jax.typing import ArrayLike
 
 import poolnn
 
@@ -17,8 +19,8 @@ class SegNet(nnx.Module):
         self.pool = poolnn.MaxPoolWithArgmax2d(2, ceil_mode=True)
         self.unpool = poolnn.MaxUnpool2d()
 
-    def __call__(self, x: Array) -> Array:
-        stages = []
+    def __call__(self, images: ArrayLike) -> Array:
+        x, stages = jnp.asarray(images), []
         for conv in self.encoder:
             size = x.shape[1:3]  # Sizes 13 and 14 both pool to 7, so the decoder must be told.
             x, indices = self.pool(nnx.relu(conv(x)))
@@ -30,14 +32,16 @@ class SegNet(nnx.Module):
 
 def discs(rng: np.random.Generator, count: int, side: int = 25) -> tuple[np.ndarray, np.ndarray]:
     """Noisy images of one disc each, and the pixels that the disc covers."""
-    row, column, radius = rng.uniform((5, 5, 5), (side - 5, side - 5, 9), (count, 1, 1, 3)).T
+    row, column = rng.uniform(5, side - 5, (2, count, 1, 1))
     rows, columns = np.ogrid[:side, :side]
-    inside = np.hypot(rows - row.T, columns - column.T) < radius.T
+    inside = np.hypot(rows - row, columns - column) < rng.uniform(5, 9, (count, 1, 1))
     return (inside + rng.normal(0, 0.7, inside.shape))[..., None].astype(np.float32), inside
 
 
 @nnx.jit
-def train_step(model: SegNet, optimizer: nnx.Optimizer, images: Array, inside: Array) -> None:
+def train_step(
+    model: SegNet, optimizer: nnx.Optimizer, images: np.ndarray, inside: np.ndarray
+) -> None:
     def loss(model: SegNet) -> Array:
         return optax.sigmoid_binary_cross_entropy(model(images), inside).mean()
 

@@ -3,47 +3,43 @@
 from poolnn import compat, plot
 from poolnn._calls import MaxWithIndices
 from poolnn._functions.adaptive import (
-    adaptive_max_pool,
     adaptive_avg_pool,
+    adaptive_max_pool,
     adaptive_max_pool_with_argmax,
 )
-from poolnn._functions.global_ import global_max_pool, global_avg_pool, global_lp_pool
+from poolnn._functions.global_ import global_avg_pool, global_lp_pool, global_max_pool
 from poolnn._functions.unpool import max_unpool
 from poolnn._functions.windowed import (
-    max_pool,
-    min_pool,
-    sum_pool,
     avg_pool,
     lp_pool,
+    max_pool,
     max_pool_with_argmax,
+    min_pool,
     output_lengths,
+    sum_pool,
 )
 from poolnn._layers.adaptive import (
-    AdaptiveMaxPool,
-    AdaptiveMaxPool1d,
-    AdaptiveMaxPool2d,
-    AdaptiveMaxPool3d,
     AdaptiveAvgPool,
     AdaptiveAvgPool1d,
     AdaptiveAvgPool2d,
     AdaptiveAvgPool3d,
+    AdaptiveMaxPool,
+    AdaptiveMaxPool1d,
+    AdaptiveMaxPool2d,
+    AdaptiveMaxPool3d,
 )
 from poolnn._layers.global_ import (
-    GlobalMaxPool,
-    GlobalMaxPool1d,
-    GlobalMaxPool2d,
-    GlobalMaxPool3d,
     GlobalAvgPool,
     GlobalAvgPool1d,
     GlobalAvgPool2d,
     GlobalAvgPool3d,
+    GlobalMaxPool,
+    GlobalMaxPool1d,
+    GlobalMaxPool2d,
+    GlobalMaxPool3d,
 )
 from poolnn._layers.unpool import MaxUnpool, MaxUnpool1d, MaxUnpool2d, MaxUnpool3d
 from poolnn._layers.windowed import (
-    MaxPool,
-    MaxPool1d,
-    MaxPool2d,
-    MaxPool3d,
     AvgPool,
     AvgPool1d,
     AvgPool2d,
@@ -52,6 +48,10 @@ from poolnn._layers.windowed import (
     LpPool1d,
     LpPool2d,
     LpPool3d,
+    MaxPool,
+    MaxPool1d,
+    MaxPool2d,
+    MaxPool3d,
     MaxPoolWithArgmax,
     MaxPoolWithArgmax1d,
     MaxPoolWithArgmax2d,

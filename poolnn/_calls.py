@@ -1,4 +1,4 @@
-"""A pooling whose options are checked, ready for its data. Functions and layers both build these."""
+"""Poolings with checked options, ready for their data. Functions and layers both build these."""
 
 import functools
 import math

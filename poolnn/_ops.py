@@ -10,10 +10,10 @@ from jax import Array
 from poolnn._compile import compiled
 from poolnn._geometry.plan import Plan
 from poolnn._lowering.coordinates import cell_counts
-from poolnn._lowering.primitives import window_argmax, window_max, window_norm, window_sum
 from poolnn._lowering.indices import flat_indices
-from poolnn._lowering.unpool import unpool
+from poolnn._lowering.primitives import window_argmax, window_max, window_norm, window_sum
 from poolnn._lowering.reductions import no_cell, widen
+from poolnn._lowering.unpool import unpool
 
 
 def _masked(x: Array, mask: Array | None) -> Array:

@@ -126,7 +126,7 @@ def _draw_marks(axes: Any, marks: dict[str, set[Any]], winners: set[Any], labell
         for row, column in sorted(cells):
             axes.add_patch(Rectangle((column - 0.5, row - 0.5), 1, 1, gid=name, **_MARKS[name]))
         legend += [Patch(label=name, **_MARKS[name])] * bool(cells)
-    ring = {"radius": 0.42 if labelled else 0.2, "fill": not labelled, "color": _WINNER_COLOR}
+    ring: Any = {"radius": 0.42 if labelled else 0.2, "fill": not labelled, "color": _WINNER_COLOR}
     for row, column in sorted(winners):
         axes.add_patch(Circle((column, row), gid="winner", linewidth=1.2, zorder=4, **ring))
     fill: Any = "none" if labelled else "full"
@@ -165,10 +165,10 @@ def windows(
     plane, pooling = _plane(layer, x, channel), layer._build()
     sample = jnp.expand_dims(plane, (0, -1) if pooling.regions.layout.channels_last else (0, 1))
     plan = pooling.regions.plan(sample.shape)
-    chosen = window if is_sequence(window) else [window] * plane.ndim
-    if len(chosen) != plane.ndim:
+    asked = window if is_sequence(window) else [window] * plane.ndim
+    if len(asked) != plane.ndim:
         raise _CHECK.bad_value("window", f"have an index for each of {plane.ndim} axes", window)
-    chosen = [_index("window", w, axis.count) for w, axis in zip(chosen, plan.axes, strict=True)]
+    chosen = [_index("window", w, axis.count) for w, axis in zip(asked, plan.axes, strict=True)]
 
     # A 1-D input is drawn as a single row.
     rows, columns = map(_Line.of, (Slide.tiling(0, 1, 1), *plan.axes)[-2:])

@@ -96,7 +96,12 @@ def test_integers(call):
 
 @pytest.mark.parametrize(
     ("dtype", "low", "high"),
-    [("int8", -128, 127), ("uint32", 0, 2**32 - 1), ("bool", False, True), ("float8_e4m3fn", -448, 448)],
+    [
+        ("int8", -128, 127),
+        ("uint32", 0, 2**32 - 1),
+        ("bool", False, True),
+        ("float8_e4m3fn", -448, 448),
+    ],
 )
 def test_extrema_keep_the_dtype_and_reach_its_limits(call, dtype, low, high):
     x = np.array([low, low, high, high], jnp.dtype(dtype)).reshape(1, 4, 1)
@@ -176,7 +181,9 @@ def test_lp_of_one_cell_is_its_magnitude_at_any_scale(call, p):
 def test_lp_keeps_nan_and_infinity_in_their_windows(call):
     pool, x = call("lp_pool", 2, 3), row([3, 4, nan, inf, inf, nan, nan, 1, inf, 6, 8])
     assert_row(pool(x), [5, inf, nan, 10])
-    assert_row(grad_of_sum(pool, x)[0, np.array([0, 1, 2, 5, 8, 9, 10])], [0.6, 0.8, 0, 0, 0, 0.6, 0.8])
+    assert_row(
+        grad_of_sum(pool, x)[0, np.array([0, 1, 2, 5, 8, 9, 10])], [0.6, 0.8, 0, 0, 0, 0.6, 0.8]
+    )
     grad = jax.vjp(call("lp_pool", 2), row([0, 3, 3, 4]))[1](row([nan, 1]))[0]
     assert_row(grad, [0, nan, 0.6, 0.8])
 
@@ -200,7 +207,11 @@ def test_empty_batch_or_channels(layer, shape):
 @pytest.mark.parametrize("data_format", ["NHWC", "NCHW"])
 def test_any_number_of_batch_axes(data_format):
     pool = functools.partial(
-        poolnn.max_pool_with_argmax, kernel_size=3, padding=1, index_mode="sample", data_format=data_format
+        poolnn.max_pool_with_argmax,
+        kernel_size=3,
+        padding=1,
+        index_mode="sample",
+        data_format=data_format,
     )
     x = normal(6, 8, 8, 8)
     flat, nested, single = pool(x), pool(x.reshape(2, 3, 8, 8, 8)), pool(x[4])

@@ -77,7 +77,10 @@ def test_is_a_value(layer):
 
 
 def test_pickle_names_nothing_private():
-    stored = b"cfunctools\npartial\n(cpoolnn\nMaxPool2d\ntR(cpoolnn\nMaxPool2d\n(t(dVkernel_size\nI2\nsNtb(tR."
+    stored = (
+        b"cfunctools\npartial\n(cpoolnn\nMaxPool2d\ntR"
+        b"(cpoolnn\nMaxPool2d\n(t(dVkernel_size\nI2\nsNtb(tR."
+    )
     assert pickle.loads(stored) == poolnn.MaxPool2d(2)
     assert b"poolnn._" not in pickle.dumps((LAYERS, poolnn.MaxWithIndices(1, 2)))
 

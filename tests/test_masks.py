@@ -56,5 +56,8 @@ def test_output_lengths(pad_mode, ceil_mode):
 
 def test_output_lengths_may_be_traced_unsigned_or_plain():
     lengths = jnp.array([0, 255], "uint8")
-    assert jax.jit(lambda n: poolnn.output_lengths(n, 4, 1, padding=1))(lengths).tolist() == [0, 254]
+    assert jax.jit(lambda n: poolnn.output_lengths(n, 4, 1, padding=1))(lengths).tolist() == [
+        0,
+        254,
+    ]
     assert poolnn.output_lengths(7, 2) == 3

@@ -79,7 +79,12 @@ def test_symbolic_batch():
         ("MaxPool", {"kernel_shape": [2, 2], "stride": [2, 2]}, TypeError, "'stride'"),
         ("MaxPool", {"kernel_shape": [2, 2], "pads": [1, 1]}, ValueError, "pads"),
         ("MaxPool", {"kernel_shape": [2, 2], "ceil_mode": 2}, ValueError, "ceil_mode"),
-        ("LpPool", {"kernel_shape": [2, 2], "pads": [1] * 4, "auto_pad": b"VALID"}, ValueError, "pads"),
+        (
+            "LpPool",
+            {"kernel_shape": [2, 2], "pads": [1] * 4, "auto_pad": b"VALID"},
+            ValueError,
+            "pads",
+        ),
         ("MaxUnpool", {"kernel_shape": [2, 2]}, TypeError, "inputs"),
     ],
 )

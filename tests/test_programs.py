@@ -23,7 +23,10 @@ def test_which_lowering_runs(implementation, name):
 
 @pytest.mark.parametrize(("kernel", "bytes_each"), [(3, 1), (15, 1), (16, 2)])
 def test_max_saves_only_its_winners_and_never_scatters(implementation, kernel, bytes_each):
-    layer, x = poolnn.MaxPool2d(kernel, 4, "same", implementation=implementation), like(2, 32, 32, 8)
+    layer, x = (
+        poolnn.MaxPool2d(kernel, 4, "same", implementation=implementation),
+        like(2, 32, 32, 8),
+    )
     saved = jax.tree.leaves(jax.eval_shape(lambda x: jax.vjp(layer, x)[1], x))
     assert sum(a.size * a.dtype.itemsize for a in saved) == 2 * 8 * 8 * 8 * bytes_each
     assert not [name for name in primitives(training_step(layer), x) if "scatter" in name]
@@ -35,7 +38,9 @@ def test_same_average_leaves_no_window_to_fold(implementation):
     assert sum("reduce_window" in name for name in names) == (implementation is not None)
 
 
-@pytest.mark.parametrize("layer", [poolnn.MaxPool2d(3, 2, "same"), poolnn.AdaptiveAvgPool2d(7)], ids=repr)
+@pytest.mark.parametrize(
+    "layer", [poolnn.MaxPool2d(3, 2, "same"), poolnn.AdaptiveAvgPool2d(7)], ids=repr
+)
 def test_program_does_not_grow_with_the_input(layer):
     step = jax.jit(training_step(layer))
     small, large = (len(step.lower(like(1, n, n, 8)).as_text()) for n in (400, 4000))
@@ -56,12 +61,16 @@ def test_large_windows_need_little_program_and_memory(layer, shape):
     lowered = jax.jit(training_step(layer)).lower(like(*shape))
     assert lowered.as_text().count("\n") < 5000
     memory = lowered.compile().memory_analysis()
-    assert memory.temp_size_in_bytes < 8 * (memory.argument_size_in_bytes + memory.output_size_in_bytes)
+    assert memory.temp_size_in_bytes < 8 * (
+        memory.argument_size_in_bytes + memory.output_size_in_bytes
+    )
 
 
 def test_window_far_beyond_the_input_costs_no_more_than_the_input(implementation):
     x, options = row([1, 3, 2]), {"implementation": implementation}
-    values, indices = poolnn.max_pool_with_argmax(x, 10**7 + 1, 1, "same", index_mode="window", **options)
+    values, indices = poolnn.max_pool_with_argmax(
+        x, 10**7 + 1, 1, "same", index_mode="window", **options
+    )
     assert_row(values, [3, 3, 3])
     np.testing.assert_array_equal(indices.ravel(), 5 * 10**6 + np.array([1, 0, -1]))
     for layer, grad in [

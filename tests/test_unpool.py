@@ -11,7 +11,8 @@ pytestmark = pytest.mark.usefixtures("strict")
 
 
 @pytest.mark.parametrize(
-    ("duplicates", "result", "grad"), [("overwrite", [0, 9, 0], [0, 1]), ("add", [0, 18, 0], [1, 1])]
+    ("duplicates", "result", "grad"),
+    [("overwrite", [0, 9, 0], [0, 1]), ("add", [0, 18, 0], [1, 1])],
 )
 def test_repeated_indices(duplicates, result, grad):
     def unpool(values):

@@ -65,7 +65,7 @@ class Check:
         self, name: str, value: object, *, allow_none: bool = False, limit: float = MAX_SIZE
     ) -> Any:
         """Return a positive int, or a tuple with one for each axis."""
-        entries = value if is_sequence(value) else [value]
+        entries: Sequence[Any] = value if is_sequence(value) else [value]
         if not all(is_int(n) or (allow_none and n is None) for n in entries):
             kind = "an int or None" if allow_none else "an int"
             raise self.bad_type(name, f"be {kind}, or a tuple or list with one per axis", value)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeGuard
 
 
 def ceil_div(a: Any, b: int) -> Any:
@@ -97,6 +97,10 @@ class Bins:
 
 Axis: TypeAlias = Slide | Bins
 Axes: TypeAlias = tuple[Axis, ...]
+
+
+def all_slide(axes: Axes) -> TypeGuard[tuple[Slide, ...]]:
+    return all(isinstance(axis, Slide) for axis in axes)
 
 
 def cells(axes: Iterable[Axis]) -> int:

@@ -9,7 +9,7 @@ from poolnn._geometry.arguments import Int, is_int, is_sequence, per_axis
 from poolnn._geometry.layout import Layout
 from poolnn._geometry.plan import Axis, Bins, Plan, Slide
 
-OutputSize: TypeAlias = Int | None | Sequence[Int | None]
+OutputSize: TypeAlias = Int | Sequence[Int | None] | None
 Shape: TypeAlias = tuple[int | None, ...]
 
 

@@ -153,7 +153,8 @@ class Window(Regions):
                 f"a window of extent {axis.extent} (kernel_size={axis.kernel}, "
                 f"dilation={axis.dilation}, padding={(axis.before, axis.after)})"
             )
-            hint = f"The layout is read as channels {'last' if self.layout.channels_last else 'first'}."
+            side = "last" if self.layout.channels_last else "first"
+            hint = f"The input is read as channels {side}."
             raise self.layout.check.bad_value(
                 f"the size of axis {dim}", f"fit {window}", size, hint
             )

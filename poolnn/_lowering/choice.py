@@ -6,7 +6,7 @@ from collections.abc import Callable
 import jax
 from jax import Array, lax
 
-from poolnn._geometry.plan import Plan
+from poolnn._geometry.plan import Plan, all_slide
 from poolnn._lowering import reduce_window
 from poolnn._lowering.passes import MAX_TAPS, Passes
 from poolnn._lowering.reductions import Reduction, State
@@ -35,8 +35,9 @@ def _by_platform(
 
 def fold(reduction: Reduction, state: State, plan: Plan) -> State:
     """Merge the cells of each window."""
-    if plan.reduce_window:
-        return reduce_window.fold(reduction, state, plan.trimmed)
+    axes = plan.trimmed
+    if plan.reduce_window and all_slide(axes):
+        return reduce_window.fold(reduction, state, axes)
     return _by_platform(Passes.fold, reduction, state, plan)
 
 

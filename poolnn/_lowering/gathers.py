@@ -15,7 +15,12 @@ import numpy as np
 from jax import Array, lax
 
 from poolnn._geometry.plan import Axes, Bins, cells
-from poolnn._lowering.coordinates import Links, cells_of_windows, clamps_into_window, windows_of_cells
+from poolnn._lowering.coordinates import (
+    Links,
+    cells_of_windows,
+    clamps_into_window,
+    windows_of_cells,
+)
 from poolnn._lowering.reductions import Argmax, Max, Reduction, State
 
 MAX_UNROLLED = 32

@@ -42,5 +42,7 @@ def fold(reduction: Reduction, state: State, axes: Sequence[Slide]) -> State:
         start = along(axis.dim, axis.count, values.ndim) * axis.stride
         number = number * axis.kernel + cell // axis.dilation
         origin = origin * axis.kernel + start // axis.dilation
-    values, number = _reduce_window(reduction, (values, jnp.broadcast_to(number, values.shape)), axes)
+    values, number = _reduce_window(
+        reduction, (values, jnp.broadcast_to(number, values.shape)), axes
+    )
     return values, jnp.maximum(number - origin, 0).astype(winner.dtype)

@@ -155,7 +155,8 @@ class Argmax(Reduction):
 
 
 class _UnorderedArgmax(Argmax):
-    merge_in_order = Argmax.merge
+    def merge_in_order(self, earlier: State, later: State) -> State:
+        return self.merge(earlier, later)
 
 
 class ArgmaxGradient(Reduction):

@@ -41,7 +41,7 @@ def fold(reduction: Reduction, state: State, axes: Sequence[Slide], span: int) -
             start[axis.dim], step[axis.dim] = tap * axis.dilation, axis.stride
             stop[axis.dim] = start[axis.dim] + (axis.count - 1) * axis.stride + 1
         taps.append((tuple(lax.slice(array, start, stop, step) for array in state), number * span))
-    return reduction.merge_taps(lambda tap: reduction.through_tap(*tap, span), taps)
+    return reduction.merge_taps(lambda tap: reduction.through_tap(tap[0], tap[1], span), taps)
 
 
 def fold_tiles(reduction: Reduction, state: State, axes: Sequence[Slide], span: int) -> State:

@@ -8,7 +8,7 @@ from poolnn._geometry.plan import Axes, Bins, Slide
 
 
 class Split(NamedTuple):
-    """A window as an `outer` window over the results of `inner` ones, and the `rest` of its taps."""
+    """A window as an `outer` one over the results of `inner` ones, and the `rest` of its taps."""
 
     inner: Axes
     outer: Axes
