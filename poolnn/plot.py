@@ -182,7 +182,7 @@ def windows(
         np.atleast_2d(np.asarray(plane, float)),
         np.asarray(output, float).reshape(shape),
     )
-    finite = np.ma.masked_invalid(np.append(before, after)).compressed()
+    finite = before[np.isfinite(before)]
     limits = {"vmin": finite.min(), "vmax": finite.max()} if finite.size else {}
 
     height, width = len(rows.drawn), len(columns.drawn)

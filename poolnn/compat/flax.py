@@ -1,4 +1,7 @@
-"""Flax's pooling functions, with its signatures and defaults. docs/porting.md lists differences."""
+"""Flax's pooling functions, with its signatures and defaults. docs/porting.md lists differences.
+
+>>> from poolnn.compat.flax import avg_pool, max_pool, min_pool
+"""
 
 from collections.abc import Sequence
 

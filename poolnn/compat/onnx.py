@@ -1,4 +1,8 @@
-"""ONNX's pooling operators. This module does not import `onnx`."""
+"""ONNX's pooling operators. This module does not import `onnx`.
+
+>>> poolnn.compat.onnx.run("GlobalMaxPool", jnp.ones((1, 3, 8, 8)))[0].shape
+(1, 3, 1, 1)
+"""
 
 import math
 from collections.abc import Callable
