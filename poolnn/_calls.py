@@ -83,46 +83,47 @@ def norm(regions: Regions, p: object) -> Pooling[Array]:
     return Pooling(regions, functools.partial(_ops.norm, p=p))
 
 
-def _indexed_shape(mode: str, plan: Plan, shape: tuple[int, ...]) -> list[int]:
-    """The shape over which indices of this mode are flat."""
-    sizes = [axis.kernel if mode == "window" else axis.size for axis in plan.axes]
-    return [*sizes, shape[plan.channel]] if mode == "sample" else sizes
-
-
 def argmax(regions: Regions, index_mode: object) -> Pooling[MaxWithIndices]:
     check = regions.layout.check
     modes = ("plane", "sample", "window") if isinstance(regions, Window) else ("plane", "sample")
     mode = check.choice("index_mode", index_mode, modes)
 
     def op(x: Array, mask: Array | None, plan: Plan) -> MaxWithIndices:
-        dtype = index_dtype(check, f"a {mode} of x", _indexed_shape(mode, plan, x.shape))
+        # `MAX_CELLS` keeps a window's indices within int32.
+        flat = [] if mode == "window" else [x.shape[dim] for dim in plan.flat_dims(mode)]
+        dtype = index_dtype(check, f"a {mode} of x", flat)
         return MaxWithIndices(*_ops.argmax(x, mask, plan=plan, mode=mode, dtype=dtype))
 
     return Pooling(regions, op)
 
 
-def unpooling(
-    layout: Layout, index_mode: object, duplicates: object
-) -> Callable[[ArrayLike, ArrayLike, object], Array]:
-    check = layout.check
-    mode = check.choice("index_mode", index_mode, ("plane", "sample"))
-    add = check.choice("duplicates", duplicates, ("overwrite", "add")) == "add"
+@dataclass(frozen=True)
+class Unpooling:
+    layout: Layout
+    mode: str
+    add: bool = False
 
-    def call(values: ArrayLike, indices: ArrayLike, output_size: object) -> Array:
+    def __call__(self, values: ArrayLike, indices: ArrayLike, output_size: object) -> Array:
+        check = self.layout.check
         values, indices = as_array(check, "values", values), as_integers(check, "indices", indices)
         if indices.shape != values.shape:
             rule = f"be that of values, {values.shape}"
             raise check.bad_value("the shape of indices", rule, indices.shape)
-        if add and values.dtype == jnp.bool:
+        if self.add and values.dtype == jnp.bool:
             raise check.bad_type("values", "be numbers with duplicates='add'", values.dtype)
         size = check.size("output_size", output_size, limit=math.inf)
-        dims, channel = layout.with_sizes(output_size=size).locate(values.shape, "values")
-        sizes = zip(dims, per_axis(size, len(dims)), strict=True)
-        plan = Plan(tuple(Slide.tiling(dim, n, values.shape[dim]) for dim, n in sizes), channel)
-        index_dtype(check, "output_size", _indexed_shape(mode, plan, values.shape))
-        return _ops.restore(values, indices, plan=plan, mode=mode, add=add)
+        dims, channel = self.layout.with_sizes(output_size=size).locate(values.shape, "values")
+        sizes = dict(zip(dims, per_axis(size, len(dims)), strict=True))
+        plan = Plan(tuple(Slide.tiling(d, n, values.shape[d]) for d, n in sizes.items()), channel)
+        flat = [sizes.get(dim, values.shape[dim]) for dim in plan.flat_dims(self.mode)]
+        index_dtype(check, "output_size", flat)
+        return _ops.restore(values, indices, plan=plan, mode=self.mode, add=self.add)
 
-    return call
+
+def unpooling(layout: Layout, index_mode: object, duplicates: object) -> Unpooling:
+    mode = layout.check.choice("index_mode", index_mode, ("plane", "sample"))
+    duplicates = layout.check.choice("duplicates", duplicates, ("overwrite", "add"))
+    return Unpooling(layout, mode, add=duplicates == "add")
 
 
 def output_lengths(window: Window, lengths: ArrayLike) -> Array:

@@ -9,15 +9,17 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from poolnn._geometry.arguments import Check
+from poolnn._geometry.arguments import Check, is_int
 from poolnn._geometry.plan import Plan
 
 
 def as_array(check: Check, name: str, value: Any) -> Array:
     try:
         return value if isinstance(value, Array) else jnp.asarray(value)
-    except (TypeError, ValueError) as error:
-        raise check.bad_type(name, "be an array of numbers", type(value)) from error
+    except (TypeError, ValueError, OverflowError) as error:
+        raise check.bad_type(
+            name, "be an array of numbers that JAX can hold", type(value)
+        ) from error
 
 
 def as_integers(check: Check, name: str, value: Any) -> Array:
@@ -51,8 +53,8 @@ def as_mask(check: Check, mask: Any, shape: Sequence[int], plan: Plan) -> Array 
 
 
 def index_dtype(check: Check, name: str, shape: Sequence[int]) -> np.dtype[Any]:
-    """The dtype of flat indices into `shape`."""
-    if math.prod(shape) <= 2**31:
+    """The dtype of flat indices into `shape`. A symbolic size is taken to be small."""
+    if math.prod(filter(is_int, shape)) <= 2**31:
         return np.dtype(np.int32)
     if jax.dtypes.canonicalize_dtype(np.int64) != np.int64:
         rule = "hold at most 2**31 cells, for int32 indices"

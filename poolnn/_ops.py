@@ -112,4 +112,4 @@ def norm(x: Array, mask: Array | None, *, plan: Plan, p: float) -> Array:
 @compiled
 def restore(values: Array, indices: Array, *, plan: Plan, mode: str, add: bool) -> Array:
     wide = widen(values) if add else values
-    return unpool(wide, indices.astype(int), plan, mode == "sample", add).astype(values.dtype)
+    return unpool(wide, indices.astype(int), plan, mode, add).astype(values.dtype)

@@ -178,6 +178,11 @@ def test_lp_of_one_cell_is_its_magnitude_at_any_scale(call, p):
     assert_row(grad, [-1, 0])
 
 
+def test_lp_gradient_where_a_cell_over_the_norm_underflows():
+    grad = grad_of_sum(poolnn.LpPool1d(2, p=0.5), row([1e-10, 1e30]))
+    np.testing.assert_allclose(grad.ravel(), [1e20, 1], rtol=1e-5)
+
+
 def test_lp_keeps_nan_and_infinity_in_their_windows(call):
     pool, x = call("lp_pool", 2, 3), row([3, 4, nan, inf, inf, nan, nan, 1, inf, 6, 8])
     assert_row(pool(x), [5, inf, nan, 10])

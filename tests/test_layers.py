@@ -100,6 +100,15 @@ def test_fields_keep_what_was_given():
     assert poolnn.MaxPool2d(2).clone(kernel_size=3).output_shape(X.shape) == (2, 2, 2, 3)
 
 
+def test_subclass_follows_flaxs_rules():
+    class Scaled(poolnn.MaxPool2d):
+        kernel_size: int = 3
+        scale: np.ndarray = None
+
+    layer = Scaled(2, scale=np.ones(2))
+    assert repr(layer) == "Scaled(kernel_size=2, scale=array([1., 1.]))"
+
+
 def test_repr_shows_only_what_was_set():
     assert repr(POOL) == "MaxPool2d(kernel_size=3, stride=2, pad_mode='same')"
     assert repr(poolnn.GlobalAvgPool2d(name="head")) == "GlobalAvgPool2d(name='head')"

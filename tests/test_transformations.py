@@ -96,3 +96,26 @@ def test_gradients_are_identical_from_run_to_run():
     for layer in (poolnn.MaxPool2d(3, 1, "same"), poolnn.AdaptiveAvgPool2d(27)):
         step = jax.jit(lambda x, layer=layer: jax.grad(lambda x: jnp.sin(layer(x)).sum())(x))
         assert len({np.asarray(step(x)).tobytes() for _ in range(3)}) == 1
+
+
+@pytest.mark.parametrize(
+    "op",
+    [
+        poolnn.AvgPool2d(3, 1, "same"),
+        poolnn.GlobalAvgPool2d(data_format="NCHW"),
+        lambda x: poolnn.max_unpool(x, np.ones(X.shape, int), 5),
+    ],
+    ids=["avg", "global avg", "unpool"],
+)
+def test_linear_ops_transpose(op):
+    @jax.jit
+    def both(x):
+        y, pull = jax.vjp(op, x)
+        return jax.linear_transpose(op, x)(y), pull(y)
+
+    assert_close(*both(X))
+
+
+def test_no_false_alarm_when_hunting_nans():
+    with jax.disable_jit(), jax.debug_nans(True):
+        assert poolnn.global_max_pool(jnp.ones((1, 64, 1))).item() == 1

@@ -77,3 +77,13 @@ def test_nan_stays_in_its_cell():
 def test_empty_batch():
     values = jnp.ones((0, 2, 3))
     assert poolnn.max_unpool(values, values.astype(int), 4).shape == (0, 4, 3)
+
+
+@pytest.mark.parametrize("duplicates", ["overwrite", "add"])
+def test_wild_int64_index_gets_no_gradient(duplicates):
+    with jax.enable_x64():
+        indices = row([2**32 + 1, 2], "int64")
+        grad = grad_of_sum(
+            lambda v: poolnn.max_unpool(v, indices, 4, duplicates=duplicates), row([7, 8])
+        )
+    assert_row(grad, [0, 1])

@@ -121,6 +121,11 @@ class Plan:
     def dims(self) -> tuple[int, ...]:
         return tuple(axis.dim for axis in self.axes)
 
+    def flat_dims(self, mode: str) -> range:
+        """The axes over which an index into a "plane", a "sample" or the whole "tensor" is flat."""
+        dims = self.dims if mode == "plane" else (*self.dims, self.channel)
+        return range(0 if mode == "tensor" else min(dims), max(dims) + 1)
+
     @property
     def trimmed(self) -> Axes:
         return tuple(axis.trimmed() for axis in self.axes)

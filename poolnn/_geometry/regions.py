@@ -37,7 +37,7 @@ class Regions(ABC):
     def output_shape(self, shape: Sequence[Any]) -> Shape:
         check = self.layout.check
         rule = "be a tuple or list of sizes, each an int of at least 0 or None"
-        if not is_sequence(shape):
+        if not is_sequence(shape) or any(isinstance(size, str | float) for size in shape):
             raise check.bad_type("input_shape", rule, shape)
         dims, _ = self.layout.locate(shape)
         if not all(shape[dim] is None or is_int(shape[dim]) for dim in dims):
@@ -76,14 +76,20 @@ class Adaptive(Regions):
 
 
 @dataclass(frozen=True)
-class Global(Adaptive):
+class Global(Regions):
     """One bin on each axis, which is then dropped unless `keepdims`."""
 
     keepdims: bool
 
     @classmethod
     def parse(cls, layout: Layout, keepdims: object) -> "Global":
-        return cls(layout, 1, layout.check.flag("keepdims", keepdims))
+        return cls(layout, layout.check.flag("keepdims", keepdims))
+
+    def _count_for_any_size(self, index: int, rank: int) -> int:
+        return 1
+
+    def _axis(self, dim: int, size: int, index: int, rank: int) -> Axis:
+        return Adaptive(self.layout, 1)._axis(dim, size, index, rank)
 
     def plan(self, shape: Sequence[int]) -> Plan:
         plan = super().plan(shape)

@@ -143,8 +143,9 @@ class Window(Regions):
             raise self.layout.check.bad_value("padding", rule, self.padding)
         return replace(plan, reduce_window=self.reduce_window)
 
-    def _count_for_any_size(self, index: int, rank: int) -> None:
-        self.per_axis(rank)
+    def _count_for_any_size(self, index: int, rank: int) -> int | None:
+        self.per_axis(rank)  # Bad padding is an error even where no size is known.
+        return None
 
     def _axis(self, dim: int, size: int, index: int, rank: int) -> Slide:
         axis = self.per_axis(rank)[index].slide(dim, size)

@@ -27,9 +27,11 @@ class Layer(nn.Module, kw_only=True):
     if TYPE_CHECKING:  # Flax adds this field at run time.
         name: str | None = dataclasses.field(default=None, kw_only=True)
 
-    def __init_subclass__(cls, kw_only: bool = True, **options: Any) -> None:
-        # Or a stray positional argument would be taken for Flax's `parent`.
-        super().__init_subclass__(kw_only=kw_only, **options)
+    def __init_subclass__(cls, **options: Any) -> None:
+        # Or a stray positional argument would be taken for Flax's `parent`. Users' own subclasses
+        # keep Flax's rules.
+        options.setdefault("kw_only", cls.__module__.startswith("poolnn."))
+        super().__init_subclass__(**options)
 
     def __post_init__(self) -> None:
         self._build()
@@ -55,7 +57,7 @@ class Layer(nn.Module, kw_only=True):
         """The options that differ from their defaults, positional ones first."""
         fields = sorted(self._options(), key=lambda field: (field.name == "name", field.kw_only))
         values = ((field, getattr(self, field.name)) for field in fields)
-        return {field.name: value for field, value in values if value != field.default}
+        return {field.name: value for field, value in values if repr(value) != repr(field.default)}
 
     def __repr__(self) -> str:
         options = ", ".join(f"{name}={value!r}" for name, value in self._given().items())

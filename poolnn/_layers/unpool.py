@@ -1,6 +1,5 @@
 """Layers that unpool."""
 
-from collections.abc import Callable
 from dataclasses import field
 
 import flax.linen as nn
@@ -24,7 +23,7 @@ class MaxUnpool(Layer):
     duplicates: str = field(default="overwrite", kw_only=True)
 
     @nn.nowrap
-    def _build(self) -> Callable[[ArrayLike, ArrayLike, Size], Array]:
+    def _build(self) -> _calls.Unpooling:
         return _calls.unpooling(self._layout(), self.index_mode, self.duplicates)
 
     def __call__(self, values: ArrayLike, indices: ArrayLike, output_size: Size) -> Array:

@@ -2,32 +2,31 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 from jax.custom_derivatives import zero_from_primal
+
+# `(x, given) -> (y, found)`. `given` and `found` are masks or indices, or None.
+Function: TypeAlias = Callable[[Array, Any], tuple[Array, Any]]
 
 
 def differentiate(
-    function: Callable[[Array, Any], tuple[Array, Any]],
-    save: Callable[[Array, Array, Any], Any],
+    function: Function,
+    forward: Callable[[Array, Any], tuple[tuple[Array, Any], Any]],
     backward: Callable[[Any, Array], Array],
-) -> Callable[[Array, Any], tuple[Array, Any]]:
-    """Give `function(x, given) -> (y, found)` derivatives of every order from one backward rule.
+    linear: bool = False,
+) -> Function:
+    """Make `forward` and `backward` a `custom_vjp` of `function`, and transpose it into a JVP.
 
-    `given` and `found` hold integers or nothing. The rule is `backward(save(x, y, found), dy)`. It
-    becomes a `custom_vjp`, and forward mode is that rule transposed.
+    `forward` must compute with differentiable functions, such as the one returned here, because a
+    higher derivative goes through it. A `linear` function stays open to `jax.linear_transpose`.
     """
     reverse = jax.custom_vjp(function)
-    either = jax.custom_jvp(reverse)
-
-    def forward(x: Array, given: Any) -> tuple[tuple[Array, Any], Any]:
-        y, found = either(x, given)  # Not `function`: a higher derivative needs the rule again.
-        return (y, found), save(x, y, found)
-
     reverse.defvjp(forward, lambda saved, cotangents: (backward(saved, cotangents[0]), None))
+    either = jax.custom_jvp(function if linear else reverse)
 
     @either.defjvp
     def jvp(primals: Any, tangents: Any) -> Any:
@@ -37,9 +36,17 @@ def differentiate(
         # Without the checkpoint, reverse mode would keep every tap's mask, not just what was saved.
         @functools.partial(jax.checkpoint, prevent_cse=False)
         def push(pull: Any, tangent: Array) -> Any:
-            return jax.linear_transpose(pull, like_y)((tangent,))[0]
+            return jax.linear_transpose(pull, y)((tangent,))[0]
 
-        like_y = jax.eval_shape(lambda y: y, y)
         return (y, found), (push(pull, tangents[0]), zero_from_primal(found))
 
-    return lambda x, given: (either if jnp.issubdtype(x.dtype, jnp.inexact) else function)(x, given)
+    def call(x: Array, given: Any) -> tuple[Array, Any]:
+        if given is not None:  # In `shard_map`, the gradient varies wherever `given` does.
+            x = lax.pcast(x, tuple(_varying(given) - _varying(x)), to="varying")
+        return (either if jnp.issubdtype(x.dtype, jnp.inexact) else function)(x, given)
+
+    return call
+
+
+def _varying(array: Array) -> frozenset[Any]:
+    return jax.typeof(array).manual_axis_type.varying

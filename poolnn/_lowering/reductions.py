@@ -85,6 +85,9 @@ class Sum(Reduction):
     def merge(self, a: State, b: State) -> State:
         return (a[0] + b[0],)
 
+    def reduce(self, state: State, dims: Sequence[int]) -> State:
+        return (lax.reduce_sum(state[0], dims),)  # Unlike a general `reduce`, it transposes.
+
 
 class Max(Reduction):
     """`(maximum,)`."""
@@ -104,7 +107,8 @@ class Max(Reduction):
         (x,) = state
         if not jnp.issubdtype(x.dtype, jnp.floating):
             return (x.max(dims),)
-        return (jnp.where(jnp.isnan(x).any(dims), jnp.nan, x.max(dims)),)
+        clean = (~jnp.isnan(x).any(dims)).astype(x.dtype)
+        return (x.max(dims) * (clean / clean),)  # A literal NaN would trip `jax_debug_nans`.
 
 
 def _select(condition: Array, a: State, b: State) -> State:
@@ -181,8 +185,11 @@ class ArgmaxGradient(Reduction):
 def power_of_ratio(small: Array, large: Array, exponent: float) -> Array:
     """`(small / large) ** exponent`, with no NaN, even in a derivative, from 0 or infinity."""
     degenerate = (small == 0) | (large == jnp.inf)
-    ratio = jnp.where(degenerate, 1, small) / jnp.where(degenerate, 1, large)
-    power = ratio ** (int(exponent) if exponent in (1, 2, 3, 4) else exponent)
+    top, bottom = jnp.where(degenerate, 1, small), jnp.where(degenerate, 1, large)
+    if exponent < 1:  # The ratio could underflow, but these powers cannot.
+        power = top**exponent / bottom**exponent
+    else:
+        power = (top / bottom) ** (int(exponent) if exponent in (1, 2, 3, 4) else exponent)
     return jnp.where(degenerate, (small == large).astype(power.dtype), power)
 
 

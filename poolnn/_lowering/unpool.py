@@ -56,9 +56,9 @@ def _fill_blocks(values: Array, indices: Array, plan: Plan) -> Array:
     return jnp.where(stretch(indices, -1) == cell, stretch(values, 0), jnp.zeros((), values.dtype))
 
 
-def unpool(values: Array, indices: Array, plan: Plan, by_sample: bool, add: bool) -> Array:
+def unpool(values: Array, indices: Array, plan: Plan, mode: str, add: bool) -> Array:
     """Undo the pooling that `plan` describes. An index out of range writes nothing."""
-    flat_dims = sorted((*plan.dims, plan.channel)) if by_sample else plan.dims
+    flat_dims = plan.flat_dims(mode)
     dim, stop = flat_dims[0], flat_dims[-1] + 1
     pooled, restored = values.shape, list(values.shape)
     for axis in plan.axes:
@@ -88,14 +88,21 @@ def unpool(values: Array, indices: Array, plan: Plan, by_sample: bool, add: bool
         )
 
     def place(values: Array, indices: Array) -> Any:
-        if by_sample or not on_one_device(values) or flat[dim] >= 2**31:
+        if mode != "plane" or not on_one_device(values) or flat[dim] >= 2**31:
             return scatter(values, indices)
         # The CPU scatters on one thread. Elsewhere the test would cost a sync, or a collective.
         return lax.platform_dependent(values, indices, cpu=blocks_if_possible, default=scatter)
+
+    def forward(values: Array, indices: Array) -> Any:
+        result, written = differentiable(values, indices)
+        return (result, written), written
 
     def backward(written: Array, cotangent: Array) -> Array:
         return _take(flatten(cotangent), flatten(written), dim, 0).reshape(pooled)
 
     if 0 in pooled:
         return jnp.zeros(restored, values.dtype)
-    return differentiate(place, lambda values, y, written: written, backward)(values, indices)[0]
+    if indices.itemsize > 4:  # A gather may cut a wild index down to 32 bits, and so into range.
+        indices = jnp.where((indices >= 0) & (indices < flat[dim]), indices, -1)
+    differentiable = differentiate(place, forward, backward, linear=True)
+    return differentiable(values, indices)[0]

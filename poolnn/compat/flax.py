@@ -22,7 +22,8 @@ def _window(name: str, window_shape: object, strides: object, padding: object) -
     if not is_sequence(window_shape):
         raise check.bad_type("window_shape", "be a tuple with one size per axis", window_shape)
     kernel = check.size("window_shape", window_shape)
-    stride = 1 if strides is None or strides == () else check.size("strides", strides)
+    is_default = strides is None or (is_sequence(strides) and not strides)
+    stride = 1 if is_default else check.size("strides", strides)
     layout = layout.with_sizes(window_shape=kernel, strides=stride)
     pad_mode = "VALID"
     if isinstance(padding, str):

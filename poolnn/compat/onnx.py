@@ -14,13 +14,12 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from poolnn import _calls, _ops
+from poolnn import _calls
 from poolnn._geometry.arguments import Check, is_int, is_sequence
 from poolnn._geometry.layout import Layout
-from poolnn._geometry.plan import Plan, Slide
 from poolnn._geometry.regions import Global
 from poolnn._geometry.window import Window
-from poolnn._operands import as_array, as_integers, index_dtype
+from poolnn._operands import as_array, index_dtype
 
 __all__ = ["run"]
 
@@ -71,7 +70,7 @@ def _window(layout: Layout, attributes: _Attributes) -> Window:
 def _max_pool(layout: Layout, attributes: _Attributes, x: Array) -> tuple[Array, ...]:
     values, indices = _calls.argmax(_window(layout, attributes), "plane")(x)
     spatial, found = x.shape[2:], indices >= 0
-    indices = indices.astype(_whole_tensor_dtype(layout.check, x.shape))
+    indices = indices.astype(index_dtype(layout.check, "the input", x.shape))
     if _switch(layout.check, attributes, "storage_order"):
         coordinates = jnp.unravel_index(indices, spatial)
         indices = sum(
@@ -82,18 +81,11 @@ def _max_pool(layout: Layout, attributes: _Attributes, x: Array) -> tuple[Array,
     return values, jnp.where(found, planes + indices, -1)
 
 
-def _whole_tensor_dtype(check: Check, shape: tuple[int, ...]) -> np.dtype[Any]:
-    return index_dtype(check, "the tensor", [size for size in shape if is_int(size)])
-
-
 def _max_unpool(
     layout: Layout, attributes: _Attributes, x: Array, indices: Any, output_shape: Any = None
 ) -> tuple[Array, ...]:
     check = layout.check
     window = _window(layout, attributes)
-    indices = as_integers(check, "the indices", indices)
-    if indices.shape != x.shape:
-        raise check.bad_value("the shape of the indices", f"be {x.shape}", indices.shape)
     if output_shape is None:
         axes = zip(x.shape[2:], window.per_axis(x.ndim - 2), strict=True)
         sizes = [(n - 1) * axis.stride + axis.kernel - sum(axis.padding) for n, axis in axes]
@@ -105,12 +97,7 @@ def _max_unpool(
             rule = f"have {x.ndim} sizes, starting with {x.shape[:2]}"
             raise check.bad_value("output_shape", rule, sizes)
         sizes = sizes[2:]
-    shape = (*x.shape[:2], *check.size("output_shape", sizes, limit=math.inf))
-    # The indices are flat over the whole tensor, so unpool it as one long row.
-    _whole_tensor_dtype(check, shape)
-    row = Plan((Slide(1, math.prod(shape), x.size, kernel=1, stride=1),), channel=0)
-    flat = (array.reshape(1, x.size) for array in (x, indices))
-    return (_ops.restore(*flat, plan=row, mode="plane", add=False).reshape(shape),)
+    return (_calls.Unpooling(layout, "tensor")(x, indices, sizes),)
 
 
 def _average_pool(layout: Layout, attributes: _Attributes, x: Array) -> tuple[Array, ...]:

@@ -75,3 +75,35 @@ def test_sharded_spatial_axis_exchanges_only_halos(layer):
     got, collectives = run(step, jax.device_put(x, by_rows))
     assert collectives <= {"collective-permute"}
     assert_same(got, jax.jit(step)(x))
+
+
+def test_gradient_through_a_partly_manual_shard_map():
+    devices, pool = mesh(AxisType.Auto), poolnn.MaxPool2d(2)
+    x = jax.device_put(X, NamedSharding(devices, BATCH_AND_CHANNELS))
+    with jax.set_mesh(devices):
+        mapped = jax.shard_map(pool, in_specs=P("a"), out_specs=P("a"), axis_names={"a"})
+        got = jax.jit(training_step(mapped))(x)
+    assert_same(got, training_step(pool)(X))
+
+
+def test_replicated_input_with_a_sharded_mask():
+    def pool(x, mask):
+        return poolnn.max_pool(x, 2, mask=mask)
+
+    mapped = jax.shard_map(pool, mesh=mesh(AxisType.Auto), in_specs=(P(), P("a")), out_specs=P("a"))
+    x, mask = X[:1], X[..., 0] > 0
+    got = jax.jit(training_step(lambda x: mapped(x, mask)))(x)
+    assert_same(got, training_step(lambda x: pool(x.repeat(2, 0), mask))(x))
+
+
+def test_onnx_unpooling_on_explicit_axes():
+    def round_trip(x):
+        window = {"kernel_shape": [2, 2], "strides": [2, 2]}
+        return poolnn.compat.onnx.run(
+            "MaxUnpool", *poolnn.compat.onnx.run("MaxPool", x, **window), **window
+        )
+
+    devices = mesh(AxisType.Explicit)
+    with jax.set_mesh(devices):
+        got = jax.jit(round_trip)(jax.device_put(X, P("a", "b")))
+    assert_same(got, jax.jit(round_trip)(X))
