@@ -71,7 +71,7 @@ OTHER = [
     Case("avg", (32, 56, 56, 64), 3, 2, 1, channels_first=True),
     Case("avg", (32, 112, 112, 3), 3, 1, 1),
     Case("global max", (16, 56, 56, 128)),
-    Case("adaptive avg", (16, 50, 50, 128), 7),
+    Case("adaptive avg", (16, 52, 52, 128), 7),
     Case("adaptive max", (16, 30, 30, 256), 7),
     Case("unpool", (4, 90, 120, 64), 3, 2, 1),
 ]

@@ -29,7 +29,7 @@ gc.set_threshold(200_000)
 # Forms that the CPU would not pick by itself, or only for windows too large to test quickly.
 FORCED = {
     "accelerator": choice.ACCELERATOR,
-    "several_cpus": Passes(max_taps=9, on_cpu=True),
+    "several_cpus": Passes(max_taps=13, on_cpu=True),
     "many_passes": Passes(max_taps=3, on_cpu=True, on_one_cpu=True),
 }
 

@@ -151,7 +151,9 @@ def test_large_reductions_keep_nan_and_infinity(special, data_format):
 
 def test_adaptive_bins_overlap():
     assert_row(poolnn.adaptive_avg_pool(row([1, 2, 3, 4, 10]), 3), [1.5, 3, 7])
+    assert_row(poolnn.adaptive_avg_pool(row([1, 2, 3, 4, 11]), 2), [2, 6])
     assert_row(poolnn.adaptive_max_pool(row([1, 2]), 3), [1, 2, 2])
+    assert_row(poolnn.adaptive_max_pool(row([5]), 2), [5, 5])
 
 
 def test_adaptive_bins_where_index_times_size_overflows_int32():

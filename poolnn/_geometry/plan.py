@@ -71,7 +71,7 @@ class Slide:
 
 @dataclass(frozen=True)
 class Bins:
-    """`count` adaptive bins along axis `dim`, for a `size` that they do not divide evenly."""
+    """`count` adaptive bins along axis `dim`, which differ in length or spacing."""
 
     dim: int
     size: int

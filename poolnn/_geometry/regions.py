@@ -72,7 +72,10 @@ class Adaptive(Regions):
         if size < 1:
             raise self.layout.check.bad_value(f"the size of axis {dim}", "be at least 1", size)
         count = self._count_for_any_size(index, rank) or size
-        return Bins(dim, size, count) if size % count else Slide.tiling(dim, size, count)
+        stride, spare = divmod(size, count)
+        if stride and spare <= 1:  # Then the bins are of one length and evenly spaced.
+            return Slide(dim, size, count, kernel=stride + spare, stride=stride)
+        return Bins(dim, size, count)
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ def on_one_device(x: Array) -> bool:
 
 
 def for_cpu(x: Array) -> Passes:
-    return Passes(max_taps=9, on_cpu=True, on_one_cpu=on_one_device(x))
+    return Passes(max_taps=13, on_cpu=True, on_one_cpu=on_one_device(x))
 
 
 def _by_platform(

@@ -26,7 +26,7 @@ def _block_size(axis: Slide) -> int:
     def merit(block: int) -> tuple[bool, bool, float]:
         # Fewer inner windows save the most, then having no rest, then passes of even cost.
         thins_out = _inner_stride(axis, block) > axis.dilation
-        return thins_out, axis.kernel % block == 0, -abs(block - min(math.sqrt(axis.kernel), 6))
+        return thins_out, axis.kernel % block == 0, -abs(block - min(math.sqrt(axis.kernel), 8))
 
     blocks = list(range(2, min(axis.kernel // 2, 8) + 1))
     if axis.dilation == 1 and 8 < axis.stride < axis.kernel:
