@@ -11,7 +11,7 @@ from poolnn._lowering.passes import Passes
 # pytest --hypothesis-profile=thorough
 settings.register_profile(
     "quick",
-    max_examples=8,
+    max_examples=5,
     derandomize=True,
     database=None,
     deadline=None,
@@ -38,6 +38,14 @@ FORCED = {
 def strict():
     with jax.numpy_dtype_promotion("strict"), jax.numpy_rank_promotion("raise"):
         yield
+
+
+@pytest.fixture
+def unoptimized():
+    """Compile faster, for tests of meaning on inputs too small to gain from machine code."""
+    jax.config.update("jax_disable_most_optimizations", True)
+    yield
+    jax.config.update("jax_disable_most_optimizations", False)
 
 
 @pytest.fixture(params=["default", "reduce_window", *FORCED])

@@ -32,7 +32,7 @@ def test_all_cases_are_present():
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["id"])
-def test_recorded_case(strict, case):
+def test_recorded_case(strict, unoptimized, case):
     variants = [case["options"]]
     if "kernel_size" in case["options"]:
         variants.append(case["options"] | {"implementation": "reduce_window"})

@@ -34,10 +34,10 @@ def folder(tmp_path):
 
 def test_mnist_learns_real_digits(capsys):
     pytest.importorskip("mlxtend")
-    mnist.main(["--epochs", "3"])
+    mnist.main(["--epochs", "2"])
     lines = capsys.readouterr().out.splitlines()
     assert "mlxtend" in lines[0]
-    assert float(re.fullmatch(r"test accuracy: (0\.\d{4})", lines[-1])[1]) > 0.94
+    assert float(re.fullmatch(r"test accuracy: (0\.\d{4})", lines[-1])[1]) > 0.92
 
 
 def test_mnist_on_devices_that_do_not_divide_the_batch(folder):

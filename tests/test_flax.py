@@ -22,7 +22,7 @@ def test_signature(name):
 
 @pytest.mark.parametrize("name", NAMES)
 @pytest.mark.parametrize("padding", ["VALID", "SAME", "SAME_LOWER", "pairs"])
-def test_random_call_equals_flax(name, padding):
+def test_random_call_equals_flax(unoptimized, name, padding):
     rng = np.random.default_rng(list((name + padding).encode()))
     rank = int(rng.integers(1, 4))
     window = tuple(rng.integers(1, 6 - rank, rank).tolist())

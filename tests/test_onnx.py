@@ -9,7 +9,7 @@ from onnx.helper import get_attribute_value
 from poolnn.compat.onnx import run
 from tests.helpers import grad_of_sum, normal
 
-pytestmark = pytest.mark.usefixtures("strict")
+pytestmark = pytest.mark.usefixtures("strict", "unoptimized")
 X = normal(2, 3, 4, 5)
 
 # onnx 1.24 divides this case's last windows by a count that includes the overhang. onnx 1.23,

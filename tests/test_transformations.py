@@ -8,7 +8,7 @@ import poolnn
 from tests.helpers import normal, training_step
 from tests.ops import OPS
 
-pytestmark = pytest.mark.usefixtures("strict")
+pytestmark = pytest.mark.usefixtures("strict", "unoptimized")
 every_op = pytest.mark.parametrize("op", OPS.values(), ids=OPS)
 X, V = normal(2, 4, 4, 8), normal(2, 4, 4, 8, seed=1)
 

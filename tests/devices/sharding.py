@@ -12,6 +12,7 @@ import poolnn
 from tests.helpers import normal, training_step
 from tests.ops import OPS
 
+pytestmark = pytest.mark.usefixtures("unoptimized")
 X = normal(2, 8, 8, 16)
 BATCH_AND_CHANNELS = P("a", None, None, "b")
 
