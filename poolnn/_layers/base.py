@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, dataclass_transform
 
 import flax.linen as nn
 
@@ -17,6 +17,7 @@ def _frozen(value: object) -> object:
     return tuple(map(_frozen, value)) if is_sequence(value) else value
 
 
+@dataclass_transform(field_specifiers=(dataclasses.field,))  # Flax's own marker ignores `field`.
 class Layer(nn.Module, kw_only=True):
     """A module whose fields are the options of a pooling function."""
 
