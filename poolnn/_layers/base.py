@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, dataclass_transform
+from typing import Any, ClassVar, dataclass_transform
 
 import flax.linen as nn
 
@@ -25,8 +25,6 @@ class Layer(nn.Module, kw_only=True):
 
     data_format: str = dataclasses.field(default="channels_last", kw_only=True)
     spatial_dims: int | None = dataclasses.field(default=None, kw_only=True)
-    if TYPE_CHECKING:  # Flax adds this field at run time.
-        name: str | None = dataclasses.field(default=None, kw_only=True)
 
     def __init_subclass__(cls, **options: Any) -> None:
         # Or a stray positional argument would be taken for Flax's `parent`. Users' own subclasses
