@@ -1,23 +1,8 @@
 """Pooling layers and functions for JAX and Flax."""
 
+import sys as _sys
+
 from poolnn import compat, plot
-from poolnn._calls import MaxWithIndices
-from poolnn._functions.adaptive import (
-    adaptive_avg_pool,
-    adaptive_max_pool,
-    adaptive_max_pool_with_argmax,
-)
-from poolnn._functions.global_ import global_avg_pool, global_lp_pool, global_max_pool
-from poolnn._functions.unpool import max_unpool
-from poolnn._functions.windowed import (
-    avg_pool,
-    lp_pool,
-    max_pool,
-    max_pool_with_argmax,
-    min_pool,
-    output_lengths,
-    sum_pool,
-)
 from poolnn._layers.adaptive import (
     AdaptiveAvgPool,
     AdaptiveAvgPool1d,
@@ -57,6 +42,19 @@ from poolnn._layers.windowed import (
     MaxPoolWithArgmax2d,
     MaxPoolWithArgmax3d,
 )
+from poolnn._ops.averages import adaptive_avg_pool, avg_pool, global_avg_pool, sum_pool
+from poolnn._ops.extrema import (
+    MaxWithIndices,
+    adaptive_max_pool,
+    adaptive_max_pool_with_argmax,
+    global_max_pool,
+    max_pool,
+    max_pool_with_argmax,
+    min_pool,
+)
+from poolnn._ops.lengths import output_lengths
+from poolnn._ops.norms import global_lp_pool, lp_pool
+from poolnn._ops.unpool import max_unpool
 
 __all__ = [
     "AdaptiveAvgPool",
@@ -116,5 +114,10 @@ __all__ = [
 
 # Pickles and `help()` should name the public path, which stays when private modules move.
 for _public in map(globals().get, __all__):
-    if isinstance(_public, type):
+    if callable(_public):
         _public.__module__ = __name__
+
+# A function that the first release pickled, such as a model's `partial(max_pool, ...)`, names the
+# private module that it was in.
+for _former in ("", ".adaptive", ".global_", ".unpool", ".windowed"):
+    _sys.modules[f"{__name__}._functions{_former}"] = _sys.modules[__name__]

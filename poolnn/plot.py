@@ -12,15 +12,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from poolnn import _calls
-from poolnn._geometry.arguments import Check, is_int, is_sequence
-from poolnn._geometry.plan import Axis, Bins, Slide
+from poolnn._geometry.axes import Axis, Bins, Windows
+from poolnn._geometry.tables import cells_of_windows
 from poolnn._layers.adaptive import AdaptiveMaxPool
 from poolnn._layers.base import PoolingLayer
 from poolnn._layers.global_ import GlobalMaxPool
 from poolnn._layers.windowed import MaxPool, MaxPoolWithArgmax
-from poolnn._lowering.coordinates import cells_of_windows
-from poolnn._operands import as_array
+from poolnn._ops.extrema import argmax
+from poolnn._options.arrays import as_array
+from poolnn._options.check import Check, is_int, is_sequence
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -90,7 +90,8 @@ def _plane(layer: PoolingLayer, x: ArrayLike, channel: int) -> Any:
     if len(dims) > 2 or not array.size:
         raise _CHECK.bad_value("x", "have cells, on 1 or 2 pooled axes", array.shape)
     index: list[Any] = [slice(None) if dim in dims else 0 for dim in range(array.ndim)]
-    index[channel_dim] = _index("channel", channel, array.shape[channel_dim])
+    if channel_dim is not None:
+        index[channel_dim] = _index("channel", channel, array.shape[channel_dim])
     return array[tuple(index)]
 
 
@@ -171,10 +172,10 @@ def windows(
     chosen = [_index("window", w, axis.count) for w, axis in zip(asked, plan.axes, strict=True)]
 
     # A 1-D input is drawn as a single row.
-    rows, columns = map(_Line.of, (Slide.tiling(0, 1, 1), *plan.axes)[-2:])
+    rows, columns = map(_Line.of, (Windows.tiling(0, 1, 1), *plan.axes)[-2:])
     chosen, shape = [0, *chosen][-2:], (len(rows.windows), len(columns.windows))
     if isinstance(layer, MaxPool | MaxPoolWithArgmax | AdaptiveMaxPool | GlobalMaxPool):
-        output, indices = _calls.argmax(pooling.regions, "plane")(sample)
+        output, indices = argmax(pooling.regions, "plane")(sample)
         winners = {divmod(index, len(columns.inside)) for index in indices[indices >= 0].tolist()}
     else:
         output, winners = pooling(sample), set()

@@ -1,11 +1,11 @@
 import gc
+from dataclasses import replace
 
 import jax
 import pytest
 from hypothesis import HealthCheck, Phase, settings
 
-from poolnn._lowering import choice
-from poolnn._lowering.passes import Passes
+from poolnn._lowering import targets
 
 # Each example is a compilation, so there is no time to shrink. For a longer search:
 # pytest --hypothesis-profile=thorough
@@ -28,9 +28,9 @@ gc.set_threshold(200_000)
 
 # Forms that the CPU would not pick by itself, or only for windows too large to test quickly.
 FORCED = {
-    "accelerator": choice.ACCELERATOR,
-    "several_cpus": Passes(max_taps=13, on_cpu=True),
-    "many_passes": Passes(max_taps=3, on_cpu=True, on_one_cpu=True),
+    "accelerator": targets.ACCELERATOR,
+    "several_cpus": targets.SHARDED_CPU,
+    "many_passes": replace(targets.ONE_CPU, max_taps=3),
 }
 
 
@@ -54,7 +54,7 @@ def lowering(request, monkeypatch, strict):
     if request.param not in FORCED:
         yield {"implementation": "reduce_window"} if request.param == "reduce_window" else {}
         return
-    monkeypatch.setattr(choice, "for_cpu", lambda x: FORCED[request.param])
+    monkeypatch.setattr(targets, "choose", lambda *_: FORCED[request.param])
     jax.clear_caches()
     yield {}
     jax.clear_caches()

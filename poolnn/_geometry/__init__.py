@@ -1,1 +1,1 @@
-"""Users' options become a `Plan`: validation, padding and sizes, in plain Python."""
+"""Where windows lie. All but `tables` is plain Python, and none of it sees the data."""

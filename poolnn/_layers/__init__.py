@@ -1,1 +1,1 @@
-"""The public layers: linen modules without variables, over `_calls`."""
+"""The public layers: linen modules without variables, over `_ops`."""

@@ -6,24 +6,35 @@ import flax.linen as nn
 from jax import Array
 from jax.typing import ArrayLike
 
-from poolnn import _calls
-from poolnn._calls import Pooling
-from poolnn._geometry.regions import Adaptive, OutputSize
 from poolnn._layers.base import PoolingLayer
+from poolnn._ops.averages import average
+from poolnn._ops.extrema import maximum
+from poolnn._ops.pooling import Pooling
+from poolnn._options.regions import AdaptiveRegions, OutputSize
 
 
-class AdaptiveMaxPool(PoolingLayer):
-    """`adaptive_max_pool` as a layer, with the same options.
+class AdaptiveLayer(PoolingLayer):
+    """A layer that divides each pooled axis into a given number of bins."""
 
-    >>> poolnn.AdaptiveMaxPool1d(4)(jnp.ones((8, 50, 32))).shape
-    (8, 4, 32)
-    """
+    _output_doc = "The same axes, with `output_size` on the pooled ones."
 
     output_size: OutputSize = field(kw_only=False)
 
     @nn.nowrap
+    def _regions(self) -> AdaptiveRegions:
+        return AdaptiveRegions.parse(self._layout(), self.output_size)
+
+
+class AdaptiveMaxPool(AdaptiveLayer):
+    """The maximum of each bin: `adaptive_max_pool` as a layer.
+
+    >>> poolnn.AdaptiveMaxPool2d(6)(jnp.ones((8, 13, 13, 32))).shape
+    (8, 6, 6, 32)
+    """
+
+    @nn.nowrap
     def _build(self) -> Pooling[Array]:
-        return _calls.maximum(Adaptive.parse(self._layout(), self.output_size))
+        return maximum(self._regions())
 
     def __call__(self, x: ArrayLike) -> Array:
         return self._build()(x)
@@ -47,18 +58,16 @@ class AdaptiveMaxPool3d(AdaptiveMaxPool):
     _rank = 3
 
 
-class AdaptiveAvgPool(PoolingLayer):
-    """`adaptive_avg_pool` as a layer, with the same options.
+class AdaptiveAvgPool(AdaptiveLayer):
+    """The average of each bin: `adaptive_avg_pool` as a layer.
 
-    >>> poolnn.AdaptiveAvgPool2d(6)(jnp.ones((8, 13, 13, 256))).shape
-    (8, 6, 6, 256)
+    >>> poolnn.AdaptiveAvgPool2d(6)(jnp.ones((8, 13, 13, 32))).shape
+    (8, 6, 6, 32)
     """
-
-    output_size: OutputSize = field(kw_only=False)
 
     @nn.nowrap
     def _build(self) -> Pooling[Array]:
-        return _calls.average(Adaptive.parse(self._layout(), self.output_size))
+        return average(self._regions())
 
     def __call__(self, x: ArrayLike) -> Array:
         return self._build()(x)

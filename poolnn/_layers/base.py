@@ -2,15 +2,17 @@
 
 import dataclasses
 import functools
+import inspect
 from collections.abc import Sequence
 from typing import Any, ClassVar, dataclass_transform
 
 import flax.linen as nn
 
-from poolnn._calls import Pooling
-from poolnn._geometry.arguments import is_sequence
-from poolnn._geometry.layout import Layout
-from poolnn._geometry.regions import Shape
+from poolnn._layers.docstrings import full_docstring
+from poolnn._ops.pooling import Pooling
+from poolnn._options.check import is_sequence
+from poolnn._options.layout import Layout, LayoutOptions
+from poolnn._options.regions import Shape
 
 
 def _frozen(value: object) -> object:
@@ -18,19 +20,23 @@ def _frozen(value: object) -> object:
 
 
 @dataclass_transform(field_specifiers=(dataclasses.field,))  # Flax's own marker ignores `field`.
-class Layer(nn.Module, kw_only=True):
+class Layer(LayoutOptions, nn.Module, kw_only=True):
     """A module whose fields are the options of a pooling function."""
 
     _rank: ClassVar[int | None] = None
-
-    data_format: str = dataclasses.field(default="channels_last", kw_only=True)
-    spatial_dims: int | None = dataclasses.field(default=None, kw_only=True)
+    _family_doc: ClassVar[str]
+    _output_doc: ClassVar[str]
 
     def __init_subclass__(cls, **options: Any) -> None:
         # Or a stray positional argument would be taken for Flax's `parent`. Users' own subclasses
         # keep Flax's rules.
-        options.setdefault("kw_only", cls.__module__.startswith("poolnn."))
+        is_ours = cls.__module__.startswith("poolnn.")
+        options.setdefault("kw_only", is_ours)
         super().__init_subclass__(**options)
+        if is_ours and "__call__" in dir(cls):
+            if cls._rank is None:
+                cls._family_doc = inspect.cleandoc(cls.__doc__ or "")
+            cls.__doc__ = full_docstring(cls, cls._family_doc, cls._rank, cls._output_doc)
 
     def __post_init__(self) -> None:
         self._build()

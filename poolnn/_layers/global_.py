@@ -6,24 +6,35 @@ import flax.linen as nn
 from jax import Array
 from jax.typing import ArrayLike
 
-from poolnn import _calls
-from poolnn._calls import Pooling
-from poolnn._geometry.regions import Global
 from poolnn._layers.base import PoolingLayer
+from poolnn._ops.averages import average
+from poolnn._ops.extrema import maximum
+from poolnn._ops.pooling import Pooling
+from poolnn._options.regions import GlobalRegions
 
 
-class GlobalMaxPool(PoolingLayer):
-    """`global_max_pool` as a layer, with the same options.
+class GlobalLayer(PoolingLayer):
+    """A layer that pools whole axes."""
+
+    _output_doc = "`(*batch, channels)`, unless `keepdims` keeps the pooled axes."
+
+    keepdims: bool = field(default=False, kw_only=True)
+
+    @nn.nowrap
+    def _regions(self) -> GlobalRegions:
+        return GlobalRegions.parse(self._layout(), self.keepdims)
+
+
+class GlobalMaxPool(GlobalLayer):
+    """The maximum over the spatial axes: `global_max_pool` as a layer.
 
     >>> poolnn.GlobalMaxPool2d(keepdims=True)(jnp.ones((8, 7, 7, 32))).shape
     (8, 1, 1, 32)
     """
 
-    keepdims: bool = field(default=False, kw_only=True)
-
     @nn.nowrap
     def _build(self) -> Pooling[Array]:
-        return _calls.maximum(Global.parse(self._layout(), self.keepdims))
+        return maximum(self._regions())
 
     def __call__(self, x: ArrayLike, *, mask: ArrayLike | None = None) -> Array:
         return self._build()(x, mask)
@@ -47,18 +58,16 @@ class GlobalMaxPool3d(GlobalMaxPool):
     _rank = 3
 
 
-class GlobalAvgPool(PoolingLayer):
-    """`global_avg_pool` as a layer, with the same options.
+class GlobalAvgPool(GlobalLayer):
+    """The average over the spatial axes: `global_avg_pool` as a layer.
 
     >>> poolnn.GlobalAvgPool2d()(jnp.ones((8, 7, 7, 32))).shape
     (8, 32)
     """
 
-    keepdims: bool = field(default=False, kw_only=True)
-
     @nn.nowrap
     def _build(self) -> Pooling[Array]:
-        return _calls.average(Global.parse(self._layout(), self.keepdims))
+        return average(self._regions())
 
     def __call__(self, x: ArrayLike, *, mask: ArrayLike | None = None) -> Array:
         return self._build()(x, mask)

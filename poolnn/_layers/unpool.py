@@ -6,25 +6,27 @@ import flax.linen as nn
 from jax import Array
 from jax.typing import ArrayLike
 
-from poolnn import _calls
-from poolnn._geometry.arguments import Size
 from poolnn._layers.base import Layer
+from poolnn._ops.unpool import Unpooling
+from poolnn._options.check import Size
 
 
 class MaxUnpool(Layer):
-    """`max_unpool` as a layer, with the same options.
+    """Each value at its index, among zeros: `max_unpool` as a layer.
 
-    >>> values, indices = poolnn.MaxPoolWithArgmax2d(2)(jnp.ones((8, 28, 28, 16)))
-    >>> poolnn.MaxUnpool2d()(values, indices, (28, 28)).shape
-    (8, 28, 28, 16)
+    >>> values, indices = poolnn.MaxPoolWithArgmax2d(2)(jnp.ones((8, 12, 12, 16)))
+    >>> poolnn.MaxUnpool2d()(values, indices, 12).shape
+    (8, 12, 12, 16)
     """
+
+    _output_doc = "The same axes, with `output_size` on the pooled ones."
 
     index_mode: str = field(default="plane", kw_only=True)
     duplicates: str = field(default="overwrite", kw_only=True)
 
     @nn.nowrap
-    def _build(self) -> _calls.Unpooling:
-        return _calls.unpooling(self._layout(), self.index_mode, self.duplicates)
+    def _build(self) -> Unpooling:
+        return Unpooling.parse(self._layout(), self.index_mode, self.duplicates)
 
     def __call__(self, values: ArrayLike, indices: ArrayLike, output_size: Size) -> Array:
         return self._build()(values, indices, output_size)

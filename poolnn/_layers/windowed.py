@@ -1,34 +1,32 @@
 """Layers that pool over sliding windows."""
 
-from dataclasses import field
 from typing import cast
 
 import flax.linen as nn
 from jax import Array
 from jax.typing import ArrayLike
 
-from poolnn import _calls
-from poolnn._calls import MaxWithIndices, Pooling
-from poolnn._geometry.arguments import Size
-from poolnn._geometry.window import Padding, Window
 from poolnn._layers.base import PoolingLayer
+from poolnn._ops.averages import AverageOptions, average
+from poolnn._ops.extrema import IndexOptions, MaxWithIndices, argmax, maximum
+from poolnn._ops.lengths import pooled_lengths
+from poolnn._ops.norms import NormOptions, norm
+from poolnn._ops.pooling import Pooling
+from poolnn._options.window import WindowOptions, WindowRegions
 
 
-class WindowLayer(PoolingLayer):
-    """A layer with the window options of `max_pool`."""
+class WindowLayer(WindowOptions, PoolingLayer):
+    """A layer that pools over sliding windows."""
 
-    kernel_size: Size = field(kw_only=False)
-    stride: Size | None = field(default=None, kw_only=False)
-    pad_mode: str = field(default="valid", kw_only=False)
-    padding: Padding = field(default=0, kw_only=True)
-    dilation: Size = field(default=1, kw_only=True)
-    ceil_mode: bool | str = field(default=False, kw_only=True)
-    implementation: str | None = field(default=None, kw_only=True)
+    _output_doc = (
+        "The same axes. Unless `pad_mode` or `ceil_mode` says otherwise, a size becomes\n"
+        "    `(size + before + after - dilation * (kernel_size - 1) - 1) // stride + 1`.\n"
+        "    `output_shape` works it out."
+    )
 
     @nn.nowrap
-    def _window(self) -> Window:
-        sizes = self.kernel_size, self.stride, self.pad_mode, self.padding, self.dilation
-        return Window.parse(self._layout(), *sizes, self.ceil_mode, self.implementation)
+    def _regions(self) -> WindowRegions:
+        return WindowRegions.parse(self._layout(), self, self.implementation)
 
 
 class _Sequences:
@@ -40,19 +38,21 @@ class _Sequences:
         >>> poolnn.MaxPool1d(3, 2).output_lengths(jnp.array([7, 4, 1])).tolist()
         [3, 1, 0]
         """
-        return _calls.output_lengths(cast(WindowLayer, self)._window(), lengths)
+        return pooled_lengths(cast(WindowLayer, self)._regions(), lengths)
 
 
 class MaxPool(WindowLayer):
-    """`max_pool` as a layer, with the same options.
+    """The maximum of each window: `max_pool` as a layer.
 
-    >>> poolnn.MaxPool2d(3, stride=2, pad_mode="same")(jnp.ones((8, 28, 28, 16))).shape
-    (8, 14, 14, 16)
+    Padding never wins, NaN always does, and on a tie the first cell gets the whole gradient.
+
+    >>> poolnn.MaxPool2d(3, stride=2, pad_mode="same")(jnp.ones((8, 12, 12, 16))).shape
+    (8, 6, 6, 16)
     """
 
     @nn.nowrap
     def _build(self) -> Pooling[Array]:
-        return _calls.maximum(self._window())
+        return maximum(self._regions())
 
     def __call__(self, x: ArrayLike, *, mask: ArrayLike | None = None) -> Array:
         return self._build()(x, mask)
@@ -76,20 +76,16 @@ class MaxPool3d(MaxPool):
     _rank = 3
 
 
-class AvgPool(WindowLayer):
-    """`avg_pool` as a layer, with the same options.
+class AvgPool(AverageOptions, WindowLayer):
+    """The average of each window, summed in at least float32: `avg_pool` as a layer.
 
-    >>> layer = poolnn.AvgPool1d(2, padding=1, count_include_pad=True)
-    >>> layer(jnp.array([2.0, 4.0]).reshape(1, 2, 1)).ravel().tolist()
-    [1.0, 2.0]
+    >>> poolnn.AvgPool2d(2, padding=1, count_include_pad=True)(jnp.ones((8, 12, 12, 16))).shape
+    (8, 7, 7, 16)
     """
-
-    count_include_pad: bool = field(default=False, kw_only=True)
-    divisor: float | None = field(default=None, kw_only=True)
 
     @nn.nowrap
     def _build(self) -> Pooling[Array]:
-        return _calls.average(self._window(), self.count_include_pad, self.divisor)
+        return average(self._regions(), self.count_include_pad, self.divisor)
 
     def __call__(self, x: ArrayLike, *, mask: ArrayLike | None = None) -> Array:
         return self._build()(x, mask)
@@ -113,18 +109,16 @@ class AvgPool3d(AvgPool):
     _rank = 3
 
 
-class LpPool(WindowLayer):
-    """`lp_pool` as a layer, with the same options.
+class LpPool(NormOptions, WindowLayer):
+    """The norm `(sum |x|^p)^(1/p)` of each window: `lp_pool` as a layer.
 
-    >>> poolnn.LpPool1d(2, p=1)(jnp.array([-3.0, 4.0]).reshape(1, 2, 1)).ravel().tolist()
-    [7.0]
+    >>> poolnn.LpPool2d(2, p=3)(jnp.ones((8, 12, 12, 16))).shape
+    (8, 6, 6, 16)
     """
-
-    p: float = field(default=2.0, kw_only=True)
 
     @nn.nowrap
     def _build(self) -> Pooling[Array]:
-        return _calls.norm(self._window(), self.p)
+        return norm(self._regions(), self.p)
 
     def __call__(self, x: ArrayLike, *, mask: ArrayLike | None = None) -> Array:
         return self._build()(x, mask)
@@ -148,19 +142,17 @@ class LpPool3d(LpPool):
     _rank = 3
 
 
-class MaxPoolWithArgmax(WindowLayer):
-    """`max_pool_with_argmax` as a layer, with the same options.
+class MaxPoolWithArgmax(IndexOptions, WindowLayer):
+    """The maximum of each window, and its flat index: `max_pool_with_argmax` as a layer.
 
-    >>> values, indices = poolnn.MaxPoolWithArgmax2d(2)(jnp.array([[[1], [9]], [[3], [4]]]))
-    >>> values.item(), indices.item()
-    (9, 1)
+    >>> values, indices = poolnn.MaxPoolWithArgmax2d(2)(jnp.ones((8, 12, 12, 16)))
+    >>> values.shape, indices.shape
+    ((8, 6, 6, 16), (8, 6, 6, 16))
     """
-
-    index_mode: str = field(default="plane", kw_only=True)
 
     @nn.nowrap
     def _build(self) -> Pooling[MaxWithIndices]:
-        return _calls.argmax(self._window(), self.index_mode)
+        return argmax(self._regions(), self.index_mode)
 
     def __call__(self, x: ArrayLike, *, mask: ArrayLike | None = None) -> MaxWithIndices:
         return self._build()(x, mask)

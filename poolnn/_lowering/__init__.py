@@ -1,1 +1,1 @@
-"""How a `Plan` becomes XLA operations. Arrays in, arrays out; no user option reaches here."""
+"""How a plan becomes XLA operations. docs/architecture.md is the guide."""

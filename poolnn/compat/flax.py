@@ -4,19 +4,21 @@
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 from jax import Array
 from jax.typing import ArrayLike
 
-from poolnn import _calls
-from poolnn._geometry.arguments import is_sequence
-from poolnn._geometry.layout import Layout
-from poolnn._geometry.window import Window
+from poolnn._ops.averages import average
+from poolnn._ops.extrema import maximum, minimum
+from poolnn._options.check import is_sequence
+from poolnn._options.layout import Layout
+from poolnn._options.window import WindowRegions, WindowShape
 
 __all__ = ["avg_pool", "max_pool", "min_pool"]
 
 
-def _window(name: str, window_shape: object, strides: object, padding: object) -> Window:
+def _window(name: str, window_shape: object, strides: object, padding: Any) -> WindowRegions:
     layout = Layout.parse(f"compat.flax.{name}", "channels_last", None)
     check = layout.check
     if not is_sequence(window_shape):
@@ -28,7 +30,7 @@ def _window(name: str, window_shape: object, strides: object, padding: object) -
     pad_mode = "VALID"
     if isinstance(padding, str):
         pad_mode, padding = check.choice("padding", padding, ("VALID", "SAME", "SAME_LOWER")), 0
-    return Window.parse(layout, kernel, stride, pad_mode, padding, 1, False, None)
+    return WindowRegions.parse(layout, WindowShape(kernel, stride, pad_mode, padding=padding))
 
 
 def max_pool(
@@ -42,7 +44,7 @@ def max_pool(
     >>> poolnn.compat.flax.max_pool(jnp.array([[[1.0], [3.0], [2.0]]]), (2,)).ravel().tolist()
     [3.0, 3.0]
     """
-    return _calls.maximum(_window("max_pool", window_shape, strides, padding))(inputs)
+    return maximum(_window("max_pool", window_shape, strides, padding))(inputs)
 
 
 def min_pool(
@@ -56,7 +58,7 @@ def min_pool(
     >>> poolnn.compat.flax.min_pool(jnp.array([[[1.0], [3.0], [2.0]]]), (2,)).ravel().tolist()
     [1.0, 2.0]
     """
-    return _calls.minimum(_window("min_pool", window_shape, strides, padding))(inputs)
+    return minimum(_window("min_pool", window_shape, strides, padding))(inputs)
 
 
 def avg_pool(
@@ -73,4 +75,4 @@ def avg_pool(
     [3.0, 2.0]
     """
     window = _window("avg_pool", window_shape, strides, padding)
-    return _calls.average(window, count_include_pad)(inputs)
+    return average(window, bool(count_include_pad))(inputs)

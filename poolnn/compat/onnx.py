@@ -14,12 +14,17 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from poolnn import _calls
-from poolnn._geometry.arguments import Check, is_int, is_sequence
-from poolnn._geometry.layout import Layout
-from poolnn._geometry.regions import Global
-from poolnn._geometry.window import Window
-from poolnn._operands import as_array, index_dtype
+from poolnn._geometry.numbering import ravel, unravel
+from poolnn._geometry.plan import IndexMode
+from poolnn._ops.averages import average
+from poolnn._ops.extrema import argmax, maximum
+from poolnn._ops.norms import norm
+from poolnn._ops.unpool import Unpooling
+from poolnn._options.arrays import as_array, index_dtype
+from poolnn._options.check import Check, is_int, is_sequence
+from poolnn._options.layout import Layout
+from poolnn._options.regions import GlobalRegions
+from poolnn._options.window import WindowRegions, WindowShape
 
 __all__ = ["run"]
 
@@ -35,7 +40,7 @@ def _switch(check: Check, attributes: _Attributes, name: str) -> bool:
     return bool(value)
 
 
-def _window(layout: Layout, attributes: _Attributes) -> Window:
+def _window(layout: Layout, attributes: _Attributes) -> WindowRegions:
     check = layout.check
     if not is_sequence(attributes.get("kernel_shape")):
         raise check.bad_type("kernel_shape", "be a list of ints", attributes.get("kernel_shape"))
@@ -54,28 +59,24 @@ def _window(layout: Layout, attributes: _Attributes) -> Window:
     is_explicit = auto_pad == "NOTSET"
     if any(pads) and not is_explicit:
         raise check.bad_value("pads", f"be absent with auto_pad={auto_pad!r}", pads)
-    return Window.parse(
-        layout.with_sizes(**sizes),
+    shape = WindowShape(
         kernel,
         stride,
         "valid" if is_explicit else auto_pad,
-        list(zip(pads[:rank], pads[rank:], strict=True)),
-        dilation,
+        padding=list(zip(pads[:rank], pads[rank:], strict=True)),
+        dilation=dilation,
         # ONNX's sizes for every `auto_pad` come out the same with `ceil_mode` as without.
-        _switch(check, attributes, "ceil_mode") and is_explicit,
-        None,
+        ceil_mode=_switch(check, attributes, "ceil_mode") and is_explicit,
     )
+    return WindowRegions.parse(layout.with_sizes(**sizes), shape)
 
 
 def _max_pool(layout: Layout, attributes: _Attributes, x: Array) -> tuple[Array, ...]:
-    values, indices = _calls.argmax(_window(layout, attributes), "plane")(x)
+    values, indices = argmax(_window(layout, attributes), "plane")(x)
     spatial, found = x.shape[2:], indices >= 0
     indices = indices.astype(index_dtype(layout.check, "the input", x.shape))
     if _switch(layout.check, attributes, "storage_order"):
-        coordinates = jnp.unravel_index(indices, spatial)
-        indices = sum(
-            (c * math.prod(spatial[:axis]) for axis, c in enumerate(coordinates)), 0 * indices
-        )
+        indices = ravel(unravel(indices, spatial)[::-1], spatial[::-1])
     planes = jnp.arange(x.shape[0] * x.shape[1], dtype=indices.dtype) * math.prod(spatial)
     planes = planes.reshape(x.shape[:2] + (1,) * len(spatial))
     return values, jnp.where(found, planes + indices, -1)
@@ -87,7 +88,7 @@ def _max_unpool(
     check = layout.check
     window = _window(layout, attributes)
     if output_shape is None:
-        axes = zip(x.shape[2:], window.per_axis(x.ndim - 2), strict=True)
+        axes = zip(x.shape[2:], window.rules(x.ndim - 2), strict=True)
         sizes = [(n - 1) * axis.stride + axis.kernel - sum(axis.padding) for n, axis in axes]
     elif isinstance(output_shape, jax.core.Tracer):
         raise check.bad_type("output_shape", "be known at trace time", output_shape)
@@ -97,28 +98,28 @@ def _max_unpool(
             rule = f"have {x.ndim} sizes, starting with {x.shape[:2]}"
             raise check.bad_value("output_shape", rule, sizes)
         sizes = sizes[2:]
-    return (_calls.Unpooling(layout, "tensor")(x, indices, sizes),)
+    return (Unpooling(layout, IndexMode.TENSOR)(x, indices, sizes),)
 
 
 def _average_pool(layout: Layout, attributes: _Attributes, x: Array) -> tuple[Array, ...]:
     include_pad = _switch(layout.check, attributes, "count_include_pad")
-    return (_calls.average(_window(layout, attributes), include_pad)(x),)
+    return (average(_window(layout, attributes), include_pad)(x),)
 
 
 def _lp_pool(layout: Layout, attributes: _Attributes, x: Array) -> tuple[Array, ...]:
-    return (_calls.norm(_window(layout, attributes), attributes.get("p", 2))(x),)
+    return (norm(_window(layout, attributes), attributes.get("p", 2))(x),)
 
 
 def _global_max_pool(layout: Layout, attributes: _Attributes, x: Array) -> tuple[Array, ...]:
-    return (_calls.maximum(Global.parse(layout, keepdims=True))(x),)
+    return (maximum(GlobalRegions.parse(layout, keepdims=True))(x),)
 
 
 def _global_average_pool(layout: Layout, attributes: _Attributes, x: Array) -> tuple[Array, ...]:
-    return (_calls.average(Global.parse(layout, keepdims=True))(x),)
+    return (average(GlobalRegions.parse(layout, keepdims=True))(x),)
 
 
 def _global_lp_pool(layout: Layout, attributes: _Attributes, x: Array) -> tuple[Array, ...]:
-    return (_calls.norm(Global.parse(layout, keepdims=True), attributes.get("p", 2))(x),)
+    return (norm(GlobalRegions.parse(layout, keepdims=True), attributes.get("p", 2))(x),)
 
 
 _WINDOW = ("kernel_shape", "strides", "pads", "auto_pad", "dilations", "ceil_mode")

@@ -9,21 +9,29 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from poolnn._geometry.arguments import Check, is_int
 from poolnn._geometry.plan import Plan
+from poolnn._options.check import Check, is_int
 
 
 def as_array(check: Check, name: str, value: Any) -> Array:
+    rule = "be an array of numbers that JAX can hold"
     try:
-        return value if isinstance(value, Array) else jnp.asarray(value)
+        array = value if isinstance(value, Array) else jnp.asarray(value)
     except (TypeError, ValueError, OverflowError) as error:
-        raise check.bad_type(
-            name, "be an array of numbers that JAX can hold", type(value)
-        ) from error
+        raise check.bad_type(name, rule, type(value)) from error
+    if not (jnp.issubdtype(array.dtype, jnp.number) or array.dtype == jnp.bool):
+        raise check.bad_type(name, rule, array.dtype)  # such as a PRNG key
+    return array
+
+
+def is_wide_numpy(value: object) -> bool:
+    """Whether `value` holds NumPy's 64-bit integers."""
+    is_numpy = isinstance(value, np.ndarray | np.generic)
+    return is_numpy and np.asarray(value).dtype in (np.int64, np.uint64)
 
 
 def as_integers(check: Check, name: str, value: Any) -> Array:
-    if isinstance(value, np.ndarray) and value.dtype.kind in "iu" and value.itemsize == 8:
+    if is_wide_numpy(value):
         # JAX would wrap these into int32, which could turn a wild index into a valid one.
         limit = np.iinfo(jnp.result_type(int))
         value = value.clip(max(limit.min, np.iinfo(value.dtype).min), limit.max)
@@ -40,8 +48,8 @@ def as_mask(check: Check, mask: Any, shape: Sequence[int], plan: Plan) -> Array 
     array = as_array(check, "mask", mask)
     if array.dtype != jnp.bool:
         raise check.bad_type("mask", "be boolean, True where a cell counts", array.dtype)
-    without_channels = (*shape[: plan.channel], *shape[plan.channel + 1 :])
-    if array.shape == without_channels:
+    without_channels = tuple(size for dim, size in enumerate(shape) if dim != plan.channel)
+    if plan.channel is not None and array.shape == without_channels:
         return jnp.expand_dims(array, plan.channel)
     if array.ndim == len(shape) and all(
         size in (1, full) for size, full in zip(array.shape, shape, strict=True)

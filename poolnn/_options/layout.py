@@ -1,11 +1,10 @@
 """Which axes of an array are batch, pooled and channel axes."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
-from poolnn._geometry.arguments import Check, is_int
+from poolnn._options.check import MAX_RANK, Check, is_int
 
 # Each spelling's channel position, and the number of pooled axes that it implies.
 _FORMATS = {
@@ -20,6 +19,21 @@ _FORMATS = {
     "NCHW": (False, 2),
     "NCDHW": (False, 3),
 }
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class LayoutOptions:
+    """The options that say which axes to pool, as users give them."""
+
+    data_format: str = "channels_last"
+    spatial_dims: int | None = None
+
+
+class Located(NamedTuple):
+    """The pooled axes of an array, in its order, and its channel axis if it has one."""
+
+    dims: tuple[int, ...]
+    channel: int | None
 
 
 @dataclass(frozen=True)
@@ -40,7 +54,7 @@ class Layout:
         if spatial_dims is not None:
             if not is_int(spatial_dims):
                 raise check.bad_type("spatial_dims", "be an int or None", spatial_dims)
-            spatial_dims = check.size("spatial_dims", spatial_dims, limit=math.inf)
+            spatial_dims = check.size("spatial_dims", spatial_dims, limit=MAX_RANK)
         return (
             cls(check, channels_last, named_rank, f"the name {owner}")
             ._with_rank("spatial_dims", spatial_dims, spatial_dims)
@@ -63,8 +77,7 @@ class Layout:
             raise self.check.bad_value(name, rule, value)
         return Layout(self.check, self.channels_last, rank, f"{name}={value!r}")
 
-    def locate(self, shape: Sequence[Any], name: str = "x") -> tuple[range, int]:
-        """Return the pooled axes and the channel axis of an array of this shape."""
+    def locate(self, shape: Sequence[Any], name: str = "x") -> Located:
         ndim = len(shape)
         rank = self.rank or ndim - 2
         if rank < 1:
@@ -75,5 +88,5 @@ class Layout:
             rule = f"have at least {rank + 1} axes: {rank} to pool and one of channels"
             raise self.check.bad_value(f"the shape of {name}", rule, tuple(shape))
         if self.channels_last:
-            return range(ndim - 1 - rank, ndim - 1), ndim - 1
-        return range(ndim - rank, ndim), ndim - 1 - rank
+            return Located(tuple(range(ndim - 1 - rank, ndim - 1)), ndim - 1)
+        return Located(tuple(range(ndim - rank, ndim)), ndim - 1 - rank)

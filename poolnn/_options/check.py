@@ -2,17 +2,24 @@
 
 import math
 import numbers
+import textwrap
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias, TypeGuard
+from typing import Any, TypeAlias, TypeGuard, TypeVar
 
 import numpy as np
 
 Int: TypeAlias = int | np.integer[Any]
 Size: TypeAlias = Int | Sequence[Int]
 
+Entry = TypeVar("Entry")
+Choice = TypeVar("Choice", bound=str)
+PerAxis: TypeAlias = Entry | tuple[Entry, ...]  # one for all axes, or one for each
+
 # Far above real use, and low enough that no coordinate nears the limit of int32.
 MAX_SIZE = 2**24
+# NumPy's limit on an array's axes.
+MAX_RANK = 64
 
 
 def is_int(value: object) -> TypeGuard[int]:
@@ -21,6 +28,14 @@ def is_int(value: object) -> TypeGuard[int]:
 
 def is_sequence(value: object) -> TypeGuard[Sequence[Any]]:
     return isinstance(value, tuple | list)
+
+
+def shown(value: object) -> str:
+    """A `repr` that fits in a message."""
+    try:
+        return textwrap.shorten(repr(value), 200, placeholder=" ... (too long to show)").strip()
+    except ValueError:  # Python refuses to print an int of thousands of digits.
+        return "... (too long to show)"
 
 
 @dataclass(frozen=True)
@@ -36,16 +51,18 @@ class Check:
         return TypeError(self._message(name, rule, got, hint))
 
     def _message(self, name: str, rule: str, got: object, hint: str) -> str:
-        return f"{self.owner}: {name} must {rule}, got {got!r}. {hint}".rstrip()
+        return f"{self.owner}: {name} must {rule}, got {shown(got)}. {hint}".rstrip()
 
     def flag(self, name: str, value: object) -> bool:
         if not isinstance(value, bool | np.bool_):
             raise self.bad_type(name, "be True or False", value)
         return bool(value)
 
-    def choice(self, name: str, value: object, choices: Collection[str], hint: str = "") -> str:
+    def choice(
+        self, name: str, value: object, choices: Collection[Choice], hint: str = ""
+    ) -> Choice:
         """Return the one of `choices` that `value` spells, in any letter case."""
-        rule = f"be one of {', '.join(map(repr, choices))}"
+        rule = f"be one of {', '.join(repr(str(choice)) for choice in choices)}"
         if not isinstance(value, str):
             raise self.bad_type(name, rule, value, hint)
         for choice in choices:
@@ -56,21 +73,32 @@ class Check:
     def positive(self, name: str, value: object, *, finite: bool) -> float:
         if not isinstance(value, numbers.Real) or isinstance(value, bool):
             raise self.bad_type(name, "be a Python or NumPy number", value)
-        number = float(value)
+        try:
+            number = float(value)
+        except OverflowError:
+            raise self.bad_value(name, "be within the range of a float", value) from None
         if not number > 0 or (finite and number == math.inf):
             raise self.bad_value(name, "be above 0" + " and finite" * finite, value)
         return number
 
+    def entries(self, name: str, value: object) -> Sequence[Any]:
+        """The entries of an option that is given once for all axes, or once for each."""
+        if not is_sequence(value):
+            return [value]
+        if not value:
+            raise self.bad_value(name, "name at least one axis", value)
+        if len(value) > MAX_RANK:
+            raise self.bad_value(name, f"name no more than the limit of {MAX_RANK} axes", value)
+        return value
+
     def size(
-        self, name: str, value: object, *, allow_none: bool = False, limit: float = MAX_SIZE
-    ) -> Any:
+        self, name: str, value: object, *, allow_none: bool = False, limit: int = MAX_SIZE
+    ) -> PerAxis[Any]:
         """Return a positive int, or a tuple with one for each axis."""
-        entries: Sequence[Any] = value if is_sequence(value) else [value]
+        entries = self.entries(name, value)
         if not all(is_int(n) or (allow_none and n is None) for n in entries):
             kind = "an int or None" if allow_none else "an int"
             raise self.bad_type(name, f"be {kind}, or a tuple or list with one per axis", value)
-        if not entries:
-            raise self.bad_value(name, "name at least one axis", value)
         sizes = tuple(None if n is None else int(n) for n in entries)
         if any(n is not None and n < 1 for n in sizes):
             raise self.bad_value(name, "be at least 1", value)
@@ -79,6 +107,6 @@ class Check:
         return sizes if is_sequence(value) else sizes[0]
 
 
-def per_axis(size: Any, rank: int) -> tuple[Any, ...]:
+def per_axis(size: PerAxis[Any], rank: int) -> tuple[Any, ...]:
     """Repeat a checked size that was given once for all axes."""
     return size if isinstance(size, tuple) else (size,) * rank

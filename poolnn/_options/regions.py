@@ -2,12 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
-from poolnn._geometry.arguments import Int, is_int, is_sequence, per_axis
-from poolnn._geometry.layout import Layout
-from poolnn._geometry.plan import Axis, Bins, Plan, Slide
+from poolnn._geometry.axes import Axis, Bins, Windows
+from poolnn._geometry.plan import Plan
+from poolnn._options.check import Int, PerAxis, is_int, is_sequence, per_axis
+from poolnn._options.layout import Layout
 
 OutputSize: TypeAlias = Int | Sequence[Int | None] | None
 Shape: TypeAlias = tuple[int | None, ...]
@@ -54,13 +55,13 @@ class Regions(ABC):
 
 
 @dataclass(frozen=True)
-class Adaptive(Regions):
+class AdaptiveRegions(Regions):
     """A given number of bins on each axis."""
 
-    output_size: Any
+    output_size: PerAxis[int | None]
 
     @classmethod
-    def parse(cls, layout: Layout, output_size: object) -> "Adaptive":
+    def parse(cls, layout: Layout, output_size: object) -> "AdaptiveRegions":
         size = layout.check.size("output_size", output_size, allow_none=True)
         return cls(layout.with_sizes(output_size=size), size)
 
@@ -74,29 +75,28 @@ class Adaptive(Regions):
         count = self._count_for_any_size(index, rank) or size
         stride, spare = divmod(size, count)
         if stride and spare <= 1:  # Then the bins are of one length and evenly spaced.
-            return Slide(dim, size, count, kernel=stride + spare, stride=stride)
+            return Windows(dim, size, count, kernel=stride + spare, stride=stride)
         return Bins(dim, size, count)
 
 
 @dataclass(frozen=True)
-class Global(Regions):
+class GlobalRegions(Regions):
     """One bin on each axis, which is then dropped unless `keepdims`."""
 
     keepdims: bool
 
     @classmethod
-    def parse(cls, layout: Layout, keepdims: object) -> "Global":
+    def parse(cls, layout: Layout, keepdims: object) -> "GlobalRegions":
         return cls(layout, layout.check.flag("keepdims", keepdims))
 
     def _count_for_any_size(self, index: int, rank: int) -> int:
         return 1
 
     def _axis(self, dim: int, size: int, index: int, rank: int) -> Axis:
-        return Adaptive(self.layout, 1)._axis(dim, size, index, rank)
+        return AdaptiveRegions(self.layout, 1)._axis(dim, size, index, rank)
 
     def plan(self, shape: Sequence[int]) -> Plan:
-        plan = super().plan(shape)
-        return Plan(plan.axes, plan.channel, keepdims=self.keepdims)
+        return replace(super().plan(shape), keepdims=self.keepdims)
 
     def output_shape(self, shape: Sequence[Any]) -> Shape:
         kept = super().output_shape(shape)

@@ -9,10 +9,10 @@ import jax
 from jax import Array
 from jax.sharding import NamedSharding, PartitionSpec
 
-F = TypeVar("F", bound=Callable[..., Any])
+Op = TypeVar("Op", bound=Callable[..., Any])
 
 
-def compiled(op: F) -> F:
+def compiled(op: Op) -> Op:
     """Jit `op(x, *arrays, plan=..., **options)`, whose keywords are all static."""
 
     @functools.wraps(op)
@@ -32,4 +32,4 @@ def compiled(op: F) -> F:
                 )
         return result if plan.keepdims else jax.tree.map(lambda a: a.squeeze(plan.dims), result)
 
-    return cast(F, jax.jit(run, static_argnames=list(inspect.getfullargspec(op).kwonlyargs)))
+    return cast(Op, jax.jit(run, static_argnames=list(inspect.getfullargspec(op).kwonlyargs)))

@@ -1,0 +1,187 @@
+"""The windows along one pooled axis."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeAlias, TypeGuard
+
+from poolnn._geometry.numbering import place_values
+
+
+def ceil_div(a: Any, b: int) -> Any:
+    return a if b == 1 else -(-a // b)  # Dividing an array takes long to trace.
+
+
+@dataclass(frozen=True)
+class _Pooled:
+    """Axis `dim` of an array, whose `size` cells are pooled into `count`."""
+
+    dim: int
+    size: int
+    count: int
+    first: int = field(default=0, kw_only=True)
+    span: int = field(default=1, kw_only=True)
+
+    def number(self, tap: Any) -> Any:
+        """This axis's share of a cell's row-major number in the whole window."""
+        return self.first + tap * self.span
+
+
+@dataclass(frozen=True)
+class Windows(_Pooled):
+    """Evenly spaced windows of `kernel` taps.
+
+    `after` is only the padding that was asked for: the last window may overhang it, or stop short.
+    """
+
+    kernel: int
+    stride: int
+    dilation: int = 1
+    before: int = 0
+    after: int = 0
+
+    @classmethod
+    def tiling(cls, dim: int, size: int, count: int) -> "Windows":
+        """`count` windows side by side, of the size that comes nearest to covering the axis."""
+        kernel = max(round(size / max(count, 1)), 1)
+        return cls(dim, size, count, kernel, stride=kernel)
+
+    def position(self, window: Any, tap: Any) -> Any:
+        return window * self.stride + tap * self.dilation - self.before
+
+    @property
+    def extent(self) -> int:
+        return (self.kernel - 1) * self.dilation + 1
+
+    @property
+    def length(self) -> int:
+        """Cells from the start of the first window to the end of the last."""
+        return (self.count - 1) * self.stride + self.extent
+
+    @property
+    def footprint(self) -> int:
+        """Cells in a copy of the axis that is padded to hold every window and every stride."""
+        return max(self.length, self.count * self.stride)
+
+    @property
+    def padded(self) -> bool:
+        """Whether any tap falls outside the input."""
+        return self.before > 0 or self.length - self.before > self.size
+
+    @property
+    def reach(self) -> int:
+        """How many windows, at most, have a tap in any one stride's worth of cells."""
+        return min(self.kernel, ceil_div(self.extent, self.stride))
+
+    @property
+    def overlap(self) -> float:
+        """How many windows cover a cell, on average."""
+        return self.kernel / self.stride
+
+    @property
+    def period(self) -> int:
+        """Two windows that share a cell read it through taps a multiple of this apart."""
+        return self.stride // math.gcd(self.stride, self.dilation)
+
+    @property
+    def live(self) -> range:
+        """The windows that overlap the input. If none does, one of the others."""
+        first = max(ceil_div(self.before - self.extent + 1, self.stride), 0)
+        first = min(first, self.count - 1)
+        stop = min(ceil_div(self.size + self.before, self.stride), self.count)
+        return range(first, max(stop, first + 1))
+
+    def trimmed(self) -> "Windows":
+        """The same pooling without the taps that only ever read padding, so work is bounded."""
+        stride = max(min(self.stride, self.size + self.before), 1)
+        last_start = (self.count - 1) * stride - self.before
+        first = min(max(ceil_div(-last_start, self.dilation), 0), self.kernel - 1)
+        stop = min(ceil_div(self.size + self.before, self.dilation), self.kernel)
+        axis = replace(
+            self, kernel=max(stop - first, 1), before=self.before - first * self.dilation
+        )
+        if self.count == 1:  # One window has no stride, so take one that overlaps nothing.
+            stride = axis.extent
+        return replace(axis, stride=stride)
+
+    def __str__(self) -> str:
+        window = f"k{self.kernel} s{self.stride}" + f" d{self.dilation}" * (self.dilation > 1)
+        start = f" from {-self.before}" * bool(self.before)
+        return f"axis {self.dim} {self.size}->{self.count} {window}{start}"
+
+
+@dataclass(frozen=True)
+class Bins(_Pooled):
+    """Adaptive bins, which differ in length or spacing."""
+
+    @property
+    def kernel(self) -> int:
+        """The length of the longest bin."""
+        latest_start = self.count - math.gcd(self.size, self.count)
+        return ceil_div(latest_start + self.size, self.count)
+
+    @property
+    def footprint(self) -> int:
+        return self.size
+
+    @property
+    def padded(self) -> bool:
+        """A short bin lacks its last tap."""
+        return True
+
+    @property
+    def reach(self) -> int:
+        return self.transposed().kernel
+
+    @property
+    def overlap(self) -> float:
+        return self.reach
+
+    def transposed(self) -> "Bins":
+        """The bins that cover each cell are themselves a bin, with the two sizes swapped."""
+        return Bins(self.dim, self.count, self.size)
+
+    def trimmed(self) -> "Bins":
+        return self
+
+    def __str__(self) -> str:
+        return f"axis {self.dim} {self.size}->{self.count} bins"
+
+
+Axis: TypeAlias = Windows | Bins
+Axes: TypeAlias = tuple[Axis, ...]  # in the array's order, adjacent or not
+
+
+def all_windows(axes: Axes) -> TypeGuard[tuple[Windows, ...]]:
+    return all(isinstance(axis, Windows) for axis in axes)
+
+
+def cells(axes: Iterable[Axis]) -> int:
+    """The number of cells in a window."""
+    return math.prod(axis.kernel for axis in axes)
+
+
+def growth(axes: Iterable[Axis]) -> float:
+    """The output's size over the input's."""
+    return math.prod(axis.count / axis.size for axis in axes)
+
+
+def numbered(axes: Sequence[Axis], unit: int = 1) -> Axes:
+    """Number the window's cells row-major over `axes` as listed, in steps of `unit`."""
+    spans = place_values([axis.kernel for axis in axes])
+    return tuple(replace(axis, span=span * unit) for axis, span in zip(axes, spans, strict=True))
+
+
+def shifted(axes: Axes) -> Axes:
+    """The same axes in an array that has gained one in front."""
+    return tuple(replace(axis, dim=axis.dim + 1) for axis in axes)
+
+
+def pooled_shape(shape: Sequence[int], axes: Axes) -> tuple[int, ...]:
+    counts = {axis.dim: axis.count for axis in axes}
+    return tuple(counts.get(dim, size) for dim, size in enumerate(shape))
+
+
+def unpooled_shape(shape: Sequence[int], axes: Axes) -> tuple[int, ...]:
+    sizes = {axis.dim: axis.size for axis in axes}
+    return tuple(sizes.get(dim, size) for dim, size in enumerate(shape))

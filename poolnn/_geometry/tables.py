@@ -1,0 +1,143 @@
+"""Positions as arrays: which cells a window reads, and which windows cover a cell.
+
+The functions take NumPy arrays as well as traced ones, and `library` says which a table should be.
+"""
+
+import math
+from types import ModuleType
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from poolnn._geometry.axes import Axis, Bins, Windows, ceil_div
+
+MAX_CONSTANT = 1024
+
+
+class Links(NamedTuple):
+    """For each neighbour (rows) of each result (columns): where it lies, the number in the window
+    of the cell that joins the two, and whether it exists."""
+
+    source: Array
+    number: Array
+    exists: Array
+
+
+def library(entries: int) -> ModuleType:
+    """What to make a table with.
+
+    A small one is a constant, which takes no time to trace and no GPU kernel to compute. A large
+    one is computed, so that the program does not grow with the input.
+    """
+    return np if entries <= MAX_CONSTANT else jnp
+
+
+def along(xp: ModuleType, dim: int, size: int, ndim: int) -> Array:
+    """`0, 1, ...` along `dim`, shaped to broadcast against `ndim` axes."""
+    steps: Array = xp.arange(size)
+    return steps.reshape([size if d == dim else 1 for d in range(ndim)])
+
+
+def _scaled_divmod(index: Array, most: int, factor: int, divisor: int) -> tuple[Array, Array]:
+    """`divmod(index * factor, divisor)` for indices up to `most`, even if the product wraps."""
+    if most * factor < 2**30:
+        return divmod(index * factor, divisor)
+    # The estimate's error is small, so integers that wrap around still give it exactly.
+    estimate = (index.astype(float) * (factor / divisor)).astype(index.dtype)
+    correction, remainder = divmod(index * factor - estimate * divisor, divisor)
+    return estimate + correction, remainder
+
+
+def start(axis: Axis, window: Array) -> Array:
+    """The position of each window's first tap."""
+    if isinstance(axis, Windows):
+        return axis.position(window, 0)
+    return _scaled_divmod(window, axis.count, axis.size, axis.count)[0]
+
+
+def _stop(bins: Bins, window: Array) -> Array:
+    whole, remainder = _scaled_divmod(window + 1, bins.count, bins.size, bins.count)
+    return whole + remainder.clip(max=1)
+
+
+def position(axis: Axis, window: Array, tap: Array) -> Array:
+    return start(axis, window) + tap if isinstance(axis, Bins) else axis.position(window, tap)
+
+
+def taps_before(axis: Windows, window: Array, bound: int) -> Array:
+    """How many of each window's taps lie before position `bound`."""
+    return ceil_div(bound - start(axis, window), axis.dilation).clip(0, axis.kernel)
+
+
+def cell_counts(axis: Axis, window: Array, include_padding: bool = False) -> Array | int:
+    """How many cells each window holds along this axis."""
+    if isinstance(axis, Bins):
+        return _stop(axis, window) - start(axis, window)
+    low, high = (-axis.before, axis.size + axis.after) if include_padding else (0, axis.size)
+    if low <= -axis.before and axis.length - axis.before <= high:
+        return axis.kernel
+    return taps_before(axis, window, high) - taps_before(axis, window, low)
+
+
+def clamps_into_window(axis: Axis) -> bool:
+    """Whether every window holds a cell, and the nearest cell to a missing tap is one of them."""
+    if isinstance(axis, Bins):
+        return True
+    last_start = axis.position(axis.count - 1, 0)
+    return axis.dilation == 1 and axis.before < axis.extent and max(last_start, 0) < axis.size
+
+
+def tap_at(axis: Windows, offset: Any) -> tuple[Any, Any]:
+    """The tap that lies `offset` cells into a window, and whether there is one."""
+    inside = (offset >= 0) & (offset < axis.extent)
+    if axis.dilation == 1:
+        return offset, inside
+    return offset // axis.dilation, inside & (offset % axis.dilation == 0)
+
+
+def most_cells(axis: Axis) -> int:
+    """How many cells of input a window holds, at most."""
+    if isinstance(axis, Bins):
+        return axis.kernel
+    return min(axis.kernel, ceil_div(axis.size, axis.dilation))
+
+
+def most_windows(axis: Axis) -> int:
+    """How many windows cover a cell, at most."""
+    return axis.reach if isinstance(axis, Bins) else ceil_div(axis.kernel, axis.period)
+
+
+def _grid(rows: int, columns: int) -> tuple[Array, Array]:
+    xp = library(rows * columns)
+    return along(xp, 0, rows, 2), along(xp, 1, columns, 2)
+
+
+def cells_of_windows(axis: Axis) -> Links:
+    """The cells that each window reads. A missing one stands in for the nearest cell."""
+    rows = most_cells(axis)
+    tap, window = _grid(rows, axis.count)
+    if isinstance(axis, Windows) and rows < axis.kernel:
+        tap = tap + taps_before(axis, window, 0).clip(max=axis.kernel - rows)
+    cell = position(axis, window, tap)
+    nearest = cell.clip(0, (_stop(axis, window) if isinstance(axis, Bins) else axis.size) - 1)
+    if clamps_into_window(axis):
+        tap = tap + (nearest - cell)
+    return Links(nearest, axis.number(tap), cell == nearest)
+
+
+def windows_of_cells(axis: Axis) -> Links:
+    """The windows that cover each cell. A missing one stands in for the nearest window."""
+    nth, cell = _grid(most_windows(axis), axis.size)
+    if isinstance(axis, Bins):
+        window, _, exists = cells_of_windows(axis.transposed())
+        return Links(window, axis.number(cell - start(axis, window)), exists)
+    # Solve `window * stride + tap * dilation == offset`, whose taps lie a period apart.
+    offset, unit, period = cell + axis.before, math.gcd(axis.stride, axis.dilation), axis.period
+    inverse = pow(axis.dilation // unit, -1, period)
+    tap = _scaled_divmod(offset // unit % period, period, inverse, period)[1] + nth * period
+    window = (offset - tap * axis.dilation) // axis.stride
+    nearest = window.clip(0, axis.count - 1)
+    exists = (window == nearest) & (tap < axis.kernel) & (offset % unit == 0)
+    return Links(nearest, axis.number(tap), exists)

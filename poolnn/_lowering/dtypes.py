@@ -1,0 +1,31 @@
+"""The dtypes that pooling computes in, and their special values."""
+
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+
+def widen(x: Array) -> Array:
+    """Narrow floats as float32: sums need its digits, CPUs its speed, and float8 its infinity."""
+    is_narrow = jnp.issubdtype(x.dtype, jnp.floating) and x.dtype.itemsize < 4
+    return x.astype(jnp.float32) if is_narrow else x
+
+
+def inexact(x: Array) -> Array:
+    """Integers and booleans as floats."""
+    if jnp.issubdtype(x.dtype, jnp.inexact):
+        return x
+    return x.astype(jnp.float64 if x.itemsize == 8 else jnp.float32)
+
+
+def lowest(dtype: Any) -> np.ndarray[Any, Any]:
+    if jnp.issubdtype(dtype, jnp.integer):
+        return np.array(jnp.iinfo(dtype).min, dtype)
+    return np.array(False if dtype == jnp.bool else -np.inf, dtype)
+
+
+def no_cell(dtype: Any) -> np.ndarray[Any, Any]:
+    """The winner of a window that holds no cell. No cell has this number."""
+    return np.array(jnp.iinfo(dtype).max, dtype)

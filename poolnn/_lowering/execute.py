@@ -1,0 +1,91 @@
+"""The two movements of all pooling, each as a schedule and its run."""
+
+import functools
+from dataclasses import dataclass, replace
+from typing import Any, Generic, assert_never
+
+import jax.numpy as jnp
+from jax import Array
+
+from poolnn._geometry.axes import cells, unpooled_shape
+from poolnn._geometry.plan import Plan
+from poolnn._lowering import gathers, native, slices, xla_workarounds
+from poolnn._lowering.reductions import Reduction, State, shape_of
+from poolnn._lowering.schedule import schedule
+from poolnn._lowering.steps import Chain, Direction, Pass, Reader, Renumber, Schedule
+from poolnn._lowering.targets import Target
+
+_FOLDS: dict[Reader, Any] = {
+    Reader.SLICES: slices.fold,
+    Reader.TILES: slices.fold_tiles,
+    Reader.GATHERS: gathers.fold,
+    Reader.NATIVE: native.fold,
+}
+_SPREADS: dict[Reader, Any] = {Reader.SLICES: slices.spread, Reader.GATHERS: gathers.spread}
+
+
+def fold(reduction: Reduction[State], state: State, plan: Plan, target: Target) -> State:
+    """Merge the cells of each window."""
+    steps = schedule(Direction.FOLD, plan.trimmed, shape_of(state), reduction.traits, target)
+    return _Executor(reduction, target).fold(steps, state)
+
+
+def spread(reduction: Reduction[State], state: State, plan: Plan, target: Target) -> State:
+    """Merge, for each cell, the windows that cover it. This is every backward pass."""
+    shape = unpooled_shape(shape_of(state), plan.axes)
+    steps = schedule(Direction.SPREAD, plan.trimmed, shape, reduction.traits, target)
+    return _Executor(reduction, target).spread(steps, state)
+
+
+@dataclass(frozen=True)
+class _Executor(Generic[State]):
+    reduction: Reduction[State]
+    target: Target
+
+    def fold(self, step: Schedule, state: State, later: State | None = None) -> State:
+        """Run `step`, and then merge `later`, the result of the taps that come after its own."""
+        if isinstance(step, Pass):
+            result = _FOLDS[step.reader](self.reduction, state, step.axes, self.target)
+            if later is not None:
+                result = self.reduction.merge_in_order(result, later)
+            if self.reduction.traits.numbered and step.reader is Reader.SLICES:
+                return xla_workarounds.in_one_loop(result, self.target)
+            return result
+        assert isinstance(step, Chain)  # Only a spread renumbers.
+        if step.rest:
+            later = self.fold(step.rest, state, later)
+        parts = xla_workarounds.fence(self.fold(step.inner, state), self.target)
+        outer = replace(self, reduction=self.reduction.unordered()) if step.interleaved else self
+        return outer.fold(step.outer, parts, later)
+
+    def spread(self, step: Schedule, state: State, last: bool = True) -> State:
+        """Run `step` backwards. Unless it is the `last`, another pass reads all of its result."""
+        match step:
+            case Pass(reader, axes):
+                run = functools.partial(
+                    _SPREADS[reader], self.reduction, axes=axes, target=self.target
+                )
+                if self.reduction.traits.numbered and not last:
+                    return xla_workarounds.without_shared_taps(run, state, self.target)
+                return run(state)
+            case Chain(inner, outer, rest):
+                parts = xla_workarounds.fence(self.spread(outer, state, last=False), self.target)
+                result = self.spread(inner, parts, last)
+                if rest is None:
+                    return result
+                return self.reduction.merge(result, self.spread(rest, state, last))
+            case Renumber():
+                routed: Any = state
+                winner = _renumbered(routed.winner, step)
+                return self.spread(step.then, routed._replace(winner=winner), last)
+            case _:
+                assert_never(step)
+
+
+def _renumbered(winner: Array, step: Renumber) -> Array:
+    unit = step.new[-1].span
+    number = winner % unit
+    for old, new in zip(step.old, step.new, strict=True):
+        number += new.number(winner // old.span % old.kernel)
+    # A number beyond the window marks a result that no cell has won.
+    return jnp.where(winner < cells(step.new) * unit, number, winner)

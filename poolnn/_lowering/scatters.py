@@ -1,0 +1,112 @@
+"""Put values at flat indices, and read them back. An index out of range points at nothing."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from poolnn._geometry.axes import Windows, all_windows, unpooled_shape
+from poolnn._geometry.numbering import ravel, unravel
+from poolnn._geometry.plan import IndexMode, Plan
+from poolnn._geometry.tables import along
+from poolnn._lowering.targets import Target
+
+
+def _together(dims: Sequence[int]) -> range:
+    return range(dims[0], dims[0] + len(dims))
+
+
+def _flatten(array: Array, dims: Sequence[int]) -> Array:
+    """Merge `dims` into one axis, where the first of them was."""
+    return lax.collapse(jnp.moveaxis(array, dims, _together(dims)), dims[0], dims[0] + len(dims))
+
+
+def _unflatten(array: Array, dims: Sequence[int], shape: Sequence[int]) -> Array:
+    sizes = [shape[dim] for dim in dims]
+    array = array.reshape(*array.shape[: dims[0]], *sizes, *array.shape[dims[0] + 1 :])
+    return jnp.moveaxis(array, _together(dims), dims)
+
+
+def _take(array: Array, indices: Array, dim: int, fill: Any) -> Array:
+    others = tuple(d for d in range(array.ndim) if d != dim)
+    numbers = lax.GatherDimensionNumbers((), (dim,), (dim,), others, others)
+    piece = [1] * array.ndim
+    return lax.gather(array, indices[..., None], numbers, piece, mode="fill", fill_value=fill)
+
+
+def _put(
+    scatter: Callable[..., Array], into: Array, indices: Array, values: Array, dim: int
+) -> Array:
+    others = tuple(d for d in range(into.ndim) if d != dim)
+    numbers = lax.ScatterDimensionNumbers((), (dim,), (dim,), others, others)
+    return scatter(into, indices[..., None], values, numbers, mode="drop")
+
+
+def _scatter(
+    values: Array, indices: Array, dims: Sequence[int], shape: Sequence[int], add: bool
+) -> tuple[Array, Array]:
+    sources, targets, dim = _flatten(values, dims), _flatten(indices, dims), dims[0]
+    flat = list(sources.shape)
+    flat[dim] = math.prod(shape[d] for d in dims)
+    if add:
+        result = _put(lax.scatter_add, jnp.zeros(flat, values.dtype), targets, sources, dim)
+        return _unflatten(result, dims, shape), indices
+    # Which of several writes lasts is up to the device, but which position is highest is not.
+    position = lax.broadcasted_iota(targets.dtype, targets.shape, dim)
+    last = _put(lax.scatter_max, jnp.full(flat, -1, position.dtype), targets, position, dim)
+    written = jnp.where(_take(last, targets, dim, -1) == position, targets, -1)
+    result = _take(sources, last, dim, 0)
+    return _unflatten(result, dims, shape), _unflatten(written, dims, values.shape)
+
+
+def _in_own_block(indices: Array, axes: Sequence[Windows]) -> Array:
+    """Whether each plane index lies in the block of one stride at its own position, or nowhere."""
+    sizes, unsigned = [axis.size for axis in axes], indices.astype(jnp.uint32)
+    inside: Any = True
+    for axis, cell in zip(axes, unravel(unsigned, sizes), strict=True):
+        own = along(jnp, axis.dim, axis.count, indices.ndim).astype(cell.dtype)
+        inside &= cell // axis.kernel == own
+    return jnp.all(inside | (unsigned >= math.prod(sizes)))
+
+
+def _fill_blocks(values: Array, indices: Array, axes: Sequence[Windows]) -> Array:
+    """Unpool indices that lie in their own blocks: each cell has just one value to ask."""
+    coordinates = (along(jnp, axis.dim, axis.size, values.ndim) for axis in axes)
+    cell = ravel(coordinates, [axis.size for axis in axes])
+
+    def stretch(array: Array, fill: int) -> Array:
+        edges = [(0, 0, 0)] * array.ndim
+        for axis in axes:
+            array = jnp.repeat(array, axis.kernel, axis.dim)
+            edges[axis.dim] = 0, axis.size - array.shape[axis.dim], 0
+        return lax.pad(array, jnp.array(fill, array.dtype), edges)
+
+    return jnp.where(stretch(indices, -1) == cell, stretch(values, 0), jnp.zeros((), values.dtype))
+
+
+def put(
+    values: Array, indices: Array, plan: Plan, target: Target, mode: IndexMode, add: bool
+) -> tuple[Array, Array]:
+    """`values` at `indices` among zeros, and the indices whose values were not overwritten."""
+    axes = plan.axes
+
+    def scatter() -> tuple[Array, Array]:
+        dims = plan.flat_dims(mode, values.ndim)
+        return _scatter(values, indices, dims, unpooled_shape(values.shape, axes), add)
+
+    if not (target.serial_scatter and mode is IndexMode.PLANE and all_windows(axes)):
+        return scatter()
+    return lax.cond(
+        _in_own_block(indices, axes),
+        lambda: (_fill_blocks(values, indices, axes), indices),
+        scatter,
+    )
+
+
+def take(array: Array, indices: Array, plan: Plan, mode: IndexMode) -> Array:
+    """The values of `array` at `indices`, and 0 where one points at nothing."""
+    dims = plan.flat_dims(mode, array.ndim)
+    found = _take(_flatten(array, dims), _flatten(indices, dims), dims[0], 0)
+    return _unflatten(found, dims, indices.shape)

@@ -1,0 +1,157 @@
+"""Which lowering runs: a pure function of the geometry, the reduction's traits and the target."""
+
+import itertools
+import math
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
+
+from poolnn._geometry import splits
+from poolnn._geometry.axes import (
+    Axes,
+    Axis,
+    Bins,
+    Windows,
+    all_windows,
+    cells,
+    growth,
+    numbered,
+    pooled_shape,
+)
+from poolnn._geometry.splits import Split
+from poolnn._lowering.steps import Chain, Direction, Pass, Reader, Renumber, Schedule
+from poolnn._lowering.targets import Target
+
+Shape: TypeAlias = tuple[int, ...]
+
+# The most taps in one pass. More would only lengthen the program.
+MAX_TAPS = 27
+# Windows that overlap less than this share too little for a second pass to save work.
+LOW_OVERLAP = 3
+# A gather pays only where each index fetches at least a vector's worth of neighbouring values.
+MIN_ROW = 8
+# The most taps that are pooled first, where one axis takes several passes.
+MAX_BLOCK = 8
+# A padded copy may be this many times the size of input and output together.
+MAX_FOOTPRINT = 4
+
+
+class Traits(NamedTuple):
+    """All that a lowering may know of a reduction."""
+
+    paired: bool = False  # Its state is two arrays.
+    numbered: bool = False  # The second one holds cells' numbers.
+    idempotent: bool = False  # Reading a cell twice changes nothing.
+
+
+def schedule(
+    direction: Direction, axes: Axes, shape: Shape, traits: Traits, target: Target
+) -> Schedule:
+    """How to fold an array of `shape`, or spread into one. `axes` are trimmed and numbered."""
+    if target.native and direction is Direction.FOLD and all_windows(axes) and not _sparse(axes):
+        return Pass(Reader.NATIVE, axes)
+    return _Scheduler(direction, traits, target).schedule(axes, shape)
+
+
+@dataclass(frozen=True)
+class _Scheduler:
+    direction: Direction
+    traits: Traits
+    target: Target
+
+    def schedule(self, axes: Axes, shape: Shape) -> Schedule:
+        if reader := self._reader(axes, shape):
+            return Pass(reader, axes)
+        if len(axes) > 1:
+            return self._by_axis(axes, shape)
+        (axis,) = axes
+        assert isinstance(axis, Windows)  # One axis of bins always has a reader.
+        if not _sparse(axes):
+            return self._chain(splits.into_blocks(axis, _block_size(axis)), shape)
+        # Reduce it to windows that share no cell and overlap the input. Gathering just their cells
+        # then costs as much as the input is long.
+        if axis.kernel > axis.period and axis.stride > 1:
+            return self._chain(splits.into_blocks(axis, axis.period), shape)
+        if len(axis.live) < axis.count and axis.stride > 1:
+            return self._chain(splits.live_only(axis), shape)
+        return Pass(Reader.GATHERS, axes)
+
+    def _reader(self, axes: Axes, shape: Shape) -> Reader | None:
+        """How to take these axes in one pass, or None if several are better."""
+        if len(axes) == 1 and isinstance(axes[0], Bins):
+            return Reader.GATHERS  # No slice can follow bins.
+        if _sparse(axes):
+            return None
+        folding = self.direction is Direction.FOLD
+        rows = self.target.gathers_rows and math.prod(shape[axes[-1].dim + 1 :]) >= MIN_ROW
+        reach = math.prod(axis.reach for axis in axes)
+        limit = MAX_TAPS if _overlap(axes) < LOW_OVERLAP else self.target.max_taps
+        # Once split, all passes but the one on the last axis have long rows.
+        gains_rows = self.target.gathers_rows and not rows and len(axes) > 1 and reach > 1
+        if gains_rows or (cells(axes) if folding else reach) > limit:
+            tile = all_windows(axes) and all(axis.extent <= axis.stride for axis in axes)
+            # A `reduce` is one pass for any size, but a CPU vectorizes it poorly across rows.
+            return Reader.TILES if folding and tile and not rows else None
+        # A `pad` is either copied, or puts branches in the inner loop.
+        pads = any(axis.padded for axis in axes) if folding else reach > 1
+        if all_windows(axes) and not (rows and pads):
+            return Reader.SLICES
+        return Reader.GATHERS if _adjacent(axes) else None
+
+    def _by_axis(self, axes: Axes, shape: Shape) -> Schedule:
+        inner = self._inner_axis(axes)
+        if inner is axes[-1]:
+            return self._chain(splits.by_axis(axes, inner), shape)
+        if self.direction is Direction.FOLD or not self.traits.numbered:
+            return self._chain(splits.by_axis(axes, inner), shape, interleaved=True)
+        # A spread takes a winner's number apart from the top, so the inner axis has to count least.
+        old = (*splits.by_axis(axes, inner).outer, inner)
+        new = numbered(old, unit=axes[-1].span)
+        return Renumber(old, new, self._chain(splits.by_axis(new, new[-1]), shape))
+
+    def _inner_axis(self, axes: Axes) -> Axis:
+        """The axis to pool first. The last one keeps the cells in order."""
+        # Taps along the first axis are long streams. Losing the order makes a pair's merge dearer,
+        # which pays only if the data shrinks a lot.
+        shrinks = self.direction is Direction.FOLD and _overlap(axes) < LOW_OVERLAP
+        streamed = self.target.streams and (shrinks or not self.traits.paired)
+        preferred = axes[0] if streamed else axes[-1]
+        if growth([preferred]) > 2 * max(growth(axes), 1):  # Its result would dwarf both ends.
+            return min(axes, key=lambda axis: growth([axis]))
+        return preferred
+
+    def _chain(self, split: Split, shape: Shape, interleaved: bool = False) -> Chain:
+        return Chain(
+            self.schedule(split.inner, shape),
+            self.schedule(split.outer, pooled_shape(shape, split.inner)),
+            self.schedule(split.rest, shape) if split.rest else None,
+            interleaved,
+        )
+
+
+def _overlap(axes: Axes) -> float:
+    return math.prod(axis.overlap for axis in axes)
+
+
+def _adjacent(axes: Axes) -> bool:
+    return all(b.dim == a.dim + 1 for a, b in itertools.pairwise(axes))
+
+
+def _sparse(axes: Axes) -> bool:
+    """Whether the windows hold so much padding that a padded copy would dwarf the data."""
+    data = math.prod(axis.size for axis in axes) + math.prod(axis.count for axis in axes)
+    return math.prod(axis.footprint for axis in axes) > MAX_FOOTPRINT * data
+
+
+def _block_size(axis: Windows) -> int:
+    """How many neighbouring taps to pool first."""
+    even = min(math.sqrt(axis.kernel), MAX_BLOCK)
+
+    def merit(block: int) -> tuple[bool, bool, float]:
+        # Fewer inner windows save the most, then having no rest, then passes of even cost.
+        thins_out = splits.block_stride(axis, block) > axis.dilation
+        return thins_out, axis.kernel % block == 0, -abs(block - even)
+
+    blocks = list(range(2, min(axis.kernel // 2, MAX_BLOCK) + 1))
+    if axis.dilation == 1 and MAX_BLOCK < axis.stride < axis.kernel:
+        blocks.append(axis.stride)
+    return max(blocks, key=merit)

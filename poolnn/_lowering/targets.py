@@ -1,0 +1,65 @@
+"""The kinds of device that a lowering tells apart, one row each."""
+
+from dataclasses import dataclass
+from enum import Flag, auto
+
+
+class Quirk(Flag):
+    """A habit of a compiler that `xla_workarounds.py` describes, and works around."""
+
+    NONE = 0
+    LOOP_FOR_EACH_RESULT = auto()
+    WRITES_SHARED_TAPS = auto()
+    DROPS_BARRIERS = auto()
+    RECOMPUTES_TABLES = auto()
+    MOVES_GATHERED_AXIS = auto()
+
+
+@dataclass(frozen=True)
+class Target:
+    """What suits one kind of device.
+
+    Attributes:
+        max_taps: The most taps in a pass whose windows overlap much.
+        streams: Whether it reads a few long streams faster than many short ones.
+        gathers_rows: Whether a gather of whole rows beats a padded slice. No sharded array may
+            reach such a target, since a gather cannot exchange halos.
+        serial_scatter: Whether a scatter is so slow that it pays to test the indices first.
+        native: Whether to fold by `lax.reduce_window`.
+    """
+
+    name: str
+    max_taps: int
+    streams: bool = False
+    gathers_rows: bool = False
+    serial_scatter: bool = False
+    native: bool = False
+    quirks: Quirk = Quirk.NONE
+
+
+# A GPU is bound by memory, so one pass with many taps beats several passes with few. This form
+# also shards and runs anywhere.
+ACCELERATOR = Target("accelerator", max_taps=27)
+NATIVE = Target("reduce_window", max_taps=27, native=True)
+# A CPU is soon bound by arithmetic.
+SHARDED_CPU = Target(
+    "sharded CPU",
+    max_taps=13,
+    streams=True,
+    quirks=Quirk.LOOP_FOR_EACH_RESULT | Quirk.WRITES_SHARED_TAPS,
+)
+ONE_CPU = Target(
+    "one CPU",
+    max_taps=13,
+    streams=True,
+    gathers_rows=True,
+    serial_scatter=True,
+    quirks=~Quirk.NONE,
+)
+
+
+def choose(platform: str | None, whole: bool) -> Target:
+    """`whole` says that each array lies on one device, and that int32 can index it flat."""
+    if platform == "cpu":
+        return ONE_CPU if whole else SHARDED_CPU
+    return ACCELERATOR

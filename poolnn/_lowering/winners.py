@@ -1,0 +1,137 @@
+"""Each window's maximum, the cell that wins it, and the gradient that goes to that cell.
+
+A winner is a row-major cell number in the trimmed window: one byte up to 255 cells, then two or
+four. It is all that the gradient saves. Finding it again by `x == y` would pay a tie twice, and
+could miss an `x` that was recomputed.
+"""
+
+import functools
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from poolnn._geometry.axes import Windows, ceil_div, cells, unpooled_shape
+from poolnn._geometry.numbering import ravel, unravel
+from poolnn._geometry.plan import IndexMode, Plan
+from poolnn._geometry.tables import (
+    along,
+    cell_counts,
+    clamps_into_window,
+    library,
+    position,
+    taps_before,
+)
+from poolnn._lowering.deferred import deferred
+from poolnn._lowering.derivatives import differentiate
+from poolnn._lowering.dtypes import lowest, no_cell, widen
+from poolnn._lowering.execute import fold, spread
+from poolnn._lowering.reductions import Argmax, ArgmaxGradient, Best, Max, Routed
+from poolnn._lowering.steps import Direction
+from poolnn._lowering.targets import Target
+from poolnn._lowering.xla_workarounds import searched_once
+
+
+def window_max(x: Array, plan: Plan) -> Array:
+    """Each window's maximum. Only a derivative makes it look for the winner."""
+
+    def maximum(x: Array, _: None) -> tuple[Array, None]:
+        return _max(x, plan=plan), None
+
+    def forward(x: Array, _: None) -> Any:
+        values, winner = window_argmax(x, None, plan)
+        return (values, None), winner
+
+    return differentiate(maximum, forward, functools.partial(_backward, plan))(x, None)[0]
+
+
+def window_argmax(x: Array, mask: Array | None, plan: Plan) -> tuple[Array, Array]:
+    """Each window's maximum, and its winner or `no_cell`."""
+
+    def search(x: Array, mask: Array | None) -> Any:
+        return _argmax(x, mask, plan=plan)
+
+    def forward(x: Array, mask: Array | None) -> Any:
+        values, winner = window_argmax(x, mask, plan)
+        return (values, winner), winner
+
+    return differentiate(search, forward, functools.partial(_backward, plan))(x, mask)
+
+
+def flat_indices(winner: Array, plan: Plan, mode: IndexMode, dtype: Any) -> Array:
+    """Turn each window's winner into an index of the given mode, or -1 where there is none."""
+    taps = [tap.astype(int) for tap in unravel(winner, [axis.kernel for axis in plan.trimmed])]
+    if mode is IndexMode.WINDOW:
+        skipped = map(_taps_trimmed_in_front, plan.axes, plan.trimmed)
+        index = ravel(map(jnp.add, taps, skipped), [axis.kernel for axis in plan.axes])
+    else:
+        dims, shape = plan.flat_dims(mode, winner.ndim), unpooled_shape(winner.shape, plan.axes)
+        at = {dim: along(jnp, dim, winner.shape[dim], winner.ndim) for dim in dims}
+        for axis, tap in zip(plan.trimmed, taps, strict=True):
+            at[axis.dim] = position(axis, at[axis.dim], tap)
+        index = ravel(at.values(), [shape[dim] for dim in dims])
+    return jnp.where(winner == no_cell(winner.dtype), -1, index).astype(dtype)
+
+
+def _taps_trimmed_in_front(axis: Any, trimmed: Any) -> int:
+    taps: int = (axis.before - trimmed.before) // axis.dilation
+    return taps
+
+
+def _backward(plan: Plan, winner: Array, cotangent: Array) -> Any:
+    return _to_winners(cotangent, winner, plan=plan)
+
+
+def _winner_dtype(plan: Plan) -> Any:
+    return np.min_scalar_type(cells(plan.trimmed))
+
+
+@deferred(Direction.FOLD)
+def _max(x: Array, *, plan: Plan, target: Target) -> Array:
+    return fold(Max(), widen(x), plan, target).astype(x.dtype)
+
+
+@deferred(Direction.FOLD, finds=_winner_dtype)
+def _argmax(x: Array, mask: Array | None = None, *, plan: Plan, target: Target) -> Any:
+    dtype, wide = _winner_dtype(plan), widen(x)
+
+    def search(x: Array) -> Best:
+        return fold(Argmax(), Best(x, lax.full_like(x, 0, dtype)), plan, target)
+
+    if mask is None:
+        values, winner = search(wide)
+        first = _first_cells(plan, winner.shape)
+    else:
+        values, winner = search(jnp.where(mask, wide, lowest(wide.dtype)))
+        has_a_cell, first = search(mask)
+        first = jnp.where(has_a_cell, first, no_cell(dtype))
+    if first is not None:
+        # A cell that does not count wins only if it comes first, and all tie at the lowest value.
+        winner = jnp.maximum(winner, first)
+    return searched_once(values.astype(x.dtype), winner)
+
+
+def _first_cells(plan: Plan, shape: tuple[int, ...]) -> Array | None:
+    """The number of each window's first cell of input, or `no_cell`. None if that is always 0."""
+    axes, dtype = [axis for axis in plan.trimmed if isinstance(axis, Windows)], _winner_dtype(plan)
+    if all(axis.before <= 0 and clamps_into_window(axis) for axis in axes):
+        return None
+    first = lax.full(shape, 0, dtype)
+    for axis in axes:
+        # Only windows that start in the padding skip a tap, so a constant serves any input.
+        early: Any = np.arange(min(ceil_div(axis.before, axis.stride), axis.count))
+        skipped = axis.number(taps_before(axis, early, 0)).astype(dtype)
+        table = library(axis.count).pad(skipped, (0, axis.count - len(early)))
+        first += lax.broadcast_in_dim(table, shape, [axis.dim])
+    for axis in axes:
+        if not clamps_into_window(axis):
+            window = along(library(axis.count), axis.dim, axis.count, len(shape))
+            first = jnp.where(cell_counts(axis, window) == 0, no_cell(dtype), first)
+    return first
+
+
+@deferred(Direction.SPREAD, linear=True)
+def _to_winners(cotangent: Array, winner: Array, *, plan: Plan, target: Target) -> Array:
+    routed = spread(ArgmaxGradient(), Routed(widen(cotangent), winner), plan, target)
+    return routed.cotangent.astype(cotangent.dtype)

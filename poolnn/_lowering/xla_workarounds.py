@@ -1,0 +1,158 @@
+"""Code that is here only because of what XLA does. The algorithm is right without it.
+
+Each entry gives its symptom and where it was seen. "JAX 0.10 to 0.12" means every version tried.
+Measure on the oldest and the newest JAX before you remove one.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.experimental.xla_metadata import set_xla_metadata
+
+from poolnn._lowering.dtypes import lowest, no_cell
+from poolnn._lowering.targets import Quirk, Target
+
+Tree = TypeVar("Tree")
+
+
+def fence(state: Tree, target: Target) -> Tree:
+    """Make XLA finish one pass before the next.
+
+    Symptom: a pass is fused into the next, and so redone for each of its taps. A barrier stops that
+    on every platform, JAX 0.10 to 0.12, but for JAX 0.10's CPU compiler, which drops barriers
+    before it fuses. That one stops at a call, which a sharded array's halos do not survive.
+    """
+    if Quirk.DROPS_BARRIERS not in target.quirks:
+        return jax.tree.map(lax.optimization_barrier, state)
+    with set_xla_metadata(inlineable="false"):
+        return jax.tree.map(jax.jit(lax.optimization_barrier), state)
+
+
+def searched_once(values: Array, winner: Array) -> tuple[Array, Array]:
+    """Tie the winners to the forward pass.
+
+    Symptom: the search is fused into the backward pass as well, which then keeps and reads the
+    whole input. GPU and CPU, JAX 0.10 to 0.12.
+    """
+    return lax.optimization_barrier((values, winner))
+
+
+def in_one_loop(best: Tree, target: Target) -> Tree:
+    """Write maxima and winners from one loop, by passing two copies through a `reduce`.
+
+    Symptom: each result gets a loop of its own, so the input is read and searched twice. Only the
+    results of one `reduce` share a loop. The second copy is never computed. CPU, JAX 0.10 to 0.12.
+    """
+    if Quirk.LOOP_FOR_EACH_RESULT not in target.quirks:
+        return best
+    return _either_twin(_twinned(best), 0)
+
+
+def gathered_in_one_loop(
+    search: Callable[[Callable[[Any], Any]], Tree], dim: int, target: Target
+) -> Tree:
+    """`in_one_loop` for `search(prepare)`, which gathers axis `dim` by `prepare(indices)`.
+
+    Symptom: XLA fuses no gather into a broadcast, so the indices are copied in place of the
+    results. CPU, JAX 0.10 to 0.12.
+    """
+    if Quirk.LOOP_FOR_EACH_RESULT | Quirk.MOVES_GATHERED_AXIS not in target.quirks:
+        return search(lambda indices: indices)
+    return _either_twin(search(_twinned), dim)
+
+
+def _twinned(tree: Tree) -> Tree:
+    return jax.tree.map(lambda array: lax.broadcast(array, [2]), tree)
+
+
+def _either_twin(twins: Any, dim: int) -> Any:
+    def either(a: Any, b: Any) -> Any:
+        return lax.max(a[0], b[0]), lax.min(a[1], b[1])
+
+    neutral = lowest(twins.value.dtype), no_cell(twins.winner.dtype)
+    return twins._make(lax.reduce(tuple(twins), neutral, either, [dim]))
+
+
+def without_shared_taps(spread: Callable[[Any], Any], routed: Any, target: Target) -> Any:
+    """`spread(routed)`, with its two results computed from winners that look unrelated.
+
+    Symptom: the results get a loop each, and every tap that the two loops share is written out in
+    full. CPU, JAX 0.10 to 0.12.
+    """
+    result = spread(routed)
+    if Quirk.WRITES_SHARED_TAPS not in target.quirks:
+        return result
+    unshared = routed._replace(winner=fence(routed.winner, target))
+    return result._replace(winner=spread(unshared).winner)
+
+
+def looked_up(table: Array, target: Target) -> Array:
+    """Compute a table of indices once.
+
+    Symptom: its arithmetic is fused into the gather, and redone for every row. CPU, JAX 0.10 to
+    0.12.
+    """
+    is_computed = isinstance(table, Array) and Quirk.RECOMPUTES_TABLES in target.quirks
+    return lax.optimization_barrier(table) if is_computed else table
+
+
+def with_batch_merged(planes: Array, dim: int, source: Array, target: Target) -> tuple[Any, ...]:
+    """An array, axis and indices that gather the same as `planes`, `dim` and `source` do.
+
+    Symptom: unless the indexed axis is the first, it is moved to the front and the result is copied
+    back. CPU, JAX 0.10 to 0.12. Merged batch axes cannot be sharded.
+    """
+    if Quirk.MOVES_GATHERED_AXIS not in target.quirks:
+        return planes, dim, source
+    lead, rows = planes.shape[:dim], lax.collapse(planes, 0, dim + 1)
+    shape = (*lead, *source.shape)
+    starts = lax.iota(source.dtype, len(rows) // planes.shape[dim]) * planes.shape[dim]
+    starts = lax.broadcast_in_dim(starts.reshape(lead), shape, range(dim))
+    return rows, 0, starts + lax.broadcast(source, lead)
+
+
+def max_with_nan(x: Array, dims: Sequence[int]) -> Array:
+    """`x.max(dims)`, and NaN where there is one.
+
+    Symptom: a large `reduce` by plain `max` goes to a library that drops NaN. It is so much faster
+    that it pays to look for NaN separately. CPU, JAX 0.10 to 0.12.
+    """
+    if not jnp.issubdtype(x.dtype, jnp.floating):
+        return x.max(dims)
+    clean = (~jnp.isnan(x).any(dims)).astype(x.dtype)
+    return x.max(dims) * (clean / clean)  # A literal NaN would trip `jax_debug_nans`.
+
+
+def not_below(x: Array, y: Array) -> Array:
+    """`x >= y`, where NaN is above every number.
+
+    Symptom: `x != x` is hoisted, and tests the whole padded input in a kernel of its own. GPU, JAX
+    0.10 to 0.12.
+    """
+    return lax.bitwise_or(lax.ge(x, y), lax.bitwise_not(lax.ge(x, lowest(x.dtype))))
+
+
+@jax.custom_jvp
+def divide(sums: Array, count: Array) -> Array:
+    """`sums / count`, whose derivative multiplies.
+
+    Symptom: the cotangent's division is redone for every window that covers a cell. GPU and CPU,
+    JAX 0.10 to 0.12.
+    """
+    return sums / count
+
+
+divide.defjvps(lambda tangent, _, sums, count: tangent * (1 / count), None)
+
+
+def within_32_bits(indices: Array, size: int) -> Array:
+    """`indices`, with -1 for each that is not below `size`.
+
+    Symptom: a gather cuts a wild 64-bit index down to 32 bits, and so into range. JAX 0.10 to 0.12.
+    """
+    if indices.itemsize <= 4:
+        return indices
+    return jnp.where((indices >= 0) & (indices < size), indices, -1)

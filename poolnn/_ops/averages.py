@@ -1,0 +1,168 @@
+"""Sum and average pooling."""
+
+import functools
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from poolnn._geometry.plan import Plan
+from poolnn._geometry.tables import along, cell_counts
+from poolnn._lowering.deferred import deferred
+from poolnn._lowering.derivatives import differentiate
+from poolnn._lowering.dtypes import inexact, widen
+from poolnn._lowering.execute import fold, spread
+from poolnn._lowering.reductions import Sum
+from poolnn._lowering.steps import Direction
+from poolnn._lowering.targets import Target
+from poolnn._lowering.xla_workarounds import divide
+from poolnn._ops.compiled import compiled
+from poolnn._ops.pooling import Pooling, WindowCall, zero_unless
+from poolnn._options.layout import Layout
+from poolnn._options.regions import AdaptiveRegions, GlobalRegions, OutputSize, Regions
+from poolnn._options.signatures import documented, takes
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class AverageOptions:
+    count_include_pad: bool = False
+    divisor: float | None = None
+
+
+@dataclass(eq=False, repr=False)
+class _AverageCall(AverageOptions, WindowCall):
+    pass
+
+
+@takes(WindowCall)
+def sum_pool(call: WindowCall) -> Array:
+    """The sum of each window. Integers widen as in `jnp.sum`.
+
+    >>> poolnn.sum_pool(jnp.array([1, 5, 3, 2]).reshape(1, 4, 1), 2).ravel().tolist()
+    [6, 5]
+    """
+    return total(call.windows("sum_pool"))(call.x, call.mask)
+
+
+@takes(_AverageCall)
+def avg_pool(call: _AverageCall) -> Array:
+    """The average of each window, summed in at least float32.
+
+    >>> x = jnp.array([3.0, 6.0, 9.0, 12.0]).reshape(1, 4, 1)
+    >>> poolnn.avg_pool(x, 3, 2, padding=1, ceil_mode=True).ravel().tolist()
+    [4.5, 9.0, 12.0]
+    """
+    pooling = average(call.windows("avg_pool"), call.count_include_pad, call.divisor)
+    return pooling(call.x, call.mask)
+
+
+@documented
+def global_avg_pool(
+    x: ArrayLike,
+    *,
+    keepdims: bool = False,
+    mask: ArrayLike | None = None,
+    data_format: str = "channels_last",
+    spatial_dims: int | None = None,
+) -> Array:
+    """The average over the spatial axes.
+
+    >>> x = jnp.array([1.0, 3.0, 100.0]).reshape(1, 3, 1)
+    >>> poolnn.global_avg_pool(x, mask=jnp.array([[True, True, False]])).tolist()
+    [[2.0]]
+    """
+    layout = Layout.parse("global_avg_pool", data_format, spatial_dims)
+    return average(GlobalRegions.parse(layout, keepdims))(x, mask)
+
+
+@documented
+def adaptive_avg_pool(
+    x: ArrayLike,
+    output_size: OutputSize,
+    *,
+    data_format: str = "channels_last",
+    spatial_dims: int | None = None,
+) -> Array:
+    """The average of each of `adaptive_max_pool`'s bins.
+
+    >>> x = jnp.array([1.0, 2.0, 3.0, 4.0, 10.0]).reshape(1, 5, 1)
+    >>> poolnn.adaptive_avg_pool(x, 3).ravel().tolist()
+    [1.5, 3.0, 7.0]
+    """
+    layout = Layout.parse("adaptive_avg_pool", data_format, spatial_dims)
+    return average(AdaptiveRegions.parse(layout, output_size))(x)
+
+
+def total(regions: Regions) -> Pooling[Array]:
+    return Pooling(regions, _total, takes_complex=True)
+
+
+def average(
+    regions: Regions, count_include_pad: object = False, divisor: object = None
+) -> Pooling[Array]:
+    check = regions.layout.check
+    op = functools.partial(
+        _average,
+        include_padding=check.flag("count_include_pad", count_include_pad),
+        divisor=None if divisor is None else check.positive("divisor", divisor, finite=True),
+    )
+    return Pooling(regions, op, takes_complex=True)
+
+
+@compiled
+def _total(x: Array, mask: Array | None, *, plan: Plan) -> Array:
+    x = x.astype(jnp.zeros(0, x.dtype).sum().dtype)
+    return window_sum(zero_unless(mask, widen(x)), plan).astype(x.dtype)
+
+
+@compiled
+def _average(
+    x: Array, mask: Array | None, *, plan: Plan, include_padding: bool, divisor: float | None
+) -> Array:
+    x = inexact(x)
+    sums = window_sum(zero_unless(mask, widen(x)), plan)
+    if divisor is not None:
+        return (sums / divisor).astype(x.dtype)
+    count = _count(mask, plan, x.ndim, include_padding, jnp.finfo(sums.dtype).dtype)
+    return divide(sums, jnp.maximum(count, 1).astype(sums.dtype)).astype(x.dtype)
+
+
+def _count(mask: Array | None, plan: Plan, ndim: int, include_padding: bool, dtype: Any) -> Any:
+    def by_geometry(include_padding: bool) -> Any:
+        # Not constants, or XLA would multiply by their rounded reciprocals.
+        windows = [(axis, along(jnp, axis.dim, axis.count, ndim)) for axis in plan.axes]
+        counts = (cell_counts(axis, window, include_padding) for axis, window in windows)
+        return math.prod(jnp.asarray(count, dtype) for count in counts)
+
+    if mask is None:
+        return by_geometry(include_padding)
+    kept = window_sum(mask.astype(jnp.int32), plan).astype(dtype)
+    return kept + (by_geometry(True) - by_geometry(False)) if include_padding else kept
+
+
+def window_sum(x: Array, plan: Plan) -> Array:
+    """Each window's sum."""
+
+    def add(x: Array, _: None) -> tuple[Array, None]:
+        return _sum(x, plan=plan), None
+
+    def forward(x: Array, _: None) -> Any:
+        return (window_sum(x, plan), None), None
+
+    def backward(_: None, cotangent: Array) -> Any:
+        return _sum_gradient(cotangent, plan=plan)
+
+    return differentiate(add, forward, backward, linear=True)(x, None)[0]
+
+
+@deferred(Direction.FOLD, linear=True)
+def _sum(x: Array, *, plan: Plan, target: Target) -> Array:
+    return fold(Sum(), x, plan, target)
+
+
+@deferred(Direction.SPREAD, linear=True)
+def _sum_gradient(cotangent: Array, *, plan: Plan, target: Target) -> Array:
+    return spread(Sum(), cotangent, plan, target)

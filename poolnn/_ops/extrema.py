@@ -1,0 +1,191 @@
+"""Max and min pooling, and where each maximum lies."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from poolnn._geometry.plan import IndexMode, Plan
+from poolnn._lowering.dtypes import no_cell
+from poolnn._lowering.winners import flat_indices, window_argmax, window_max
+from poolnn._ops.compiled import compiled
+from poolnn._ops.pooling import Pooling, WindowCall, zero_unless
+from poolnn._options.arrays import index_dtype
+from poolnn._options.layout import Layout
+from poolnn._options.regions import AdaptiveRegions, GlobalRegions, OutputSize, Regions
+from poolnn._options.signatures import documented, takes
+from poolnn._options.window import WindowRegions
+
+
+class MaxWithIndices(NamedTuple):
+    """The maxima of a pooling, and where in the input each one lies.
+
+    >>> result = poolnn.max_pool_with_argmax(jnp.array([[[1], [3], [4], [2]]]), 2)
+    >>> result.values.ravel().tolist(), result.indices.ravel().tolist()
+    ([3, 4], [1, 2])
+    """
+
+    values: Array
+    indices: Array
+
+
+jax.export.register_namedtuple_serialization(
+    MaxWithIndices, serialized_name="poolnn.MaxWithIndices"
+)
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class IndexOptions:
+    index_mode: str = "plane"
+
+
+@dataclass(eq=False, repr=False)
+class _ArgmaxCall(IndexOptions, WindowCall):
+    pass
+
+
+@takes(WindowCall)
+def max_pool(call: WindowCall) -> Array:
+    """The maximum of each window.
+
+    Padding never wins, NaN always does, and on a tie the first cell gets the whole gradient.
+
+    >>> x = jnp.array([1, 5, 3, 2, 4]).reshape(1, 5, 1)  # batch, length, channels
+    >>> poolnn.max_pool(x, 2, stride=1, dilation=2).ravel().tolist()
+    [3, 5, 4]
+    """
+    return maximum(call.windows("max_pool"))(call.x, call.mask)
+
+
+@takes(WindowCall)
+def min_pool(call: WindowCall) -> Array:
+    """The minimum of each window. The rules for padding, NaN and ties are `max_pool`'s.
+
+    >>> poolnn.min_pool(jnp.array([1, 5, 3, 2]).reshape(1, 4, 1), 2).ravel().tolist()
+    [1, 2]
+    """
+    return minimum(call.windows("min_pool"))(call.x, call.mask)
+
+
+@takes(_ArgmaxCall)
+def max_pool_with_argmax(call: _ArgmaxCall) -> MaxWithIndices:
+    """The maximum of each window, and its flat index in the unpadded input (-1 if there is none).
+
+    >>> x = jnp.array([1, 3, 4, 2]).reshape(1, 4, 1)
+    >>> values, indices = poolnn.max_pool_with_argmax(x, 2)
+    >>> values.ravel().tolist(), indices.ravel().tolist()
+    ([3, 4], [1, 2])
+    """
+    return argmax(call.windows("max_pool_with_argmax"), call.index_mode)(call.x, call.mask)
+
+
+@documented
+def global_max_pool(
+    x: ArrayLike,
+    *,
+    keepdims: bool = False,
+    mask: ArrayLike | None = None,
+    data_format: str = "channels_last",
+    spatial_dims: int | None = None,
+) -> Array:
+    """The maximum over the spatial axes. On a tie the first cell gets the whole gradient.
+
+    >>> poolnn.global_max_pool(jnp.ones((8, 7, 7, 32))).shape
+    (8, 32)
+    """
+    layout = Layout.parse("global_max_pool", data_format, spatial_dims)
+    return maximum(GlobalRegions.parse(layout, keepdims))(x, mask)
+
+
+@documented
+def adaptive_max_pool(
+    x: ArrayLike,
+    output_size: OutputSize,
+    *,
+    data_format: str = "channels_last",
+    spatial_dims: int | None = None,
+) -> Array:
+    """The maximum of each bin. Bin `i` of `m` covers `floor(i*n/m)` up to `ceil((i+1)*n/m)`.
+
+    >>> poolnn.adaptive_max_pool(jnp.ones((8, 13, 17, 32)), (6, None)).shape
+    (8, 6, 17, 32)
+    """
+    layout = Layout.parse("adaptive_max_pool", data_format, spatial_dims)
+    return maximum(AdaptiveRegions.parse(layout, output_size))(x)
+
+
+@documented
+def adaptive_max_pool_with_argmax(
+    x: ArrayLike,
+    output_size: OutputSize,
+    *,
+    index_mode: str = "plane",
+    data_format: str = "channels_last",
+    spatial_dims: int | None = None,
+) -> MaxWithIndices:
+    """`adaptive_max_pool` with each maximum's index, flat over the "plane" or the "sample".
+
+    >>> x = jnp.array([1, 7, 3, 4, 2]).reshape(1, 5, 1)
+    >>> poolnn.adaptive_max_pool_with_argmax(x, 3).indices.ravel().tolist()
+    [1, 1, 3]
+    """
+    layout = Layout.parse("adaptive_max_pool_with_argmax", data_format, spatial_dims)
+    return argmax(AdaptiveRegions.parse(layout, output_size), index_mode)(x)
+
+
+def maximum(regions: Regions) -> Pooling[Array]:
+    return Pooling(regions, _maximum)
+
+
+def minimum(regions: Regions) -> Pooling[Array]:
+    return Pooling(regions, _minimum)
+
+
+def argmax(regions: Regions, index_mode: object) -> Pooling[MaxWithIndices]:
+    check = regions.layout.check
+    modes = [IndexMode.PLANE, IndexMode.SAMPLE]
+    if isinstance(regions, WindowRegions):
+        modes.append(IndexMode.WINDOW)
+    mode = check.choice("index_mode", index_mode, modes)
+
+    def op(x: Array, mask: Array | None, plan: Plan) -> MaxWithIndices:
+        # The options' limit on a window's cells keeps its indices within int32.
+        dims = () if mode is IndexMode.WINDOW else plan.flat_dims(mode, x.ndim)
+        dtype = index_dtype(check, f"a {mode} of x", [x.shape[dim] for dim in dims])
+        return _argmax(x, mask, plan=plan, mode=mode, dtype=dtype)
+
+    return Pooling(regions, op)
+
+
+@compiled
+def _maximum(x: Array, mask: Array | None, *, plan: Plan) -> Array:
+    if mask is None:
+        return window_max(x, plan)
+    return _zero_if_empty(*window_argmax(x, mask, plan), mask)
+
+
+@compiled
+def _minimum(x: Array, mask: Array | None, *, plan: Plan) -> Array:
+    is_float = jnp.issubdtype(x.dtype, jnp.floating)
+    signed = x.astype(jnp.float32) if is_float and jnp.finfo(x.dtype).min > 0 else x
+    reverse = jnp.negative if is_float else jnp.invert
+    if mask is None:
+        return reverse(window_max(reverse(signed), plan)).astype(x.dtype)
+    values, winner = window_argmax(reverse(signed), mask, plan)
+    return _zero_if_empty(reverse(values), winner, mask).astype(x.dtype)
+
+
+@compiled
+def _argmax(
+    x: Array, mask: Array | None, *, plan: Plan, mode: IndexMode, dtype: Any
+) -> MaxWithIndices:
+    values, winner = window_argmax(x, mask, plan)
+    indices = flat_indices(winner, plan, mode, dtype)
+    return MaxWithIndices(_zero_if_empty(values, winner, mask), indices)
+
+
+def _zero_if_empty(values: Array, winner: Array, mask: Array | None) -> Array:
+    return values if mask is None else zero_unless(winner != no_cell(winner.dtype), values)

@@ -1,0 +1,176 @@
+"""Pooling by a `p`-norm."""
+
+import functools
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+
+from poolnn._geometry.plan import Plan
+from poolnn._lowering.deferred import deferred
+from poolnn._lowering.derivatives import differentiate
+from poolnn._lowering.dtypes import inexact, widen
+from poolnn._lowering.execute import fold, spread
+from poolnn._lowering.reductions import Reduction, Sum, select
+from poolnn._lowering.schedule import Traits
+from poolnn._lowering.steps import Direction
+from poolnn._lowering.targets import Target
+from poolnn._lowering.winners import window_max
+from poolnn._ops.averages import window_sum
+from poolnn._ops.compiled import compiled
+from poolnn._ops.pooling import Pooling, WindowCall, zero_unless
+from poolnn._options.layout import Layout
+from poolnn._options.regions import GlobalRegions, Regions
+from poolnn._options.signatures import documented, takes
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class NormOptions:
+    p: float = 2.0
+
+
+@dataclass(eq=False, repr=False)
+class _NormCall(NormOptions, WindowCall):
+    pass
+
+
+@takes(_NormCall)
+def lp_pool(call: _NormCall) -> Array:
+    """The norm `(sum |x|^p)^(1/p)` of each window. It overflows only if the result does.
+
+    >>> poolnn.lp_pool(jnp.array([0.0, 0.0, -3.0, 4.0]).reshape(1, 4, 1), 2).ravel().tolist()
+    [0.0, 5.0]
+    """
+    return norm(call.windows("lp_pool"), call.p)(call.x, call.mask)
+
+
+@documented
+def global_lp_pool(
+    x: ArrayLike,
+    *,
+    p: float = 2.0,
+    keepdims: bool = False,
+    mask: ArrayLike | None = None,
+    data_format: str = "channels_last",
+    spatial_dims: int | None = None,
+) -> Array:
+    """The `p`-norm over the spatial axes, as in `lp_pool`.
+
+    >>> poolnn.global_lp_pool(jnp.array([3.0, -4.0]).reshape(1, 2, 1)).tolist()
+    [[5.0]]
+    """
+    layout = Layout.parse("global_lp_pool", data_format, spatial_dims)
+    return norm(GlobalRegions.parse(layout, keepdims), p)(x, mask)
+
+
+def norm(regions: Regions, p: object) -> Pooling[Array]:
+    p = regions.layout.check.positive("p", p, finite=False)
+    return Pooling(regions, functools.partial(_norm, p=p))
+
+
+@compiled
+def _norm(x: Array, mask: Array | None, *, plan: Plan, p: float) -> Array:
+    x = inexact(x)
+    wide = zero_unless(mask, widen(x))
+    magnitude = jnp.where(wide == 0, 0, jnp.abs(wide))  # `abs` alone has a gradient of 1 at 0.
+    if p == 1:
+        result = window_sum(magnitude, plan)
+    elif p == math.inf:
+        result = window_max(magnitude, plan)
+        result = jnp.where(result < 0, 0, result)
+    else:
+        result = _window_norm(magnitude, p, plan)
+    return result.astype(x.dtype)
+
+
+def _window_norm(magnitude: Array, p: float, plan: Plan) -> Array:
+    """Each window's `p`-norm, for a finite `p` and an input that is not negative."""
+
+    def function(x: Array, _: None) -> tuple[Array, None]:
+        return _root_of_powers(x, plan=plan, p=p), None
+
+    def forward(x: Array, _: None) -> Any:
+        y = _window_norm(x, p, plan)
+        return (y, None), (x, y)
+
+    def backward(saved: tuple[Array, Array], cotangent: Array) -> Any:
+        return _norm_gradient(cotangent, *saved, plan=plan, p=p)
+
+    return differentiate(function, forward, backward)(magnitude, None)[0]
+
+
+@deferred(Direction.FOLD)
+def _root_of_powers(x: Array, *, plan: Plan, target: Target, p: float) -> Array:
+    if p < 1:  # These powers cannot overflow, while a scaled total's root could.
+        return fold(Sum(), x**p, plan, target) ** (1 / p)
+    total, scale = fold(PowerSum(p), Scaled(jnp.ones_like(x), x), plan, target)
+    return scale * (jnp.sqrt(total) if p == 2 else total ** (1 / p))
+
+
+@deferred(Direction.SPREAD, linear=True)
+def _norm_gradient(
+    cotangent: Array, x: Array, y: Array, *, plan: Plan, target: Target, p: float
+) -> Array:
+    total, least_norm = spread(NormGradient(p), Scaled(cotangent, y), plan, target)
+    return total * _power_of_ratio(x, least_norm, p - 1)
+
+
+class Scaled(NamedTuple):
+    """`total` times a power of `scale`, kept apart so that the power cannot overflow."""
+
+    total: Array
+    scale: Array
+
+
+@dataclass(frozen=True)
+class PowerSum(Reduction[Scaled]):
+    """Sums `total * scale ** p`, in terms of the largest scale."""
+
+    traits = Traits(paired=True)
+    p: float
+
+    def identity(self, state: Scaled) -> Any:
+        zero: Any = np.zeros((), state.total.dtype)
+        return Scaled(zero, zero)
+
+    def merge(self, a: Scaled, b: Scaled) -> Scaled:
+        small, large = _by_scale(a, b)
+        total = large.total + small.total * _power_of_ratio(small.scale, large.scale, self.p)
+        return Scaled(total, jnp.maximum(a.scale, b.scale))
+
+
+@dataclass(frozen=True)
+class NormGradient(Reduction[Scaled]):
+    """Sums `total / scale ** (p - 1)`, in terms of the smallest scale."""
+
+    traits = Traits(paired=True)
+    p: float
+
+    def identity(self, state: Scaled) -> Any:
+        fills: Any = np.array([0, np.inf], state.total.dtype)
+        return Scaled(*fills)
+
+    def merge(self, a: Scaled, b: Scaled) -> Scaled:
+        small, large = _by_scale(a, b)
+        total = small.total + large.total * _power_of_ratio(small.scale, large.scale, self.p - 1)
+        return Scaled(total, small.scale)
+
+
+def _by_scale(a: Scaled, b: Scaled) -> tuple[Scaled, Scaled]:
+    swap = b.scale < a.scale
+    return select(swap, b, a), select(swap, a, b)
+
+
+def _power_of_ratio(small: Array, large: Array, exponent: float) -> Array:
+    """`(small / large) ** exponent`, with no NaN, even in a derivative, from 0 or infinity."""
+    degenerate = (small == 0) | (large == jnp.inf)
+    top, bottom = jnp.where(degenerate, 1, small), jnp.where(degenerate, 1, large)
+    if exponent < 1:  # The ratio could underflow, but these powers cannot.
+        power = top**exponent / bottom**exponent
+    else:
+        power = (top / bottom) ** (int(exponent) if exponent in (1, 2, 3, 4) else exponent)
+    return jnp.where(degenerate, (small == large).astype(power.dtype), power)

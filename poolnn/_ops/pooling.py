@@ -1,0 +1,53 @@
+"""What every pooling op shares: its input, its mask, and the step from options to a plan."""
+
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
+from typing import Generic, TypeVar
+
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from poolnn._options.arrays import as_array, as_mask
+from poolnn._options.layout import Layout
+from poolnn._options.regions import Regions
+from poolnn._options.window import WindowOptions, WindowRegions
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Pooling(Generic[Result]):
+    """An op with checked options, ready for its data. Functions and layers both build these."""
+
+    regions: Regions
+    op: Callable[..., Result]
+    takes_complex: bool = False
+
+    def __call__(self, x: ArrayLike, mask: ArrayLike | None = None) -> Result:
+        check = self.regions.layout.check
+        x = as_array(check, "x", x)
+        if jnp.iscomplexobj(x) and not self.takes_complex:
+            raise check.bad_type("x", "have a real dtype", x.dtype)
+        plan = self.regions.plan(x.shape)
+        return self.op(x, as_mask(check, mask, x.shape, plan), plan=plan)
+
+
+@dataclass(eq=False, repr=False)
+class _Input:
+    x: ArrayLike
+    _: KW_ONLY
+    mask: ArrayLike | None = None
+
+
+@dataclass(eq=False, repr=False)
+class WindowCall(WindowOptions, _Input):
+    """The arguments of a function that pools over sliding windows."""
+
+    def windows(self, owner: str) -> WindowRegions:
+        layout = Layout.parse(owner, self.data_format, self.spatial_dims)
+        return WindowRegions.parse(layout, self, self.implementation)
+
+
+def zero_unless(mask: Array | None, x: Array) -> Array:
+    return x if mask is None else jnp.where(mask, x, jnp.zeros((), x.dtype))

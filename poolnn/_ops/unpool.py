@@ -1,0 +1,103 @@
+"""Unpooling: each value goes back to its index."""
+
+import functools
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from poolnn._geometry.axes import Windows, unpooled_shape
+from poolnn._geometry.plan import IndexMode, Plan
+from poolnn._lowering import scatters
+from poolnn._lowering.deferred import deferred
+from poolnn._lowering.derivatives import differentiate
+from poolnn._lowering.dtypes import widen
+from poolnn._lowering.steps import Direction
+from poolnn._lowering.xla_workarounds import within_32_bits
+from poolnn._ops.compiled import compiled
+from poolnn._options.arrays import as_array, as_integers, index_dtype
+from poolnn._options.check import Size, per_axis
+from poolnn._options.layout import Layout
+from poolnn._options.signatures import documented
+
+
+@documented
+def max_unpool(
+    values: ArrayLike,
+    indices: ArrayLike,
+    output_size: Size,
+    *,
+    index_mode: str = "plane",
+    duplicates: str = "overwrite",
+    data_format: str = "channels_last",
+    spatial_dims: int | None = None,
+) -> Array:
+    """Put each value at its index in an array of zeros.
+
+    >>> x = jnp.array([1, 3, 4, 2]).reshape(1, 4, 1)
+    >>> values, indices = poolnn.max_pool_with_argmax(x, 2)
+    >>> poolnn.max_unpool(values, indices, 4).ravel().tolist()
+    [0, 3, 4, 0]
+    """
+    layout = Layout.parse("max_unpool", data_format, spatial_dims)
+    return Unpooling.parse(layout, index_mode, duplicates)(values, indices, output_size)
+
+
+@dataclass(frozen=True)
+class Unpooling:
+    """Checked options, ready for their data."""
+
+    layout: Layout
+    mode: IndexMode
+    add: bool = False
+
+    @classmethod
+    def parse(cls, layout: Layout, index_mode: object, duplicates: object) -> "Unpooling":
+        mode = layout.check.choice("index_mode", index_mode, (IndexMode.PLANE, IndexMode.SAMPLE))
+        duplicates = layout.check.choice("duplicates", duplicates, ("overwrite", "add"))
+        return cls(layout, mode, add=duplicates == "add")
+
+    def __call__(self, values: ArrayLike, indices: ArrayLike, output_size: object) -> Array:
+        check = self.layout.check
+        values, indices = as_array(check, "values", values), as_integers(check, "indices", indices)
+        if indices.shape != values.shape:
+            rule = f"be that of values, {values.shape}"
+            raise check.bad_value("the shape of indices", rule, indices.shape)
+        if self.add and values.dtype == jnp.bool:
+            raise check.bad_type("values", "be numbers with duplicates='add'", values.dtype)
+        size = check.size("output_size", output_size, limit=2**62)
+        dims, channel = self.layout.with_sizes(output_size=size).locate(values.shape, "values")
+        sizes = zip(dims, per_axis(size, len(dims)), strict=True)
+        plan = Plan(tuple(Windows.tiling(dim, n, values.shape[dim]) for dim, n in sizes), channel)
+        index_dtype(check, "output_size", _flat_sizes(values, plan, self.mode))
+        return _unpool(values, indices, plan=plan, mode=self.mode, add=self.add)
+
+
+def _flat_sizes(values: Array, plan: Plan, mode: IndexMode) -> list[int]:
+    shape = unpooled_shape(values.shape, plan.axes)
+    return [shape[dim] for dim in plan.flat_dims(mode, values.ndim)]
+
+
+@compiled
+def _unpool(values: Array, indices: Array, *, plan: Plan, mode: IndexMode, add: bool) -> Array:
+    if 0 in values.shape:
+        return jnp.zeros(unpooled_shape(values.shape, plan.axes), values.dtype)
+
+    # Only the indices that were written, and not overwritten, get a gradient.
+    def forward(values: Array, indices: Array) -> Any:
+        result, written = put(values, indices)
+        return (result, written), written
+
+    def backward(written: Array, cotangent: Array) -> Array:
+        return scatters.take(cotangent, written, plan, mode)
+
+    function = functools.partial(_put, plan=plan, mode=mode, add=add)
+    put = differentiate(function, forward, backward, linear=True)
+    indices = within_32_bits(indices.astype(int), math.prod(_flat_sizes(values, plan, mode)))
+    return put(widen(values) if add else values, indices)[0].astype(values.dtype)
+
+
+_put = deferred(Direction.SPREAD, linear=True, finds=lambda _: jnp.result_type(int))(scatters.put)

@@ -1,0 +1,1 @@
+"""What users pass, checked, and turned with a shape into a `Plan`."""

@@ -1,0 +1,183 @@
+"""The options of sliding windows: their one declaration, and their checks."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from poolnn._geometry.axes import Windows
+from poolnn._geometry.plan import Plan
+from poolnn._geometry.rules import PadMode, Rounding, WindowRule
+from poolnn._options.check import (
+    MAX_SIZE,
+    Check,
+    Int,
+    PerAxis,
+    Size,
+    is_int,
+    is_sequence,
+    per_axis,
+    shown,
+)
+from poolnn._options.layout import Layout, LayoutOptions
+from poolnn._options.regions import Regions
+
+Padding: TypeAlias = Int | Sequence[Int | Sequence[Int]]
+
+MAX_CELLS = 2**31 - 1
+
+
+@dataclass(eq=False, repr=False)
+class WindowShape:
+    """The options that say where windows lie, as users give them."""
+
+    kernel_size: Size
+    stride: Size | None = None
+    pad_mode: str = "valid"
+    _: KW_ONLY
+    padding: Padding = 0
+    dilation: Size = 1
+    ceil_mode: bool | str = False
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class WindowOptions(WindowShape, LayoutOptions):
+    """The options of every function and layer that pools over sliding windows."""
+
+    implementation: str | None = None
+
+
+@dataclass(frozen=True)
+class WindowRegions(Regions):
+    """Checked window options."""
+
+    kernel: PerAxis[int]
+    stride: PerAxis[int]
+    dilation: PerAxis[int]
+    padding: int | tuple[int | tuple[int, int], ...]
+    pad_mode: PadMode
+    rounding: Rounding
+    native: bool
+
+    @classmethod
+    def parse(
+        cls, layout: Layout, given: WindowShape, implementation: object = None
+    ) -> "WindowRegions":
+        check = layout.check
+        kernel = check.size("kernel_size", given.kernel_size)
+        stride = kernel if given.stride is None else check.size("stride", given.stride)
+        dilation = check.size("dilation", given.dilation)
+        if implementation is not None:
+            check.choice(
+                "implementation", implementation, ["reduce_window"], "None is the default."
+            )
+        regions = cls(
+            layout.with_sizes(kernel_size=kernel, stride=stride, dilation=dilation),
+            kernel,
+            stride,
+            dilation,
+            _parse_padding(check, given.padding),
+            _parse_pad_mode(check, given.pad_mode),
+            _parse_ceil_mode(check, given.ceil_mode),
+            native=implementation is not None,
+        )
+        # Where only the input can tell the rank, the rules can still be checked on a likely one.
+        regions.rules(regions.layout.rank or len(per_axis(regions.padding, 1)))
+        return regions
+
+    def rules(self, rank: int) -> list[WindowRule]:
+        """Give each axis its options, and check the rules that join several of them."""
+        check, padding = self.layout.check, per_axis(self.padding, rank)
+        if len(padding) != rank:
+            is_pair = rank == 1 and len(padding) == 2 and all(map(is_int, padding))
+            hint = f"For uneven padding of one axis, write padding={shown((padding,))}." * is_pair
+            rule = f"have one entry for each axis of {rank}-D pooling"
+            raise check.bad_value("padding", rule, padding, hint)
+        sizes = (per_axis(size, rank) for size in (self.kernel, self.stride, self.dilation))
+        axes = [
+            WindowRule(kernel, stride, dilation, per_axis(amounts, 2), self.pad_mode, self.rounding)
+            for kernel, stride, dilation, amounts in zip(*sizes, padding, strict=True)
+        ]
+        for axis in axes:
+            if axis.extent > MAX_SIZE:
+                rule = f"keep the window's extent within the limit of {MAX_SIZE:,}"
+                raise check.bad_value(
+                    "kernel_size and dilation", rule, (self.kernel, self.dilation)
+                )
+            if any(axis.padding) and self.pad_mode is not PadMode.VALID:
+                rule = f"be 0 with pad_mode='{self.pad_mode}'"
+                hint = "Explicit padding goes with pad_mode='valid'."
+                raise check.bad_value("padding", rule, self.padding, hint)
+            if not all(0 <= amount < axis.extent for amount in axis.padding):
+                rule = f"be at least 0 and below the window's extent of {axis.extent}"
+                raise check.bad_value("padding", rule, self.padding)
+        if math.prod(axis.kernel for axis in axes) > MAX_CELLS:
+            rule = f"keep a window within the limit of {MAX_CELLS:,} cells"
+            raise check.bad_value("kernel_size", rule, self.kernel)
+        return axes
+
+    def plan(self, shape: Sequence[int]) -> Plan:
+        plan = super().plan(shape)
+        counts = tuple(axis.count for axis in plan.axes)
+        if math.prod(counts) > max(MAX_CELLS, 2 * math.prod(axis.size for axis in plan.axes)):
+            rule = f"not grow the output, here {counts}, past the limit of {MAX_CELLS:,} cells"
+            raise self.layout.check.bad_value("padding", rule, self.padding)
+        return replace(plan, native=self.native)
+
+    def _count_for_any_size(self, index: int, rank: int) -> int | None:
+        self.rules(rank)  # Bad padding is an error even where no size is known.
+        return None
+
+    def _axis(self, dim: int, size: int, index: int, rank: int) -> Windows:
+        axis = self.rules(rank)[index].place(dim, size)
+        if axis.count < 1:
+            window = (
+                f"a window of extent {axis.extent} (kernel_size={axis.kernel}, "
+                f"dilation={axis.dilation}, padding={(axis.before, axis.after)})"
+            )
+            side = "last" if self.layout.channels_last else "first"
+            hint = f"The input is read as channels {side}."
+            raise self.layout.check.bad_value(
+                f"the size of axis {dim}", f"fit {window}", size, hint
+            )
+        return axis
+
+
+def _parse_padding(check: Check, padding: object) -> Any:
+    rule = "be an int, an int per axis, or a (before, after) pair per axis"
+    if isinstance(padding, str):
+        mode = padding.lower() if padding.lower() in list(PadMode) else "same"
+        hint = (
+            f"Write pad_mode={mode!r}, and mind that stride defaults to kernel_size: "
+            "pass stride=1 for Flax's default."
+        )
+        raise check.bad_type("padding", rule, padding, hint)
+    if is_int(padding):
+        return int(padding)
+    if not is_sequence(padding):
+        raise check.bad_type("padding", rule, padding)
+    entries = check.entries("padding", padding)
+    if not all(is_int(n) or (is_sequence(n) and all(map(is_int, n))) for n in entries):
+        raise check.bad_type("padding", rule, padding)
+    if any(is_sequence(n) and len(n) != 2 for n in entries):
+        raise check.bad_value("padding", rule, padding)
+    return tuple(tuple(map(int, n)) if is_sequence(n) else int(n) for n in entries)
+
+
+def _parse_pad_mode(check: Check, pad_mode: object) -> PadMode:
+    is_amount = is_int(pad_mode) or is_sequence(pad_mode)
+    hint = f"To pad by an amount, write padding={shown(pad_mode)} as a keyword." * is_amount
+    return check.choice("pad_mode", pad_mode, list(PadMode), hint)
+
+
+def _parse_ceil_mode(check: Check, ceil_mode: object) -> Rounding:
+    if isinstance(ceil_mode, bool | np.bool_):
+        return Rounding.CEIL if ceil_mode else Rounding.FLOOR
+    rule = "be False, True or 'cover_all'"
+    if not isinstance(ceil_mode, str):
+        raise check.bad_type("ceil_mode", rule, ceil_mode)
+    if ceil_mode.lower() != "cover_all":
+        raise check.bad_value("ceil_mode", rule, ceil_mode)
+    return Rounding.COVER_ALL
