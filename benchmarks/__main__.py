@@ -13,8 +13,10 @@ import jax
 
 from benchmarks import cases, report
 from benchmarks.measure import measure, measure_growth, measure_mnist, on_gpu
+from benchmarks.models import MODELS
+from benchmarks.wait import measure_wait
 
-SUITES = ("main", "other", "growth", "mnist")
+SUITES = ("main", "other", "growth", "mnist", "wait")
 
 
 def for_device(chosen: list[cases.Case]) -> list[cases.Case]:
@@ -67,6 +69,12 @@ def main(arguments: list[str] | None = None) -> None:
         print(f"\n## mnist\n\n{report.header('pooling', 'training step')}")
         for name, milliseconds in measure_mnist(options.rounds).items():
             print(report.row(name, report.number(milliseconds)))
+
+    if "wait" in options.suites:
+        print(f"\n## wait\n\nIn seconds, to trace / lower / compile.\n\n{report.WAIT_HEADER}")
+        for name, model in MODELS.items():
+            if options.only in name:
+                print(report.wait_row(name, measure_wait(model, options.rounds)), flush=True)
 
 
 if __name__ == "__main__":

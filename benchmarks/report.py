@@ -5,6 +5,7 @@ from pathlib import Path
 from statistics import geometric_mean
 
 from benchmarks.measure import Result
+from benchmarks.wait import Wait
 
 RIVALS = ("PyTorch", "Flax")
 MODES = {"forward": "forward", "training": "forward with backward"}
@@ -40,6 +41,14 @@ def times_row(result: Result) -> str:
     names, both = ("poolnn", *RIVALS, "copy"), (result.forward, result.training)
     times = (pair(each[name] for each in both if name in each) for name in names)
     return row(result.case, *times, pair(filter(None, (lead(result, m) for m in MODES)), "×"))
+
+
+WAIT_HEADER = header("model", "poolnn", "Flax", "total over Flax's")
+
+
+def wait_row(model: str, waits: dict[str, Wait]) -> str:
+    ours, flax = waits["poolnn"], waits["Flax"]
+    return row(model, pair(ours), pair(flax), pair([sum(ours) / sum(flax)], "×"))
 
 
 def summary(results: Sequence[Result]) -> str:
