@@ -58,13 +58,8 @@ class Reduction(ABC, Generic[State]):
 
     def merge_taps(self, read: Callable[[Any], State], taps: Iterable[Any]) -> State:
         """Merge `read(tap)` for taps in the order of their cells."""
-
-        @jax.jit  # So that tracing and lowering handle one step, not one for each tap.
-        def step(earlier: State | None, tap: Any) -> State:
-            return read(tap) if earlier is None else self.merge_in_order(earlier, read(tap))
-
-        first, *others = taps
-        return functools.reduce(step, others, step(None, first))
+        # Jitted, each is traced and lowered once, and not for each tap.
+        return functools.reduce(jax.jit(self.merge_in_order), map(jax.jit(read), taps))
 
     def where(self, exists: Array, state: State) -> State:
         """`state` where a cell exists, and the identity elsewhere."""

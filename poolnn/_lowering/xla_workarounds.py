@@ -4,6 +4,7 @@ Each entry gives its symptom and where it was seen. "JAX 0.10 to 0.12" means eve
 Measure on the oldest and the newest JAX before you remove one.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -12,6 +13,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.experimental.xla_metadata import set_xla_metadata
 
+from poolnn._geometry.tables import library
 from poolnn._lowering.dtypes import lowest, no_cell
 from poolnn._lowering.targets import Quirk, Target
 
@@ -109,7 +111,7 @@ def with_batch_merged(planes: Array, dim: int, source: Array, target: Target) ->
         return planes, dim, source
     lead, rows = planes.shape[:dim], lax.collapse(planes, 0, dim + 1)
     shape = (*lead, *source.shape)
-    starts = lax.iota(source.dtype, len(rows) // planes.shape[dim]) * planes.shape[dim]
+    starts = library(math.prod(lead)).arange(0, len(rows), planes.shape[dim], source.dtype)
     starts = lax.broadcast_in_dim(starts.reshape(lead), shape, range(dim))
     return rows, 0, starts + lax.broadcast(source, lead)
 
