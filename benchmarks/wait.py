@@ -2,10 +2,11 @@
 
 import statistics
 import time
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
+from jax import Array
 
 import poolnn
 from benchmarks.models import Model
@@ -23,7 +24,13 @@ class Wait(NamedTuple):
 
 def _wait(model: Model) -> Wait:
     variables = jax.eval_shape(model.init, jax.random.key(0), IMAGES)
-    step = jax.jit(jax.value_and_grad(lambda variables, x: (model.apply(variables, x) ** 2).mean()))
+
+    @jax.jit
+    @jax.value_and_grad
+    def step(variables: Any, images: Array) -> Any:
+        outputs: Any = model.apply(variables, images)
+        return (outputs**2).mean()
+
     jax.clear_caches()
     start = time.perf_counter()
     traced = step.trace(variables, IMAGES)

@@ -5,6 +5,7 @@ MNIST is the work of Yann LeCun, Corinna Cortes and Christopher Burges.
 
 import gzip
 import math
+import os
 import zlib
 from pathlib import Path
 from typing import NamedTuple
@@ -46,8 +47,11 @@ def _find(folder: Path, name: str) -> Path:
     # Some archives and mirrors spell it "images.idx3-ubyte", or give each file its own folder.
     for spelling in (name, name.replace("-idx", ".idx")):
         for path in (folder / spelling, folder / f"{spelling}.gz", folder / spelling / spelling):
-            if path.is_file():
-                return path
+            try:
+                if path.is_file():
+                    return path
+            except OSError as error:  # Such as a name that is too long, or a locked folder.
+                raise DataError(f"{folder}: {error.strerror}") from error
     raise DataError(f"{folder / name}: no such file, with or without .gz")
 
 
@@ -74,6 +78,7 @@ def _read_idx(path: Path, item_shape: tuple[int, ...]) -> np.ndarray:
 
 def from_folder(folder: Path) -> tuple[Digits, Digits]:
     """The training and test sets in the four standard IDX files, gzipped or not."""
+    folder = Path(os.path.expanduser(folder))  # Unlike Path's, it leaves an unknown user as it is.
 
     def read(prefix: str) -> Digits:
         pixels = _read_idx(_find(folder, f"{prefix}-images-idx3-ubyte"), (28, 28))

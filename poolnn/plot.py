@@ -4,7 +4,8 @@
 """
 
 import itertools
-from collections.abc import Sequence
+import textwrap
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +14,7 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from poolnn._geometry.axes import Axis, Bins, Windows
+from poolnn._geometry.numbering import unravel
 from poolnn._geometry.tables import cells_of_windows
 from poolnn._layers.adaptive import AdaptiveMaxPool
 from poolnn._layers.base import PoolingLayer
@@ -28,14 +30,11 @@ if TYPE_CHECKING:
 __all__ = ["windows"]
 
 _CHECK = Check("plot.windows")
-_MARKS: dict[str, dict[str, Any]] = {
-    "padding": {"facecolor": "0.88", "edgecolor": "white"},
-    "ceil overhang": {"facecolor": "white", "edgecolor": "0.65", "hatch": "...", "linewidth": 0},
-    "not reached": {"facecolor": "none", "edgecolor": "0.5", "hatch": "////", "linewidth": 0},
-    "chosen window": {"facecolor": "none", "edgecolor": "#e66100", "linewidth": 2, "zorder": 3},
-}
-_WINNER_COLOR = "#c2185b"
-_MOST_LABELLED_CELLS = 16  # along one side; with more, the numbers would be too small to read
+# In inches.
+_LARGEST_CELL, _SMALLEST_CELL = 0.45, 0.11
+_LONGEST_SIDE = {1: 8.0, 2: 4.6}  # by the number of pooled axes
+# Cells along a side of the close-up that is drawn where a whole input's cells would be too small.
+_CLOSE_UP = {1: 24, 2: 12}
 
 
 @dataclass(frozen=True)
@@ -44,14 +43,16 @@ class _Line:
 
     inside: range
     padded: range
-    windows: list[list[int]]
+    windows: list[range]
 
     @classmethod
     def of(cls, axis: Axis) -> "_Line":
         inside = range(axis.size)
-        if isinstance(axis, Bins):  # A short bin repeats its last cell.
-            return cls(inside, inside, np.asarray(cells_of_windows(axis).source).T.tolist())
-        taps = [[axis.position(w, t) for t in range(axis.kernel)] for w in range(axis.count)]
+        if isinstance(axis, Bins):
+            bins = np.asarray(cells_of_windows(axis).source).T
+            return cls(inside, inside, [range(cells[0], cells[-1] + 1) for cells in bins.tolist()])
+        starts = (axis.position(window, 0) for window in range(axis.count))
+        taps = [range(start, start + axis.extent, axis.dilation) for start in starts]
         return cls(inside, range(-axis.before, axis.size + axis.after), taps)
 
     @property
@@ -59,18 +60,40 @@ class _Line:
         return range(self.padded.start, max(self.padded.stop, self.windows[-1][-1] + 1))
 
 
-def _marked_cells(rows: _Line, columns: _Line, chosen: Sequence[int]) -> dict[str, set[Any]]:
-    def grid(row_positions: Any, column_positions: Any) -> set[Any]:
-        return set(itertools.product(row_positions, column_positions))
+def _marked_cells(
+    lines: Sequence[_Line], chosen: Sequence[int], view: Sequence[range]
+) -> dict[str, set[Any]]:
+    def grid(positions: Iterable[Iterable[int]]) -> set[Any]:
+        return set(itertools.product(*map(set.intersection, map(set, view), positions)))
 
-    inside, padded = grid(rows.inside, columns.inside), grid(rows.padded, columns.padded)
-    reached = grid(*(set(itertools.chain(*line.windows)) for line in (rows, columns)))
+    inside, padded = grid(line.inside for line in lines), grid(line.padded for line in lines)
     return {
         "padding": padded - inside,
-        "ceil overhang": grid(rows.drawn, columns.drawn) - padded,
-        "not reached": inside - reached,
-        "chosen window": grid(rows.windows[chosen[0]], columns.windows[chosen[1]]),
+        "ceil overhang": grid(view) - padded,
+        "not reached": inside - grid(itertools.chain(*line.windows) for line in lines),
+        "chosen window": grid(line.windows[w] for line, w in zip(lines, chosen, strict=True)),
     }
+
+
+def _cell_size(views: Any, rank: int) -> float:
+    return min(_LARGEST_CELL, _LONGEST_SIDE[rank] / max(map(len, itertools.chain(*views))))
+
+
+def _close_ups(lines: Sequence[_Line], chosen: Sequence[int], winner: Any, length: int) -> Any:
+    """Views of input and output at the chosen window or, if that is too long, at its winner."""
+    inputs, outputs = [], []
+    for side, (line, window) in enumerate(zip(lines, chosen, strict=True)):
+        taps = line.windows[window]
+        too_long = winner is not None and taps[-1] - taps[0] >= length
+        centre = winner[side] if too_long else (taps[0] + taps[-1] + 1) // 2
+        inputs.append(_around(centre, line.drawn, length))
+        outputs.append(_around(window, range(len(line.windows)), length // 2))
+    return inputs, outputs
+
+
+def _around(centre: int, whole: range, length: int) -> range:
+    first = max(min(centre - length // 2, whole.stop - length), whole.start)
+    return range(first, min(first + length, whole.stop))
 
 
 def _index(name: str, value: object, size: int) -> int:
@@ -95,44 +118,28 @@ def _plane(layer: PoolingLayer, x: ArrayLike, channel: int) -> Any:
     return array[tuple(index)]
 
 
-def _draw_values(
-    axes: Any, title: str, values: Any, drawn: Sequence[range], limits: Any, labelled: bool
-) -> None:
-    from matplotlib import colormaps
-    from matplotlib.colors import ListedColormap
-    from matplotlib.ticker import MaxNLocator
+def _figure(title: str, rank: int, views: Any, cell: float, overview: Any) -> tuple[Any, Any]:
+    """A figure, and its axes for input and output. An `overview` shape adds two more, first."""
+    from matplotlib import pyplot
 
-    light_blues = ListedColormap(colormaps["Blues"](np.linspace(0.04, 0.6 if labelled else 0.8)))
-    edges = [np.arange(size + 1) - 0.5 for size in values.shape[::-1]]
-    axes.pcolormesh(*edges, values, cmap=light_blues, **limits, edgecolor="white", linewidth=0.4)
-    if labelled:
-        for (row, column), value in np.ndenumerate(values):
-            text = f"{value:.3g}" if abs(value) >= 1 else f"{value:.2g}"
-            axes.text(column, row, text, ha="center", va="center", zorder=5)
-    rows, columns = drawn
-    axes.set(title=title, aspect="equal", frame_on=False)
-    axes.set(xlim=(columns[0] - 0.6, columns[-1] + 0.6), ylim=(rows[-1] + 0.6, rows[0] - 0.6))
-    axes.tick_params(length=0, labelsize=8, labelcolor="0.4", labelleft=len(rows) > 1)
-    for axis in (axes.xaxis, axes.yaxis):
-        axis.set_major_locator(MaxNLocator(8, integer=True, min_n_ticks=1))
-
-
-def _draw_marks(axes: Any, marks: dict[str, set[Any]], winners: set[Any], labelled: bool) -> Any:
-    """Draw the marks, and return a legend entry for each kind that occurs."""
-    from matplotlib.lines import Line2D
-    from matplotlib.patches import Circle, Patch, Rectangle
-
-    legend: list[Any] = []
-    for name, cells in marks.items():
-        for row, column in sorted(cells):
-            axes.add_patch(Rectangle((column - 0.5, row - 0.5), 1, 1, gid=name, **_MARKS[name]))
-        legend += [Patch(label=name, **_MARKS[name])] * bool(cells)
-    ring: Any = {"radius": 0.42 if labelled else 0.2, "fill": not labelled, "color": _WINNER_COLOR}
-    for row, column in sorted(winners):
-        axes.add_patch(Circle((column, row), gid="winner", linewidth=1.2, zorder=4, **ring))
-    fill: Any = "none" if labelled else "full"
-    dot = Line2D([], [], ls="", marker="o", fillstyle=fill, color=_WINNER_COLOR, label="winner")
-    return legend + [dot] * bool(winners)
+    heights, widths = ([len(view[side]) for view in views] for side in (0, 1))
+    if rank == 2:
+        width, rows = cell * sum(widths) + 1.2, [cell * max(heights)]
+        if overview:
+            width = max(width, 9)
+            rows.insert(0, np.clip(0.45 * width * overview[0] / overview[1], 1, 3.5))
+    else:
+        width, rows = cell * max(widths) + 0.6, [cell] * (4 if overview else 2)
+    width = max(width, 6)
+    title = textwrap.fill(title, int(11 * width))
+    height = sum(rows) + 0.75 * len(rows) + 0.7 + 0.2 * len(title.splitlines())
+    ratios = {"height_ratios": rows, "width_ratios": widths if rank == 2 and not overview else None}
+    figure, axes = pyplot.subplots(
+        len(rows), rank, figsize=(width, height), layout="constrained", gridspec_kw=ratios
+    )
+    pyplot.close(figure)  # Or Jupyter would show it twice: as open, and as the result.
+    figure.suptitle(f"{title}\n", fontsize=10)  # The empty line parts it from the axes' titles.
+    return figure, axes.ravel()
 
 
 def windows(
@@ -144,8 +151,9 @@ def windows(
     >>> figure = poolnn.plot.windows(layer, jnp.arange(36.0).reshape(6, 6), window=(-1, -1))
 
     The picture marks the padding, the overhang that `ceil_mode` adds, the cells that no window
-    reaches, one window's cells and, for max pooling, every window's winner. Jupyter shows the
-    figure once; elsewhere, use its `savefig`.
+    reaches, one window's cells and, for max pooling, every window's winner. A large input is drawn
+    whole, and again close up at that window. Jupyter shows the figure once; elsewhere, use its
+    `savefig`.
 
     Args:
         layer: Any pooling layer.
@@ -154,12 +162,14 @@ def windows(
         channel: The channel to draw.
     """
     try:
-        from matplotlib import pyplot
+        import matplotlib  # noqa: F401
     except ImportError as error:
         raise ImportError(
             "poolnn.plot needs Matplotlib, from the extra poolnn[plot]. "
             "In a clone of poolnn, run: pip install '.[plot]'"
         ) from error
+    from poolnn._panels import draw_cells, draw_marks, draw_overview
+
     if not isinstance(layer, PoolingLayer):
         raise _CHECK.bad_type("layer", "be a pooling layer of poolnn", layer)
 
@@ -172,37 +182,38 @@ def windows(
     chosen = [_index("window", w, axis.count) for w, axis in zip(asked, plan.axes, strict=True)]
 
     # A 1-D input is drawn as a single row.
-    rows, columns = map(_Line.of, (Windows.tiling(0, 1, 1), *plan.axes)[-2:])
-    chosen, shape = [0, *chosen][-2:], (len(rows.windows), len(columns.windows))
+    lines = [_Line.of(axis) for axis in (Windows.tiling(0, 1, 1), *plan.axes)[-2:]]
+    chosen, shape = [0, *chosen][-2:], [len(line.windows) for line in lines]
     if isinstance(layer, MaxPool | MaxPoolWithArgmax | AdaptiveMaxPool | GlobalMaxPool):
         output, indices = argmax(pooling.regions, "plane")(sample)
-        winners = {divmod(index, len(columns.inside)) for index in indices[indices >= 0].tolist()}
     else:
-        output, winners = pooling(sample), set()
+        output, indices = pooling(sample), jnp.full(shape, -1)
     before, after = (
         np.atleast_2d(np.asarray(plane, float)),
         np.asarray(output, float).reshape(shape),
     )
+    found = np.asarray(indices).reshape(shape)
     finite = before[np.isfinite(before)]
     limits = {"vmin": finite.min(), "vmax": finite.max()} if finite.size else {}
 
-    height, width = len(rows.drawn), len(columns.drawn)
-    cell = min(0.45, (4.6 if plane.ndim == 2 else 8) / max(height, width, *shape))  # inches
-    if plane.ndim == 2:
-        size = (max(cell * (width + shape[1]) + 1.2, 6), cell * max(height, shape[0]) + 1.4)
-        grid: Any = {"ncols": 2, "width_ratios": (width, shape[1])}
-    else:
-        size, grid = (max(cell * width + 0.6, 6), 2 * cell + 1.9), {"nrows": 2}
-    figure, (left, right) = pyplot.subplots(figsize=size, layout="constrained", **grid)
-    pyplot.close(figure)  # Or Jupyter would show it twice: as open, and as the result.
+    views = [line.drawn for line in lines], [range(size) for size in shape]
+    too_large = _cell_size(views, plane.ndim) < _SMALLEST_CELL
+    if too_large:
+        winner = unravel(int(found[*chosen]), before.shape) if found[*chosen] >= 0 else None
+        views = _close_ups(lines, chosen, winner, _CLOSE_UP[plane.ndim])
+    cell = _cell_size(views, plane.ndim)
+    figure, axes = _figure(repr(layer), plane.ndim, views, cell, too_large and before.shape)
 
-    labelled = cell >= 4.6 / _MOST_LABELLED_CELLS
-    _draw_values(left, "input", before, (rows.drawn, columns.drawn), limits, labelled)
-    _draw_values(right, "output", after, [range(n) for n in shape], limits, labelled)
-    legend = _draw_marks(left, _marked_cells(rows, columns, chosen), winners, labelled)
-    _draw_marks(right, {"chosen window": {tuple(chosen)}}, set(), labelled)
-    for text in (*left.texts, *right.texts):
-        text.set_fontsize(min(10, 100 * cell / max(len(text.get_text()), 3)))
-    figure.suptitle(repr(layer), fontsize=10, wrap=True)
-    figure.legend(handles=legend, loc="outside lower center", ncols=5, frameon=False, fontsize=8)
+    for index, (name, values) in enumerate({"input": before, "output": after}.items()):
+        title = f"{name}, close up" if too_large else name
+        draw_cells(axes[index - 2], title, values, views[index], limits, cell)
+        if too_large:
+            box = draw_overview(axes[index], name, values, views[index], limits)
+    rows, columns = views[0]
+    winners = (divmod(index, before.shape[1]) for index in found[found >= 0].tolist())
+    in_view = {(row, column) for row, column in winners if row in rows and column in columns}
+    legend = draw_marks(axes[-2], _marked_cells(lines, chosen, views[0]), in_view, cell)
+    draw_marks(axes[-1], {"chosen window": {tuple(chosen)}}, set(), cell)
+    legend += [box] if too_large else []
+    figure.legend(handles=legend, loc="outside lower center", ncols=6, frameon=False, fontsize=8)
     return figure

@@ -1,6 +1,5 @@
 """Sum and average pooling."""
 
-import functools
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -21,6 +20,7 @@ from poolnn._lowering.targets import Target
 from poolnn._lowering.xla_workarounds import divide
 from poolnn._ops.compiled import compiled
 from poolnn._ops.pooling import Pooling, WindowCall, zero_unless
+from poolnn._options.arrays import check_in_float_range
 from poolnn._options.layout import Layout
 from poolnn._options.regions import AdaptiveRegions, GlobalRegions, OutputSize, Regions
 from poolnn._options.signatures import documented, takes
@@ -104,11 +104,14 @@ def average(
     regions: Regions, count_include_pad: object = False, divisor: object = None
 ) -> Pooling[Array]:
     check = regions.layout.check
-    op = functools.partial(
-        _average,
-        include_padding=check.flag("count_include_pad", count_include_pad),
-        divisor=None if divisor is None else check.positive("divisor", divisor, finite=True),
-    )
+    include_padding = check.flag("count_include_pad", count_include_pad)
+    fixed = None if divisor is None else check.positive("divisor", divisor, finite=True)
+
+    def op(x: Array, mask: Array | None, plan: Plan) -> Array:
+        if fixed is not None:
+            check_in_float_range(check, "divisor", fixed, x)
+        return _average(x, mask, plan=plan, include_padding=include_padding, divisor=fixed)
+
     return Pooling(regions, op, takes_complex=True)
 
 

@@ -170,7 +170,7 @@ def _maximum(x: Array, mask: Array | None, *, plan: Plan) -> Array:
 @compiled
 def _minimum(x: Array, mask: Array | None, *, plan: Plan) -> Array:
     is_float = jnp.issubdtype(x.dtype, jnp.floating)
-    signed = x.astype(jnp.float32) if is_float and jnp.finfo(x.dtype).min > 0 else x
+    signed = x.astype(jnp.float32) if is_float and float(jnp.finfo(x.dtype).min) > 0 else x
     reverse = jnp.negative if is_float else jnp.invert
     if mask is None:
         return reverse(window_max(reverse(signed), plan)).astype(x.dtype)

@@ -1,6 +1,5 @@
 """Pooling by a `p`-norm."""
 
-import functools
 import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -23,6 +22,7 @@ from poolnn._lowering.winners import window_max
 from poolnn._ops.averages import window_sum
 from poolnn._ops.compiled import compiled
 from poolnn._ops.pooling import Pooling, WindowCall, zero_unless
+from poolnn._options.arrays import check_in_float_range, float_range
 from poolnn._options.layout import Layout
 from poolnn._options.regions import GlobalRegions, Regions
 from poolnn._options.signatures import documented, takes
@@ -68,8 +68,16 @@ def global_lp_pool(
 
 
 def norm(regions: Regions, p: object) -> Pooling[Array]:
-    p = regions.layout.check.positive("p", p, finite=False)
-    return Pooling(regions, functools.partial(_norm, p=p))
+    check = regions.layout.check
+    exponent = check.positive("p", p, finite=False)
+
+    def op(x: Array, mask: Array | None, plan: Plan) -> Array:
+        if exponent > float_range(x)[1]:
+            return _norm(x, mask, plan=plan, p=math.inf)
+        check_in_float_range(check, "p", exponent, x)
+        return _norm(x, mask, plan=plan, p=exponent)
+
+    return Pooling(regions, op)
 
 
 @compiled

@@ -68,3 +68,16 @@ def index_dtype(check: Check, name: str, shape: Sequence[int]) -> np.dtype[Any]:
         rule = "hold at most 2**31 cells, for int32 indices"
         raise check.bad_value(name, rule, tuple(shape), "Turn on jax_enable_x64 for int64 indices.")
     return np.dtype(np.int64)
+
+
+def float_range(x: Array) -> tuple[float, float]:
+    """The least and the greatest positive number of the floats in which `x` is pooled."""
+    info = np.finfo(np.float64 if x.itemsize == (16 if jnp.iscomplexobj(x) else 8) else np.float32)
+    return float(info.smallest_normal), float(info.max)
+
+
+def check_in_float_range(check: Check, name: str, value: float, x: Array) -> None:
+    least, greatest = float_range(x)
+    if not least <= value <= greatest:
+        rule = f"lie between {least:.2g} and {greatest:.2g} for an input of {x.dtype}"
+        raise check.bad_value(name, rule, value)

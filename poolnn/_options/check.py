@@ -2,7 +2,6 @@
 
 import math
 import numbers
-import textwrap
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeGuard, TypeVar
@@ -33,9 +32,10 @@ def is_sequence(value: object) -> TypeGuard[Sequence[Any]]:
 def shown(value: object) -> str:
     """A `repr` that fits in a message."""
     try:
-        return textwrap.shorten(repr(value), 200, placeholder=" ... (too long to show)").strip()
+        text = repr(value)
     except ValueError:  # Python refuses to print an int of thousands of digits.
-        return "... (too long to show)"
+        return "a value too long to show"
+    return text if len(text) <= 200 else f"{text[:40]}... (too long to show)"
 
 
 @dataclass(frozen=True)
