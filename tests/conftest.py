@@ -48,16 +48,18 @@ def unoptimized():
     jax.config.update("jax_disable_most_optimizations", False)
 
 
+@pytest.fixture
+def force(monkeypatch):
+    """A function that makes the test's own `jit` programs lower for the given target."""
+    return lambda target: monkeypatch.setattr(targets, "choose", lambda *_: target)
+
+
 @pytest.fixture(params=["default", "reduce_window", *FORCED])
-def lowering(request, monkeypatch, strict):
+def lowering(request, force, strict):
     """The keywords that select each lowering in turn."""
-    if request.param not in FORCED:
-        yield {"implementation": "reduce_window"} if request.param == "reduce_window" else {}
-        return
-    monkeypatch.setattr(targets, "choose", lambda *_: FORCED[request.param])
-    jax.clear_caches()
-    yield {}
-    jax.clear_caches()
+    if request.param in FORCED:
+        force(FORCED[request.param])
+    return {"implementation": "reduce_window"} if request.param == "reduce_window" else {}
 
 
 @pytest.fixture(params=[None, "reduce_window"])

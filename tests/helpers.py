@@ -20,6 +20,10 @@ def normal(*shape, seed=0):
     return np.random.default_rng(seed).standard_normal(shape, "float32")
 
 
+def like(*shape):
+    return jax.ShapeDtypeStruct(shape, "float32")
+
+
 def assert_row(array, expected):
     np.testing.assert_allclose(np.asarray(array, float).ravel(), expected, rtol=1e-6)
 
@@ -36,6 +40,10 @@ def training_step(function):
     return step
 
 
+def lowered(function, *arguments):
+    return jax.jit(function).lower(*arguments).as_text()
+
+
 def primitives(function, *arguments):
     """The name of every operation in the traced program, nested ones included."""
 
@@ -48,13 +56,13 @@ def primitives(function, *arguments):
     return list(walk(jax.make_jaxpr(function)(*arguments).jaxpr))
 
 
-def start_python(*arguments, devices=1):
+def start_python(*arguments, devices=1, **variables):
     """Start Python on simulated CPU devices, whose number is fixed once JAX starts."""
     env = {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": str(devices), "PYTHONPATH": str(ROOT)}
     return subprocess.Popen(
         [sys.executable, *map(str, arguments)],
         cwd=ROOT,
-        env=os.environ | env,
+        env=os.environ | env | variables,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,

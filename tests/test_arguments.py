@@ -11,6 +11,10 @@ X = np.ones((1, 4, 4, 2), "float32")
 INDICES = X.astype("int32")
 
 
+def keys():
+    return jax.random.split(jax.random.key(0), X.shape)
+
+
 def assert_refused(error, words, call):
     with pytest.raises(error) as caught:
         call()
@@ -36,6 +40,11 @@ def assert_refused(error, words, call):
         ({"stride": (1, 1), "data_format": "NCL"}, ValueError, ["stride", "data_format"]),
         ({"spatial_dims": 3, "data_format": "NHWC"}, ValueError, ["spatial_dims", "NHWC"]),
         ({"spatial_dims": 0}, ValueError, ["spatial_dims", "got 0"]),
+        ({"spatial_dims": 10**6}, ValueError, ["spatial_dims", "limit of 64"]),
+        ({"kernel_size": [2] * 65}, ValueError, ["kernel_size", "limit of 64"]),
+        ({"padding": [0] * 65}, ValueError, ["padding", "limit of 64"]),
+        ({"stride": 10**5000}, ValueError, ["stride", "limit", "too long to show"]),
+        ({"divisor": 10**400}, ValueError, ["divisor", "range", "too long to show"]),
         ({"spatial_dims": (2,)}, TypeError, ["spatial_dims"]),
         ({"pad_mode": "full"}, ValueError, ["pad_mode", "'same_lower'", "'full'"]),
         ({"pad_mode": 1}, TypeError, ["pad_mode", "padding=1"]),
@@ -70,6 +79,15 @@ def test_bad_window_option(options, error, words):
         (lambda: poolnn.GlobalAvgPool2d(True), TypeError, ["GlobalAvgPool2d", "positional"]),
         (lambda: poolnn.GlobalAvgPool(keepdims="no"), TypeError, ["keepdims", "'no'"]),
         (lambda: poolnn.LpPool(2, p=0), ValueError, ["LpPool", "p must"]),
+        (lambda: poolnn.LpPool(2, p=10**400), ValueError, ["LpPool", "p must", "range"]),
+        (lambda: poolnn.lp_pool(X, 2, p=1e-50), ValueError, ["p must", "float32", "1e-50"]),
+        (lambda: poolnn.avg_pool(X, 2, divisor=1e39), ValueError, ["divisor", "float32"]),
+        (lambda: poolnn.avg_pool(X * 1j, 2, divisor=1e-50), ValueError, ["divisor", "complex64"]),
+        (lambda: poolnn.avg_pool(keys(), 2), TypeError, ["avg_pool: x must", "key"]),
+        (lambda: poolnn.max_pool(X, 2, mask=keys()), TypeError, ["mask must", "key"]),
+        (lambda: poolnn.max_unpool(keys(), INDICES, 8), TypeError, ["values must", "key"]),
+        (lambda: poolnn.max_pool(X), TypeError, ["max_pool()", "kernel_size"]),
+        (lambda: poolnn.avg_pool(X, 2, strides=2), TypeError, ["avg_pool()", "strides"]),
         (lambda: poolnn.LpPool(2, p=np.nan), ValueError, ["p must", "nan"]),
         (lambda: poolnn.LpPool(2, p=jnp.array(2.0)), TypeError, ["p must"]),
         (lambda: poolnn.AdaptiveAvgPool2d((2, 0)), ValueError, ["output_size", "(2, 0)"]),

@@ -2,9 +2,12 @@
 
 from importlib.util import find_spec
 
+import flax.linen as nn
+import jax
 import pytest
 
-from benchmarks import measure, report
+import poolnn
+from benchmarks import measure, models, report, wait
 from benchmarks.cases import Case
 
 
@@ -23,3 +26,22 @@ def test_refuses_contenders_that_disagree(monkeypatch):
     monkeypatch.setattr(measure, "with_flax", lambda case: lambda x: x[:, ::2])
     with pytest.raises(RuntimeError, match="Flax disagrees"):
         measure.measure(Case("avg", (1, 8, 1), 2, 2), rounds=1, torch=False)
+
+
+def test_wait_is_measured_for_both_contenders(monkeypatch):
+    class Tiny(models.Model):
+        def __call__(self, x):
+            return self.max(x, 2, 2)
+
+    monkeypatch.setattr(jax, "clear_caches", lambda: None)  # The other tests would pay for it.
+    waits = wait.measure_wait(Tiny, rounds=1)
+    assert report.wait_row("tiny", waits).count(" / ") == 4
+
+
+@pytest.mark.parametrize("model", models.MODELS.values(), ids=models.MODELS)
+def test_models_have_the_same_shapes_with_either_pooling(model):
+    ours, flax = (
+        jax.eval_shape(model(pooling).init_with_output, jax.random.key(0), wait.IMAGES)
+        for pooling in (poolnn.compat.flax, nn)
+    )
+    assert ours == flax

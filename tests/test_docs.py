@@ -5,6 +5,7 @@ import doctest
 import inspect
 import re
 
+import jax
 import jax.numpy as jnp
 import pytest
 
@@ -54,13 +55,29 @@ def test_every_public_name_has_an_example_and_is_in_the_reference():
     reference = (ROOT / "docs/api.md").read_text()
     for name, value in public_names():
         family = re.sub(r"[123]d$", "", name)
-        assert (">>>" if family == name else family) in value.__doc__, name
+        assert ">>>" in value.__doc__, name
         assert f"`{family}" in reference, name
 
 
-def test_import_starts_no_backend_and_loads_no_extra():
+@pytest.mark.parametrize("name", [name for name in poolnn.__all__ if re.match(".*[pP]ool", name)])
+def test_help_gives_every_argument_and_an_example_of_that_very_name(name):
+    value = getattr(poolnn, name)
+    arguments = [*inspect.signature(value).parameters]
+    if inspect.isclass(value):
+        arguments += inspect.signature(value.__call__).parameters
+        assert "\nShapes:\n" in value.__doc__
+        # Only shapes are shown, so nothing need be compiled.
+        jax.eval_shape(lambda: run_session(value.__doc__, {"poolnn": poolnn, "jnp": jnp}, name))
+    for argument in set(arguments) - {"self", "parent"}:
+        assert f"\n    {argument}: " in value.__doc__
+    assert re.search(rf">>> .*poolnn\.{name}(2d)?\(", value.__doc__)
+
+
+def test_import_and_tracing_start_no_backend_and_load_no_extra():
     script = """
 import sys, jax, poolnn
+step = jax.grad(lambda x: poolnn.max_pool(x, 3, 2, padding=1).sum())
+jax.eval_shape(step, jax.ShapeDtypeStruct((1, 8, 8, 8), "float32"))
 jax.config.update("jax_num_cpu_devices", 2)  # Refused once a backend has started.
 print(jax.device_count(), {"matplotlib", "mlxtend", "onnx", "pooch", "torch"} & set(sys.modules))
 """

@@ -101,6 +101,7 @@ def test_integers(call):
         ("uint32", 0, 2**32 - 1),
         ("bool", False, True),
         ("float8_e4m3fn", -448, 448),
+        ("float8_e8m0fnu", 2.0**-126, 2.0**127),
     ],
 )
 def test_extrema_keep_the_dtype_and_reach_its_limits(call, dtype, low, high):
@@ -111,6 +112,17 @@ def test_extrema_keep_the_dtype_and_reach_its_limits(call, dtype, low, high):
     assert_row(values, [low, high, high])
     assert_row(indices, [0, 2, 3])
     assert_row(least, [low, low, high])
+
+
+def test_float_without_a_sign_or_a_zero_under_a_mask():
+    x, mask = row([4, 1, 2, 8], "float8_e8m0fnu"), np.array([[True, False, True, True]])
+    assert_row(poolnn.min_pool(x, 2, mask=mask), [4, 2])
+    assert_row(poolnn.avg_pool(x[:, :2], 2, mask=mask[:, :2]), [4])
+
+
+def test_divisor_beyond_float32_in_float64():
+    with jax.enable_x64():
+        assert_row(poolnn.avg_pool(row([1e300, 1e300], "float64"), 2, divisor=1e300), [2])
 
 
 def test_integer_window_of_only_padding(call):
@@ -172,7 +184,7 @@ def test_lp_gradient_is_zero_at_zero(call):
     assert_row(grad_of_sum(call("lp_pool", 2), x), [0, 0, 0.6, 0.8])
 
 
-@pytest.mark.parametrize("p", [0.5, 1, 1.5, 3, 100, math.inf])
+@pytest.mark.parametrize("p", [0.5, 1, 1.5, 3, 100, 1e300, math.inf])
 def test_lp_of_one_cell_is_its_magnitude_at_any_scale(call, p):
     x = row([-4, 0, 0, 3e38, 1e-30, 0])
     np.testing.assert_allclose(call("lp_pool", 2, p=p)(x).ravel(), [4, 3e38, 1e-30], rtol=1e-5)

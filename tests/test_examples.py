@@ -4,6 +4,7 @@ import hashlib
 import http.server
 import re
 import threading
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -77,6 +78,17 @@ def test_bad_file_gets_one_line_that_names_it(folder, name, damage, cause):
         (folder / name).write_bytes(damage(data))
     with pytest.raises(SystemExit, match=rf"^error: .*{name.removesuffix('.gz')}.*{cause}.*\Z"):
         mnist.main(["--data", str(folder)])
+
+
+@pytest.mark.parametrize("path", ["~nobody-here/x", "x" * 5000], ids=["unknown user", "too long"])
+def test_bad_folder_gets_one_line_that_names_it(path):
+    with pytest.raises(SystemExit, match=rf"^error: {path}.*\Z"):
+        mnist.main(["--data", path])
+
+
+def test_folder_may_lie_under_the_home_folder(folder, monkeypatch):
+    monkeypatch.setenv("HOME", str(folder.parent))
+    assert len(digits.from_folder(Path("~/data"))[0].labels) == 10
 
 
 def test_download_checks_hashes_and_caches(folder, tmp_path, monkeypatch):

@@ -42,3 +42,9 @@ def test_random_call_equals_flax(unoptimized, name, padding):
 def test_errors_use_flaxs_names():
     with pytest.raises(ValueError, match=r"compat\.flax\.max_pool: strides .*window_shape"):
         ours.max_pool(np.ones((1, 4, 4, 1)), (2, 2), (1,))
+
+
+@pytest.mark.parametrize("flag", [0, 1, None, "yes", np.int32(0)])
+def test_count_include_pad_is_taken_by_its_truth(flag):
+    call = np.array([[[2.0], [4.0]]], "float32"), (2,), None, "SAME", flag
+    np.testing.assert_array_equal(ours.avg_pool(*call), theirs.avg_pool(*call))

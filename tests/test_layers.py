@@ -76,15 +76,6 @@ def test_is_a_value(layer):
     assert layer != POOL.clone(stride=1)
 
 
-def test_pickle_names_nothing_private():
-    stored = (
-        b"cfunctools\npartial\n(cpoolnn\nMaxPool2d\ntR"
-        b"(cpoolnn\nMaxPool2d\n(t(dVkernel_size\nI2\nsNtb(tR."
-    )
-    assert pickle.loads(stored) == poolnn.MaxPool2d(2)
-    assert b"poolnn._" not in pickle.dumps((LAYERS, poolnn.MaxWithIndices(1, 2)))
-
-
 def test_equal_layer_never_recompiles():
     traced = []
     run = jax.jit(lambda layer, x: traced.append(layer) or layer(x), static_argnums=0)

@@ -61,3 +61,26 @@ def test_output_lengths_may_be_traced_unsigned_or_plain():
         254,
     ]
     assert poolnn.output_lengths(7, 2) == 3
+
+
+@pytest.mark.parametrize(
+    ("lengths", "stride", "expected"),
+    [
+        (np.int32(2**31 - 1), 2, 2**30 + 1),
+        (np.int32(2**31 - 1), 1, 2**31 - 1),
+        (np.int32(-(2**31)), 1, 0),
+        (np.uint32(2**32 - 1), 4, 2**30 + 1),
+        (np.uint32(2**32 - 1), 1, 2**31 - 1),
+        (np.int64(2**32), 4, 2**30 + 1),
+        (np.uint64(2**64 - 1), 4, 2**31 - 1),
+    ],
+)
+def test_output_lengths_are_exact_up_to_int32s_limit_and_stay_there(lengths, stride, expected):
+    result = poolnn.output_lengths(lengths, 3, stride, padding=2)
+    assert (result.item(), result.dtype) == (expected, jnp.int32)
+
+
+def test_output_lengths_saturate_in_int64_too():
+    with jax.enable_x64():
+        lengths = jnp.array([2**63 - 1, 2**40])
+        assert poolnn.output_lengths(lengths, 3, 1, padding=2).tolist() == [2**63 - 1, 2**40 + 2]

@@ -8,8 +8,8 @@ import poolnn
 from poolnn.plot import windows
 
 
-def marked(figure, name):
-    patches = (patch for patch in figure.axes[0].patches if patch.get_gid() == name)
+def marked(figure, name, panel=0):
+    patches = (patch for patch in figure.axes[panel].patches if patch.get_gid() == name)
     return {tuple(round(float(n)) for n in patch.get_center()[::-1]) for patch in patches}
 
 
@@ -43,6 +43,28 @@ def test_adaptive_bins_and_values_that_are_not_finite():
     assert marked(figure, "chosen window") == {(1, 0), (2, 0), (3, 0)}
     assert not marked(figure, "winner")
     figure.savefig(io.BytesIO())
+
+
+def test_large_input_gets_a_close_up_with_numbers():
+    x = np.zeros((80, 300))
+    x[21, 121] = 7
+    figure = windows(poolnn.MaxPool2d(2), x, window=(10, 60))
+    assert [axes.images[0].get_array().shape for axes in figure.axes[:2]] == [(80, 300), (40, 150)]
+    assert marked(figure, "chosen window", 2) == {(20, 120), (20, 121), (21, 120), (21, 121)}
+    for axes, at in zip(figure.axes[2:], [(121, 21), (60, 10)], strict=True):
+        assert [text.get_position() for text in axes.texts if text.get_text() == "7"] == [at]
+        assert min(text.get_fontsize() for text in axes.texts) >= 8
+    assert marked(windows(poolnn.GlobalMaxPool2d(), x), "winner", 2) == {(21, 121)}
+
+
+@pytest.mark.parametrize("shape", [(2, 2), (5,), (400,), (300, 80)])
+def test_title_stands_clear_of_the_panels(shape):
+    layer = poolnn.MaxPool(2, 1, ceil_mode=True, data_format="channels_first", name="a_long_name")
+    figure = windows(layer, np.ones(shape))
+    figure.draw_without_rendering()
+    (title,) = (text.get_window_extent() for text in figure.texts)
+    assert 0 <= title.x0 < title.x1 <= figure.bbox.x1
+    assert not any(title.overlaps(axes.title.get_window_extent()) for axes in figure.axes)
 
 
 @pytest.mark.parametrize(

@@ -1,15 +1,13 @@
 """What the traced and compiled programs hold: the lowering, the saved bytes and the size."""
 
+import re
+
 import jax
 import numpy as np
 import pytest
 
 import poolnn
-from tests.helpers import assert_row, grad_of_sum, primitives, row, training_step
-
-
-def like(*shape):
-    return jax.ShapeDtypeStruct(shape, "float32")
+from tests.helpers import assert_row, grad_of_sum, like, lowered, primitives, row, training_step
 
 
 @pytest.mark.parametrize("name", ["max_pool", "avg_pool", "lp_pool", "max_pool_with_argmax"])
@@ -17,7 +15,7 @@ def test_which_lowering_runs(implementation, name):
     def pool(x):
         return getattr(poolnn, name)(x, 3, 2, "same", implementation=implementation)
 
-    used = any("reduce_window" in each for each in primitives(pool, like(2, 8, 8, 16)))
+    used = "stablehlo.reduce_window" in lowered(pool, like(2, 8, 8, 16))
     assert used == (implementation == "reduce_window")
 
 
@@ -29,21 +27,38 @@ def test_max_saves_only_its_winners_and_never_scatters(implementation, kernel, b
     )
     saved = jax.tree.leaves(jax.eval_shape(lambda x: jax.vjp(layer, x)[1], x))
     assert sum(a.size * a.dtype.itemsize for a in saved) == 2 * 8 * 8 * 8 * bytes_each
-    assert not [name for name in primitives(training_step(layer), x) if "scatter" in name]
+    assert not re.search(r"stablehlo\.\w*scatter", lowered(training_step(layer), x))
 
 
 def test_same_average_leaves_no_window_to_fold(implementation):
     layer = poolnn.AvgPool2d(3, 1, "same", implementation=implementation)
-    names = primitives(layer, like(64, 32, 32, 64))
-    assert sum("reduce_window" in name for name in names) == (implementation is not None)
+    text = lowered(layer, like(64, 32, 32, 64))
+    assert text.count("stablehlo.reduce_window") == (implementation is not None)
+
+
+def test_pooling_is_a_few_equations_until_it_is_lowered():
+    step = training_step(poolnn.MaxPool2d(13, 1, "same"))
+    assert len(primitives(step, like(2, 20, 20, 8))) < 10
+    printed = str(jax.make_jaxpr(step)(like(2, 20, 20, 8)))
+    assert "to_winners(axis 1 20->20 k13 s1 from -6, axis 2 20->20 k13 s1 from -6)" in printed
+
+
+def test_one_cpu_gathers_but_an_export_or_a_huge_array_does_not():
+    pool, x = jax.jit(poolnn.MaxPool2d(3, 2, padding=1).__call__), like(2, 8, 8, 16)
+    assert "stablehlo.gather" in pool.trace(x).lower(lowering_platforms=("cpu",)).as_text()
+    others = [
+        pool.trace(x).lower(lowering_platforms=("cuda",)).as_text(),
+        pool.trace(like(2**20, 8, 8, 16)).lower(lowering_platforms=("cpu",)).as_text(),
+        jax.export.export(pool, platforms=["cpu"])(x).mlir_module(),
+    ]
+    assert not any("stablehlo.gather" in text for text in others)
 
 
 @pytest.mark.parametrize(
     "layer", [poolnn.MaxPool2d(3, 2, "same"), poolnn.AdaptiveAvgPool2d(7)], ids=repr
 )
 def test_program_does_not_grow_with_the_input(layer):
-    step = jax.jit(training_step(layer))
-    small, large = (len(step.lower(like(1, n, n, 8)).as_text()) for n in (400, 4000))
+    small, large = (len(lowered(training_step(layer), like(1, n, n, 8))) for n in (400, 4000))
     assert large < 1.2 * small
 
 
@@ -54,13 +69,18 @@ def test_program_does_not_grow_with_the_input(layer):
         (poolnn.MaxPool2d(63, 1, "same"), (2, 128, 128, 8)),
         (poolnn.AvgPool2d(63, 1, "same"), (2, 128, 128, 1)),
         (poolnn.AdaptiveMaxPool2d(333), (1, 1000, 1000, 1)),
+        (poolnn.AdaptiveMaxPool2d((1000, 3)), (8, 3, 1000, 16)),
+        (poolnn.AdaptiveAvgPool2d((3, 1000)), (8, 1000, 3, 16)),
+        (poolnn.MaxPool2d(20000, padding=19999), (1, 8, 8, 1)),
+        (poolnn.AvgPool2d(20000, padding=19999, implementation="reduce_window"), (1, 8, 8, 1)),
+        (poolnn.MaxPool1d(10**7, 10**3, padding=10**7 - 1), (1, 10**4, 1)),
     ],
     ids=repr,
 )
 def test_large_windows_need_little_program_and_memory(layer, shape):
-    lowered = jax.jit(training_step(layer)).lower(like(*shape))
-    assert lowered.as_text().count("\n") < 5000
-    memory = lowered.compile().memory_analysis()
+    program = jax.jit(training_step(layer)).lower(like(*shape))
+    assert program.as_text().count("\n") < 5000
+    memory = program.compile().memory_analysis()
     assert memory.temp_size_in_bytes < 8 * (
         memory.argument_size_in_bytes + memory.output_size_in_bytes
     )

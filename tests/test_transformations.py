@@ -5,7 +5,7 @@ import pytest
 from jax import export, lax
 
 import poolnn
-from tests.helpers import normal, training_step
+from tests.helpers import normal, output_of, start_python, training_step
 from tests.ops import OPS
 
 pytestmark = pytest.mark.usefixtures("strict", "unoptimized")
@@ -74,12 +74,6 @@ def test_export_with_a_symbolic_batch(op):
     assert_close(export.deserialize(exported.serialize()).call(X), step(X))
 
 
-def test_export_keeps_the_named_tuple():
-    pool = jax.jit(poolnn.MaxPoolWithArgmax2d(2).__call__)
-    result = export.deserialize(export.export(pool)(X).serialize()).call(X)
-    np.testing.assert_array_equal(result.indices, pool(X).indices)
-
-
 def test_eager_calls_compile_once(caplog):
     def work():
         return jax.vjp(lambda x: poolnn.max_pool(x, [2, 2]), x)[1](y), poolnn.AvgPool2d(2)(x)
@@ -119,3 +113,48 @@ def test_linear_ops_transpose(op):
 def test_no_false_alarm_when_hunting_nans():
     with jax.disable_jit(), jax.debug_nans(True):
         assert poolnn.global_max_pool(jnp.ones((1, 64, 1))).item() == 1
+
+
+@every_op
+def test_gradient_of_a_numpy_array_without_jit(op):
+    def gradient(x):
+        return jax.grad(lambda x: op(x).sum())(x)
+
+    x = X[:1, :, :, :1]
+    with jax.disable_jit():
+        eager = gradient(x)
+    assert_close(eager, jax.jit(gradient)(x))
+
+
+def test_gradients_under_the_new_rematerialization():
+    script = """
+import jax, numpy as np, poolnn
+x = np.array([[[1.0], [3.0], [4.0], [0.0]]])
+for pool in poolnn.max_pool, poolnn.sum_pool, poolnn.lp_pool:
+    loss = jax.checkpoint(lambda x: pool(x[:, 2:], 2).sum())
+    print(*jax.jit(jax.grad(loss))(x).ravel())
+"""
+    out = output_of(start_python("-c", script, JAX_REMAT3="1"))
+    assert out == "0.0 0.0 1.0 0.0\n0.0 0.0 1.0 1.0\n0.0 0.0 1.0 0.0\n"
+
+
+def test_vmap_over_only_the_mask_the_indices_or_the_cotangent():
+    layer, masks = poolnn.MaxPool2d(3, 2, "same"), np.stack([X, V])[..., 0] > 0
+    y, pull = jax.vjp(layer, X)
+    indices = np.stack([poolnn.max_pool_with_argmax(x, 2).indices for x in (X, V)])
+    window = {"kernel_shape": [2, 2], "strides": [2, 2]}
+    for function, batch in [
+        (lambda mask: layer(X, mask=mask), masks),
+        (lambda cotangent: pull(cotangent)[0], np.stack([y, y**2])),
+        (lambda at: poolnn.max_unpool(y, at, 4), indices),
+        (lambda at: poolnn.max_unpool(y, at, 4, index_mode="sample"), indices),
+        (lambda at: poolnn.compat.onnx.run("MaxUnpool", y, at * 9, **window)[0], indices),
+    ]:
+        assert_close(jax.vmap(function)(batch), np.stack([function(each) for each in batch]))
+
+
+def test_program_lowered_after_its_x64_block_has_ended():
+    with jax.enable_x64():
+        x = jax.ShapeDtypeStruct(X.shape, "float64")
+        traced = jax.jit(training_step(OPS["unpool"])).trace(x)
+    assert "xf32>" not in traced.lower().as_text()

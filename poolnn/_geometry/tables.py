@@ -13,7 +13,7 @@ from jax import Array
 
 from poolnn._geometry.axes import Axis, Bins, Windows, ceil_div
 
-MAX_CONSTANT = 2**14
+MAX_CONSTANT = 1024
 
 
 class Links(NamedTuple):

@@ -20,7 +20,6 @@ from poolnn._geometry.tables import (
     Links,
     cells_of_windows,
     clamps_into_window,
-    library,
     windows_of_cells,
 )
 from poolnn._lowering import xla_workarounds
@@ -28,12 +27,15 @@ from poolnn._lowering.reductions import Reduction, State, shape_of
 from poolnn._lowering.targets import Target
 
 MAX_UNROLLED = 32
+# Constant tables are joined into one of up to this size, which spares XLA three loops to compile.
+MAX_JOINED = 2**14
 
 
 def _join(axes: Axes, links: Sequence[Links], sizes: Sequence[int], target: Target) -> Links:
     """Combine the axes' links into row-major tables of shape `(neighbours, *results)`."""
     neighbours, results = zip(*(link.source.shape for link in links), strict=True)
-    xp = library(math.prod(neighbours + results))
+    are_constant = all(isinstance(link.source, np.ndarray) for link in links)
+    xp: Any = np if are_constant and math.prod(neighbours + results) <= MAX_JOINED else jnp
 
     def on_grid(index: int, table: Array) -> Array:
         others = [dim for dim in range(2 * len(axes)) if dim % len(axes) != index]

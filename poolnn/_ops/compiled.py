@@ -18,8 +18,9 @@ def compiled(op: Op) -> Op:
     @functools.wraps(op)
     def run(x: Array, *arrays: Array | None, **options: Any) -> Any:
         plan, body = options["plan"], functools.partial(op, **options)
-        sharding = jax.typeof(x).sharding
-        if not sharding.mesh.explicit_axes:
+        shardings = [jax.typeof(array).sharding for array in jax.tree.leaves((x, arrays))]
+        sharding = next((each for each in shardings if each.mesh.explicit_axes), None)
+        if sharding is None:
             result = body(x, *arrays)
         else:
             # No lowering moves data across batch or channel axes, so XLA can be left to shard it.

@@ -9,7 +9,7 @@ from jax.sharding import AxisType, NamedSharding
 from jax.sharding import PartitionSpec as P
 
 import poolnn
-from tests.helpers import normal, training_step
+from tests.helpers import lowered, normal, training_step
 from tests.ops import OPS
 
 pytestmark = pytest.mark.usefixtures("unoptimized")
@@ -108,3 +108,43 @@ def test_onnx_unpooling_on_explicit_axes():
     with jax.set_mesh(devices):
         got = jax.jit(round_trip)(jax.device_put(X, P("a", "b")))
     assert_same(got, jax.jit(round_trip)(X))
+
+
+@pytest.mark.parametrize("op", [OPS["max"], OPS["adaptive max"], OPS["unpool"]])
+def test_export_for_one_device_needs_no_communication_on_several(op):
+    step = jax.jit(training_step(op))
+    x = jax.device_put(X, NamedSharding(mesh(AxisType.Auto), P("a")))
+    got, collectives = run(jax.export.export(step)(X).call, x)
+    assert not collectives
+    assert_same(got, step(X))
+
+
+def test_each_shard_and_a_lone_device_get_the_form_for_one_device():
+    pool = poolnn.MaxPool2d(3, 2, padding=1)
+    mapped = jax.shard_map(pool, mesh=mesh(AxisType.Auto), in_specs=P("a"), out_specs=P("a"))
+    sharded = jax.device_put(X, NamedSharding(mesh(AxisType.Auto), P("a")))
+    programs = lowered(pool, X), lowered(mapped, sharded), lowered(pool, sharded)
+    assert ["stablehlo.gather" in text for text in programs] == [True, True, False]
+
+
+@pytest.mark.parametrize("kind", [AxisType.Auto, AxisType.Explicit])
+def test_vmap_over_a_sharded_axis(kind):
+    devices, masks = mesh(kind), X[..., 0] > 0
+
+    def step(x):
+        return training_step(lambda x: poolnn.max_pool(x, (3, 3), 2, "same", mask=masks[0]))(x)
+
+    with jax.set_mesh(devices):
+        got, collectives = run(jax.vmap(step), jax.device_put(X, P("a")))
+    assert not collectives
+    assert_same(got, jax.jit(jax.vmap(step))(X))
+
+
+def test_sharded_mask_on_an_input_that_has_no_mesh():
+    def pool(mask):
+        return poolnn.max_pool(X, 2, mask=mask)
+
+    with jax.set_mesh(mesh(AxisType.Explicit)):
+        got, collectives = run(pool, jax.device_put(X[..., 0] > 0, P("a")))
+    assert not collectives
+    assert_same(got, pool(X[..., 0] > 0))

@@ -1,0 +1,68 @@
+"""What users stored with a release still opens.
+
+`stored/format1.pickle` is `pickle.dumps(objects())` as commit bd21bc9 wrote it. Never rewrite it.
+"""
+
+import functools
+import pickle
+
+import jax
+import numpy as np
+
+import poolnn
+from tests.helpers import ROOT, assert_row, row
+
+
+def objects():
+    window = {"kernel_size": 3, "stride": 2, "dilation": 2, "implementation": "reduce_window"}
+    families = {
+        "MaxPool": {**window, "padding": 1, "ceil_mode": "cover_all"},
+        "AvgPool": {**window, "pad_mode": "SAME", "count_include_pad": True, "divisor": 2.5},
+        "LpPool": {"kernel_size": np.int64(2), "p": 3, "ceil_mode": True},
+        "MaxPoolWithArgmax": {**window, "index_mode": "window"},
+        "MaxUnpool": {"index_mode": "sample", "duplicates": "add"},
+        "GlobalMaxPool": {"keepdims": True, "name": "head"},
+        "GlobalAvgPool": {"data_format": "channels_first"},
+        "AdaptiveMaxPool": {"output_size": 4},
+        "AdaptiveAvgPool": {"output_size": None},
+    }
+    layers = [
+        getattr(poolnn, family + ending)(**options)
+        for family, options in families.items()
+        for ending in ("", "1d", "2d", "3d")
+    ]
+    layers.append(poolnn.MaxPool([2, 3], padding=[[0, 1], 1], spatial_dims=2, data_format="NCHW"))
+    return {
+        "layers": layers,
+        "functions": [
+            poolnn.avg_pool,
+            poolnn.global_max_pool,
+            poolnn.adaptive_max_pool,
+            poolnn.max_unpool,
+            poolnn.output_lengths,
+            poolnn.compat.flax.max_pool,
+            poolnn.compat.onnx.run,
+        ],
+        "result": poolnn.MaxWithIndices(1, 2),
+        "partial": functools.partial(poolnn.max_pool, kernel_size=2),
+    }
+
+
+def test_pickles_of_format_1():
+    stored, built = pickle.loads((ROOT / "tests/stored/format1.pickle").read_bytes()), objects()
+    assert_row(stored.pop("partial")(row([1, 3, 4, 2])), [3, 4])
+    del built["partial"]
+    assert stored == built
+    assert repr(stored) == repr(built)
+    assert stored["layers"][1](row([1, 5, 2, 7, 3, 9])).ravel().tolist() == [7, 9, 9]
+
+
+def test_new_pickles_name_nothing_private():
+    assert b"poolnn._" not in pickle.dumps(objects())
+
+
+def test_export_keeps_the_named_tuple_under_its_name():
+    pool, x = jax.jit(poolnn.MaxPoolWithArgmax1d(2).__call__), row([1, 3, 4, 2])
+    stored = jax.export.export(pool)(x).serialize()
+    assert b"poolnn.MaxWithIndices" in stored
+    assert_row(jax.export.deserialize(stored).call(x).indices, [1, 2])
