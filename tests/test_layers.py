@@ -64,8 +64,10 @@ def test_in_every_sequential():
     np.testing.assert_array_equal(nn.Sequential([POOL, POOL]).apply({}, X), expected)
     np.testing.assert_array_equal(nnx.Sequential(POOL, POOL)(X), expected)
     eqx = pytest.importorskip("equinox")
-    in_equinox = eqx.nn.Sequential([eqx.nn.Lambda(POOL)] * 2)
-    np.testing.assert_array_equal(eqx.filter_jit(jax.vmap(in_equinox))(X), expected)
+    ours = poolnn.AvgPool2d(3, 2, padding=1, count_include_pad=True, data_format="channels_first")
+    in_equinox = eqx.nn.Sequential([eqx.nn.Lambda(ours)])
+    theirs = jax.vmap(eqx.nn.AvgPool2d(3, 2, 1))(X)
+    np.testing.assert_allclose(eqx.filter_jit(jax.vmap(in_equinox))(X), theirs, atol=1e-6)
 
 
 @pytest.mark.parametrize("layer", [*LAYERS, poolnn.MaxUnpool2d(duplicates="add")], ids=repr)
