@@ -52,6 +52,7 @@ BRANCHES = {
     "overlap": (ONE_CPU, windows([7, 6], 8, 3, 2), "s12, g12, s12, g12"),
     "padded rows": (ONE_CPU, windows([6, 7], 8, [3, 2], 2, 1, ceil_mode=True), "g12"),
     "dilated rows": (ONE_CPU, windows([7, 5], 8, [3, 2], [2, 3], [(4, 3), 2], [3, 2]), "g12"),
+    "one dilated axis": (ONE_CPU, windows([5, 6], 8, [3, 2], 2, 1, [1, 3]), "g12"),
     "short rows, low overlap": (
         ONE_CPU,
         windows([6, 7], 7, 3, 2, 1),
@@ -90,8 +91,8 @@ BRANCHES = {
     "dilated blocks": (SHARDED_CPU, windows([50], 2, 23, 3, 7, 2), "(s1 s1 +s1)"),
     "rests within rests": (
         replace(ONE_CPU, max_taps=3),
-        windows([26], 1, 23, 1, 4),
-        "((s1 s1 +s1) (s1 s1) +s1)",
+        windows([26], 1, 29, 1, 4),
+        "((s1 s1 +s1) (s1 s1 +s1) +(s1 s1))",
     ),
     "two-byte winners": (ACCELERATOR, windows([17, 18], 1, 16, 1), "(s2 s1)"),
     "mostly padding": (ACCELERATOR, windows([3, 4], 2, 40, 40, 39), "(g2 g1)"),
@@ -151,6 +152,16 @@ def test_masks_and_norms_on_each_reader(force, name):
     force(target)
     check("max", "max_pool", replace(case, masked=True), "window")
     check("lp", "lp_pool", case, p=3)
+
+
+def test_empty_window_stays_empty_when_winners_are_renumbered(force, ran):
+    force(ACCELERATOR)
+    pool = poolnn.MaxPool2d((10, 30), (10, 1), padding=(0, 29))
+    x = normal(1, 21, 2, 1)
+    y, gradient = jax.jit(training_step(lambda x: pool(x, mask=x > 99) + 1))(x)
+    assert ran[Direction.SPREAD, True].startswith("#")
+    assert (y == 1).all()
+    assert not gradient.any()
 
 
 @pytest.mark.parametrize("name", ["dilated rows", "tiles", "mostly padding, dilated", "bins"])

@@ -131,6 +131,11 @@ def test_integer_window_of_only_padding(call):
     assert call("min_pool", 2, **options)(x).item() == 127
 
 
+@pytest.mark.parametrize("p", [0.5, 1, 2, math.inf])
+def test_norm_of_only_padding_is_zero(call, p):
+    assert call("lp_pool", 2, padding=1, dilation=2, p=p)(row([7])).item() == 0
+
+
 def test_complex_average():
     assert poolnn.avg_pool(row([1 + 2j, 3], "complex64"), 2).item() == 2 + 1j
 

@@ -28,6 +28,12 @@ def test_counted_padding_leaves_masked_cells_out():
     assert_row(pooled, [3, 3])
 
 
+def test_overhang_never_counts_under_a_mask():
+    options = {"padding": 1, "ceil_mode": True, "count_include_pad": True}
+    mask = np.array([[True, True, False, True]])
+    assert_row(poolnn.avg_pool(row([3, 6, 9, 12]), 3, 2, mask=mask, **options), [3, 9, 6])
+
+
 @pytest.mark.parametrize("pool", [poolnn.max_pool, poolnn.avg_pool])
 def test_mask_shapes_mean_the_same(pool):
     x, columns = normal(2, 3, 4, 5), np.array([True, False, False, True, True])
@@ -61,6 +67,11 @@ def test_output_lengths_may_be_traced_unsigned_or_plain():
         254,
     ]
     assert poolnn.output_lengths(7, 2) == 3
+
+
+@pytest.mark.parametrize("dtype", ["uint32", "uint64"])
+def test_unsigned_length_below_the_window_pools_to_zero(dtype):
+    assert poolnn.output_lengths(np.array([0, 3, 5], dtype), 5, 1).tolist() == [0, 0, 1]
 
 
 @pytest.mark.parametrize(

@@ -58,6 +58,7 @@ def test_each_block_of_a_sliced_spread_asks_each_of_its_windows_once(axes):
     for axis, expected in axes:
         if isinstance(axis, Bins):
             continue
+        assert len(slices._shifts(axis)) <= min(axis.reach + 1, axis.kernel), axis
         found = []
         for shift in slices._shifts(axis):
             for cell in range(axis.size):

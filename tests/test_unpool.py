@@ -55,6 +55,17 @@ def test_against_reference(duplicates, index_mode, data_format):
         np.testing.assert_array_equal(rows(grad), 2 * kept)
 
 
+@pytest.mark.parametrize("index", [2, 8], ids=["to the right", "below"])
+def test_index_outside_its_own_block_on_one_axis(index):
+    indices = np.array([index, -1, -1, -1]).reshape(1, 2, 2, 1)
+    assert np.flatnonzero(poolnn.max_unpool(np.ones((1, 2, 2, 1)), indices, 4)).tolist() == [index]
+
+
+def test_half_precision_is_added_in_float32():
+    values, indices = row([1] * 400, "bfloat16"), row([0] * 400, "int32")
+    assert poolnn.max_unpool(values, indices, 1, duplicates="add").item() == 400
+
+
 def test_index_beyond_int32_writes_nothing():
     indices = np.array([2**32 + 1, 2]).reshape(1, 2, 1)
     assert_row(poolnn.max_unpool(row([5, 6]), indices, 3), [0, 0, 6])
