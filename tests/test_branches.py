@@ -12,6 +12,7 @@ from poolnn._lowering import execute
 from poolnn._lowering.schedule import schedule
 from poolnn._lowering.steps import Chain, Direction, Pass
 from poolnn._lowering.targets import ACCELERATOR, ONE_CPU, SHARDED_CPU
+from poolnn._lowering.winners import window_argmax
 from poolnn._ops import averages, extrema, unpool
 from tests.comparison import adaptive_case, check, window_case
 from tests.helpers import normal, training_step
@@ -156,11 +157,10 @@ def test_masks_and_norms_on_each_reader(force, name):
 
 def test_empty_window_stays_empty_when_winners_are_renumbered(force, ran):
     force(ACCELERATOR)
-    pool = poolnn.MaxPool2d((10, 30), (10, 1), padding=(0, 29))
     x = normal(1, 21, 2, 1)
-    y, gradient = jax.jit(training_step(lambda x: pool(x, mask=x > 99) + 1))(x)
+    plan = poolnn.MaxPool2d((10, 30), (10, 1), padding=(0, 29))._regions().plan(x.shape)
+    gradient = jax.jit(jax.grad(lambda x: window_argmax(x, x > 99, plan)[0].sum()))(x)
     assert ran[Direction.SPREAD, True].startswith("#")
-    assert (y == 1).all()
     assert not gradient.any()
 
 

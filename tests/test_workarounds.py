@@ -48,7 +48,7 @@ def test_winners_are_tied_to_the_forward_pass():
 
 
 def test_spread_of_two_results_writes_out_no_taps():
-    assert scratch(training_step(poolnn.MaxPool2d(7, 1, "same")), X) < 3.5 * BYTES
+    assert scratch(training_step(poolnn.MaxPool2d(7, 1, "same")), X) < 2 * BYTES
 
 
 def test_large_index_table_is_set_apart():
@@ -57,7 +57,7 @@ def test_large_index_table_is_set_apart():
 
 
 def test_gather_moves_no_axis():
-    assert scratch(poolnn.MaxPool2d(3, 1, "same"), X) < BYTES / 2
+    assert scratch(training_step(poolnn.MaxPool2d(3, 2, "same")), X) < BYTES / 2
 
 
 def test_gradient_of_an_average_divides_nothing_of_the_outputs_size():
