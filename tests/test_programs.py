@@ -19,15 +19,34 @@ def test_which_lowering_runs(implementation, name):
     assert used == (implementation == "reduce_window")
 
 
+def saved_bytes(function, x):
+    saved = jax.tree.leaves(jax.eval_shape(lambda x: jax.vjp(function, x)[1], x))
+    return sum(array.size * array.dtype.itemsize for array in saved)
+
+
 @pytest.mark.parametrize(("kernel", "bytes_each"), [(3, 1), (15, 1), (16, 2)])
 def test_max_saves_only_its_winners_and_never_scatters(implementation, kernel, bytes_each):
     layer, x = (
         poolnn.MaxPool2d(kernel, 4, "same", implementation=implementation),
         like(2, 32, 32, 8),
     )
-    saved = jax.tree.leaves(jax.eval_shape(lambda x: jax.vjp(layer, x)[1], x))
-    assert sum(a.size * a.dtype.itemsize for a in saved) == 2 * 8 * 8 * 8 * bytes_each
+    assert saved_bytes(layer, x) == 2 * 8 * 8 * 8 * bytes_each
     assert not re.search(r"stablehlo\.\w*scatter", lowered(training_step(layer), x))
+
+
+@pytest.mark.parametrize("duplicates", ["overwrite", "add"])
+def test_unpooling_saves_only_its_indices(duplicates):
+    indices = np.zeros((2, 6, 6, 8), np.int32)
+    layer = poolnn.MaxUnpool2d(duplicates=duplicates)
+    assert (
+        saved_bytes(lambda x: layer(x, indices, (12, 12)), like(*indices.shape)) == indices.nbytes
+    )
+
+
+@pytest.mark.parametrize("pool", [poolnn.sum_pool, poolnn.avg_pool, poolnn.max_pool])
+def test_mask_saves_no_array_of_zeros(pool):
+    x, mask = like(2, 12, 12, 16), np.ones((2, 12, 12), bool)
+    assert saved_bytes(lambda x: pool(x, 2, mask=mask), x) < x.size
 
 
 def test_same_average_leaves_no_window_to_fold(implementation):

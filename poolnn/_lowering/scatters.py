@@ -105,7 +105,7 @@ def put(
     )
 
 
-def take(array: Array, indices: Array, plan: Plan, mode: IndexMode) -> Array:
+def take(array: Array, indices: Array, plan: Plan, target: Target, mode: IndexMode) -> Array:
     """The values of `array` at `indices`, and 0 where one points at nothing."""
     dims = plan.flat_dims(mode, array.ndim)
     found = _take(_flatten(array, dims), _flatten(indices, dims), dims[0], 0)

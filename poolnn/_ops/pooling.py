@@ -8,6 +8,10 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
+from poolnn._geometry.plan import Plan
+from poolnn._lowering.deferred import deferred
+from poolnn._lowering.steps import Direction
+from poolnn._lowering.targets import Target
 from poolnn._options.arrays import as_array, as_mask
 from poolnn._options.layout import Layout
 from poolnn._options.regions import Regions
@@ -50,4 +54,10 @@ class WindowCall(WindowOptions, _Input):
 
 
 def zero_unless(mask: Array | None, x: Array) -> Array:
-    return x if mask is None else jnp.where(mask, x, jnp.zeros((), x.dtype))
+    return x if mask is None else _masked(x, mask, plan=Plan(axes=(), channel=None))
+
+
+# Deferred, or a gradient would save the zeros and the mask, each in the size of `x`.
+@deferred(Direction.FOLD, linear=True)
+def _masked(x: Array, mask: Array, *, plan: Plan, target: Target) -> Array:
+    return jnp.where(mask, x, jnp.zeros((), x.dtype))

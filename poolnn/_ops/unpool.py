@@ -92,7 +92,7 @@ def _unpool(values: Array, indices: Array, *, plan: Plan, mode: IndexMode, add: 
         return (result, written), written
 
     def backward(written: Array, cotangent: Array) -> Array:
-        return scatters.take(cotangent, written, plan, mode)
+        return _take(cotangent, written, plan=plan, mode=mode)
 
     function = functools.partial(_put, plan=plan, mode=mode, add=add)
     put = differentiate(function, forward, backward, linear=True)
@@ -101,3 +101,5 @@ def _unpool(values: Array, indices: Array, *, plan: Plan, mode: IndexMode, add: 
 
 
 _put = deferred(Direction.SPREAD, linear=True, finds=lambda _: jnp.result_type(int))(scatters.put)
+# Deferred, so that a gradient does not save the zeros that its transpose scatters into.
+_take = deferred(Direction.FOLD, linear=True)(scatters.take)
