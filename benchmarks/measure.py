@@ -48,7 +48,8 @@ def _jax_runners(pool: Pool, inputs: list[Any]) -> tuple[Runner, Runner]:
     return jax_runner(pool, [pair[:1] for pair in inputs]), jax_runner(with_backward(pool), inputs)
 
 
-def _jax_saved_bytes(pool: Pool, x: Array) -> int:
+def saved_bytes(pool: Pool, x: Array) -> int:
+    """What a JAX function keeps for its gradient."""
     saved = jax.tree.leaves(jax.eval_shape(lambda x: jax.vjp(pool, x)[1], x))
     return sum(array.size * array.dtype.itemsize for array in saved)
 
@@ -100,7 +101,7 @@ def measure(case: Case, rounds: int, torch: bool = True) -> Result:
     for name, pool in (("poolnn", with_poolnn(case)), ("Flax", with_flax(case))):
         if pool:
             forward[name], training[name] = _jax_runners(pool, inputs)
-            saved[name] = _jax_saved_bytes(pool, inputs[0][0])
+            saved[name] = saved_bytes(pool, inputs[0][0])
     compile_seconds = {name: runner.compile_seconds for name, runner in training.items()}
     if torch:
         forward["PyTorch"], training["PyTorch"], saved["PyTorch"] = _torch_entry(case, inputs)

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import poolnn
+from benchmarks.measure import saved_bytes
 from tests.helpers import assert_row, grad_of_sum, like, lowered, primitives, row, training_step
 
 
@@ -17,11 +18,6 @@ def test_which_lowering_runs(implementation, name):
 
     used = "stablehlo.reduce_window" in lowered(pool, like(2, 8, 8, 16))
     assert used == (implementation == "reduce_window")
-
-
-def saved_bytes(function, x):
-    saved = jax.tree.leaves(jax.eval_shape(lambda x: jax.vjp(function, x)[1], x))
-    return sum(array.size * array.dtype.itemsize for array in saved)
 
 
 @pytest.mark.parametrize(("kernel", "bytes_each"), [(3, 1), (15, 1), (16, 2)])

@@ -59,6 +59,11 @@ class Windows(_Pooled):
         return (self.count - 1) * self.stride + self.extent
 
     @property
+    def past_end(self) -> int:
+        """Cells that the last window reaches beyond the input. Below 0, it stops short."""
+        return self.length - self.before - self.size
+
+    @property
     def footprint(self) -> int:
         """Cells in a copy of the axis that is padded to hold every window and every stride."""
         return max(self.length, self.count * self.stride)
@@ -66,7 +71,7 @@ class Windows(_Pooled):
     @property
     def padded(self) -> bool:
         """Whether any tap falls outside the input."""
-        return self.before > 0 or self.length - self.before > self.size
+        return self.before > 0 or self.past_end > 0
 
     @property
     def reach(self) -> int:

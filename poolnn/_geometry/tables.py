@@ -76,7 +76,7 @@ def cell_counts(axis: Axis, window: Array, include_padding: bool = False) -> Arr
     if isinstance(axis, Bins):
         return _stop(axis, window) - start(axis, window)
     low, high = (-axis.before, axis.size + axis.after) if include_padding else (0, axis.size)
-    if low <= -axis.before and axis.length - axis.before <= high:
+    if low <= -axis.before and axis.size + axis.past_end <= high:
         return axis.kernel
     return taps_before(axis, window, high) - taps_before(axis, window, low)
 

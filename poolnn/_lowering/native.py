@@ -18,7 +18,7 @@ def _reduce_window(reduction: Reduction[State], state: State, axes: tuple[Window
     for axis in axes:
         kernel[axis.dim], stride[axis.dim] = axis.kernel, axis.stride
         dilation[axis.dim] = axis.dilation
-        padding[axis.dim] = axis.before, max(axis.length - axis.before - axis.size, 0)
+        padding[axis.dim] = axis.before, max(axis.past_end, 0)
     identity = reduction.identity(state)
     result = lax.reduce_window(
         state, identity, reduction.merge, kernel, stride, padding, window_dilation=dilation

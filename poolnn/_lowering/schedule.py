@@ -99,12 +99,13 @@ class _Scheduler:
 
     def _by_axis(self, axes: Axes, shape: Shape) -> Schedule:
         inner = self._inner_axis(axes)
+        split = splits.by_axis(axes, inner)
         if inner is axes[-1]:
-            return self._chain(splits.by_axis(axes, inner), shape)
+            return self._chain(split, shape)
         if self.direction is Direction.FOLD or not self.traits.numbered:
-            return self._chain(splits.by_axis(axes, inner), shape, interleaved=True)
+            return self._chain(split, shape, interleaved=True)
         # A spread takes a winner's number apart from the top, so the inner axis has to count least.
-        old = (*splits.by_axis(axes, inner).outer, inner)
+        old = (*split.outer, inner)
         new = numbered(old, unit=axes[-1].span)
         return Renumber(old, new, self._chain(splits.by_axis(new, new[-1]), shape))
 

@@ -32,7 +32,7 @@ def fold(
     reduction: Reduction[State], state: State, axes: tuple[Windows, ...], target: Target
 ) -> State:
     """Merge the cells of each window. Each tap is a strided view of the input."""
-    edges = {axis.dim: (axis.before, axis.length - axis.before - axis.size) for axis in axes}
+    edges = {axis.dim: (axis.before, axis.past_end) for axis in axes}
     state = _pad(reduction, state, edges)
     shape = shape_of(state)
 
