@@ -27,7 +27,7 @@ def _head(x: Array) -> Array:
 
 
 class PoolsAlone(Model):
-    """24 small poolings, no two alike, and nothing else: the worst case for the first step."""
+    """24 small poolings, no two alike, and nothing else to hide their cost."""
 
     @nn.compact
     def __call__(self, x: Array) -> Array:
