@@ -29,6 +29,7 @@ gc.set_threshold(200_000)
 # Forms that the CPU would not pick by itself, or only for windows too large to test quickly.
 FORCED = {
     "accelerator": targets.ACCELERATOR,
+    "tpu": targets.SHARDED_TPU,
     "several_cpus": targets.SHARDED_CPU,
     "many_passes": replace(targets.ONE_CPU, max_taps=3),
 }
@@ -51,7 +52,12 @@ def unoptimized():
 @pytest.fixture
 def force(monkeypatch):
     """A function that makes the test's own `jit` programs lower for the given target."""
-    return lambda target: monkeypatch.setattr(targets, "choose", lambda *_: target)
+
+    def force(target):
+        monkeypatch.setattr(targets, "choose", lambda *_: target)
+        monkeypatch.setattr(targets, "TPU_IS_POSSIBLE", target.native)
+
+    return force
 
 
 @pytest.fixture(params=["default", "reduce_window", *FORCED])

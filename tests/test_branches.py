@@ -9,10 +9,10 @@ import pytest
 import poolnn
 from poolnn._geometry import tables
 from poolnn._lowering import execute
+from poolnn._lowering.maxima import window_argmax
 from poolnn._lowering.schedule import schedule
 from poolnn._lowering.steps import Chain, Direction, Pass
 from poolnn._lowering.targets import ACCELERATOR, ONE_CPU, SHARDED_CPU
-from poolnn._lowering.winners import window_argmax
 from poolnn._ops import averages, extrema, unpool
 from tests.comparison import adaptive_case, check, window_case
 from tests.helpers import normal, training_step

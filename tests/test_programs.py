@@ -8,6 +8,7 @@ import pytest
 
 import poolnn
 from benchmarks.measure import saved_bytes
+from poolnn._lowering import targets
 from tests.helpers import assert_row, grad_of_sum, like, lowered, primitives, row, training_step
 
 
@@ -21,11 +22,9 @@ def test_which_lowering_runs(implementation, name):
 
 
 @pytest.mark.parametrize(("kernel", "bytes_each"), [(3, 1), (15, 1), (16, 2)])
-def test_max_saves_only_its_winners_and_never_scatters(implementation, kernel, bytes_each):
-    layer, x = (
-        poolnn.MaxPool2d(kernel, 4, "same", implementation=implementation),
-        like(2, 32, 32, 8),
-    )
+def test_max_saves_only_its_winners_and_never_scatters(force, kernel, bytes_each):
+    force(targets.ONE_CPU)
+    layer, x = poolnn.MaxPool2d(kernel, 4, "same"), like(2, 32, 32, 8)
     assert saved_bytes(layer, x) == 2 * 8 * 8 * 8 * bytes_each
     assert not re.search(r"stablehlo\.\w*scatter", lowered(training_step(layer), x))
 

@@ -20,7 +20,7 @@ from tests.geometries import cells_by_tap, random_bins, random_windows
 
 TARGETS = [
     targets.ACCELERATOR,
-    targets.NATIVE,
+    targets.ONE_TPU,
     targets.SHARDED_CPU,
     targets.ONE_CPU,
     replace(targets.ONE_CPU, max_taps=3),
@@ -158,7 +158,9 @@ def test_any_geometry_needs_few_passes_and_memory_of_the_order_of_its_data(direc
             elif each.reader is Reader.GATHERS:
                 assert dims == list(range(dims[0], dims[-1] + 1))
             else:
-                assert direction is Direction.FOLD
+                assert direction is Direction.FOLD or (
+                    each.reader is Reader.NATIVE and not traits.paired
+                )
 
 
 @pytest.mark.parametrize(
@@ -166,6 +168,8 @@ def test_any_geometry_needs_few_passes_and_memory_of_the_order_of_its_data(direc
     [
         ("cpu", True, targets.ONE_CPU),
         ("cpu", False, targets.SHARDED_CPU),
+        ("tpu", True, targets.ONE_TPU),
+        ("tpu", False, targets.SHARDED_TPU),
         (None, True, targets.ACCELERATOR),
         (None, False, targets.ACCELERATOR),
     ],

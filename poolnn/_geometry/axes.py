@@ -64,6 +64,16 @@ class Windows(_Pooled):
         return self.length - self.before - self.size
 
     @property
+    def padding(self) -> tuple[int, int]:
+        """What to put before and after the input, so that every window fits."""
+        return self.before, max(self.past_end, 0)
+
+    @property
+    def exact_stride(self) -> int:
+        """A stride at which no further window fits."""
+        return max(1 - self.past_end, 1) if self.count == 1 else self.stride
+
+    @property
     def footprint(self) -> int:
         """Cells in a copy of the axis that is padded to hold every window and every stride."""
         return max(self.length, self.count * self.stride)

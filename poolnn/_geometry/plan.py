@@ -20,14 +20,16 @@ class IndexMode(StrEnum):
 class Plan:
     """One pooling call on one input shape. It is hashable, and so keys the compiled program.
 
-    `channel` is the channel axis, if there is one. `native` asks for `lax.reduce_window`. `mapped`
-    counts the axes that `vmap` has put in front.
+    `channel` is the channel axis, if there is one. `native` asks for the TPU's form on any device,
+    and `maybe_native` says that the call may get that form. `mapped` counts the axes that `vmap`
+    has put in front.
     """
 
     axes: Axes
     channel: int | None = None
     keepdims: bool = True
     native: bool = False
+    maybe_native: bool = False
     mapped: int = 0
 
     @property

@@ -43,7 +43,7 @@ def deferred(
         @functools.wraps(body)
         def call(*operands: Array | None, plan: Plan, **options: Any) -> Any:
             if plan.native and direction is Direction.FOLD:  # It is the same on every platform.
-                return body(*operands, plan=plan, target=targets.NATIVE, **options)
+                return body(*operands, plan=plan, target=targets.SHARDED_TPU, **options)
             found = finds and np.dtype(finds(plan))
             work = _Work(body, plan, tuple(options.items()), direction, linear, found)
             arrays = vary_together(*(array for array in operands if array is not None))
@@ -102,7 +102,8 @@ _primitive.multiple_results = True
 
 @_primitive.def_impl
 def _run_eagerly(*arrays: Array, work: _Work) -> Sequence[Array]:
-    return work.run(targets.ACCELERATOR, *map(jnp.asarray, arrays))
+    target = targets.SHARDED_TPU if work.plan.native else targets.ACCELERATOR
+    return work.run(target, *map(jnp.asarray, arrays))
 
 
 @_primitive.def_abstract_eval
@@ -166,12 +167,12 @@ def _is_whole(context: Any) -> bool:
 
 
 def _lower(platform: str | None, context: Any, *operands: Any, work: _Work) -> Any:
-    target = targets.choose(platform, _is_whole(context))
+    target = targets.choose("tpu" if work.plan.native else platform, _is_whole(context))
     return mlir.lower_fun(functools.partial(work.run, target))(context, *operands)
 
 
 batching.fancy_primitive_batchers[_primitive] = _batch
 ad.primitive_jvps[_primitive] = _jvp
 ad.primitive_transposes[_primitive] = _transpose
-for _platform in (None, "cpu"):
+for _platform in (None, "cpu", "tpu"):
     mlir.register_lowering(_primitive, functools.partial(_lower, _platform), _platform)

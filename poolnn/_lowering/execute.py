@@ -21,7 +21,11 @@ _FOLDS: dict[Reader, Any] = {
     Reader.GATHERS: gathers.fold,
     Reader.NATIVE: native.fold,
 }
-_SPREADS: dict[Reader, Any] = {Reader.SLICES: slices.spread, Reader.GATHERS: gathers.spread}
+_SPREADS: dict[Reader, Any] = {
+    Reader.SLICES: slices.spread,
+    Reader.GATHERS: gathers.spread,
+    Reader.NATIVE: native.spread,
+}
 
 
 def fold(reduction: Reduction[State], state: State, plan: Plan, target: Target) -> State:

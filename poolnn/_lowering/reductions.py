@@ -56,6 +56,9 @@ class Reduction(ABC, Generic[State]):
     def reduce(self, state: State, dims: Sequence[int]) -> State:
         return lax.reduce(state, self.identity(state), self.merge, dims)
 
+    def reduce_window(self, state: State, **window: Any) -> Any:
+        return lax.reduce_window(state, self.identity(state), self.merge, **window)
+
     def merge_taps(self, read: Callable[[Any], State], taps: Iterable[Any]) -> State:
         """Merge `read(tap)` for taps in the order of their cells."""
         # Jitted, each is traced and lowered once, and not for each tap.
@@ -78,6 +81,9 @@ class Sum(Reduction[Array]):
     def reduce(self, state: Array, dims: Sequence[int]) -> Array:
         return lax.reduce_sum(state, dims)  # Unlike a general `reduce`, it transposes.
 
+    def reduce_window(self, state: Array, **window: Any) -> Any:
+        return lax.reduce_window(state, self.identity(state), lax.add, **window)  # Likewise.
+
 
 class Max(Reduction[Array]):
     traits = Traits(idempotent=True)
@@ -93,6 +99,12 @@ class Max(Reduction[Array]):
 
     def reduce(self, state: Array, dims: Sequence[int]) -> Array:
         return max_with_nan(state, dims)
+
+    def reduce_window(self, state: Array, **window: Any) -> Any:
+        def by(merge: Callable[[Array, Array], Array]) -> Callable[[Array], Any]:
+            return lambda x: lax.reduce_window(x, self.identity(x), merge, **window)
+
+        return lax.platform_dependent(state, cpu=by(self.merge), default=by(lax.max))
 
 
 class Best(NamedTuple):
@@ -114,10 +126,13 @@ class Argmax(Reduction[Best]):
     def through_tap(self, state: Best, first: Any, span: int) -> Best:
         return Best(state.value, state.winner + jnp.asarray(first, state.winner.dtype))
 
-    def merge(self, a: Best, b: Best) -> Best:
+    @staticmethod
+    def wins(a: Best, b: Best) -> Array:
         wins_ties = a.winner < b.winner
-        wins = not_below(a.value, b.value) & (wins_ties | ~not_below(b.value, a.value))
-        return select(wins, a, b)
+        return not_below(a.value, b.value) & (wins_ties | ~not_below(b.value, a.value))
+
+    def merge(self, a: Best, b: Best) -> Best:
+        return select(self.wins(a, b), a, b)
 
     def merge_in_order(self, earlier: Best, later: Best) -> Best:
         return select(not_below(earlier.value, later.value), earlier, later)

@@ -18,6 +18,7 @@ from poolnn._geometry.axes import (
     pooled_shape,
 )
 from poolnn._geometry.splits import Split
+from poolnn._geometry.tables import clamps_into_window
 from poolnn._lowering.steps import Chain, Direction, Pass, Reader, Renumber, Schedule
 from poolnn._lowering.targets import Target
 
@@ -47,9 +48,19 @@ def schedule(
     direction: Direction, axes: Axes, shape: Shape, traits: Traits, target: Target
 ) -> Schedule:
     """How to fold an array of `shape`, or spread into one. `axes` are trimmed and numbered."""
-    if target.native and direction is Direction.FOLD and all_windows(axes) and not _sparse(axes):
-        return Pass(Reader.NATIVE, axes)
+    folding = direction is Direction.FOLD
+    if target.native and all_windows(axes) and not _sparse(axes):
+        if _one_window(axes):  # A plain reduction, and a broadcast.
+            return Pass(Reader.TILES if folding else Reader.SLICES, axes)
+        if folding or not traits.paired:
+            return Pass(Reader.NATIVE, axes)
     return _Scheduler(direction, traits, target).schedule(axes, shape)
+
+
+def selects_and_scatters(axes: Axes) -> bool:
+    """Whether a maximum's gradient suits XLA's own operation, which has no dilation."""
+    fits = all_windows(axes) and all(map(clamps_into_window, axes))
+    return fits and not _sparse(axes) and not _one_window(axes)
 
 
 @dataclass(frozen=True)
@@ -131,6 +142,10 @@ class _Scheduler:
 
 def _overlap(axes: Axes) -> float:
     return math.prod(axis.overlap for axis in axes)
+
+
+def _one_window(axes: Axes) -> bool:
+    return all(axis.count == 1 for axis in axes)
 
 
 def _adjacent(axes: Axes) -> bool:

@@ -1,7 +1,12 @@
 """The kinds of device that a lowering tells apart, one row each."""
 
-from dataclasses import dataclass
+import importlib.util
+from dataclasses import dataclass, replace
 from enum import Flag, auto
+
+# What a gradient saves is fixed when it is traced, before its platform is known. JAX needs this
+# package to compile for a TPU, and asking JAX itself would start a backend.
+TPU_IS_POSSIBLE = importlib.util.find_spec("libtpu") is not None
 
 
 class Quirk(Flag):
@@ -25,7 +30,10 @@ class Target:
         gathers_rows: Whether a gather of whole rows beats a padded slice. No sharded array may
             reach such a target, since a gather cannot exchange halos.
         serial_scatter: Whether a scatter is so slow that it pays to test the indices first.
-        native: Whether to fold by `lax.reduce_window`.
+        native: Whether to use XLA's own window operations wherever they fit.
+        compares_halves: Whether it compares 16-bit floats as they are, and not as float32.
+        selects_freely: Whether `select_and_scatter` may select by any rule. XLA shards it only if
+            the rule is one bare comparison, and otherwise gathers the whole array on each device.
     """
 
     name: str
@@ -34,13 +42,17 @@ class Target:
     gathers_rows: bool = False
     serial_scatter: bool = False
     native: bool = False
+    compares_halves: bool = False
+    selects_freely: bool = False
     quirks: Quirk = Quirk.NONE
 
 
 # A GPU is bound by memory, so one pass with many taps beats several passes with few. This form
 # also shards and runs anywhere.
 ACCELERATOR = Target("accelerator", max_taps=27)
-NATIVE = Target("reduce_window", max_taps=27, native=True)
+# A TPU's compiler writes out the taps of a pass, but has dedicated code for windows.
+SHARDED_TPU = Target("sharded TPU", max_taps=27, native=True, compares_halves=True)
+ONE_TPU = replace(SHARDED_TPU, name="one TPU", selects_freely=True)
 # A CPU is soon bound by arithmetic.
 SHARDED_CPU = Target(
     "sharded CPU",
@@ -62,4 +74,6 @@ def choose(platform: str | None, whole: bool) -> Target:
     """`whole` says that each array lies on one device, and that int32 can index it flat."""
     if platform == "cpu":
         return ONE_CPU if whole else SHARDED_CPU
+    if platform == "tpu":
+        return ONE_TPU if whole else SHARDED_TPU
     return ACCELERATOR

@@ -1,11 +1,9 @@
-"""Each window's maximum, the cell that wins it, and the gradient that goes to that cell.
+"""The cell that wins each window: finding it, naming it, and sending a cotangent to it.
 
 A winner is a row-major cell number in the trimmed window: one byte up to 255 cells, then two or
-four. It is all that the gradient saves. Finding it again by `x == y` would pay a tie twice, and
-could miss an `x` that was recomputed.
+four.
 """
 
-import functools
 from typing import Any
 
 import jax.numpy as jnp
@@ -23,40 +21,66 @@ from poolnn._geometry.tables import (
     position,
     taps_before,
 )
-from poolnn._lowering.deferred import deferred
-from poolnn._lowering.derivatives import differentiate
 from poolnn._lowering.dtypes import lowest, no_cell, widen
 from poolnn._lowering.execute import fold, spread
-from poolnn._lowering.reductions import Argmax, ArgmaxGradient, Best, Max, Routed
-from poolnn._lowering.steps import Direction
+from poolnn._lowering.reductions import Argmax, ArgmaxGradient, Best, Routed
 from poolnn._lowering.targets import Target
 from poolnn._lowering.xla_workarounds import searched_once
 
 
-def window_max(x: Array, plan: Plan) -> Array:
-    """Each window's maximum. Only a derivative makes it look for the winner."""
-
-    def maximum(x: Array, _: None) -> tuple[Array, None]:
-        return _max(x, plan=plan), None
-
-    def forward(x: Array, _: None) -> Any:
-        values, winner = window_argmax(x, None, plan)
-        return (values, None), winner
-
-    return differentiate(maximum, forward, functools.partial(_backward, plan))(x, None)[0]
+def dtype_of(plan: Plan) -> Any:
+    return np.min_scalar_type(cells(plan.trimmed))
 
 
-def window_argmax(x: Array, mask: Array | None, plan: Plan) -> tuple[Array, Array]:
+def contenders(x: Array, mask: Array | None, target: Target) -> Array:
+    """`x` in the dtype in which it is compared, with the lowest value in each masked cell."""
+    if not (target.compares_halves and x.itemsize == 2):
+        x = widen(x)
+    return x if mask is None else jnp.where(mask, x, lowest(x.dtype))
+
+
+def search(x: Array, mask: Array | None = None, *, plan: Plan, target: Target) -> Any:
     """Each window's maximum, and its winner or `no_cell`."""
+    dtype = dtype_of(plan)
 
-    def search(x: Array, mask: Array | None) -> Any:
-        return _argmax(x, mask, plan=plan)
+    def best_of(x: Array) -> Best:
+        return fold(Argmax(), Best(x, lax.full_like(x, 0, dtype)), plan, target)
 
-    def forward(x: Array, mask: Array | None) -> Any:
-        values, winner = window_argmax(x, mask, plan)
-        return (values, winner), winner
+    values, winner = best_of(contenders(x, mask, target))
+    if mask is None:
+        first = _first_cells(plan, winner.shape)
+    else:
+        has_a_cell, first = best_of(mask)
+        first = jnp.where(has_a_cell, first, no_cell(dtype))
+    if first is not None:
+        # A cell that does not count wins only if it comes first, and all tie at the lowest value.
+        winner = jnp.maximum(winner, first)
+    return searched_once(values.astype(x.dtype), winner)
 
-    return differentiate(search, forward, functools.partial(_backward, plan))(x, mask)
+
+def _first_cells(plan: Plan, shape: tuple[int, ...]) -> Array | None:
+    """The number of each window's first cell of input, or `no_cell`. None if that is always 0."""
+    axes, dtype = [axis for axis in plan.trimmed if isinstance(axis, Windows)], dtype_of(plan)
+    if all(axis.before <= 0 and clamps_into_window(axis) for axis in axes):
+        return None
+    first = lax.full(shape, 0, dtype)
+    for axis in axes:
+        # Only windows that start in the padding skip a tap, so a constant serves any input.
+        early: Any = np.arange(min(ceil_div(axis.before, axis.stride), axis.count))
+        skipped = axis.number(taps_before(axis, early, 0)).astype(dtype)
+        table = library(axis.count).pad(skipped, (0, axis.count - len(early)))
+        first += lax.broadcast_in_dim(table, shape, [axis.dim])
+    for axis in axes:
+        if not clamps_into_window(axis):
+            window = along(library(axis.count), axis.dim, axis.count, len(shape))
+            first = jnp.where(cell_counts(axis, window) == 0, no_cell(dtype), first)
+    return first
+
+
+def to_winners(cotangent: Array, winner: Array, *, plan: Plan, target: Target) -> Array:
+    """Add each window's cotangent to its winner."""
+    routed = spread(ArgmaxGradient(), Routed(widen(cotangent), winner), plan, target)
+    return routed.cotangent.astype(cotangent.dtype)
 
 
 def flat_indices(winner: Array, plan: Plan, mode: IndexMode, dtype: Any) -> Array:
@@ -77,61 +101,3 @@ def flat_indices(winner: Array, plan: Plan, mode: IndexMode, dtype: Any) -> Arra
 def _taps_trimmed_in_front(axis: Any, trimmed: Any) -> int:
     taps: int = (axis.before - trimmed.before) // axis.dilation
     return taps
-
-
-def _backward(plan: Plan, winner: Array, cotangent: Array) -> Any:
-    return _to_winners(cotangent, winner, plan=plan)
-
-
-def _winner_dtype(plan: Plan) -> Any:
-    return np.min_scalar_type(cells(plan.trimmed))
-
-
-@deferred(Direction.FOLD)
-def _max(x: Array, *, plan: Plan, target: Target) -> Array:
-    return fold(Max(), widen(x), plan, target).astype(x.dtype)
-
-
-@deferred(Direction.FOLD, finds=_winner_dtype)
-def _argmax(x: Array, mask: Array | None = None, *, plan: Plan, target: Target) -> Any:
-    dtype, wide = _winner_dtype(plan), widen(x)
-
-    def search(x: Array) -> Best:
-        return fold(Argmax(), Best(x, lax.full_like(x, 0, dtype)), plan, target)
-
-    if mask is None:
-        values, winner = search(wide)
-        first = _first_cells(plan, winner.shape)
-    else:
-        values, winner = search(jnp.where(mask, wide, lowest(wide.dtype)))
-        has_a_cell, first = search(mask)
-        first = jnp.where(has_a_cell, first, no_cell(dtype))
-    if first is not None:
-        # A cell that does not count wins only if it comes first, and all tie at the lowest value.
-        winner = jnp.maximum(winner, first)
-    return searched_once(values.astype(x.dtype), winner)
-
-
-def _first_cells(plan: Plan, shape: tuple[int, ...]) -> Array | None:
-    """The number of each window's first cell of input, or `no_cell`. None if that is always 0."""
-    axes, dtype = [axis for axis in plan.trimmed if isinstance(axis, Windows)], _winner_dtype(plan)
-    if all(axis.before <= 0 and clamps_into_window(axis) for axis in axes):
-        return None
-    first = lax.full(shape, 0, dtype)
-    for axis in axes:
-        # Only windows that start in the padding skip a tap, so a constant serves any input.
-        early: Any = np.arange(min(ceil_div(axis.before, axis.stride), axis.count))
-        skipped = axis.number(taps_before(axis, early, 0)).astype(dtype)
-        table = library(axis.count).pad(skipped, (0, axis.count - len(early)))
-        first += lax.broadcast_in_dim(table, shape, [axis.dim])
-    for axis in axes:
-        if not clamps_into_window(axis):
-            window = along(library(axis.count), axis.dim, axis.count, len(shape))
-            first = jnp.where(cell_counts(axis, window) == 0, no_cell(dtype), first)
-    return first
-
-
-@deferred(Direction.SPREAD, linear=True)
-def _to_winners(cotangent: Array, winner: Array, *, plan: Plan, target: Target) -> Array:
-    routed = spread(ArgmaxGradient(), Routed(widen(cotangent), winner), plan, target)
-    return routed.cotangent.astype(cotangent.dtype)

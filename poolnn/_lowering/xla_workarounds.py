@@ -119,13 +119,22 @@ def with_batch_merged(planes: Array, dim: int, source: Array, target: Target) ->
 def max_with_nan(x: Array, dims: Sequence[int]) -> Array:
     """`x.max(dims)`, and NaN where there is one.
 
-    Symptom: a large `reduce` by plain `max` goes to a library that drops NaN. It is so much faster
-    that it pays to look for NaN separately. CPU, JAX 0.10 to 0.12.
+    Symptom: a large `reduce` by plain `max` goes to a library that drops NaN, and on JAX 0.10 so
+    does a `reduce_window`. It is so much faster that it pays to look for NaN separately. CPU, JAX
+    0.10 to 0.12.
     """
+
+    def plain(x: Array) -> Array:
+        return lax.reduce_max(x, dims)
+
+    def checked(x: Array) -> Array:
+        clean = (~jnp.isnan(x).any(dims)).astype(x.dtype)
+        return plain(x) * (clean / clean)  # A literal NaN would trip `jax_debug_nans`.
+
     if not jnp.issubdtype(x.dtype, jnp.floating):
-        return x.max(dims)
-    clean = (~jnp.isnan(x).any(dims)).astype(x.dtype)
-    return x.max(dims) * (clean / clean)  # A literal NaN would trip `jax_debug_nans`.
+        return plain(x)
+    result: Array = lax.platform_dependent(x, cpu=checked, default=plain)
+    return result
 
 
 def not_below(x: Array, y: Array) -> Array:

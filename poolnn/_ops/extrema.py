@@ -9,8 +9,8 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from poolnn._geometry.plan import IndexMode, Plan
-from poolnn._lowering.dtypes import no_cell
-from poolnn._lowering.winners import flat_indices, window_argmax, window_max
+from poolnn._lowering.maxima import window_argmax, window_max
+from poolnn._lowering.winners import flat_indices
 from poolnn._ops.compiled import compiled
 from poolnn._ops.pooling import Pooling, WindowCall, zero_unless
 from poolnn._options.arrays import index_dtype
@@ -162,9 +162,7 @@ def argmax(regions: Regions, index_mode: object) -> Pooling[MaxWithIndices]:
 
 @compiled
 def _maximum(x: Array, mask: Array | None, *, plan: Plan) -> Array:
-    if mask is None:
-        return window_max(x, plan)
-    return _zero_if_empty(*window_argmax(x, mask, plan), mask)
+    return _zero_if_empty(window_max(x, mask, plan), mask, plan)
 
 
 @compiled
@@ -172,10 +170,8 @@ def _minimum(x: Array, mask: Array | None, *, plan: Plan) -> Array:
     is_float = jnp.issubdtype(x.dtype, jnp.floating)
     signed = x.astype(jnp.float32) if is_float and float(jnp.finfo(x.dtype).min) > 0 else x
     reverse = jnp.negative if is_float else jnp.invert
-    if mask is None:
-        return reverse(window_max(reverse(signed), plan)).astype(x.dtype)
-    values, winner = window_argmax(reverse(signed), mask, plan)
-    return _zero_if_empty(reverse(values), winner, mask).astype(x.dtype)
+    values = reverse(window_max(reverse(signed), mask, plan))
+    return _zero_if_empty(values, mask, plan).astype(x.dtype)
 
 
 @compiled
@@ -184,8 +180,8 @@ def _argmax(
 ) -> MaxWithIndices:
     values, winner = window_argmax(x, mask, plan)
     indices = flat_indices(winner, plan, mode, dtype)
-    return MaxWithIndices(_zero_if_empty(values, winner, mask), indices)
+    return MaxWithIndices(_zero_if_empty(values, mask, plan), indices)
 
 
-def _zero_if_empty(values: Array, winner: Array, mask: Array | None) -> Array:
-    return values if mask is None else zero_unless(winner != no_cell(winner.dtype), values)
+def _zero_if_empty(values: Array, mask: Array | None, plan: Plan) -> Array:
+    return values if mask is None else zero_unless(window_max(mask, None, plan), values)

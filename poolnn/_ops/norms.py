@@ -14,11 +14,11 @@ from poolnn._lowering.deferred import deferred
 from poolnn._lowering.derivatives import differentiate
 from poolnn._lowering.dtypes import inexact, widen
 from poolnn._lowering.execute import fold, spread
+from poolnn._lowering.maxima import window_max
 from poolnn._lowering.reductions import Reduction, Sum, select
 from poolnn._lowering.schedule import Traits
 from poolnn._lowering.steps import Direction
 from poolnn._lowering.targets import Target
-from poolnn._lowering.winners import window_max
 from poolnn._ops.averages import window_sum
 from poolnn._ops.compiled import compiled
 from poolnn._ops.pooling import Pooling, WindowCall, zero_unless
@@ -88,7 +88,7 @@ def _norm(x: Array, mask: Array | None, *, plan: Plan, p: float) -> Array:
     if p == 1:
         result = window_sum(magnitude, plan)
     elif p == math.inf:
-        result = window_max(magnitude, plan)
+        result = window_max(magnitude, None, plan)
         result = jnp.where(result < 0, 0, result)
     else:
         result = _window_norm(magnitude, p, plan)

@@ -1,7 +1,7 @@
 """What every pooling op shares: its input, its mask, and the step from options to a plan."""
 
 from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Generic, TypeVar
 
 import jax.numpy as jnp
@@ -9,6 +9,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from poolnn._geometry.plan import Plan
+from poolnn._lowering import targets
 from poolnn._lowering.deferred import deferred
 from poolnn._lowering.steps import Direction
 from poolnn._lowering.targets import Target
@@ -34,6 +35,7 @@ class Pooling(Generic[Result]):
         if jnp.iscomplexobj(x) and not self.takes_complex:
             raise check.bad_type("x", "have a real dtype", x.dtype)
         plan = self.regions.plan(x.shape)
+        plan = replace(plan, maybe_native=plan.native or targets.TPU_IS_POSSIBLE)
         return self.op(x, as_mask(check, mask, x.shape, plan), plan=plan)
 
 

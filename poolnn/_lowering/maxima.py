@@ -1,0 +1,80 @@
+"""Each window's maximum, and the gradient that goes to the cell that holds it.
+
+The gradient saves the winners, or else the input, which a TPU searches again faster than it could
+route by winners. Finding a winner by `x == y` would pay a tie twice, and could miss an `x` that was
+recomputed.
+"""
+
+import functools
+from typing import Any
+
+from jax import Array, lax
+
+from poolnn._geometry.plan import Plan
+from poolnn._lowering import native, winners
+from poolnn._lowering.deferred import deferred
+from poolnn._lowering.derivatives import differentiate
+from poolnn._lowering.execute import fold
+from poolnn._lowering.reductions import Max
+from poolnn._lowering.schedule import selects_and_scatters
+from poolnn._lowering.steps import Direction
+from poolnn._lowering.targets import Target
+
+
+def window_max(x: Array, mask: Array | None, plan: Plan) -> Array:
+    """Each window's maximum, or the lowest value. Only a derivative looks for the winner."""
+
+    def maximum(x: Array, mask: Array | None) -> tuple[Array, None]:
+        return _max(x, mask, plan=plan), None
+
+    def forward(x: Array, mask: Array | None) -> Any:
+        if _saves_input(plan):
+            return (window_max(x, mask, plan), None), (x, mask)
+        values, winner = window_argmax(x, mask, plan)
+        return (values, None), winner
+
+    return differentiate(maximum, forward, functools.partial(_backward, plan))(x, mask)[0]
+
+
+def window_argmax(x: Array, mask: Array | None, plan: Plan) -> tuple[Array, Array]:
+    """Each window's maximum, and its winner or `no_cell`."""
+
+    def search(x: Array, mask: Array | None) -> Any:
+        return _argmax(x, mask, plan=plan)
+
+    def forward(x: Array, mask: Array | None) -> Any:
+        values, winner = window_argmax(x, mask, plan)
+        return (values, winner), (x, mask) if _saves_input(plan) else winner
+
+    return differentiate(search, forward, functools.partial(_backward, plan))(x, mask)
+
+
+def _saves_input(plan: Plan) -> bool:
+    return plan.maybe_native and selects_and_scatters(plan.trimmed)
+
+
+def _backward(plan: Plan, saved: Any, cotangent: Array) -> Any:
+    if _saves_input(plan):
+        return _to_maxima(cotangent, *lax.stop_gradient(saved), plan=plan)
+    return _to_winners(cotangent, saved, plan=plan)
+
+
+@deferred(Direction.FOLD)
+def _max(x: Array, mask: Array | None = None, *, plan: Plan, target: Target) -> Array:
+    return fold(Max(), winners.contenders(x, mask, target), plan, target).astype(x.dtype)
+
+
+_argmax = deferred(Direction.FOLD, finds=winners.dtype_of)(winners.search)
+_to_winners = deferred(Direction.SPREAD, linear=True)(winners.to_winners)
+
+
+@deferred(Direction.SPREAD, linear=True)
+def _to_maxima(
+    cotangent: Array, x: Array, mask: Array | None = None, *, plan: Plan, target: Target
+) -> Array:
+    """A window in which no cell counts must have a cotangent of 0."""
+    if target.native and x.itemsize <= 4:  # XLA shards no such operation on float64.
+        axes: Any = plan.trimmed
+        return native.to_maxima(cotangent, x, mask, axes, target)
+    _, winner = winners.search(x, mask, plan=plan, target=target)
+    return winners.to_winners(cotangent, winner, plan=plan, target=target)
