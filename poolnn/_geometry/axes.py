@@ -6,10 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias, TypeGuard
 
 from poolnn._geometry.numbering import place_values
-
-
-def ceil_div(a: Any, b: int) -> Any:
-    return a if b == 1 else -(-a // b)  # Dividing an array takes long to trace.
+from poolnn._geometry.sizes import ceil_div, is_fixed
 
 
 @dataclass(frozen=True)
@@ -43,7 +40,7 @@ class Windows(_Pooled):
     @classmethod
     def tiling(cls, dim: int, size: int, count: int) -> "Windows":
         """`count` windows side by side, of the size that comes nearest to covering the axis."""
-        kernel = max(round(size / max(count, 1)), 1)
+        kernel = max(round(size / max(count, 1)), 1) if is_fixed(size, count) else 1
         return cls(dim, size, count, kernel, stride=kernel)
 
     def position(self, window: Any, tap: Any) -> Any:
@@ -174,11 +171,6 @@ def all_windows(axes: Axes) -> TypeGuard[tuple[Windows, ...]]:
 def cells(axes: Iterable[Axis]) -> int:
     """The number of cells in a window."""
     return math.prod(axis.kernel for axis in axes)
-
-
-def growth(axes: Iterable[Axis]) -> float:
-    """The output's size over the input's."""
-    return math.prod(axis.count / axis.size for axis in axes)
 
 
 def numbered(axes: Sequence[Axis], unit: int = 1) -> Axes:

@@ -1,11 +1,14 @@
 """How many windows fit on an axis, and where they start: padding modes and rounding."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, StrEnum, auto
 from typing import Any
 
-from poolnn._geometry.axes import Windows, ceil_div
+from jax import lax
+
+from poolnn._geometry.axes import Windows
+from poolnn._geometry.sizes import ceil_div, is_fixed
+from poolnn._geometry.symbolic import SymbolicWindows
 
 
 class PadMode(StrEnum):
@@ -38,22 +41,24 @@ class WindowRule:
     def extent(self) -> int:
         return (self.kernel - 1) * self.dilation + 1
 
-    def count(self, size: Any, minimum: Callable[[Any, Any], Any] = min) -> Any:
-        """The number of windows, which may be below 1. For an array, pass its `minimum`."""
+    @property
+    def overhang(self) -> int:
+        """How far the last window may reach beyond the padding."""
+        if self.rounding is Rounding.FLOOR or self.pad_mode is not PadMode.VALID:
+            return 0
+        if self.rounding is Rounding.COVER_ALL:
+            return self.stride - 1
+        return min(self.stride - 1, self.extent - 1 - self.padding[1])
+
+    def count(self, size: Any) -> Any:
+        """The number of windows, which may be below 1."""
         if self.pad_mode is not PadMode.VALID:
             return ceil_div(size, self.stride)
-        before, after = self.padding
-        slack = size + before + after - self.extent
-        if self.rounding is Rounding.FLOOR:
-            return slack // self.stride + 1
-        last = ceil_div(slack, self.stride)
-        if self.rounding is Rounding.COVER_ALL:
-            return last + 1
-        # Padding is below the extent, so only the last window can start past the input.
-        starts_inside = ceil_div(before + size, self.stride)
-        return minimum(last + 1, starts_inside)
+        return (size + sum(self.padding) + self.overhang - self.extent) // self.stride + 1
 
     def place(self, dim: int, size: int) -> Windows:
+        if not is_fixed(size):
+            return self._place_symbolic(dim, size)
         count = self.count(size)
         before, after = self.padding
         if self.pad_mode is not PadMode.VALID:
@@ -61,3 +66,14 @@ class WindowRule:
             before = ceil_div(total, 2) if self.pad_mode is PadMode.SAME_LOWER else total // 2
             after = total - before
         return Windows(dim, size, count, self.kernel, self.stride, self.dilation, before, after)
+
+    def _place_symbolic(self, dim: int, size: Any) -> SymbolicWindows:
+        # By JAX's own formulas, or it could not tell that a convolution's result has the same size.
+        window = [size], [self.extent], [self.stride]
+        before, after = self.padding
+        if self.pad_mode is not PadMode.VALID:
+            mode = "SAME_LOWER" if self.pad_mode is PadMode.SAME_LOWER else "SAME"
+            ((before, after),) = lax.padtype_to_pads(*window, mode)
+        (count,) = lax.reduce_window_shape_tuple(*window, [(before, after + self.overhang)])
+        steps = self.kernel, self.stride, self.dilation
+        return SymbolicWindows(dim, size, count, *steps, before, after, self.overhang)

@@ -22,14 +22,14 @@ def by_axis(axes: Axes, inner: Axis) -> Split:
 
 def block_stride(axis: Windows, block: int) -> int:
     """How far apart the inner windows of `block` taps may lie."""
-    return math.gcd(axis.stride if axis.count > 1 else 0, block * axis.dilation)
+    return math.gcd(axis.stride if axis.count != 1 else 0, block * axis.dilation)
 
 
 def into_blocks(axis: Windows, block: int) -> Split:
     """Pool `block` neighbouring taps, and then the blocks."""
     blocks, spare = divmod(axis.kernel, block)
     step = block_stride(axis, block)
-    stride = axis.stride // step if axis.count > 1 else blocks
+    stride = axis.stride // step if axis.count != 1 else blocks
     outer = Windows(axis.dim, 0, axis.count, blocks, stride, block * axis.dilation // step)
     outer = replace(outer, size=outer.length, first=axis.first, span=axis.span * block)
     inner = replace(axis, kernel=block, stride=step, count=outer.size, first=0)

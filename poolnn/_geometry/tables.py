@@ -11,7 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from poolnn._geometry.axes import Axis, Bins, Windows, ceil_div
+from poolnn._geometry.axes import Axis, Bins, Windows
+from poolnn._geometry.sizes import ceil_div, is_fixed, surely_at_most
 
 MAX_CONSTANT = 1024
 
@@ -31,7 +32,7 @@ def library(entries: int) -> ModuleType:
     A small one is a constant, which takes no time to trace and no GPU kernel to compute. A large
     one is computed, so that the program does not grow with the input.
     """
-    return np if entries <= MAX_CONSTANT else jnp
+    return np if is_fixed(entries) and entries <= MAX_CONSTANT else jnp
 
 
 def along(xp: ModuleType, dim: int, size: int, ndim: int) -> Array:
@@ -76,7 +77,8 @@ def cell_counts(axis: Axis, window: Array, include_padding: bool = False) -> Arr
     if isinstance(axis, Bins):
         return _stop(axis, window) - start(axis, window)
     low, high = (-axis.before, axis.size + axis.after) if include_padding else (0, axis.size)
-    if low <= -axis.before and axis.size + axis.past_end <= high:
+    before, beyond = axis.padding
+    if surely_at_most(low, -before) and surely_at_most(axis.size + beyond, high):
         return axis.kernel
     return taps_before(axis, window, high) - taps_before(axis, window, low)
 
@@ -85,8 +87,8 @@ def clamps_into_window(axis: Axis) -> bool:
     """Whether every window holds a cell, and the nearest cell to a missing tap is one of them."""
     if isinstance(axis, Bins):
         return True
-    last_start = axis.position(axis.count - 1, 0)
-    return axis.dilation == 1 and axis.before < axis.extent and max(last_start, 0) < axis.size
+    reaches_input = all(surely_at_most(amount, axis.extent - 1) for amount in axis.padding)
+    return axis.dilation == 1 and axis.size != 0 and reaches_input
 
 
 def tap_at(axis: Windows, offset: Any) -> tuple[Any, Any]:

@@ -102,7 +102,7 @@ _primitive.multiple_results = True
 
 @_primitive.def_impl
 def _run_eagerly(*arrays: Array, work: _Work) -> Sequence[Array]:
-    target = targets.SHARDED_TPU if work.plan.native else targets.ACCELERATOR
+    target = targets.choose(None, False, work.plan.native)
     return work.run(target, *map(jnp.asarray, arrays))
 
 
@@ -167,7 +167,7 @@ def _is_whole(context: Any) -> bool:
 
 
 def _lower(platform: str | None, context: Any, *operands: Any, work: _Work) -> Any:
-    target = targets.choose("tpu" if work.plan.native else platform, _is_whole(context))
+    target = targets.choose(platform, _is_whole(context), work.plan.native)
     return mlir.lower_fun(functools.partial(work.run, target))(context, *operands)
 
 

@@ -9,10 +9,12 @@ from jax import Array
 
 from poolnn._geometry.axes import cells, unpooled_shape
 from poolnn._geometry.plan import Plan
+from poolnn._geometry.symbolic import SymbolicWindows
 from poolnn._lowering import gathers, native, slices, xla_workarounds
 from poolnn._lowering.reductions import Reduction, State, shape_of
 from poolnn._lowering.schedule import schedule
-from poolnn._lowering.steps import Chain, Direction, Pass, Reader, Renumber, Schedule
+from poolnn._lowering.slices import Edges
+from poolnn._lowering.steps import Chain, Direction, Fit, Pass, Reader, Renumber, Schedule
 from poolnn._lowering.targets import Target
 
 _FOLDS: dict[Reader, Any] = {
@@ -55,6 +57,10 @@ class _Executor(Generic[State]):
             if self.reduction.traits.numbered and step.reader is Reader.SLICES:
                 return xla_workarounds.in_one_loop(result, self.target)
             return result
+        if isinstance(step, Fit):
+            cells, windows = _margins(step)
+            result = self.fold(step.then, slices.pad(self.reduction, state, cells))
+            return slices.pad(self.reduction, result, _undone(windows))
         assert isinstance(step, Chain)  # Only a spread renumbers.
         if step.rest:
             later = self.fold(step.rest, state, later)
@@ -82,8 +88,26 @@ class _Executor(Generic[State]):
                 routed: Any = state
                 winner = _renumbered(routed.winner, step)
                 return self.spread(step.then, routed._replace(winner=winner), last)
+            case Fit():
+                cells, windows = _margins(step)
+                result = self.spread(step.then, slices.pad(self.reduction, state, windows), last)
+                return slices.pad(self.reduction, result, _undone(cells))
             case _:
                 assert_never(step)
+
+
+def _margins(step: Fit) -> tuple[Edges, Edges]:
+    """What the fitted axes add to the given ones: to their cells, and to their windows."""
+    cells, windows = {}, {}
+    for given, fitted in zip(step.given, step.fitted, strict=True):
+        if isinstance(given, SymbolicWindows):
+            cells[given.dim] = given.before, fitted.size - given.size - given.before
+            windows[given.dim] = 0, fitted.count - given.count
+    return cells, windows
+
+
+def _undone(edges: Edges) -> Edges:
+    return {dim: (-before, -after) for dim, (before, after) in edges.items()}
 
 
 def _renumbered(winner: Array, step: Renumber) -> Array:

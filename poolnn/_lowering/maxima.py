@@ -11,7 +11,7 @@ from typing import Any
 from jax import Array, lax
 
 from poolnn._geometry.plan import Plan
-from poolnn._lowering import native, winners
+from poolnn._lowering import selection, winners
 from poolnn._lowering.deferred import deferred
 from poolnn._lowering.derivatives import differentiate
 from poolnn._lowering.execute import fold
@@ -75,6 +75,6 @@ def _to_maxima(
     """A window in which no cell counts must have a cotangent of 0."""
     if target.native and x.itemsize <= 4:  # XLA shards no such operation on float64.
         axes: Any = plan.trimmed
-        return native.to_maxima(cotangent, x, mask, axes, target)
+        return selection.to_maxima(cotangent, x, mask, axes, target)
     _, winner = winners.search(x, mask, plan=plan, target=target)
     return winners.to_winners(cotangent, winner, plan=plan, target=target)

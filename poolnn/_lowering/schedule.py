@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
@@ -13,13 +14,15 @@ from poolnn._geometry.axes import (
     Windows,
     all_windows,
     cells,
-    growth,
     numbered,
     pooled_shape,
+    unpooled_shape,
 )
+from poolnn._geometry.sizes import is_fixed
 from poolnn._geometry.splits import Split
+from poolnn._geometry.symbolic import SymbolicWindows
 from poolnn._geometry.tables import clamps_into_window
-from poolnn._lowering.steps import Chain, Direction, Pass, Reader, Renumber, Schedule
+from poolnn._lowering.steps import Chain, Direction, Fit, Pass, Reader, Renumber, Schedule
 from poolnn._lowering.targets import Target
 
 Shape: TypeAlias = tuple[int, ...]
@@ -49,18 +52,25 @@ def schedule(
 ) -> Schedule:
     """How to fold an array of `shape`, or spread into one. `axes` are trimmed and numbered."""
     folding = direction is Direction.FOLD
-    if target.native and all_windows(axes) and not _sparse(axes):
-        if _one_window(axes):  # A plain reduction, and a broadcast.
-            return Pass(Reader.TILES if folding else Reader.SLICES, axes)
-        if folding or not traits.paired:
-            return Pass(Reader.NATIVE, axes)
+    native = target.native and all_windows(axes) and not _sparse(axes)
+    if (native and _one_window(axes)) or not is_fixed(cells(axes)):
+        return Pass(Reader.TILES if folding else Reader.SLICES, axes)  # A reduction, a broadcast.
+    if native and folding and _fixed_padding(axes):
+        return Pass(Reader.NATIVE, axes)
+    if any(isinstance(axis, SymbolicWindows) for axis in axes):
+        fitted = tuple(a.fitted() if isinstance(a, SymbolicWindows) else a for a in axes)
+        steps = schedule(direction, fitted, unpooled_shape(shape, fitted), traits, target)
+        return Fit(axes, fitted, steps)
+    if native and not traits.paired:  # Of the gradients, only a sum's is a window operation.
+        return Pass(Reader.NATIVE, axes)
     return _Scheduler(direction, traits, target).schedule(axes, shape)
 
 
 def selects_and_scatters(axes: Axes) -> bool:
     """Whether a maximum's gradient suits XLA's own operation, which has no dilation."""
-    fits = all_windows(axes) and all(map(clamps_into_window, axes))
-    return fits and not _sparse(axes) and not _one_window(axes)
+    if not all_windows(axes) or _one_window(axes) or _sparse(axes):
+        return False
+    return _fixed_padding(axes) and all(map(clamps_into_window, axes))
 
 
 @dataclass(frozen=True)
@@ -127,8 +137,8 @@ class _Scheduler:
         shrinks = self.direction is Direction.FOLD and _overlap(axes) < LOW_OVERLAP
         streamed = self.target.streams and (shrinks or not self.traits.paired)
         preferred = axes[0] if streamed else axes[-1]
-        if growth([preferred]) > 2 * max(growth(axes), 1):  # Its result would dwarf both ends.
-            return min(axes, key=lambda axis: growth([axis]))
+        if _growth([preferred]) > 2 * max(_growth(axes), 1):  # Its result would dwarf both ends.
+            return min(axes, key=lambda axis: _growth([axis]))
         return preferred
 
     def _chain(self, split: Split, shape: Shape, interleaved: bool = False) -> Chain:
@@ -144,6 +154,15 @@ def _overlap(axes: Axes) -> float:
     return math.prod(axis.overlap for axis in axes)
 
 
+def _growth(axes: Iterable[Axis]) -> float:
+    """The output's size over the input's. A symbolic axis is taken to be long."""
+    return math.prod(a.count / a.size if is_fixed(a.size) else a.overlap / a.kernel for a in axes)
+
+
+def _fixed_padding(axes: Axes) -> bool:
+    return all(is_fixed(*axis.padding) for axis in axes if isinstance(axis, Windows))
+
+
 def _one_window(axes: Axes) -> bool:
     return all(axis.count == 1 for axis in axes)
 
@@ -154,6 +173,7 @@ def _adjacent(axes: Axes) -> bool:
 
 def _sparse(axes: Axes) -> bool:
     """Whether the windows hold so much padding that a padded copy would dwarf the data."""
+    axes = tuple(axis for axis in axes if is_fixed(axis.size))
     data = math.prod(axis.size for axis in axes) + math.prod(axis.count for axis in axes)
     return math.prod(axis.footprint for axis in axes) > MAX_FOOTPRINT * data
 

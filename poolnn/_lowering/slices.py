@@ -3,21 +3,25 @@
 import itertools
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import jax
 import numpy as np
 from jax import Array, lax
 
-from poolnn._geometry.axes import Windows, ceil_div, unpooled_shape
+from poolnn._geometry.axes import Windows, unpooled_shape
+from poolnn._geometry.sizes import ceil_div
+from poolnn._geometry.symbolic import SymbolicWhole
 from poolnn._geometry.tables import along, library, tap_at
 from poolnn._lowering.reductions import Reduction, State, shape_of
 from poolnn._lowering.targets import Target
 
+Edges: TypeAlias = dict[int, tuple[int, int]]  # For some axes, an amount before and one after.
 
-def _pad(reduction: Reduction[State], state: State, edges: dict[int, tuple[int, int]]) -> State:
+
+def pad(reduction: Reduction[State], state: State, edges: Edges) -> State:
     """Pad with the identity, or crop where an amount is negative."""
-    if not any(map(any, edges.values())):
+    if all(amounts == (0, 0) for amounts in edges.values()):
         return state
     config = [(*edges.get(dim, (0, 0)), 0) for dim in range(len(shape_of(state)))]
     return jax.tree.map(lambda a, fill: lax.pad(a, fill, config), state, reduction.identity(state))
@@ -33,7 +37,7 @@ def fold(
 ) -> State:
     """Merge the cells of each window. Each tap is a strided view of the input."""
     edges = {axis.dim: (axis.before, axis.past_end) for axis in axes}
-    state = _pad(reduction, state, edges)
+    state = pad(reduction, state, edges)
     shape = shape_of(state)
 
     def view(taps: Sequence[int]) -> tuple[State, int]:
@@ -55,7 +59,7 @@ def fold_tiles(
 ) -> State:
     """Merge windows of any size that do not overlap, as a reshape and a `reduce`."""
     edges = {a.dim: (a.before, a.count * a.stride - a.before - a.size) for a in axes}
-    state = _pad(reduction, state, edges)
+    state = pad(reduction, state, edges)
     shape, tap_dims = list(shape_of(state)), _inner_dims(axes)
     for axis in reversed(axes):
         shape[axis.dim : axis.dim + 1] = axis.count, axis.stride
@@ -70,6 +74,8 @@ def fold_tiles(
 
 def _shifts(axis: Windows) -> Sequence[int]:
     """How many blocks of one stride lie between a window's number and each block it touches."""
+    if isinstance(axis, SymbolicWhole):
+        return [0]
     if axis.dilation > axis.stride:
         return [axis.position(0, tap) // axis.stride for tap in range(axis.kernel)]
     first, last = axis.position(0, 0), axis.position(0, axis.kernel - 1)
@@ -93,7 +99,7 @@ def spread(
             tap, is_tap = tap_at(axis, phase + (shift * axis.stride + axis.before))
             number, exists = number + axis.number(tap), exists & is_tap
             edges[axis.dim] = shift, blocks[axis.dim] - axis.count - shift
-        return _pad(reduction, state, edges), number, exists
+        return pad(reduction, state, edges), number, exists
 
     def read(windows: tuple[State, Array, Array]) -> State:
         view, number, exists = windows

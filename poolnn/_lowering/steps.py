@@ -62,7 +62,19 @@ class Renumber:
         return _headed("renumbered", self.then)
 
 
-Schedule: TypeAlias = Pass | Chain | Renumber
+@dataclass(frozen=True)
+class Fit:
+    """Pad or cut the `given` axes, whose sizes are symbols, to the `fitted` ones, and go on."""
+
+    given: Axes
+    fitted: Axes
+    then: "Schedule"
+
+    def __str__(self) -> str:
+        return _headed("fitted", self.then)
+
+
+Schedule: TypeAlias = Pass | Chain | Renumber | Fit
 
 
 def _headed(heading: str, part: Schedule) -> str:

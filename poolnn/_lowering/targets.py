@@ -18,6 +18,7 @@ class Quirk(Flag):
     DROPS_BARRIERS = auto()
     RECOMPUTES_TABLES = auto()
     MOVES_GATHERED_AXIS = auto()
+    REORDERS_PADDED_TAPS = auto()
 
 
 @dataclass(frozen=True)
@@ -70,10 +71,16 @@ ONE_CPU = Target(
 )
 
 
-def choose(platform: str | None, whole: bool) -> Target:
+def off_tpu(target: Target) -> Target:
+    """A TPU's form, for another device."""
+    return replace(target, quirks=Quirk.REORDERS_PADDED_TAPS)
+
+
+def choose(platform: str | None, whole: bool, native: bool = False) -> Target:
     """`whole` says that each array lies on one device, and that int32 can index it flat."""
+    if native or platform == "tpu":
+        target = ONE_TPU if whole else SHARDED_TPU
+        return target if platform == "tpu" else off_tpu(target)
     if platform == "cpu":
         return ONE_CPU if whole else SHARDED_CPU
-    if platform == "tpu":
-        return ONE_TPU if whole else SHARDED_TPU
     return ACCELERATOR

@@ -10,9 +10,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from poolnn._geometry.axes import Windows, ceil_div, cells, unpooled_shape
+from poolnn._geometry.axes import Windows, cells, unpooled_shape
 from poolnn._geometry.numbering import ravel, unravel
 from poolnn._geometry.plan import IndexMode, Plan
+from poolnn._geometry.sizes import ceil_div, is_fixed, surely_at_most
 from poolnn._geometry.tables import (
     along,
     cell_counts,
@@ -29,7 +30,8 @@ from poolnn._lowering.xla_workarounds import searched_once
 
 
 def dtype_of(plan: Plan) -> Any:
-    return np.min_scalar_type(cells(plan.trimmed))
+    count = cells(plan.trimmed)
+    return np.min_scalar_type(count) if is_fixed(count) else np.dtype(np.uint32)
 
 
 def contenders(x: Array, mask: Array | None, target: Target) -> Array:
@@ -61,20 +63,26 @@ def search(x: Array, mask: Array | None = None, *, plan: Plan, target: Target) -
 def _first_cells(plan: Plan, shape: tuple[int, ...]) -> Array | None:
     """The number of each window's first cell of input, or `no_cell`. None if that is always 0."""
     axes, dtype = [axis for axis in plan.trimmed if isinstance(axis, Windows)], dtype_of(plan)
-    if all(axis.before <= 0 and clamps_into_window(axis) for axis in axes):
+    if all(surely_at_most(axis.before, 0) and clamps_into_window(axis) for axis in axes):
         return None
     first = lax.full(shape, 0, dtype)
     for axis in axes:
-        # Only windows that start in the padding skip a tap, so a constant serves any input.
-        early: Any = np.arange(min(ceil_div(axis.before, axis.stride), axis.count))
-        skipped = axis.number(taps_before(axis, early, 0)).astype(dtype)
-        table = library(axis.count).pad(skipped, (0, axis.count - len(early)))
-        first += lax.broadcast_in_dim(table, shape, [axis.dim])
+        first += lax.broadcast_in_dim(_skipped(axis, dtype), shape, [axis.dim])
     for axis in axes:
         if not clamps_into_window(axis):
             window = along(library(axis.count), axis.dim, axis.count, len(shape))
             first = jnp.where(cell_counts(axis, window) == 0, no_cell(dtype), first)
     return first
+
+
+def _skipped(axis: Windows, dtype: Any) -> Any:
+    """This axis's share of the number of each window's first cell."""
+    if not is_fixed(axis.size):
+        return axis.number(taps_before(axis, jnp.arange(axis.count), 0)).astype(dtype)
+    # Only windows that start in the padding skip a tap, so a constant serves any input.
+    early: Any = np.arange(min(ceil_div(axis.before, axis.stride), axis.count))
+    skipped = axis.number(taps_before(axis, early, 0)).astype(dtype)
+    return library(axis.count).pad(skipped, (0, axis.count - len(early)))
 
 
 def to_winners(cotangent: Array, winner: Array, *, plan: Plan, target: Target) -> Array:

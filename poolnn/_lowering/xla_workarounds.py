@@ -137,6 +137,17 @@ def max_with_nan(x: Array, dims: Sequence[int]) -> Array:
     return result
 
 
+def padded_beforehand(scatter: Callable[[Array, Any], Array], x: Array, padding: Any) -> Array:
+    """`scatter(x, padding)`, a `select_and_scatter`, on a copy that is padded with `-inf`.
+
+    Symptom: with padding of its own it may visit a window's cells out of order, so that a later one
+    wins a tie. CPU, JAX 0.10 to 0.12. JAX avoids that padding on a GPU too.
+    """
+    padded = lax.pad(x, lowest(x.dtype), [(before, after, 0) for before, after in padding])
+    result = scatter(padded, ((0, 0),) * x.ndim)
+    return lax.pad(result, lowest(x.dtype), [(-before, -after, 0) for before, after in padding])
+
+
 def not_below(x: Array, y: Array) -> Array:
     """`x >= y`, where NaN is above every number.
 

@@ -46,7 +46,7 @@ def pooled_lengths(windows: WindowRegions, lengths: ArrayLike) -> Array:
     xp = given.__array_namespace__()
     # Each whole stride adds one window, so the rule need only see what is left, which is small.
     strides, spare = xp.divmod(given, rule.stride)
-    extra = rule.count(spare.astype(dtype), xp.minimum)
+    extra = rule.count(spare.astype(dtype))
     gain, loss = (xp.maximum(change, 0).astype(given.dtype) for change in (extra, -extra))
     strides -= xp.minimum(loss, xp.maximum(strides, 0))
     count = xp.minimum(strides, np.iinfo(dtype).max - gain) + gain

@@ -18,7 +18,7 @@ from poolnn._lowering.dtypes import widen
 from poolnn._lowering.steps import Direction
 from poolnn._lowering.xla_workarounds import within_32_bits
 from poolnn._ops.compiled import compiled
-from poolnn._options.arrays import as_array, as_integers, index_dtype
+from poolnn._options.arrays import as_array, as_integers, check_not_empty, index_dtype
 from poolnn._options.check import Size, per_axis
 from poolnn._options.layout import Layout
 from poolnn._options.signatures import documented
@@ -68,10 +68,13 @@ class Unpooling:
             raise check.bad_value("the shape of indices", rule, indices.shape)
         if self.add and values.dtype == jnp.bool:
             raise check.bad_type("values", "be numbers with duplicates='add'", values.dtype)
-        size = check.size("output_size", output_size, limit=2**62)
+        size = check.size("output_size", output_size, allow_symbols=True, limit=2**62)
         dims, channel = self.layout.with_sizes(output_size=size).locate(values.shape, "values")
         sizes = zip(dims, per_axis(size, len(dims)), strict=True)
         plan = Plan(tuple(Windows.tiling(dim, n, values.shape[dim]) for dim, n in sizes), channel)
+        for axis in plan.axes:
+            check_not_empty(check, f"the size of axis {axis.dim} of values", axis.count)
+            check_not_empty(check, "output_size", axis.size)
         index_dtype(check, "output_size", _flat_sizes(values, plan, self.mode))
         return _unpool(values, indices, plan=plan, mode=self.mode, add=self.add)
 

@@ -10,6 +10,7 @@ import numpy as np
 from jax import Array
 
 from poolnn._geometry.plan import Plan
+from poolnn._geometry.sizes import is_fixed, surely_at_most
 from poolnn._options.check import Check, is_int
 
 
@@ -68,6 +69,13 @@ def index_dtype(check: Check, name: str, shape: Sequence[int]) -> np.dtype[Any]:
         rule = "hold at most 2**31 cells, for int32 indices"
         raise check.bad_value(name, rule, tuple(shape), "Turn on jax_enable_x64 for int64 indices.")
     return np.dtype(np.int64)
+
+
+def check_not_empty(check: Check, name: str, size: Any) -> None:
+    """Refuse a symbolic size that JAX cannot prove to be above 0."""
+    if not (is_fixed(size) or surely_at_most(1, size)):
+        hint = f'Pass constraints=["{size} >= 1"] to jax.export.symbolic_shape.'
+        raise check.bad_value(name, "be known to be at least 1", size, hint)
 
 
 def float_range(x: Array) -> tuple[float, float]:

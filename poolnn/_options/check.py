@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeGuard, TypeVar
 
 import numpy as np
+from jax.export import is_symbolic_dim
 
 Int: TypeAlias = int | np.integer[Any]
 Size: TypeAlias = Int | Sequence[Int]
@@ -23,6 +24,11 @@ MAX_RANK = 64
 
 def is_int(value: object) -> TypeGuard[int]:
     return isinstance(value, numbers.Integral) and not isinstance(value, bool)
+
+
+def is_size(value: Any) -> bool:
+    """Whether `value` is an int, or a symbolic size of `jax.export`."""
+    return is_int(value) or is_symbolic_dim(value)
 
 
 def is_sequence(value: object) -> TypeGuard[Sequence[Any]]:
@@ -92,17 +98,24 @@ class Check:
         return value
 
     def size(
-        self, name: str, value: object, *, allow_none: bool = False, limit: int = MAX_SIZE
+        self,
+        name: str,
+        value: object,
+        *,
+        allow_none: bool = False,
+        allow_symbols: bool = False,
+        limit: int = MAX_SIZE,
     ) -> PerAxis[Any]:
         """Return a positive int, or a tuple with one for each axis."""
         entries = self.entries(name, value)
-        if not all(is_int(n) or (allow_none and n is None) for n in entries):
+        is_valid = is_size if allow_symbols else is_int
+        if not all(is_valid(n) or (allow_none and n is None) for n in entries):
             kind = "an int or None" if allow_none else "an int"
             raise self.bad_type(name, f"be {kind}, or a tuple or list with one per axis", value)
-        sizes = tuple(None if n is None else int(n) for n in entries)
-        if any(n is not None and n < 1 for n in sizes):
+        sizes = tuple(int(n) if is_int(n) else n for n in entries)
+        if any(is_int(n) and n < 1 for n in sizes):
             raise self.bad_value(name, "be at least 1", value)
-        if any(n is not None and n > limit for n in sizes):
+        if any(is_int(n) and n > limit for n in sizes):
             raise self.bad_value(name, f"be within the limit of {limit:,}", value)
         return sizes if is_sequence(value) else sizes[0]
 

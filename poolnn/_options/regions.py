@@ -7,7 +7,9 @@ from typing import Any, TypeAlias
 
 from poolnn._geometry.axes import Axis, Bins, Windows
 from poolnn._geometry.plan import Plan
-from poolnn._options.check import Int, PerAxis, is_int, is_sequence, per_axis
+from poolnn._geometry.sizes import is_fixed
+from poolnn._geometry.symbolic import SymbolicWhole
+from poolnn._options.check import Int, PerAxis, is_int, is_sequence, is_size, per_axis
 from poolnn._options.layout import Layout
 
 OutputSize: TypeAlias = Int | Sequence[Int | None] | None
@@ -30,8 +32,6 @@ class Regions(ABC):
 
     def plan(self, shape: Sequence[int]) -> Plan:
         dims, channel = self.layout.locate(shape)
-        if not all(is_int(shape[dim]) for dim in dims):
-            raise self.layout.check.bad_type("x", "have fixed sizes on its pooled axes", shape)
         axes = (self._axis(dim, shape[dim], index, len(dims)) for index, dim in enumerate(dims))
         return Plan(tuple(axes), channel)
 
@@ -41,7 +41,7 @@ class Regions(ABC):
         if not is_sequence(shape) or any(isinstance(size, str | float) for size in shape):
             raise check.bad_type("input_shape", rule, shape)
         dims, _ = self.layout.locate(shape)
-        if not all(shape[dim] is None or is_int(shape[dim]) for dim in dims):
+        if not all(shape[dim] is None or is_size(shape[dim]) for dim in dims):
             raise check.bad_type("input_shape", rule, shape)
         if any(is_int(size) and size < 0 for size in shape):
             raise check.bad_value("input_shape", rule, shape)
@@ -50,7 +50,8 @@ class Regions(ABC):
             if shape[dim] is None:
                 result[dim] = self._count_for_any_size(index, len(dims))
             else:
-                result[dim] = self._axis(dim, int(shape[dim]), index, len(dims)).count
+                size = int(shape[dim]) if is_int(shape[dim]) else shape[dim]
+                result[dim] = self._axis(dim, size, index, len(dims)).count
         return tuple(result)
 
 
@@ -70,6 +71,11 @@ class AdaptiveRegions(Regions):
         return count
 
     def _axis(self, dim: int, size: int, index: int, rank: int) -> Axis:
+        if not is_fixed(size):
+            if set(per_axis(self.output_size, rank)) != {1}:
+                rule = "be fixed, unless output_size is 1 on every axis"
+                raise self.layout.check.bad_type(f"the size of axis {dim}", rule, size)
+            return SymbolicWhole.of(dim, size)
         if size < 1:
             raise self.layout.check.bad_value(f"the size of axis {dim}", "be at least 1", size)
         count = self._count_for_any_size(index, rank) or size

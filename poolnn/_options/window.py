@@ -10,6 +10,7 @@ import numpy as np
 from poolnn._geometry.axes import Windows
 from poolnn._geometry.plan import Plan
 from poolnn._geometry.rules import PadMode, Rounding, WindowRule
+from poolnn._geometry.sizes import is_fixed, surely_at_most
 from poolnn._options.check import (
     MAX_SIZE,
     Check,
@@ -120,8 +121,9 @@ class WindowRegions(Regions):
 
     def plan(self, shape: Sequence[int]) -> Plan:
         plan = super().plan(shape)
-        counts = tuple(axis.count for axis in plan.axes)
-        if math.prod(counts) > max(MAX_CELLS, 2 * math.prod(axis.size for axis in plan.axes)):
+        fixed = [axis for axis in plan.axes if is_fixed(axis.size)]
+        counts = tuple(axis.count for axis in fixed)
+        if math.prod(counts) > max(MAX_CELLS, 2 * math.prod(axis.size for axis in fixed)):
             rule = f"not grow the output, here {counts}, past the limit of {MAX_CELLS:,} cells"
             raise self.layout.check.bad_value("padding", rule, self.padding)
         return replace(plan, native=self.native)
@@ -132,7 +134,7 @@ class WindowRegions(Regions):
 
     def _axis(self, dim: int, size: int, index: int, rank: int) -> Windows:
         axis = self.rules(rank)[index].place(dim, size)
-        if axis.count < 1:
+        if surely_at_most(axis.count, 0):
             window = (
                 f"a window of extent {axis.extent} (kernel_size={axis.kernel}, "
                 f"dilation={axis.dilation}, padding={(axis.before, axis.after)})"

@@ -1,0 +1,19 @@
+"""Arithmetic on sizes, which in `jax.export` may be symbols."""
+
+from typing import Any
+
+from jax.core import max_dim
+from jax.export import is_symbolic_dim
+
+
+def ceil_div(a: Any, b: int) -> Any:
+    return a if b == 1 else -(-a // b)  # Dividing an array takes long to trace.
+
+
+def is_fixed(*sizes: Any) -> bool:
+    return not any(map(is_symbolic_dim, sizes))
+
+
+def surely_at_most(a: Any, b: Any) -> bool:
+    """`a <= b`, or False if that depends on a symbol."""
+    return bool(max_dim(a, b) == b)
