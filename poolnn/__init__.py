@@ -42,6 +42,7 @@ from poolnn._layers.windowed import (
     MaxPoolWithArgmax2d,
     MaxPoolWithArgmax3d,
 )
+from poolnn._lowering.portability import portable
 from poolnn._ops.averages import adaptive_avg_pool, avg_pool, global_avg_pool, sum_pool
 from poolnn._ops.extrema import (
     MaxWithIndices,
@@ -109,6 +110,7 @@ __all__ = [
     "min_pool",
     "output_lengths",
     "plot",
+    "portable",
     "sum_pool",
 ]
 

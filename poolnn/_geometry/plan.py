@@ -20,14 +20,15 @@ class IndexMode(StrEnum):
 class Plan:
     """One pooling call on one input shape. It is hashable, and so keys the compiled program.
 
-    `channel` is the channel axis, if there is one. `native` asks for the TPU's form on any device,
-    and `maybe_native` says that the call may get that form. `mapped` counts the axes that `vmap`
-    has put in front.
+    `channel` is the channel axis, if there is one. `sliding` tells windows from bins. `native` asks
+    for the TPU's form on any device, and `maybe_native` says that the call may get that form.
+    `mapped` counts the axes that `vmap` has put in front.
     """
 
     axes: Axes
     channel: int | None = None
     keepdims: bool = True
+    sliding: bool = False
     native: bool = False
     maybe_native: bool = False
     mapped: int = 0
@@ -35,6 +36,10 @@ class Plan:
     @property
     def dims(self) -> tuple[int, ...]:
         return tuple(axis.dim for axis in self.axes)
+
+    @property
+    def is_global(self) -> bool:
+        return not self.sliding and all(axis.count == 1 for axis in self.axes)
 
     def flat_dims(self, mode: IndexMode, ndim: int) -> tuple[int, ...]:
         """The axes of the array over which an index is flat."""

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from poolnn._geometry.axes import Axis, Bins, Windows
+from poolnn._geometry.axes import Axes, Axis, Bins, Windows
 from poolnn._geometry.sizes import ceil_div, is_fixed, surely_at_most
 
 MAX_CONSTANT = 1024
@@ -72,15 +72,33 @@ def taps_before(axis: Windows, window: Array, bound: int) -> Array:
     return ceil_div(bound - start(axis, window), axis.dilation).clip(0, axis.kernel)
 
 
+def _counted(axis: Windows, include_padding: bool) -> tuple[int, int]:
+    return (-axis.before, axis.size + axis.after) if include_padding else (0, axis.size)
+
+
+def always_full(axis: Axis, include_padding: bool) -> bool:
+    """Whether every tap of every window counts."""
+    if isinstance(axis, Bins):
+        return False
+    (low, high), (before, beyond) = _counted(axis, include_padding), axis.padding
+    return surely_at_most(low, -before) and surely_at_most(axis.size + beyond, high)
+
+
 def cell_counts(axis: Axis, window: Array, include_padding: bool = False) -> Array | int:
     """How many cells each window holds along this axis."""
     if isinstance(axis, Bins):
         return _stop(axis, window) - start(axis, window)
-    low, high = (-axis.before, axis.size + axis.after) if include_padding else (0, axis.size)
-    before, beyond = axis.padding
-    if surely_at_most(low, -before) and surely_at_most(axis.size + beyond, high):
+    if always_full(axis, include_padding):
         return axis.kernel
+    low, high = _counted(axis, include_padding)
     return taps_before(axis, window, high) - taps_before(axis, window, low)
+
+
+def divisors(axes: Axes, ndim: int, include_padding: bool, dtype: Any, xp: ModuleType) -> Any:
+    """How many cells each window holds in all, shaped to broadcast against the result."""
+    xp = xp if is_fixed(*(axis.size for axis in axes)) else jnp
+    counts = (cell_counts(a, along(xp, a.dim, a.count, ndim), include_padding) for a in axes)
+    return math.prod(xp.asarray(count, dtype) for count in counts)
 
 
 def clamps_into_window(axis: Axis) -> bool:

@@ -19,6 +19,7 @@ from jax.interpreters import ad, batching, mlir
 from poolnn._geometry.axes import pooled_shape, unpooled_shape
 from poolnn._geometry.plan import Plan
 from poolnn._lowering import targets
+from poolnn._lowering.portability import is_portable, not_portable
 from poolnn._lowering.steps import Direction
 from poolnn._lowering.targets import Target
 
@@ -42,6 +43,8 @@ def deferred(
     def decorate(body: Body) -> Body:
         @functools.wraps(body)
         def call(*operands: Array | None, plan: Plan, **options: Any) -> Any:
+            if is_portable():
+                return body(*operands, plan=plan, target=targets.PORTABLE, **options)
             if plan.native and direction is Direction.FOLD:  # It is the same on every platform.
                 return body(*operands, plan=plan, target=targets.SHARDED_TPU, **options)
             found = finds and np.dtype(finds(plan))
@@ -89,7 +92,7 @@ class _Work:
             options = dict(self.options)
             return jax.tree.leaves(self.body(x, *others, plan=self.plan, target=target, **options))
 
-        with jax.enable_x64(self.x64):
+        with jax.enable_x64(self.x64), not_portable():
             if not self.transposed:
                 return results(x)
             like = jnp.zeros_like(x, shape=self.shape(x))

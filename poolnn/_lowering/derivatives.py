@@ -9,6 +9,7 @@ from jax import Array
 from jax.custom_derivatives import zero_from_primal
 
 from poolnn._lowering.deferred import vary_together
+from poolnn._lowering.portability import is_portable
 
 # `(x, given) -> (y, found)`. `given` and `found` are masks or indices, or None.
 Function: TypeAlias = Callable[[Array, Any], tuple[Array, Any]]
@@ -37,6 +38,8 @@ def differentiate(
         return (y, found), (tangent, zero_from_primal(found))
 
     def call(x: Array, given: Any) -> tuple[Array, Any]:
+        if is_portable():
+            return function(x, given)
         if given is not None:  # In `shard_map`, the gradient varies wherever `given` does.
             x, _ = vary_together(x, given)
         return (either if jnp.issubdtype(x.dtype, jnp.inexact) else function)(x, given)

@@ -2,7 +2,7 @@
 
 import functools
 from dataclasses import dataclass, replace
-from typing import Any, Generic, assert_never
+from typing import Any, Generic, assert_never, cast
 
 import jax.numpy as jnp
 from jax import Array
@@ -10,7 +10,7 @@ from jax import Array
 from poolnn._geometry.axes import cells, unpooled_shape
 from poolnn._geometry.plan import Plan
 from poolnn._geometry.symbolic import SymbolicWindows
-from poolnn._lowering import gathers, native, slices, xla_workarounds
+from poolnn._lowering import gathers, native, plain, slices, xla_workarounds
 from poolnn._lowering.reductions import Reduction, State, shape_of
 from poolnn._lowering.schedule import schedule
 from poolnn._lowering.slices import Edges
@@ -32,6 +32,8 @@ _SPREADS: dict[Reader, Any] = {
 
 def fold(reduction: Reduction[State], state: State, plan: Plan, target: Target) -> State:
     """Merge the cells of each window."""
+    if target.portable and (result := plain.fold(reduction, state, plan)) is not None:
+        return cast(State, result)
     steps = schedule(Direction.FOLD, plan.trimmed, shape_of(state), reduction.traits, target)
     return _Executor(reduction, target).fold(steps, state)
 
@@ -48,6 +50,9 @@ class _Executor(Generic[State]):
     reduction: Reduction[State]
     target: Target
 
+    def pad(self, state: State, edges: Edges) -> State:
+        return slices.pad(self.reduction, state, edges, self.target)
+
     def fold(self, step: Schedule, state: State, later: State | None = None) -> State:
         """Run `step`, and then merge `later`, the result of the taps that come after its own."""
         if isinstance(step, Pass):
@@ -59,8 +64,8 @@ class _Executor(Generic[State]):
             return result
         if isinstance(step, Fit):
             cells, windows = _margins(step)
-            result = self.fold(step.then, slices.pad(self.reduction, state, cells))
-            return slices.pad(self.reduction, result, _undone(windows))
+            result = self.fold(step.then, self.pad(state, cells))
+            return self.pad(result, _undone(windows))
         assert isinstance(step, Chain)  # Only a spread renumbers.
         if step.rest:
             later = self.fold(step.rest, state, later)
@@ -90,8 +95,8 @@ class _Executor(Generic[State]):
                 return self.spread(step.then, routed._replace(winner=winner), last)
             case Fit():
                 cells, windows = _margins(step)
-                result = self.spread(step.then, slices.pad(self.reduction, state, windows), last)
-                return slices.pad(self.reduction, result, _undone(cells))
+                result = self.spread(step.then, self.pad(state, windows), last)
+                return self.pad(result, _undone(cells))
             case _:
                 assert_never(step)
 

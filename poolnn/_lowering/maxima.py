@@ -61,7 +61,7 @@ def _backward(plan: Plan, saved: Any, cotangent: Array) -> Any:
 
 @deferred(Direction.FOLD)
 def _max(x: Array, mask: Array | None = None, *, plan: Plan, target: Target) -> Array:
-    return fold(Max(), winners.contenders(x, mask, target), plan, target).astype(x.dtype)
+    return winners.as_given(fold(Max(), winners.contenders(x, mask, target), plan, target), x.dtype)
 
 
 _argmax = deferred(Direction.FOLD, finds=winners.dtype_of)(winners.search)

@@ -12,6 +12,7 @@ import numpy as np
 from jax import Array, lax
 
 from poolnn._lowering.dtypes import lowest, no_cell
+from poolnn._lowering.portability import jit_unless_portable
 from poolnn._lowering.schedule import Traits
 from poolnn._lowering.xla_workarounds import max_with_nan, not_below
 
@@ -62,7 +63,8 @@ class Reduction(ABC, Generic[State]):
     def merge_taps(self, read: Callable[[Any], State], taps: Iterable[Any]) -> State:
         """Merge `read(tap)` for taps in the order of their cells."""
         # Jitted, each is traced and lowered once, and not for each tap.
-        return functools.reduce(jax.jit(self.merge_in_order), map(jax.jit(read), taps))
+        merge = jit_unless_portable(self.merge_in_order)
+        return functools.reduce(merge, map(jit_unless_portable(read), taps))
 
     def where(self, exists: Array, state: State) -> State:
         """`state` where a cell exists, and the identity elsewhere."""

@@ -52,7 +52,7 @@ def schedule(
 ) -> Schedule:
     """How to fold an array of `shape`, or spread into one. `axes` are trimmed and numbered."""
     folding = direction is Direction.FOLD
-    native = target.native and all_windows(axes) and not _sparse(axes)
+    native = target.native and all_windows(axes) and not sparse(axes)
     if (native and _one_window(axes)) or not is_fixed(cells(axes)):
         return Pass(Reader.TILES if folding else Reader.SLICES, axes)  # A reduction, a broadcast.
     if native and folding and _fixed_padding(axes):
@@ -68,7 +68,7 @@ def schedule(
 
 def selects_and_scatters(axes: Axes) -> bool:
     """Whether a maximum's gradient suits XLA's own operation, which has no dilation."""
-    if not all_windows(axes) or _one_window(axes) or _sparse(axes):
+    if not all_windows(axes) or _one_window(axes) or sparse(axes):
         return False
     return _fixed_padding(axes) and all(map(clamps_into_window, axes))
 
@@ -86,7 +86,7 @@ class _Scheduler:
             return self._by_axis(axes, shape)
         (axis,) = axes
         assert isinstance(axis, Windows)  # One axis of bins always has a reader.
-        if not _sparse(axes):
+        if not sparse(axes):
             return self._chain(splits.into_blocks(axis, _block_size(axis)), shape)
         # Reduce it to windows that share no cell and overlap the input. Gathering just their cells
         # then costs as much as the input is long.
@@ -100,7 +100,7 @@ class _Scheduler:
         """How to take these axes in one pass, or None if several are better."""
         if len(axes) == 1 and isinstance(axes[0], Bins):
             return Reader.GATHERS  # No slice can follow bins.
-        if _sparse(axes):
+        if sparse(axes):
             return None
         folding = self.direction is Direction.FOLD
         rows = self.target.gathers_rows and math.prod(shape[axes[-1].dim + 1 :]) >= MIN_ROW
@@ -110,8 +110,9 @@ class _Scheduler:
         gains_rows = self.target.gathers_rows and not rows and len(axes) > 1 and reach > 1
         if gains_rows or (cells(axes) if folding else reach) > limit:
             tile = all_windows(axes) and all(axis.extent <= axis.stride for axis in axes)
-            # A `reduce` is one pass for any size, but a CPU vectorizes it poorly across rows.
-            return Reader.TILES if folding and tile and not rows else None
+            # A `reduce` is one pass for any size, but a CPU vectorizes it poorly across rows, and
+            # converters know only the plain ones.
+            return Reader.TILES if folding and tile and not (rows or self.target.portable) else None
         # A `pad` is either copied, or puts branches in the inner loop.
         pads = any(axis.padded for axis in axes) if folding else reach > 1
         if all_windows(axes) and not (rows and pads):
@@ -171,7 +172,7 @@ def _adjacent(axes: Axes) -> bool:
     return all(b.dim == a.dim + 1 for a, b in itertools.pairwise(axes))
 
 
-def _sparse(axes: Axes) -> bool:
+def sparse(axes: Axes) -> bool:
     """Whether the windows hold so much padding that a padded copy would dwarf the data."""
     axes = tuple(axis for axis in axes if is_fixed(axis.size))
     data = math.prod(axis.size for axis in axes) + math.prod(axis.count for axis in axes)

@@ -2,15 +2,17 @@
 
 import itertools
 import math
+import operator
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
 from poolnn._geometry.axes import Windows, unpooled_shape
-from poolnn._geometry.sizes import ceil_div
+from poolnn._geometry.sizes import ceil_div, is_fixed
 from poolnn._geometry.symbolic import SymbolicWhole
 from poolnn._geometry.tables import along, library, tap_at
 from poolnn._lowering.reductions import Reduction, State, shape_of
@@ -19,12 +21,23 @@ from poolnn._lowering.targets import Target
 Edges: TypeAlias = dict[int, tuple[int, int]]  # For some axes, an amount before and one after.
 
 
-def pad(reduction: Reduction[State], state: State, edges: Edges) -> State:
+def pad(reduction: Reduction[State], state: State, edges: Edges, target: Target) -> State:
     """Pad with the identity, or crop where an amount is negative."""
     if all(amounts == (0, 0) for amounts in edges.values()):
         return state
-    config = [(*edges.get(dim, (0, 0)), 0) for dim in range(len(shape_of(state)))]
-    return jax.tree.map(lambda a, fill: lax.pad(a, fill, config), state, reduction.identity(state))
+    amounts = [edges.get(dim, (0, 0)) for dim in range(len(shape_of(state)))]
+
+    def pad_one(array: Array, fill: Any) -> Array:
+        if not (target.portable and is_fixed(*itertools.chain(*amounts))):
+            return lax.pad(array, fill, [(*pair, 0) for pair in amounts])
+        # With a symbolic batch, jax2onnx fails on `lax.pad`, and TFLite on a negative amount.
+        added, cut = np.maximum(amounts, 0), np.maximum(np.negative(amounts), 0).T.tolist()
+        if added.any():
+            array = jnp.pad(array, added.tolist(), constant_values=fill)
+        stop = list(map(operator.sub, array.shape, cut[1]))
+        return lax.slice(array, cut[0], stop) if np.any(cut) else array
+
+    return jax.tree.map(pad_one, state, reduction.identity(state))
 
 
 def _inner_dims(axes: Sequence[Windows]) -> list[int]:
@@ -37,7 +50,7 @@ def fold(
 ) -> State:
     """Merge the cells of each window. Each tap is a strided view of the input."""
     edges = {axis.dim: (axis.before, axis.past_end) for axis in axes}
-    state = pad(reduction, state, edges)
+    state = pad(reduction, state, edges, target)
     shape = shape_of(state)
 
     def view(taps: Sequence[int]) -> tuple[State, int]:
@@ -59,7 +72,7 @@ def fold_tiles(
 ) -> State:
     """Merge windows of any size that do not overlap, as a reshape and a `reduce`."""
     edges = {a.dim: (a.before, a.count * a.stride - a.before - a.size) for a in axes}
-    state = pad(reduction, state, edges)
+    state = pad(reduction, state, edges, target)
     shape, tap_dims = list(shape_of(state)), _inner_dims(axes)
     for axis in reversed(axes):
         shape[axis.dim : axis.dim + 1] = axis.count, axis.stride
@@ -99,7 +112,7 @@ def spread(
             tap, is_tap = tap_at(axis, phase + (shift * axis.stride + axis.before))
             number, exists = number + axis.number(tap), exists & is_tap
             edges[axis.dim] = shift, blocks[axis.dim] - axis.count - shift
-        return pad(reduction, state, edges), number, exists
+        return pad(reduction, state, edges, target), number, exists
 
     def read(windows: tuple[State, Array, Array]) -> State:
         view, number, exists = windows

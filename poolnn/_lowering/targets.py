@@ -35,6 +35,7 @@ class Target:
         compares_halves: Whether it compares 16-bit floats as they are, and not as float32.
         selects_freely: Whether `select_and_scatter` may select by any rule. XLA shards it only if
             the rule is one bare comparison, and otherwise gathers the whole array on each device.
+        portable: Whether to keep to operations that converters know.
     """
 
     name: str
@@ -45,6 +46,7 @@ class Target:
     native: bool = False
     compares_halves: bool = False
     selects_freely: bool = False
+    portable: bool = False
     quirks: Quirk = Quirk.NONE
 
 
@@ -54,6 +56,7 @@ ACCELERATOR = Target("accelerator", max_taps=27)
 # A TPU's compiler writes out the taps of a pass, but has dedicated code for windows.
 SHARDED_TPU = Target("sharded TPU", max_taps=27, native=True, compares_halves=True)
 ONE_TPU = replace(SHARDED_TPU, name="one TPU", selects_freely=True)
+PORTABLE = Target("converters", max_taps=27, portable=True)
 # A CPU is soon bound by arithmetic.
 SHARDED_CPU = Target(
     "sharded CPU",

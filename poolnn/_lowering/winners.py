@@ -38,31 +38,40 @@ def contenders(x: Array, mask: Array | None, target: Target) -> Array:
     """`x` in the dtype in which it is compared, with the lowest value in each masked cell."""
     if not (target.compares_halves and x.itemsize == 2):
         x = widen(x)
+    if target.portable and x.itemsize < 4:  # Runtimes have few operations on these.
+        x = x.astype(jnp.float32)
     return x if mask is None else jnp.where(mask, x, lowest(x.dtype))
+
+
+def as_given(maxima: Array, dtype: Any) -> Array:
+    """Undo `contenders`' change of dtype. No integer can hold the `-inf` of an empty window."""
+    if jnp.issubdtype(maxima.dtype, jnp.floating) and not jnp.issubdtype(dtype, jnp.floating):
+        maxima = jnp.maximum(maxima, float(lowest(dtype)))
+    return maxima.astype(dtype)
 
 
 def search(x: Array, mask: Array | None = None, *, plan: Plan, target: Target) -> Any:
     """Each window's maximum, and its winner or `no_cell`."""
-    dtype = dtype_of(plan)
+    dtype = np.dtype(np.int32) if target.portable else dtype_of(plan)
 
     def best_of(x: Array) -> Best:
         return fold(Argmax(), Best(x, lax.full_like(x, 0, dtype)), plan, target)
 
     values, winner = best_of(contenders(x, mask, target))
     if mask is None:
-        first = _first_cells(plan, winner.shape)
+        first = _first_cells(plan, winner.shape, dtype)
     else:
-        has_a_cell, first = best_of(mask)
-        first = jnp.where(has_a_cell, first, no_cell(dtype))
+        has_a_cell, first = best_of(contenders(mask, None, target))
+        first = jnp.where(has_a_cell.astype(bool), first, no_cell(dtype))
     if first is not None:
         # A cell that does not count wins only if it comes first, and all tie at the lowest value.
         winner = jnp.maximum(winner, first)
-    return searched_once(values.astype(x.dtype), winner)
+    return searched_once(as_given(values, x.dtype), winner, target)
 
 
-def _first_cells(plan: Plan, shape: tuple[int, ...]) -> Array | None:
+def _first_cells(plan: Plan, shape: tuple[int, ...], dtype: Any) -> Array | None:
     """The number of each window's first cell of input, or `no_cell`. None if that is always 0."""
-    axes, dtype = [axis for axis in plan.trimmed if isinstance(axis, Windows)], dtype_of(plan)
+    axes = [axis for axis in plan.trimmed if isinstance(axis, Windows)]
     if all(surely_at_most(axis.before, 0) and clamps_into_window(axis) for axis in axes):
         return None
     first = lax.full(shape, 0, dtype)

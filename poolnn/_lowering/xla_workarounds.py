@@ -15,6 +15,7 @@ from jax.experimental.xla_metadata import set_xla_metadata
 
 from poolnn._geometry.tables import library
 from poolnn._lowering.dtypes import lowest, no_cell
+from poolnn._lowering.portability import is_portable
 from poolnn._lowering.targets import Quirk, Target
 
 Tree = TypeVar("Tree")
@@ -27,19 +28,21 @@ def fence(state: Tree, target: Target) -> Tree:
     on every platform, JAX 0.10 to 0.12, but for JAX 0.10's CPU compiler, which drops barriers
     before it fuses. That one stops at a call, which a sharded array's halos do not survive.
     """
+    if target.portable:
+        return state
     if Quirk.DROPS_BARRIERS not in target.quirks:
         return jax.tree.map(lax.optimization_barrier, state)
     with set_xla_metadata(inlineable="false"):
         return jax.tree.map(jax.jit(lax.optimization_barrier), state)
 
 
-def searched_once(values: Array, winner: Array) -> tuple[Array, Array]:
+def searched_once(values: Array, winner: Array, target: Target) -> tuple[Array, Array]:
     """Tie the winners to the forward pass.
 
     Symptom: the search is fused into the backward pass as well, which then keeps and reads the
     whole input. GPU and CPU, JAX 0.10 to 0.12.
     """
-    return lax.optimization_barrier((values, winner))
+    return (values, winner) if target.portable else lax.optimization_barrier((values, winner))
 
 
 def in_one_loop(best: Tree, target: Target) -> Tree:
@@ -131,7 +134,7 @@ def max_with_nan(x: Array, dims: Sequence[int]) -> Array:
         clean = (~jnp.isnan(x).any(dims)).astype(x.dtype)
         return plain(x) * (clean / clean)  # A literal NaN would trip `jax_debug_nans`.
 
-    if not jnp.issubdtype(x.dtype, jnp.floating):
+    if is_portable() or not jnp.issubdtype(x.dtype, jnp.floating):
         return plain(x)
     result: Array = lax.platform_dependent(x, cpu=checked, default=plain)
     return result
@@ -157,17 +160,17 @@ def not_below(x: Array, y: Array) -> Array:
     return lax.bitwise_or(lax.ge(x, y), lax.bitwise_not(lax.ge(x, lowest(x.dtype))))
 
 
-@jax.custom_jvp
 def divide(sums: Array, count: Array) -> Array:
     """`sums / count`, whose derivative multiplies.
 
     Symptom: the cotangent's division is redone for every window that covers a cell. GPU and CPU,
     JAX 0.10 to 0.12.
     """
-    return sums / count
+    return sums / count if is_portable() else _divide(sums, count)
 
 
-divide.defjvps(lambda tangent, _, sums, count: tangent * (1 / count), None)
+_divide = jax.custom_jvp(lambda sums, count: sums / count)
+_divide.defjvps(lambda tangent, _, sums, count: tangent * (1 / count), None)
 
 
 def within_32_bits(indices: Array, size: int) -> Array:

@@ -1,19 +1,21 @@
 """Sum and average pooling."""
 
-import math
 from dataclasses import dataclass
 from typing import Any
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
 from poolnn._geometry.plan import Plan
-from poolnn._geometry.tables import along, cell_counts
+from poolnn._geometry.tables import divisors
+from poolnn._lowering import plain
 from poolnn._lowering.deferred import deferred
 from poolnn._lowering.derivatives import differentiate
 from poolnn._lowering.dtypes import inexact, widen
 from poolnn._lowering.execute import fold, spread
+from poolnn._lowering.portability import is_portable
 from poolnn._lowering.reductions import Sum
 from poolnn._lowering.steps import Direction
 from poolnn._lowering.targets import Target
@@ -126,19 +128,21 @@ def _average(
     x: Array, mask: Array | None, *, plan: Plan, include_padding: bool, divisor: float | None
 ) -> Array:
     x = inexact(x)
-    sums = window_sum(zero_unless(mask, widen(x)), plan)
+    wide = zero_unless(mask, widen(x))
     if divisor is not None:
-        return (sums / divisor).astype(x.dtype)
+        return (window_sum(wide, plan) / divisor).astype(x.dtype)
+    as_one_node = is_portable() and mask is None
+    if as_one_node and (mean := plain.average(wide, plan, include_padding)) is not None:
+        return mean.astype(x.dtype)
+    sums = window_sum(wide, plan)
     count = _count(mask, plan, x.ndim, include_padding, jnp.finfo(sums.dtype).dtype)
-    return divide(sums, jnp.maximum(count, 1).astype(sums.dtype)).astype(x.dtype)
+    return divide(sums, count.clip(min=1).astype(sums.dtype)).astype(x.dtype)
 
 
 def _count(mask: Array | None, plan: Plan, ndim: int, include_padding: bool, dtype: Any) -> Any:
     def by_geometry(include_padding: bool) -> Any:
-        # Not constants, or XLA would multiply by their rounded reciprocals.
-        windows = [(axis, along(jnp, axis.dim, axis.count, ndim)) for axis in plan.axes]
-        counts = (cell_counts(axis, window, include_padding) for axis, window in windows)
-        return math.prod(jnp.asarray(count, dtype) for count in counts)
+        # Converters need constants, but XLA would multiply by their rounded reciprocals.
+        return divisors(plan.axes, ndim, include_padding, dtype, np if is_portable() else jnp)
 
     if mask is None:
         return by_geometry(include_padding)

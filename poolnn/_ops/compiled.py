@@ -9,6 +9,8 @@ import jax
 from jax import Array
 from jax.sharding import NamedSharding, PartitionSpec
 
+from poolnn._lowering.portability import jit_unless_portable
+
 Op = TypeVar("Op", bound=Callable[..., Any])
 
 
@@ -27,10 +29,9 @@ def compiled(op: Op) -> Op:
             spec = (None if dim in plan.dims else axes for dim, axes in enumerate(sharding.spec))
             out = NamedSharding(sharding.mesh, PartitionSpec(*spec))
             with jax.sharding.use_abstract_mesh(sharding.mesh):
-                explicit = sharding.mesh.explicit_axes
-                result = jax.sharding.auto_axes(jax.jit(body), axes=explicit, out_sharding=out)(
-                    x, *arrays
-                )
+                explicit, body = sharding.mesh.explicit_axes, jit_unless_portable(body)
+                result = jax.sharding.auto_axes(body, axes=explicit, out_sharding=out)(x, *arrays)
         return result if plan.keepdims else jax.tree.map(lambda a: a.squeeze(plan.dims), result)
 
-    return cast(Op, jax.jit(run, static_argnames=list(inspect.getfullargspec(op).kwonlyargs)))
+    static = inspect.getfullargspec(op).kwonlyargs
+    return cast(Op, jit_unless_portable(run, static_argnames=static))

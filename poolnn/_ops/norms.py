@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 from jax.typing import ArrayLike
 
 from poolnn._geometry.plan import Plan
@@ -19,6 +19,7 @@ from poolnn._lowering.reductions import Reduction, Sum, select
 from poolnn._lowering.schedule import Traits
 from poolnn._lowering.steps import Direction
 from poolnn._lowering.targets import Target
+from poolnn._lowering.xla_workarounds import not_below
 from poolnn._ops.averages import window_sum
 from poolnn._ops.compiled import compiled
 from poolnn._ops.pooling import Pooling, WindowCall, zero_unless
@@ -84,12 +85,12 @@ def norm(regions: Regions, p: object) -> Pooling[Array]:
 def _norm(x: Array, mask: Array | None, *, plan: Plan, p: float) -> Array:
     x = inexact(x)
     wide = zero_unless(mask, widen(x))
-    magnitude = jnp.where(wide == 0, 0, jnp.abs(wide))  # `abs` alone has a gradient of 1 at 0.
+    magnitude = _replace(jnp.abs(wide), wide == 0, 0)  # `abs` alone has a gradient of 1 at 0.
     if p == 1:
         result = window_sum(magnitude, plan)
     elif p == math.inf:
         result = window_max(magnitude, None, plan)
-        result = jnp.where(result < 0, 0, result)
+        result = _replace(result, result < 0, 0)
     else:
         result = _window_norm(magnitude, p, plan)
     return result.astype(x.dtype)
@@ -114,9 +115,19 @@ def _window_norm(magnitude: Array, p: float, plan: Plan) -> Array:
 @deferred(Direction.FOLD)
 def _root_of_powers(x: Array, *, plan: Plan, target: Target, p: float) -> Array:
     if p < 1:  # These powers cannot overflow, while a scaled total's root could.
-        return fold(Sum(), x**p, plan, target) ** (1 / p)
+        powers = _replace(_nonzero(x) ** p, x == 0, 0)
+        return fold(Sum(), powers, plan, target) ** (1 / p)
     total, scale = fold(PowerSum(p), Scaled(jnp.ones_like(x), x), plan, target)
-    return scale * (jnp.sqrt(total) if p == 2 else total ** (1 / p))
+    return scale * (jnp.sqrt(_nonzero(total)) if p == 2 else _nonzero(total) ** (1 / p))
+
+
+def _nonzero(x: Array) -> Array:
+    """1 for 0, where a root's slope is infinite. `portable` differentiates the roots as written."""
+    return _replace(x, x == 0, 1)
+
+
+def _replace(x: Array, where: Array, number: int) -> Array:
+    return lax.select(where, lax.full_like(x, number), x)  # jax2onnx's `where` would give float64.
 
 
 @deferred(Direction.SPREAD, linear=True)
@@ -148,7 +159,8 @@ class PowerSum(Reduction[Scaled]):
     def merge(self, a: Scaled, b: Scaled) -> Scaled:
         small, large = _by_scale(a, b)
         total = large.total + small.total * _power_of_ratio(small.scale, large.scale, self.p)
-        return Scaled(total, jnp.maximum(a.scale, b.scale))
+        # NaN wins. Not `maximum`, whose derivative would be shared between equal scales.
+        return Scaled(total, select(not_below(large.scale, small.scale), large, small).scale)
 
 
 @dataclass(frozen=True)
@@ -176,7 +188,7 @@ def _by_scale(a: Scaled, b: Scaled) -> tuple[Scaled, Scaled]:
 def _power_of_ratio(small: Array, large: Array, exponent: float) -> Array:
     """`(small / large) ** exponent`, with no NaN, even in a derivative, from 0 or infinity."""
     degenerate = (small == 0) | (large == jnp.inf)
-    top, bottom = jnp.where(degenerate, 1, small), jnp.where(degenerate, 1, large)
+    top, bottom = _replace(small, degenerate, 1), _replace(large, degenerate, 1)
     if exponent < 1:  # The ratio could underflow, but these powers cannot.
         power = top**exponent / bottom**exponent
     else:

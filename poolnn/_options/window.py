@@ -126,7 +126,7 @@ class WindowRegions(Regions):
         if math.prod(counts) > max(MAX_CELLS, 2 * math.prod(axis.size for axis in fixed)):
             rule = f"not grow the output, here {counts}, past the limit of {MAX_CELLS:,} cells"
             raise self.layout.check.bad_value("padding", rule, self.padding)
-        return replace(plan, native=self.native)
+        return replace(plan, sliding=True, native=self.native)
 
     def _count_for_any_size(self, index: int, rank: int) -> int | None:
         self.rules(rank)  # Bad padding is an error even where no size is known.
