@@ -2,14 +2,17 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-CUDA := $(shell nvidia-smi -L >/dev/null 2>&1 && echo ,cuda12)
+# CUDA 13 needs driver 580, and compute capability 7.5 on every GPU.
+CUDA := $(shell nvidia-smi --query-gpu=driver_version,compute_cap --format=csv,noheader 2>/dev/null \
+	| awk -F, '/^[0-9]/ { gpus++; old += $$1 + 0 < 580 || $$2 + 0 < 7.5 } \
+	END { if (gpus) print old ? ",cuda12" : ",cuda13" }')
 
 # Share a GPU between processes and with PyTorch.
 export XLA_PYTHON_CLIENT_PREALLOCATE ?= false
 # glibc maps large buffers afresh for each call, and the page faults cost more than the pooling.
 KEEP_HEAP := MALLOC_MMAP_MAX_=0 MALLOC_TRIM_THRESHOLD_=17179869184 MALLOC_ARENA_MAX=1
 
-.PHONY: mnist test lint notebooks package bench gpu-check
+.PHONY: mnist test lint notebooks package bench gpu-check tpu-check convert-check
 .PRECIOUS: $(VENV)/has-%
 
 mnist: $(VENV)/has-examples
@@ -33,8 +36,21 @@ package: $(VENV)/has-dev
 bench: $(VENV)/has-bench
 	$(KEEP_HEAP) PYTHONPATH=examples $(BIN)/python -m benchmarks $(ARGS)
 
-gpu-check: $(VENV)/has-cuda12
-	JAX_PLATFORMS=cpu $(BIN)/python -m benchmarks.gpu_check
+# These need packages that would clash in one environment, so each extra gets its own.
+apart = $(MAKE) --no-print-directory VENV=$(VENV)-$1 CUDA= $(VENV)-$1/has-$1 && \
+	JAX_PLATFORMS=cpu $2 $(VENV)-$1/bin/python
+
+gpu-check:
+	$(call apart,cuda12) -m benchmarks.gpu_check
+
+# libtpu is given no network. Where users may not make namespaces, pass OFFLINE= to do without.
+OFFLINE ?= unshare --map-root-user --net
+tpu-check:
+	$(call apart,tpu,$(OFFLINE)) -m benchmarks.tpu_check
+
+convert-check:
+	$(call apart,check-onnx) -m pytest tests/converters/to_onnx.py $(ARGS)
+	$(call apart,check-tflite) -m pytest tests/converters/to_tflite.py $(ARGS)
 
 $(BIN)/uv:
 	$(PYTHON) -m venv $(VENV)

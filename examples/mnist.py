@@ -29,7 +29,7 @@ class CNN(nn.Module):
             x = nn.relu(nn.Conv(features, (5, 5))(x))
             self.sow("intermediates", "before_pooling", x)
             x = self.pool(x)
-        x = nn.relu(nn.Dense(128)(x.reshape(len(x), -1)))
+        x = nn.relu(nn.Dense(128)(x.reshape(x.shape[0], -1)))
         return nn.Dense(10)(x)
 
 

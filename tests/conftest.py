@@ -1,4 +1,5 @@
 import gc
+import os
 from dataclasses import replace
 
 import jax
@@ -6,6 +7,8 @@ import pytest
 from hypothesis import HealthCheck, Phase, settings
 
 from poolnn._lowering import targets
+
+os.environ["KERAS_BACKEND"] = "jax"
 
 # Each example is a compilation, so there is no time to shrink. For a longer search:
 # pytest --hypothesis-profile=thorough

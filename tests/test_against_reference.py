@@ -78,16 +78,21 @@ def test_other_windows(lowering, rngs, data):
     check(op, f"{op}_pool", data.draw(window_cases(rng)), None, lowering, **random_op(rng, op))
 
 
+own_and_tpu = pytest.mark.parametrize("lowering", ["default", "tpu"], indirect=True)
+
+
+@own_and_tpu
 @pytest.mark.parametrize("op", ["max", "avg"])
 @given(data=st.data())
-def test_adaptive(strict, rngs, op, data):
+def test_adaptive(lowering, rngs, op, data):
     rng = rngs(data)
     mode = rng.choice(["plane", "sample"]) if op == "max" else None
     check(op, f"adaptive_{op}_pool", whole_case(rng, adaptive=True), mode)
 
 
+@own_and_tpu
 @given(data=st.data())
-def test_global(strict, rngs, data):
+def test_global(lowering, rngs, data):
     rng = rngs(data)
     op = rng.choice(["max", "avg", "lp"])
     options = random_op(rng, op) if op == "lp" else {}

@@ -7,8 +7,17 @@ import jax
 import pytest
 
 import poolnn
-from benchmarks import measure, models, report, wait
+from benchmarks import measure, models, report, tpu_check, wait
 from benchmarks.cases import Case
+
+
+def test_tpu_check_on_this_devices_compiler(capsys):
+    case = Case("max", (2, 6, 6, 3), 2, 2, dtype="bfloat16")
+    tpu_check.check([case], jax.devices()[:1])
+    assert capsys.readouterr().out.count(f"| {case} | ") == 4
+    level, heavy = tpu_check.Ratio(1, 0.6, False), tpu_check.Ratio(1.6, 0.7, False)
+    assert tpu_check.faults([level, level._replace(accessed=1.2)]) == []
+    assert len(tpu_check.faults([level, heavy])) == 3
 
 
 def test_measures_and_reports(tmp_path):

@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -109,12 +110,9 @@ def _by_flax(
     batch = [dim for dim in range(x.ndim) if dim not in (*plan.dims, *channel)]
     order, row = [*batch, *plan.dims, *channel], (1,) * (len(axes) == 1)
     lead, spatial, depth = ([x.shape[dim] for dim in dims] for dims in (batch, plan.dims, channel))
-    y = pool(
-        lax.reshape(lax.transpose(x, order), (math.prod(lead), *row, *spatial, math.prod(depth))),
-        window_shape=(*row, *(axis.kernel for axis in axes)),
-        strides=(*row, *map(_stride, axes)),
-        padding=padding or "VALID",
-        **options,
-    )
+    x = lax.reshape(lax.transpose(x, order), (math.prod(lead), *row, *spatial, math.prod(depth)))
+    kernel, strides = (*row, *(axis.kernel for axis in axes)), (*row, *map(_stride, axes))
+    with jax.numpy_dtype_promotion("standard"):  # Flax divides by a NumPy integer.
+        y = pool(x, window_shape=kernel, strides=strides, padding=padding or "VALID", **options)
     y = lax.reshape(y, (*lead, *y.shape[-1 - len(axes) : -1], *depth))
     return lax.transpose(y, np.argsort(order).tolist())

@@ -15,7 +15,7 @@ from poolnn._lowering.derivatives import differentiate
 from poolnn._lowering.dtypes import inexact, widen
 from poolnn._lowering.execute import fold, spread
 from poolnn._lowering.maxima import window_max
-from poolnn._lowering.reductions import Reduction, Sum, select
+from poolnn._lowering.reductions import Max, Reduction, Sum, select
 from poolnn._lowering.schedule import Traits
 from poolnn._lowering.steps import Direction
 from poolnn._lowering.targets import Target
@@ -117,7 +117,11 @@ def _root_of_powers(x: Array, *, plan: Plan, target: Target, p: float) -> Array:
     if p < 1:  # These powers cannot overflow, while a scaled total's root could.
         powers = _replace(_nonzero(x) ** p, x == 0, 0)
         return fold(Sum(), powers, plan, target) ** (1 / p)
-    total, scale = fold(PowerSum(p), Scaled(jnp.ones_like(x), x), plan, target)
+    if target.portable and plan.is_global:  # With one window, two plain reductions do.
+        scale = lax.stop_gradient(fold(Max(), x, plan, target))
+        total = fold(Sum(), _power_of_ratio(x, jnp.broadcast_to(scale, x.shape), p), plan, target)
+    else:
+        total, scale = fold(PowerSum(p), Scaled(jnp.ones_like(x), x), plan, target)
     return scale * (jnp.sqrt(_nonzero(total)) if p == 2 else _nonzero(total) ** (1 / p))
 
 

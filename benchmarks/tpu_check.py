@@ -1,0 +1,159 @@
+"""Compare poolnn with Flax by the counts of the compiler for a TPU v5e. `make tpu-check` runs it.
+
+It needs `jax[tpu]` and `JAX_PLATFORMS=cpu`, but no TPU. Nothing runs, so no figure is a time.
+"""
+
+import os
+
+# Left alone, libtpu asks a cloud metadata server what it runs on.
+os.environ.update(
+    TPU_SKIP_MDS_QUERY="1",
+    TPU_ACCELERATOR_TYPE="v5litepod-4",
+    TPU_WORKER_ID="0",
+    TPU_WORKER_HOSTNAMES="localhost",
+    TPU_LOG_DIR="disabled",
+)
+
+import re
+import statistics
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax.experimental import topologies
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+import poolnn
+from benchmarks import report
+from benchmarks.cases import Case
+from benchmarks.contenders import with_flax, with_poolnn
+
+MOST_MEAN, MOST, MOST_SCRATCH = 1.1, 1.5, 0.6
+
+WINDOWS = [
+    ((256, 4096, 128), 4, 4, 0),
+    ((256, 2048, 64), 5, 2, 2),
+    ((256, 112, 112, 64), 3, 2, 1),
+    ((64, 224, 224, 64), 2, 2, 0),
+    ((256, 55, 55, 96), 3, 2, 0),
+    ((256, 28, 28, 192), 3, 1, 1),
+    ((64, 20, 20, 512), 13, 1, 6),
+    ((16, 32, 64, 64, 32), 2, 2, 0),
+    ((16, 16, 56, 56, 32), 3, 2, 1),
+]
+CASES = [
+    Case(op, *window, dtype=dtype)
+    for op in ("max", "avg")
+    for window in WINDOWS
+    for dtype in ("bfloat16", "float32")
+]
+
+
+class Counts(NamedTuple):
+    """One program's bytes accessed, bytes of scratch, and whether chips exchange data."""
+
+    accessed: float
+    scratch: int
+    communicates: bool
+
+
+class Ratio(NamedTuple):
+    """poolnn's bytes over Flax's, and its extra scratch in inputs."""
+
+    accessed: float
+    scratch: float
+    communicates: bool
+
+    def __str__(self) -> str:
+        return f"{self.accessed:.2f}×, {self.scratch:+.2f}" + ", communicates" * self.communicates
+
+
+def count(pool: Callable[..., Any], arrays: Sequence[Any], chips: Any, training: bool) -> Counts:
+    """Compile `pool(*arrays)`, with the batch sharded over `chips`."""
+    by_batch = NamedSharding(Mesh(np.array(chips), "batch"), PartitionSpec("batch"))
+
+    def step(cotangent: Any, x: Any, *others: Any) -> Any:
+        def values_first(x: Any) -> Any:
+            values, *indices = jax.tree.leaves(pool(x, *others))
+            return values, indices
+
+        y, pull, indices = jax.vjp(values_first, x, has_aux=True)
+        return y, indices, pull(cotangent)
+
+    if training:
+        arrays = [jax.tree.leaves(jax.eval_shape(pool, *arrays))[0], *arrays]
+    placed = [jax.ShapeDtypeStruct(a.shape, a.dtype, sharding=by_batch) for a in arrays]
+    compiled: Any = jax.jit(step if training else pool).lower(*placed).compile()
+    return Counts(
+        compiled.cost_analysis()["bytes accessed"],
+        compiled.memory_analysis().temp_size_in_bytes,
+        bool(re.search(r" (all-\w+|collective-permute)[-\w]*\(", compiled.as_text())),
+    )
+
+
+def compare(case: Case, chips: Any, variant: str = "") -> list[Ratio]:
+    """The forward pass and a training step. Flax gets no mask, and finds no indices."""
+    x = jax.ShapeDtypeStruct(case.shape, case.dtype)
+    ours: Any = with_poolnn(case)
+    flax: Any = with_flax(case)
+    variants = {
+        "": (ours, [x]),
+        "masked": (
+            lambda x, mask: ours(x, mask=mask),
+            [x, jax.ShapeDtypeStruct(case.shape[:-1], bool)],
+        ),
+        "with indices": (lambda x: poolnn.max_pool_with_argmax(x, **ours.keywords), [x]),
+    }
+    one_input = x.size * x.dtype.itemsize / len(chips)
+    ratios = []
+    for training in (False, True):
+        a, b = count(*variants[variant], chips, training), count(flax, [x], chips, training)
+        extra = (a.scratch - b.scratch) / one_input
+        ratios.append(Ratio(a.accessed / b.accessed, extra, a.communicates))
+    return ratios
+
+
+def faults(ratios: Sequence[Ratio]) -> list[str]:
+    found = {
+        f"mean over {MOST_MEAN}×": statistics.geometric_mean(r.accessed for r in ratios)
+        > MOST_MEAN,
+        f"a case over {MOST}×": any(r.accessed > MOST for r in ratios),
+        f"extra scratch over {MOST_SCRATCH}": any(r.scratch > MOST_SCRATCH for r in ratios),
+    }
+    return [fault for fault, is_there in found.items() if is_there]
+
+
+def table(title: str, cases: Iterable[Case], chips: Any, variant: str = "") -> list[list[Ratio]]:
+    print(f"\n{title}\n\n{report.header('case', 'forward', 'training step')}")
+    rows = []
+    for case in cases:
+        rows.append(compare(case, chips, variant))
+        print(report.row(case, *rows[-1]), flush=True)
+    means = (
+        statistics.geometric_mean(r.accessed for r in each) for each in zip(*rows, strict=True)
+    )
+    print(report.row("geometric mean", *(f"{mean:.2f}×" for mean in means)))
+    return rows
+
+
+def check(cases: Sequence[Case], chips: Any) -> list[str]:
+    """Print the tables, and return what falls short."""
+    halves = [case for case in cases if case.dtype == "bfloat16"]
+    alone = table("One chip", cases, chips[:1])
+    found = [fault for column in zip(*alone, strict=True) for fault in faults(column)]
+    sharded = table(f"A batch on {len(chips)} chips", halves, chips)
+    found += ["a sharded batch communicates"] * any(r.communicates for row in sharded for r in row)
+    table("Masked", halves, chips[:1], "masked")
+    table("With indices", (c for c in halves if c.op == "max"), chips[:1], "with indices")
+    return found
+
+
+def main() -> None:
+    print(f"JAX {jax.__version__}. Bytes over Flax's, and extra scratch in inputs: not times.")
+    sys.exit("; ".join(check(CASES, topologies.get_topology_desc("v5e:2x2", "tpu").devices)) or 0)
+
+
+if __name__ == "__main__":
+    main()

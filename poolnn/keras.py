@@ -1,0 +1,167 @@
+"""poolnn's layers in Keras 3 models, on the JAX backend."""
+
+import functools
+import inspect
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+import poolnn
+from poolnn._layers.base import Layer, PoolingLayer
+from poolnn._ops.extrema import maximum
+from poolnn._options.arrays import as_mask
+from poolnn._options.check import Check, Size, is_int
+from poolnn._options.regions import AdaptiveRegions, GlobalRegions
+
+_SET_BACKEND = "Set the environment variable KERAS_BACKEND=jax before Keras is imported."
+
+try:
+    import keras
+except ModuleNotFoundError as error:  # Keras imports TensorFlow unless it is told otherwise.
+    error.add_note(
+        f"poolnn.keras needs poolnn's keras extra and JAX as the backend. {_SET_BACKEND}"
+    )
+    raise
+
+__all__ = ["Pooling"]
+
+_check = Check("poolnn.keras.Pooling")
+
+
+class _Wrapper:
+    """Stores `layer` by its public name and options, so that loading runs no code of the file's."""
+
+    layer: Any
+
+    def get_config(self) -> dict[str, Any]:
+        name = type(self.layer).__name__
+        if getattr(poolnn, name, None) is not type(self.layer):
+            raise _check.bad_type("layer", "be one of poolnn's own to be saved", type(self.layer))
+        options = {option: _as_json(value) for option, value in self.layer._given().items()}
+        config: dict[str, Any] = super().get_config()  # type: ignore[misc]
+        return config | {"layer": {"class": name, "options": options}}
+
+    @classmethod
+    def from_config(cls: Any, config: dict[str, Any]) -> Any:
+        name, options = config["layer"]["class"], config["layer"]["options"]
+        family = getattr(poolnn, name, None)
+        if not (isinstance(family, type) and issubclass(family, Layer)):
+            raise _check.bad_value("the stored layer", "be one that this poolnn has", name)
+        return cls(**config | {"layer": family(**options)})
+
+
+def _as_json(value: Any) -> Any:
+    """Keras would store a tuple as an object, and not turn it back."""
+    return list(map(_as_json, value)) if isinstance(value, tuple) else value
+
+
+@keras.saving.register_keras_serializable("poolnn")
+class Pooling(_Wrapper, keras.Layer):
+    """A Keras layer around a poolnn layer. It reads Keras's mask, and passes one on.
+
+    An output counts if any of its cells did, and a global pool ends the mask. Import this module
+    before you load a `.keras` file that holds one.
+
+    >>> import keras, poolnn.keras
+    >>> pool = poolnn.keras.Pooling(poolnn.MaxPool1d(3, 2))
+    >>> keras.Sequential([keras.Input((None, 16)), pool]).output_shape
+    (None, None, 16)
+
+    Args:
+        layer: Any poolnn layer. Unpooling is called as `(values, indices, output_size=size)`.
+        **options: Those of any Keras layer, such as `name` and `dtype`.
+    """
+
+    def __init__(self, layer: Layer, **options: Any) -> None:
+        if (backend := keras.backend.backend()) != "jax":
+            raise _check.bad_value("Keras's backend", "be 'jax'", backend, _SET_BACKEND)
+        if not isinstance(layer, Layer):
+            raise _check.bad_type("layer", "be a poolnn layer, such as poolnn.MaxPool2d(2)", layer)
+        super().__init__(**options)
+        self.layer = layer
+        self.supports_masking = True
+
+    def call(
+        self,
+        x: Array,
+        indices: Array | None = None,
+        output_size: Size | None = None,
+        mask: Array | None = None,
+    ) -> Any:
+        if mask is not None:
+            self._check_takes_mask()
+            mask = _with_rank_of(x, mask, self.layer)
+        given = {"indices": indices, "output_size": output_size, "mask": mask}
+        return self.layer(x, **{name: value for name, value in given.items() if value is not None})
+
+    def compute_mask(self, x: Any, mask: Any = None) -> Any:
+        if mask is None:
+            return None
+        self._check_takes_mask()
+        if isinstance(self.layer._regions(), GlobalRegions):
+            return None
+        pooled = PooledMask(self.layer)(x, mask)
+        return (pooled, pooled) if isinstance(self.layer, poolnn.MaxPoolWithArgmax) else pooled
+
+    def compute_output_spec(
+        self, x: Any, indices: Any = None, output_size: Size | None = None, mask: Any = None
+    ) -> Any:
+        pools = isinstance(self.layer, PoolingLayer)
+        # Bins take any size but a symbol, and no one number would fit every window.
+        has_bins = pools and isinstance(self.layer._regions(), AdaptiveRegions)
+        unknown = 1 if has_bins else jax.export.symbolic_shape("size")[0]
+
+        def like(tensor: Any) -> jax.ShapeDtypeStruct:
+            shape = [unknown if size is None else size for size in tensor.shape]
+            return jax.ShapeDtypeStruct(shape, tensor.dtype)
+
+        def spec(result: Any) -> Any:
+            found = [size if is_int(size) else None for size in result.shape]
+            shape = self.layer.output_shape(x.shape) if pools else found
+            return keras.KerasTensor(shape, result.dtype.name)
+
+        call = functools.partial(self.call, output_size=output_size)
+        return jax.tree.map(spec, jax.eval_shape(call, *jax.tree.map(like, (x, indices))))
+
+    def compute_output_shape(self, input_shape: Any) -> Any:
+        results = self.compute_output_spec(keras.KerasTensor(input_shape))
+        return keras.tree.map_structure(lambda tensor: tensor.shape, results)
+
+    def _check_takes_mask(self) -> None:
+        if "mask" not in inspect.signature(self.layer.__call__).parameters:
+            hint = "Ignoring it would pool the padding too. End the mask before this layer."
+            raise _check.bad_value("layer", "take the mask that reaches it", self.layer, hint)
+
+
+@keras.saving.register_keras_serializable("poolnn")
+class PooledMask(_Wrapper, keras.Operation):
+    """The mask after `layer`. A model that uses it explicitly stores this step by name."""
+
+    def __init__(self, layer: Layer, name: str | None = None) -> None:
+        super().__init__(name=name)
+        self.layer = layer
+
+    def call(self, x: Array, mask: Array) -> Array:
+        regions = self.layer._regions()
+        full: Any = as_mask(
+            _check, _with_rank_of(x, mask, self.layer), x.shape, regions.plan(x.shape)
+        )
+        return maximum(regions)(full).any(_lacking(x, mask, self.layer))
+
+    def compute_output_spec(self, x: Any, mask: Any) -> Any:
+        lacking = _lacking(x, mask, self.layer)
+        shape = enumerate(self.layer.output_shape(x.shape))
+        return keras.KerasTensor([size for dim, size in shape if dim not in lacking], "bool")
+
+
+def _lacking(x: Any, mask: Any, layer: Any) -> tuple[int, ...]:
+    """The axes of `x` that Keras's mask lacks: the channels, or else all after its own."""
+    if mask.ndim == x.ndim - 1:
+        return (layer._regions().layout.locate(x.shape).channel,)
+    return tuple(range(mask.ndim, x.ndim))
+
+
+def _with_rank_of(x: Array, mask: Array, layer: Layer) -> Array:
+    return jnp.expand_dims(mask, _lacking(x, mask, layer))

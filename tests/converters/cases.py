@@ -1,0 +1,101 @@
+"""What both converters are given. `make convert-check` runs the files beside this one."""
+
+import functools
+
+import jax
+import numpy as np
+
+import digits
+import mnist
+import poolnn
+from tests.helpers import normal
+
+IMAGE, SEQUENCE, VOLUME = (2, 9, 8, 3), (2, 9, 3), (2, 4, 5, 4, 3)
+
+
+def masked(layer, per_channel=False):
+    return lambda x: layer(x, mask=x > -0.5 if per_channel else x.sum(-1) > -1)
+
+
+def in_dtype(dtype, layer):
+    return lambda x: layer((x * 9).astype(dtype)).astype("float32")
+
+
+MAX_POOLS = {
+    "tiling": poolnn.MaxPool2d(2),
+    "same": poolnn.MaxPool2d(3, 2, "same"),
+    "ceil mode that pads as same does": poolnn.MaxPool2d(2, ceil_mode=True),
+    "as large as the input": poolnn.MaxPool2d((9, 8)),
+    "drop-in": lambda x: poolnn.compat.flax.max_pool(x, (3, 3)),
+    "jitted": jax.jit(lambda x: poolnn.max_pool(x, 2)),
+}
+AVERAGE_POOLS = {
+    "tiling": poolnn.AvgPool2d(2),
+    "overlapping": poolnn.AvgPool2d(3, 2),
+    "same": poolnn.AvgPool2d(3, 2, "same"),
+    "even bins": poolnn.AdaptiveAvgPool2d((3, 4)),
+}
+# These convert with a symbolic batch too.
+OTHERS = {
+    "uneven padding": (poolnn.MaxPool2d(3, 2, padding=((2, 0), (0, 1))), IMAGE),
+    "same_lower": (poolnn.MaxPool2d(2, 1, "same_lower"), IMAGE),
+    "ceil mode": (poolnn.MaxPool2d(3, 3, padding=1, ceil_mode=True), IMAGE),
+    "dilated max": (poolnn.MaxPool2d(3, 2, padding=1, dilation=2), IMAGE),
+    "channels first": (poolnn.MaxPool2d(2, data_format="NCHW"), IMAGE),
+    "1-D": (poolnn.MaxPool1d(3, 2), SEQUENCE),
+    "3-D": (poolnn.MaxPool3d(2, ceil_mode=True), VOLUME),
+    "min": (lambda x: poolnn.min_pool(x, 3, 2, padding=1), IMAGE),
+    "sum": (lambda x: poolnn.sum_pool(x, 3, 2, padding=1), IMAGE),
+    "uneven average": (poolnn.AvgPool2d(3, 2, padding=((2, 0), (0, 1))), IMAGE),
+    "average in ceil mode": (
+        poolnn.AvgPool2d(3, 3, padding=1, ceil_mode=True, count_include_pad=True),
+        IMAGE,
+    ),
+    "drop-in average": (lambda x: poolnn.compat.flax.avg_pool(x, (3, 3), padding="SAME"), IMAGE),
+    "dilated average": (poolnn.AvgPool1d(2, padding=1, dilation=2), SEQUENCE),
+    "3-D average": (poolnn.AvgPool3d(2), VOLUME),
+    "masked max": (masked(poolnn.MaxPool2d(2)), IMAGE),
+    "masked average": (masked(poolnn.AvgPool2d(3, 2, "same"), per_channel=True), IMAGE),
+    "masked global max": (masked(poolnn.GlobalMaxPool1d()), SEQUENCE),
+    "masked global average": (masked(poolnn.GlobalAvgPool1d()), SEQUENCE),
+    "global max": (poolnn.GlobalMaxPool2d(), IMAGE),
+    "global average": (poolnn.GlobalAvgPool2d(keepdims=True), IMAGE),
+    "adaptive max": (poolnn.AdaptiveMaxPool2d((5, None)), IMAGE),
+    "adaptive average": (poolnn.AdaptiveAvgPool2d((4, 3)), IMAGE),
+    "Lp": (poolnn.LpPool1d(3, 2, padding=1, p=3), SEQUENCE),
+    "global Lp": (poolnn.global_lp_pool, IMAGE),
+    "int32": (in_dtype("int32", poolnn.MaxPool2d(3, 2, "same")), IMAGE),
+    "int8": (in_dtype("int8", poolnn.MaxPool2d(3, 2, "same")), IMAGE),
+    "float16": (in_dtype("float16", poolnn.MaxPool2d(2)), IMAGE),
+}
+# Each of these needs a fixed batch in at least one converter.
+FIXED_BATCH = {
+    "indices": (lambda x: poolnn.max_pool_with_argmax(x, 3, 2, padding=1).indices, IMAGE),
+    "adaptive indices": (lambda x: poolnn.adaptive_max_pool_with_argmax(x, 4).indices, SEQUENCE),
+    "many bins": (poolnn.AdaptiveAvgPool1d(300), (2, 710, 3)),
+    "mostly padding": (poolnn.MaxPool1d(90, padding=89), SEQUENCE),
+}
+
+
+def check(convert, pool, shape, any_batch=False):
+    """Convert, compare the runtime's result with poolnn's own, and return the model's nodes."""
+    with poolnn.portable():
+        nodes, run = convert(lambda x: pool(x), shape, any_batch)
+    # Mostly negative, so that padding with zeros would show.
+    x = normal(shape[0] + 3 * any_batch, *shape[1:]) - 0.5
+    np.testing.assert_allclose(run(x), pool(x), 1e-5, 1e-6, strict=True)
+    return nodes
+
+
+def check_mnist(convert):
+    """Train the example's model, compare its predictions once converted, and return the nodes."""
+    training, test = digits.bundled()
+    *_, (state, _) = mnist.train(mnist.CNN(), training, epochs=3, progress=False)
+    logits = functools.partial(state.apply_fn, {"params": jax.device_get(state.params)})
+    with poolnn.portable():
+        nodes, run = convert(lambda x: logits(x), test.images.shape, any_batch=True)
+    got, want = run(test.images), logits(test.images)
+    np.testing.assert_allclose(got, want, atol=1e-3)
+    np.testing.assert_array_equal(got.argmax(-1), want.argmax(-1))
+    assert np.mean(got.argmax(-1) == test.labels) > 0.9
+    return nodes

@@ -1,0 +1,68 @@
+"""`jax2tf`, TensorFlow's converter and LiteRT."""
+
+import pytest
+import tensorflow as tf
+from ai_edge_litert.interpreter import Interpreter
+from jax.experimental import jax2tf
+
+from tests.converters import cases
+from tests.helpers import output_of, start_python
+
+either_batch = pytest.mark.parametrize("any_batch", [False, True], ids=["fixed", "symbolic"])
+
+
+def convert(function, shape, any_batch):
+    converted = jax2tf.convert(function, polymorphic_shapes=["b, ..." if any_batch else None])
+    like = tf.TensorSpec((None, *shape[1:]) if any_batch else shape)
+    traced = tf.function(converted, input_signature=[like], autograph=False)
+    converter = tf.lite.TFLiteConverter.from_concrete_functions(
+        [traced.get_concrete_function()], traced
+    )
+    interpreter = Interpreter(model_content=converter.convert())
+    (given,), (result,) = interpreter.get_input_details(), interpreter.get_output_details()
+
+    def run(x):
+        interpreter.resize_tensor_input(given["index"], x.shape, strict=True)
+        interpreter.allocate_tensors()
+        interpreter.set_tensor(given["index"], x)
+        interpreter.invoke()
+        return interpreter.get_tensor(result["index"])
+
+    return [node["op_name"] for node in interpreter._get_ops_details()], run
+
+
+@either_batch
+@pytest.mark.parametrize("name", cases.MAX_POOLS)
+def test_max_pool_is_one_node(name, any_batch):
+    assert cases.check(convert, cases.MAX_POOLS[name], cases.IMAGE, any_batch) == ["MAX_POOL_2D"]
+
+
+@pytest.mark.parametrize("name", cases.AVERAGE_POOLS)
+def test_average_is_one_node(name):
+    assert cases.check(convert, cases.AVERAGE_POOLS[name], cases.IMAGE) == ["AVERAGE_POOL_2D"]
+
+
+@either_batch
+@pytest.mark.parametrize("name", cases.OTHERS)
+def test_agrees(name, any_batch):
+    cases.check(convert, *cases.OTHERS[name], any_batch)
+
+
+@pytest.mark.parametrize("name", cases.FIXED_BATCH)
+def test_agrees_for_a_fixed_batch(name):
+    cases.check(convert, *cases.FIXED_BATCH[name])
+
+
+def test_mnist():
+    assert cases.check_mnist(convert).count("MAX_POOL_2D") == 2
+
+
+def test_keras_on_tensorflow_is_refused():
+    script = """
+import pytest, poolnn.keras
+with pytest.raises(ValueError) as caught:
+    poolnn.keras.Pooling(poolnn.MaxPool2d(2))
+print(caught.value)
+"""
+    out = output_of(start_python("-c", script, KERAS_BACKEND="tensorflow"))
+    assert "backend must be 'jax', got 'tensorflow'" in out

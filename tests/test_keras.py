@@ -1,0 +1,172 @@
+"""`poolnn.keras.Pooling` in real Keras models."""
+
+import json
+import math
+
+import keras
+import numpy as np
+import pytest
+
+import poolnn
+from poolnn.keras import Pooling
+from tests.helpers import ROOT, assert_row, normal
+from tests.test_stored import objects
+
+pytestmark = pytest.mark.usefixtures("unoptimized")
+IDS = np.array([[1, 2, 1, 0, 0, 0, 0, 0], [2, 1, 1, 1, 1, 1, 2, 0]])
+
+
+def embedding():
+    return keras.layers.Embedding(3, 1, mask_zero=True, weights=[np.array([[9.0], [1.0], [3.0]])])
+
+
+def masked_chain():
+    """`stored/format2.keras` is this model, saved with Keras 3.12. Never rewrite it."""
+    ids = keras.Input((None,), dtype="int32")
+    x = Pooling(poolnn.MaxPool1d(2))(embedding()(ids))
+    x = Pooling(poolnn.AvgPool1d((2,), 1, padding=((0, 1),), ceil_mode=True))(x)
+    return keras.Model(ids, Pooling(poolnn.GlobalAvgPool1d())(x))
+
+
+def assert_is_masked_chain(model):
+    # [3, 1, -, -] and then [2, 1, -, -]; [3, 1, 1, 3] and then [2, 1, 2, 3].
+    assert_row(model.predict(IDS, verbose=0), [1.5, 2])
+    assert_row(model(IDS[:1, :4]), [1.5])
+
+
+def test_global_average_skips_masked_tokens():
+    model = keras.Sequential([embedding(), Pooling(poolnn.GlobalAvgPool1d())])
+    assert_row(model(np.array([[1, 2, 0]])), [2])
+
+
+def test_mask_goes_through_a_chain_of_pools_a_clone_and_a_file(tmp_path):
+    model = masked_chain()
+    clone = keras.models.clone_model(model)
+    clone.set_weights(model.get_weights())
+    model.save(tmp_path / "model.keras")
+    for each in (model, clone, keras.saving.load_model(tmp_path / "model.keras", safe_mode=True)):
+        assert_is_masked_chain(each)
+
+
+def test_file_of_format_2():
+    assert_is_masked_chain(keras.saving.load_model(ROOT / "tests/stored/format2.keras"))
+
+
+def test_mask_that_a_model_uses_by_hand_is_saved(tmp_path):
+    ids = keras.Input((None,), dtype="int32")
+    tokens, pool = embedding(), Pooling(poolnn.MaxPool1d(3))
+    mask = pool.compute_mask(tokens(ids), tokens.compute_mask(ids))
+    keras.Model(ids, mask).save(tmp_path / "model.keras")
+    assert_row(keras.saving.load_model(tmp_path / "model.keras")(IDS), [1, 0, 1, 1])
+
+
+def test_keras_own_layers_read_the_mask_that_is_passed_on():
+    pools = Pooling(poolnn.MaxPool1d(2, 1, dilation=2)), keras.layers.GlobalAveragePooling1D()
+    assert_row(keras.Sequential([embedding(), *pools])(IDS), [5 / 3, 10 / 6])
+
+
+def test_global_pool_ends_the_mask():
+    layers = Pooling(poolnn.GlobalMaxPool1d(keepdims=True)), Pooling(poolnn.AdaptiveAvgPool1d(2))
+    assert_row(keras.Sequential([embedding(), *layers])(IDS), [3] * 4)
+
+
+@pytest.mark.parametrize("symbolic", [False, True])
+def test_mask_is_not_dropped_silently(symbolic):
+    x = embedding()(keras.Input((8,), dtype="int32") if symbolic else IDS)
+    with pytest.raises(ValueError, match=r"take the mask that reaches it, got AdaptiveAvgPool1d"):
+        Pooling(poolnn.AdaptiveAvgPool1d(2))(x)
+    with pytest.raises(ValueError, match=r"take the mask that reaches it, got MaxUnpool1d"):
+        Pooling(poolnn.MaxUnpool1d())(*Pooling(poolnn.MaxPoolWithArgmax1d(2))(x), output_size=8)
+
+
+def test_masks_of_other_ranks_and_layouts():
+    x, mask = normal(2, 4, 4, 4), np.array([[1, 0, 0, 0], [1, 1, 1, 0]], bool)
+    pool, passed_on = Pooling(poolnn.AvgPool2d(2)), [[True, False], [True, True]]
+    np.testing.assert_array_equal(pool(x, mask=mask), pool.layer(x, mask=mask[..., None, None]))
+    assert pool.compute_mask(x, mask).tolist() == passed_on
+    first = Pooling(poolnn.AvgPool1d(2, data_format="channels_first"))
+    np.testing.assert_array_equal(first(x[:, 0], mask=mask), first.layer(x[:, 0], mask=mask))
+    assert first.compute_mask(x[:, 0], mask).tolist() == passed_on
+
+
+def test_fit_and_then_predict_at_another_size():
+    keras.utils.set_random_seed(0)
+    model = keras.Sequential(
+        [
+            keras.Input((None, None, 1)),
+            keras.layers.Dense(4),
+            Pooling(poolnn.MaxPool2d(3, 2, "same")),
+            Pooling(poolnn.GlobalAvgPool2d()),
+            keras.layers.Dense(1),
+        ]
+    )
+    scale = np.linspace(0, 2, 16, dtype="float32")
+    x, first_weights = normal(16, 6, 6, 1) * scale[:, None, None, None], model.get_weights()[0]
+    model.compile(keras.optimizers.Adam(0.05), "mse")
+    losses = model.fit(x, scale, epochs=40, verbose=0).history["loss"]
+    assert losses[-1] < losses[0] / 5
+    assert (model.get_weights()[0] != first_weights).all()  # The gradient went through the pools.
+    assert model.predict(normal(3, 9, 7, 1), verbose=0).shape == (3, 1)
+
+
+@pytest.mark.parametrize(
+    ("layer", "shape", "dtype", "result"),
+    [
+        (poolnn.MaxPool2d(3, 2), (None, 9, 4), "int32", ((None, None, 4, 4), "int32")),
+        (poolnn.AvgPool1d(4000), (None, 2), "int32", ((None, None, 2), "float32")),
+        (poolnn.GlobalMaxPool2d(), (None, None, 4), "float32", ((None, 4), "float32")),
+        (
+            poolnn.AdaptiveAvgPool2d((3, None)),
+            (None, None, 4),
+            "bool",
+            ((None, 3, None, 4), "float32"),
+        ),
+    ],
+    ids=repr,
+)
+def test_shapes_with_none_and_dtypes(layer, shape, dtype, result):
+    y = Pooling(layer)(keras.Input(shape, dtype=dtype))
+    assert (y.shape, y.dtype) == result
+    assert Pooling(layer).compute_output_shape((None, *shape)) == y.shape
+
+
+def test_mixed_precision():
+    pool = Pooling(poolnn.AvgPool2d(2), dtype="mixed_bfloat16")
+    assert pool(keras.Input((4, 4, 1))).dtype == pool(normal(1, 4, 4, 1)).dtype == "bfloat16"
+
+
+def test_indices_and_unpooling_in_a_saved_model(tmp_path):
+    x = keras.Input((4, 1))
+    found = Pooling(poolnn.MaxPoolWithArgmax1d(2))(x)
+    y = Pooling(poolnn.MaxUnpool1d())(found.values, indices=found.indices, output_size=(4,))
+    assert (y.shape, found.indices.dtype) == ((None, 4, 1), "int32")
+    keras.Model(x, [y, found.indices]).save(tmp_path / "model.keras")
+    model = keras.saving.load_model(tmp_path / "model.keras")
+    restored, indices = model.predict(np.array([[[1.0], [5.0], [3.0], [2.0]]]), verbose=0)
+    assert_row(restored, [0, 5, 3, 0])
+    assert_row(indices, [1, 2])
+
+
+def test_every_layer_and_option_survives_json():
+    for layer in [*objects()["layers"], poolnn.LpPool1d(np.int64(2), p=math.inf)]:
+        text = json.dumps(keras.saving.serialize_keras_object(Pooling(layer, name="pool")))
+        loaded = keras.saving.deserialize_keras_object(json.loads(text))
+        assert (loaded.layer, loaded.name) == (layer, "pool")
+
+
+def test_only_poolnn_layers_are_wrapped_saved_and_loaded():
+    class MaxPool1d(poolnn.MaxPool1d):
+        pass
+
+    with pytest.raises(TypeError, match="layer must be a poolnn layer"):
+        Pooling(poolnn.MaxPool1d)
+    with pytest.raises(TypeError, match="one of poolnn's own to be saved"):
+        Pooling(MaxPool1d(2)).get_config()
+    with pytest.raises(ValueError, match="one that this poolnn has, got 'max_pool'"):
+        Pooling.from_config({"layer": {"class": "max_pool", "options": {}}})
+
+
+def test_another_backend_is_refused(monkeypatch):
+    monkeypatch.setattr(keras.backend, "backend", lambda: "torch")
+    with pytest.raises(ValueError, match=r"must be 'jax', got 'torch'. Set .* KERAS_BACKEND=jax"):
+        Pooling(poolnn.MaxPool2d(2))

@@ -1,0 +1,126 @@
+"""Exports whose pooled axes may have any size."""
+
+import random
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax import export, lax
+
+import poolnn
+from poolnn._geometry.rules import PadMode, Rounding, WindowRule
+from tests import reference
+from tests.helpers import assert_row, normal, row
+
+pytestmark = pytest.mark.usefixtures("strict", "unoptimized")
+
+
+def any_size(spec, **options):
+    return jax.ShapeDtypeStruct(export.symbolic_shape(spec, **options), "float32")
+
+
+def exported(function, spec, **options):
+    stored = export.export(jax.jit(function))(any_size(spec, **options)).serialize()
+    return export.deserialize(stored).call
+
+
+def test_average_of_an_even_length():
+    assert_row(exported(lambda x: poolnn.avg_pool(x, 2), "1, 2*n, 1")(row([1, 3, 5, 9])), [2, 7])
+
+
+def test_no_constraint_is_needed_and_too_short_an_input_gives_no_windows():
+    pool = exported(lambda x: poolnn.max_pool(x, 3, 2), "1, n, 1")
+    assert_row(pool(row([1, 3, 2, 0, 1, 9])), [3, 2])
+    assert pool(row([1, 3])).shape == (1, 0, 1)
+
+
+def test_sizes_are_the_reference_for_every_rule():
+    rng, like = random.Random(0), any_size("n,")
+    for _ in range(12):
+        k, s, d = rng.randint(1, 5), rng.randint(1, 6), rng.randint(1, 2)
+        padding = tuple(rng.randrange((k - 1) * d + 1) for _ in range(2))
+        mode, rounding = rng.choice([PadMode.VALID] * 3 + list(PadMode)), rng.choice(list(Rounding))
+        axis = WindowRule(k, s, d, padding, mode, rounding).place(0, like.shape[0])
+        sizes = export.export(jax.jit(lambda _, a=axis: jnp.array([a.count, a.before])))(like)
+        ceil_mode = {Rounding.FLOOR: False, Rounding.CEIL: True}.get(rounding, "cover_all")
+        n = rng.randint(axis.extent, 20)
+        regions = reference.window_line(n, k, s, d, padding, mode, ceil_mode).regions
+        assert sizes.call(np.zeros(n, "float32")).tolist() == [len(regions), -regions[0][0][1]]
+
+
+@pytest.mark.parametrize("padding", ["VALID", "SAME", ((1, 1),)])
+@pytest.mark.parametrize("spec", ["b, n, 1", "b, 2*n, 1", "b, n + 6, 1"])
+def test_jax_can_tell_that_sizes_match_flaxs(spec, padding):
+    x = any_size(spec)
+    ours, flax = (
+        jax.eval_shape(lambda x, each=each: each.max_pool(x, (7,), (2,), padding), x)
+        for each in (poolnn.compat.flax, nn)
+    )
+    assert ours.shape == flax.shape
+
+
+def test_result_adds_to_a_convolutions_and_has_the_announced_shape():
+    layer, x = poolnn.AvgPool1d(3, 2, padding=1), any_size("b, n, 1")
+
+    def block(x):
+        numbers = ("NWC", "WIO", "NWC")
+        return layer(x) + lax.conv_general_dilated(
+            x, jnp.ones((3, 1, 1)), [2], [(1, 1)], dimension_numbers=numbers
+        )
+
+    assert jax.eval_shape(block, x).shape == layer.output_shape(x.shape)
+
+
+def masked(layer):
+    return lambda x: layer(x, mask=x.sum(-1) > -1)
+
+
+CALLS = {
+    "same max": poolnn.MaxPool2d((3, 2), 2, "same"),
+    "same_lower average": poolnn.AvgPool2d((4, 1), (3, 1), "same_lower"),
+    "ceil average": poolnn.AvgPool1d(3, 2, padding=1, ceil_mode=True, count_include_pad=True),
+    "empty windows": poolnn.MaxPool1d(2, 4, dilation=2, padding=1, ceil_mode="cover_all"),
+    "blocks and a rest": poolnn.AvgPool1d(17, 1, "same"),
+    "masked indices": masked(poolnn.MaxPoolWithArgmax1d(3, 2, "same", index_mode="sample")),
+    "masked average": masked(poolnn.AvgPool2d(2, ceil_mode=True)),
+    "Lp": poolnn.LpPool1d(2, 2, "same_lower", implementation="reduce_window"),
+    "native max": poolnn.MaxPool2d(3, 2, padding=1, implementation="reduce_window"),
+    "native average": poolnn.AvgPool2d(6, padding=((1, 0), 3), implementation="reduce_window"),
+    "global max of what may be empty": lambda x: poolnn.global_max_pool(poolnn.avg_pool(x, 2)),
+    "masked global average": masked(poolnn.GlobalAvgPool2d()),
+    "one bin": poolnn.AdaptiveMaxPool2d(1),
+}
+
+
+@pytest.mark.parametrize("pool", CALLS.values(), ids=CALLS)
+def test_values_and_derivatives_are_those_of_a_fixed_size(pool):
+    def step(x):
+        def values_first(x):
+            values, *indices = jax.tree.leaves(pool(x))
+            return values, indices
+
+        y, pull, indices = jax.vjp(values_first, x, has_aux=True)
+        return y, indices, pull(y.clip(-9, 9)), jax.jvp(values_first, (x,), (x + 1,), True)[1]
+
+    call = exported(step, "2, h, w, 3")
+    for size in [(7, 6), (6, 9)]:
+        x = np.round(normal(2, *size, 3) * 2)
+        for got, want in zip(*map(jax.tree.leaves, (call(x), jax.jit(step)(x))), strict=True):
+            np.testing.assert_allclose(got, want, 1e-5, 1e-5, strict=True)
+
+
+def test_where_a_constraint_is_needed_the_error_shows_it():
+    def round_trip(x):
+        return poolnn.max_unpool(*poolnn.max_pool_with_argmax(x, 2), x.shape[1])
+
+    with pytest.raises(ValueError, match=r'Pass constraints=\[".*"\]') as caught:
+        exported(round_trip, "1, n, 1")
+    call = exported(round_trip, "1, n, 1", constraints=[str(caught.value).split('"')[1]])
+    assert_row(call(row([1, 5, 3, 2, 9])), [0, 5, 3, 0, 0])
+
+
+def test_bins_need_a_fixed_size():
+    with pytest.raises(TypeError, match="axis 1 must be fixed, unless output_size is 1"):
+        exported(lambda x: poolnn.adaptive_avg_pool(x, 3), "1, n, 1")
