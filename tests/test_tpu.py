@@ -53,7 +53,9 @@ def test_maximum_is_flaxs_own_operation_in_the_inputs_dtype():
 
 @pytest.mark.parametrize("layer", [poolnn.GlobalMaxPool2d(), poolnn.GlobalAvgPool2d()], ids=repr)
 def test_global_pooling_is_a_plain_reduction(with_libtpu, layer):
-    assert not WINDOW_OPS.findall(for_tpu(training_step(layer), like(2, 3, 3, 8)))
+    text = for_tpu(training_step(layer), like(2, 3, 3, 8))
+    assert "stablehlo.reduce(" in text
+    assert set(WINDOW_OPS.findall(text)) <= {"slice"}  # Of everything, which XLA drops.
 
 
 def test_masks_and_indices_select_and_scatter_but_dilation_cannot(with_libtpu):
