@@ -44,6 +44,18 @@ def test_mask_saves_no_array_of_zeros(pool):
     assert saved_bytes(lambda x: pool(x, 2, mask=mask), x) < x.size
 
 
+def test_masked_max_takes_one_walk_over_the_mask_and_no_search_without_a_gradient():
+    def walks(function):
+        program = str(jax.make_jaxpr(function)(like(2, 8, 8, 8)))
+        return re.findall(r"work=(max|search)\(", program)
+
+    def pool(x):
+        return poolnn.max_pool(x, 3, 2, mask=x > 0)
+
+    assert walks(pool) == ["max", "max"]  # Of the input, and of the mask.
+    assert walks(training_step(pool)) == ["search"]
+
+
 def test_same_average_leaves_no_window_to_fold(implementation):
     layer = poolnn.AvgPool2d(3, 1, "same", implementation=implementation)
     text = lowered(layer, like(64, 32, 32, 64))

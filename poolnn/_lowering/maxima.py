@@ -8,11 +8,12 @@ recomputed.
 import functools
 from typing import Any
 
+import jax.numpy as jnp
 from jax import Array, lax
 
 from poolnn._geometry.plan import Plan
 from poolnn._lowering import selection, winners
-from poolnn._lowering.deferred import deferred
+from poolnn._lowering.deferred import deferred, vary_together
 from poolnn._lowering.derivatives import differentiate
 from poolnn._lowering.execute import fold
 from poolnn._lowering.reductions import Max
@@ -21,19 +22,26 @@ from poolnn._lowering.steps import Direction
 from poolnn._lowering.targets import Target
 
 
-def window_max(x: Array, mask: Array | None, plan: Plan) -> Array:
-    """Each window's maximum, or the lowest value. Only a derivative looks for the winner."""
+def window_max(x: Array, mask: Array | None, plan: Plan) -> tuple[Array, Array | None]:
+    """Each window's maximum or the lowest value and, with a mask, whether any of its cells counts.
 
-    def maximum(x: Array, mask: Array | None) -> tuple[Array, None]:
-        return _max(x, mask, plan=plan), None
+    Only a derivative looks for the winner.
+    """
+
+    def maximum(x: Array, mask: Array | None) -> tuple[Array, Array | None]:
+        values = _max(x, mask, plan=plan)
+        if mask is None:
+            return values, None
+        _, occupied = vary_together(values, _max(mask, plan=plan))
+        return values, jnp.broadcast_to(occupied, values.shape)
 
     def forward(x: Array, mask: Array | None) -> Any:
         if _saves_input(plan):
-            return (window_max(x, mask, plan), None), (x, mask)
+            return window_max(x, mask, plan), (x, mask)
         values, winner = window_argmax(x, mask, plan)
-        return (values, None), winner
+        return (values, None if mask is None else winners.exist(winner)), winner
 
-    return differentiate(maximum, forward, functools.partial(_backward, plan))(x, mask)[0]
+    return differentiate(maximum, forward, functools.partial(_backward, plan))(x, mask)
 
 
 def window_argmax(x: Array, mask: Array | None, plan: Plan) -> tuple[Array, Array]:

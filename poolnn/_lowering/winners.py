@@ -94,6 +94,10 @@ def _skipped(axis: Windows, dtype: Any) -> Any:
     return library(axis.count).pad(skipped, (0, axis.count - len(early)))
 
 
+def exist(winner: Array) -> Array:
+    return winner != no_cell(winner.dtype)
+
+
 def to_winners(cotangent: Array, winner: Array, *, plan: Plan, target: Target) -> Array:
     """Add each window's cotangent to its winner."""
     routed = spread(ArgmaxGradient(), Routed(widen(cotangent), winner), plan, target)

@@ -9,8 +9,8 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from poolnn._geometry.plan import IndexMode, Plan
+from poolnn._lowering import winners
 from poolnn._lowering.maxima import window_argmax, window_max
-from poolnn._lowering.winners import flat_indices
 from poolnn._ops.compiled import compiled
 from poolnn._ops.pooling import Pooling, WindowCall, zero_unless
 from poolnn._options.arrays import index_dtype
@@ -162,7 +162,8 @@ def argmax(regions: Regions, index_mode: object) -> Pooling[MaxWithIndices]:
 
 @compiled
 def _maximum(x: Array, mask: Array | None, *, plan: Plan) -> Array:
-    return _zero_if_empty(window_max(x, mask, plan), mask, plan)
+    values, occupied = window_max(x, mask, plan)
+    return zero_unless(occupied, values)
 
 
 @compiled
@@ -170,8 +171,8 @@ def _minimum(x: Array, mask: Array | None, *, plan: Plan) -> Array:
     is_float = jnp.issubdtype(x.dtype, jnp.floating)
     signed = x.astype(jnp.float32) if is_float and float(jnp.finfo(x.dtype).min) > 0 else x
     reverse = jnp.negative if is_float else jnp.invert
-    values = reverse(window_max(reverse(signed), mask, plan))
-    return _zero_if_empty(values, mask, plan).astype(x.dtype)
+    values, occupied = window_max(reverse(signed), mask, plan)
+    return zero_unless(occupied, reverse(values)).astype(x.dtype)
 
 
 @compiled
@@ -179,9 +180,6 @@ def _argmax(
     x: Array, mask: Array | None, *, plan: Plan, mode: IndexMode, dtype: Any
 ) -> MaxWithIndices:
     values, winner = window_argmax(x, mask, plan)
-    indices = flat_indices(winner, plan, mode, dtype)
-    return MaxWithIndices(_zero_if_empty(values, mask, plan), indices)
-
-
-def _zero_if_empty(values: Array, mask: Array | None, plan: Plan) -> Array:
-    return values if mask is None else zero_unless(window_max(mask, None, plan), values)
+    if mask is not None:
+        values = zero_unless(winners.exist(winner), values)
+    return MaxWithIndices(values, winners.flat_indices(winner, plan, mode, dtype))

@@ -89,7 +89,7 @@ def _norm(x: Array, mask: Array | None, *, plan: Plan, p: float) -> Array:
     if p == 1:
         result = window_sum(magnitude, plan)
     elif p == math.inf:
-        result = window_max(magnitude, None, plan)
+        result, _ = window_max(magnitude, None, plan)
         result = _replace(result, result < 0, 0)
     else:
         result = _window_norm(magnitude, p, plan)

@@ -1,6 +1,7 @@
 """Sharded programs, read for collectives. `test_devices.py` runs this on 4 simulated devices."""
 
 import re
+from contextlib import nullcontext
 
 import jax
 import numpy as np
@@ -48,6 +49,23 @@ def test_batch_and_channels_need_no_communication(op):
         assert got[0].sharding.is_equivalent_to(NamedSharding(devices, out), got[0].ndim)
         assert got[1].sharding.is_equivalent_to(x.sharding, 4)
         assert_same(got, want)
+
+
+@pytest.mark.parametrize("kind", [AxisType.Auto, AxisType.Explicit])
+@pytest.mark.parametrize("form", ["tpu", "portable"])
+def test_nor_do_they_in_the_tpus_form_or_the_portable_one(form, kind):
+    def pool(x):
+        options = {"implementation": "reduce_window" if form == "tpu" else None}
+        x = poolnn.max_pool(
+            x, 3, 1, "same", mask=x[..., :1] > 0 if form == "tpu" else None, **options
+        )
+        return poolnn.avg_pool(x, 3, 2, padding=1, **options)
+
+    want = jax.jit(training_step(pool))(X)
+    with jax.set_mesh(mesh(kind)), poolnn.portable() if form == "portable" else nullcontext():
+        got, collectives = run(training_step(pool), jax.device_put(X, P("a")))
+    assert not collectives
+    assert_same(got, want)
 
 
 def test_explicit_axes_without_a_mesh_in_context():
