@@ -19,6 +19,7 @@ def portable() -> Iterator[None]:
     Values are the same for input without NaN, up to rounding. Which cell gets a tie's gradient, and
     what NaN does, is up to the runtime. A jitted function is traced afresh on either side.
 
+    >>> import jax
     >>> with poolnn.portable():
     ...     program = jax.make_jaxpr(poolnn.MaxPool2d(2))(jnp.ones((1, 4, 4, 3)))
     >>> [equation.primitive.name for equation in program.eqns]

@@ -40,8 +40,8 @@ DESCRIPTIONS = {
     "data_format": '"channels_last", "channels_first", or letters such as "NHWC" and "NCL".',
     "spatial_dims": "How many axes to pool, if nothing else says so. Else all but two.",
     "implementation": (
-        '"reduce_window" computes the result, though not its gradient, by '
-        "`jax.lax.reduce_window`. None picks the fastest form."
+        'None picks the form that suits the device. "reduce_window" picks the TPU\'s on any device: '
+        "XLA's own window operations, gradient included."
     ),
     "name": "The module's name, as for any Flax module.",
 }

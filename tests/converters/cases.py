@@ -1,6 +1,7 @@
 """What both converters are given. `make convert-check` runs the files beside this one."""
 
 import functools
+import re
 
 import jax
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 import digits
 import mnist
 import poolnn
-from tests.helpers import normal
+from tests.helpers import ROOT, normal
 
 IMAGE, SEQUENCE, VOLUME = (2, 9, 8, 3), (2, 9, 3), (2, 4, 5, 4, 3)
 
@@ -85,6 +86,14 @@ def check(convert, pool, shape, any_batch=False):
     x = normal(shape[0] + 3 * any_batch, *shape[1:]) - 0.5
     np.testing.assert_allclose(run(x), pool(x), 1e-5, 1e-6, strict=True)
     return nodes
+
+
+def check_manual(converter):
+    """Run the manual's model, and then its example for this converter."""
+    page, names = (ROOT / "docs/deploying.md").read_text(), {}
+    for label in ("python", f"python {converter}"):
+        exec(re.search(rf"```{label}\n(.*?)```", page, re.DOTALL)[1], names)
+    np.testing.assert_allclose(names["result"], names["apply"](names["images"]), 1e-5, strict=True)
 
 
 def check_mnist(convert):

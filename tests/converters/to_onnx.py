@@ -60,5 +60,9 @@ def test_symbolic_height_and_width(layer):
     np.testing.assert_allclose(run(x), layer(x), 1e-5, 1e-6, strict=True)
 
 
+def test_manual():
+    cases.check_manual("jax2onnx")
+
+
 def test_mnist():
     assert cases.check_mnist(convert).count("MaxPool") == 2

@@ -53,6 +53,10 @@ def test_agrees_for_a_fixed_batch(name):
     cases.check(convert, *cases.FIXED_BATCH[name])
 
 
+def test_manual():
+    cases.check_manual("jax2tf")
+
+
 def test_mnist():
     assert cases.check_mnist(convert).count("MAX_POOL_2D") == 2
 
