@@ -40,8 +40,8 @@ DESCRIPTIONS = {
     "data_format": '"channels_last", "channels_first", or letters such as "NHWC" and "NCL".',
     "spatial_dims": "How many axes to pool, if nothing else says so. Else all but two.",
     "implementation": (
-        'None picks the form that suits the device. "reduce_window" picks the TPU\'s on any device: '
-        "XLA's own window operations, gradient included."
+        'None picks the form that suits the device. "reduce_window" picks the TPU\'s on any '
+        "device: XLA's own window operations, gradient included."
     ),
     "name": "The module's name, as for any Flax module.",
 }
