@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import warnings
 from typing import Any
 
 import jax
@@ -79,7 +80,16 @@ class Pooling(_Wrapper, keras.Layer):
             raise _check.bad_value("Keras's backend", "be 'jax'", backend, _SET_BACKEND)
         if not isinstance(layer, Layer):
             raise _check.bad_type("layer", "be a poolnn layer, such as poolnn.MaxPool2d(2)", layer)
-        super().__init__(**options)
+        is_default = "data_format" not in layer._given()
+        if is_default and keras.config.image_data_format() == "channels_first":
+            warnings.warn(
+                f"{layer} pools channels last, though Keras's image_data_format is channels_first. "
+                "Give the poolnn layer its own data_format.",
+                stacklevel=2,
+            )
+        kind = type(layer).__name__
+        name = options.pop("name", None) or f"{kind}_{keras.backend.get_uid(kind)}"
+        super().__init__(name=name, **options)
         self.layer = layer
         self.supports_masking = True
 
@@ -90,6 +100,7 @@ class Pooling(_Wrapper, keras.Layer):
         output_size: Size | None = None,
         mask: Array | None = None,
     ) -> Any:
+        self._check_has_batch(x.shape)
         if mask is not None:
             self._check_takes_mask()
             mask = _with_rank_of(x, mask, self.layer)
@@ -108,6 +119,7 @@ class Pooling(_Wrapper, keras.Layer):
     def compute_output_spec(
         self, x: Any, indices: Any = None, output_size: Size | None = None, mask: Any = None
     ) -> Any:
+        self._check_has_batch(x.shape)
         pools = isinstance(self.layer, PoolingLayer)
         # Bins take any size but a symbol, and no one number would fit every window.
         has_bins = pools and isinstance(self.layer._regions(), AdaptiveRegions)
@@ -128,6 +140,14 @@ class Pooling(_Wrapper, keras.Layer):
     def compute_output_shape(self, input_shape: Any) -> Any:
         results = self.compute_output_spec(keras.KerasTensor(input_shape))
         return keras.tree.map_structure(lambda tensor: tensor.shape, results)
+
+    def _check_has_batch(self, shape: Any) -> None:
+        """poolnn takes a single sample too, but in Keras the first axis is always the batch."""
+        if isinstance(self.layer, PoolingLayer):
+            dims, channel = self.layer._build().regions.layout.locate(shape)
+            if 0 in (*dims, channel):
+                rule = f"have a batch axis, {len(dims)} to pool and one of channels"
+                raise _check.bad_value("the shape of x", rule, tuple(shape))
 
     def _check_takes_mask(self) -> None:
         if "mask" not in inspect.signature(self.layer.__call__).parameters:

@@ -130,6 +130,33 @@ def test_shapes_with_none_and_dtypes(layer, shape, dtype, result):
     assert Pooling(layer).compute_output_shape((None, *shape)) == y.shape
 
 
+@pytest.mark.parametrize(
+    "layer",
+    [poolnn.MaxPool2d(2), poolnn.GlobalAvgPool2d(), poolnn.AvgPool((2, 2), data_format="NCHW")],
+    ids=repr,
+)
+def test_batch_axis_is_not_taken_for_another(layer):
+    for x in (keras.Input((6, 4)), normal(8, 6, 4)):
+        with pytest.raises(ValueError, match=r"have a batch axis, 2 to pool .* \((None|8), 6, 4\)"):
+            Pooling(layer)(x)
+
+
+def test_keras_default_layout_is_not_ignored_silently(monkeypatch):
+    monkeypatch.setattr(keras.config, "image_data_format", lambda: "channels_first")
+    with pytest.warns(UserWarning, match=r"MaxPool2d\(kernel_size=2\) pools channels last"):
+        Pooling(poolnn.MaxPool2d(2))
+    for data_format, shape in (("channels_first", (1, 8, 2, 2)), ("NHWC", (1, 4, 2, 4))):
+        pool = Pooling(poolnn.MaxPool2d(2, data_format=data_format))
+        assert pool(normal(1, 8, 4, 4)).shape == shape
+
+
+def test_default_names_tell_the_pools_apart():
+    layers = poolnn.MaxPool1d(2), poolnn.MaxPool1d(2), poolnn.GlobalAvgPool1d()
+    names = [Pooling(layer).name for layer in layers]
+    assert [name.split("_")[0] for name in names] == ["MaxPool1d", "MaxPool1d", "GlobalAvgPool1d"]
+    assert len(set(names)) == 3
+
+
 def test_mixed_precision():
     pool = Pooling(poolnn.AvgPool2d(2), dtype="mixed_bfloat16")
     assert pool(keras.Input((4, 4, 1))).dtype == pool(normal(1, 4, 4, 1)).dtype == "bfloat16"

@@ -6,6 +6,7 @@ replaces those while it traces. It has no working rule for a bare `reduce_window
 
 import functools
 import math
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -26,6 +27,12 @@ from poolnn._lowering.targets import PORTABLE
 
 # Each bin is a few nodes. More bins than this gather.
 MAX_BINS = 256
+
+_SIZE_KEPT = (
+    "jax2onnx takes a pooled axis of symbolic size to keep that size, as it does with Flax's "
+    "pooling. Whatever reads the size later, such as a mean of the input, may be wrong. "
+    "Fix the pooled sizes, or compare the converted model's results."
+)
 
 
 def fold(reduction: Reduction[Any], x: Any, plan: Plan) -> Array | None:
@@ -114,5 +121,8 @@ def _by_flax(
     kernel, strides = (*row, *(axis.kernel for axis in axes)), (*row, *map(_stride, axes))
     with jax.numpy_dtype_promotion("standard"):  # Flax divides by a NumPy integer.
         y = pool(x, window_shape=kernel, strides=strides, padding=padding or "VALID", **options)
-    y = lax.reshape(y, (*lead, *y.shape[-1 - len(axes) : -1], *depth))
+    counts = y.shape[-1 - len(axes) : -1]
+    if any(n == size != axis.count for n, size, axis in zip(counts, spatial, axes, strict=True)):
+        warnings.warn(_SIZE_KEPT, stacklevel=1)
+    y = lax.reshape(y, (*lead, *counts, *depth))
     return lax.transpose(y, np.argsort(order).tolist())

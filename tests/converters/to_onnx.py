@@ -1,6 +1,7 @@
 """jax2onnx and ONNX Runtime."""
 
 import os
+from contextlib import nullcontext
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
@@ -49,12 +50,17 @@ def test_agrees_for_a_fixed_batch(name):
 
 
 @pytest.mark.parametrize(
-    "layer",
-    [poolnn.MaxPool2d(3, 2, padding=1), poolnn.AvgPool2d(3, 2, "same"), poolnn.GlobalAvgPool2d()],
+    ("layer", "misjudged"),
+    [
+        (poolnn.MaxPool2d(3, 2, padding=1), True),
+        (poolnn.MaxPool2d(3, 1, "same"), False),
+        (poolnn.AvgPool2d(3, 2, "same"), True),
+        (poolnn.GlobalAvgPool2d(), False),
+    ],
     ids=repr,
 )
-def test_symbolic_height_and_width(layer):
-    with poolnn.portable():
+def test_symbolic_height_and_width(layer, misjudged):
+    with poolnn.portable(), pytest.warns(match="keep that size") if misjudged else nullcontext():
         _, run = convert(lambda x: layer(x), ("B", "H", "W", 3), any_batch=True)
     x = normal(*cases.IMAGE)
     np.testing.assert_allclose(run(x), layer(x), 1e-5, 1e-6, strict=True)
