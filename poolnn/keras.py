@@ -119,7 +119,7 @@ class Pooling(_Wrapper, keras.Layer):
     def compute_output_spec(
         self, x: Any, indices: Any = None, output_size: Size | None = None, mask: Any = None
     ) -> Any:
-        self._check_has_batch(x.shape)
+        self._check_has_batch(x.shape)  # `call` would show a stand-in for each None.
         pools = isinstance(self.layer, PoolingLayer)
         # Bins take any size but a symbol, and no one number would fit every window.
         has_bins = pools and isinstance(self.layer._regions(), AdaptiveRegions)
@@ -144,7 +144,7 @@ class Pooling(_Wrapper, keras.Layer):
     def _check_has_batch(self, shape: Any) -> None:
         """poolnn takes a single sample too, but in Keras the first axis is always the batch."""
         if isinstance(self.layer, PoolingLayer):
-            dims, channel = self.layer._build().regions.layout.locate(shape)
+            dims, channel = self.layer._regions().layout.locate(shape)
             if 0 in (*dims, channel):
                 rule = f"have a batch axis, {len(dims)} to pool and one of channels"
                 raise _check.bad_value("the shape of x", rule, tuple(shape))
