@@ -5,7 +5,10 @@ from dataclasses import dataclass, replace
 
 @dataclass(frozen=True)
 class Case:
-    """`shape` is channels last. For "adaptive" and "global" ops, `kernel` is the output size."""
+    """`shape` is channels last. For "adaptive" and "global" ops, `kernel` is the output size.
+
+    `same` stands for TensorFlow's padding, which an average does not count.
+    """
 
     op: str
     shape: tuple[int, ...]
@@ -14,6 +17,7 @@ class Case:
     padding: int = 0
     channels_first: bool = False
     dtype: str = "float32"
+    same: bool = False
 
     @property
     def rank(self) -> int:
@@ -23,6 +27,15 @@ class Case:
     def stored_shape(self) -> tuple[int, ...]:
         batch, *spatial, channels = self.shape
         return (batch, channels, *spatial) if self.channels_first else self.shape
+
+    @property
+    def pooled_dims(self) -> tuple[int, ...]:
+        return tuple(dim + self.channels_first for dim in range(1, self.rank + 1))
+
+    @property
+    def pooled_sizes(self) -> list[int]:
+        lost = 1 if self.same else self.kernel - 2 * self.padding
+        return [(size - lost) // self.stride + 1 for size in self.shape[1:-1]]
 
     def with_batch(self, factor: int) -> "Case":
         return replace(self, shape=(self.shape[0] * factor, *self.shape[1:]))

@@ -1,8 +1,9 @@
-"""Each library's way to compute a case, in the case's memory layout."""
+"""What a contender brings to a race, and the two contenders that run on JAX."""
 
 import functools
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple, TypeAlias
 
 import flax.linen as nn
 import jax
@@ -11,8 +12,28 @@ from jax import Array
 
 import poolnn
 from benchmarks.cases import Case
+from benchmarks.timing import Runner, jax_runner
 
-Pool = Callable[[Any], Any]
+Pool: TypeAlias = Callable[[Any], Any]
+Inputs: TypeAlias = list[tuple[Array, Array]]  # Pairs of an input and a cotangent.
+
+
+class Entry(NamedTuple):
+    """One way to run a case. `results` are the output and any gradient, stored as `case` says."""
+
+    case: Case
+    results: Sequence[Any]
+    forward: Runner
+    training: Runner | None = None
+    saved_bytes: int | None = None
+
+
+def in_each_layout(case: Case, inputs: Inputs) -> Iterator[tuple[Case, Inputs]]:
+    """A rival may choose its layout, unless the case is about channels first."""
+    yield case, inputs
+    if not case.channels_first:
+        moved = jax.tree.map(lambda array: jnp.moveaxis(array, -1, 1), inputs)
+        yield replace(case, channels_first=True), jax.block_until_ready(moved)
 
 
 def with_poolnn(case: Case) -> Pool:
@@ -25,7 +46,7 @@ def with_poolnn(case: Case) -> Pool:
         )
     options = {
         "max": window,
-        "avg": {**window, "count_include_pad": True},  # The default of both rivals.
+        "avg": {**window, "count_include_pad": True},  # As Flax and PyTorch do.
         "global": {"keepdims": True, **layout},
         "adaptive": {"output_size": case.kernel, **layout},
     }[case.op.split()[0]]
@@ -36,7 +57,7 @@ def with_flax(case: Case) -> Pool | None:
     """None where Flax has no way."""
     if case.op.startswith("global"):
         reduce = jnp.max if case.op.endswith("max") else jnp.mean
-        return lambda x: reduce(x, range(1, case.rank + 1), keepdims=True)
+        return lambda x: reduce(x, case.pooled_dims, keepdims=True)
     if case.op not in ("max", "avg"):
         return None
     sizes = case.kernel, case.stride, (case.padding, case.padding)
@@ -50,36 +71,22 @@ def with_flax(case: Case) -> Pool | None:
     return channels_as_batch if case.channels_first else lambda x: pool(x, *window)
 
 
-def with_torch(case: Case) -> Pool:
-    """Tensors are stored as the JAX arrays are, and viewed in PyTorch's order of axes."""
-    from torch.nn import functional
-
-    # PyTorch's 1-D ops would copy a channels-last input first, so one row of 2-D is faster.
-    flat = case.rank == 1
-    rank = max(case.rank, 2)
-    sizes = zip((case.kernel, case.stride, case.padding), (1, 1, 0), strict=True)
-    window = [(neutral, size) if flat else size for size, neutral in sizes]
-
-    def pool(x: Any) -> Any:
-        if case.op == "unpool":
-            values, indices = functional.max_pool2d(x, *window, return_indices=True)
-            return functional.max_unpool2d(values, indices, *window, x.shape[2:])
-        if case.op in ("max", "avg"):
-            return getattr(functional, f"{case.op}_pool{rank}d")(x, *window)
-        return getattr(functional, f"adaptive_{case.op.split()[1]}_pool{rank}d")(x, window[0])
-
-    def stored(x: Any) -> Any:
-        dim = 2 if case.channels_first else 1
-        x = x.unsqueeze(dim) if flat else x
-        y = pool(x) if case.channels_first else pool(x.movedim(-1, 1)).movedim(1, -1)
-        return y.squeeze(dim) if flat else y
-
-    return stored
-
-
 def with_backward(pool: Pool) -> Callable[[Array, Array], tuple[Array, Array]]:
     def step(x: Array, cotangent: Array) -> tuple[Array, Array]:
         y, pull = jax.vjp(pool, x)
         return y, pull(cotangent)[0]
 
     return step
+
+
+def saved_bytes(pool: Pool, x: Array) -> int:
+    """What a JAX function keeps for its gradient."""
+    saved = jax.tree.leaves(jax.eval_shape(lambda x: jax.vjp(pool, x)[1], x))
+    return sum(array.size * array.dtype.itemsize for array in saved)
+
+
+def jax_entry(case: Case, pool: Pool, inputs: Inputs) -> Entry:
+    forward = jax_runner(pool, [pair[:1] for pair in inputs])
+    training = jax_runner(with_backward(pool), inputs)
+    results = forward.run()[0], training.run()[0][1]
+    return Entry(case, results, forward, training, saved_bytes(pool, inputs[0][0]))

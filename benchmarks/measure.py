@@ -1,18 +1,18 @@
-"""Check that the contenders agree on a case, and then measure them."""
+"""Check the contenders on a case, and then measure them."""
 
 import math
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
-import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
+from benchmarks import rivals
+from benchmarks.agreement import Reference
 from benchmarks.cases import Case
-from benchmarks.contenders import Pool, with_backward, with_flax, with_poolnn, with_torch
-from benchmarks.timing import Runner, jax_runner, race, torch_runner
+from benchmarks.contenders import Entry, Inputs, jax_entry, with_flax, with_poolnn
+from benchmarks.timing import Runner, jax_runner, race
 
 # On a GPU, each timed call walks through this many bytes of inputs: far more than its L2 cache.
 GPU_INPUT_BYTES = 2**30
@@ -28,51 +28,21 @@ class Result:
     training: dict[str, float]
     compile_seconds: dict[str, float]
     saved_bytes: dict[str, int]
+    disagreeing: list[str]
 
 
 def on_gpu() -> bool:
     return jax.default_backend() == "gpu"
 
 
-def _inputs(case: Case) -> list[tuple[Array, Array]]:
-    """Pairs of an input and a cotangent."""
+def _inputs(case: Case) -> Inputs:
     like = jax.ShapeDtypeStruct(case.stored_shape, case.dtype)
     count = math.ceil(GPU_INPUT_BYTES / (like.size * like.dtype.itemsize)) if on_gpu() else 1
     rng = np.random.default_rng(0)
     shapes = like.shape, jax.eval_shape(with_poolnn(case), like).shape
     x, cotangent = (jnp.asarray(rng.standard_normal(s, np.float32), case.dtype) for s in shapes)
-    return [(x.copy(), cotangent.copy()) for _ in range(min(count, MOST_GPU_INPUTS))]
-
-
-def _jax_runners(pool: Pool, inputs: list[Any]) -> tuple[Runner, Runner]:
-    return jax_runner(pool, [pair[:1] for pair in inputs]), jax_runner(with_backward(pool), inputs)
-
-
-def saved_bytes(pool: Pool, x: Array) -> int:
-    """What a JAX function keeps for its gradient."""
-    saved = jax.tree.leaves(jax.eval_shape(lambda x: jax.vjp(pool, x)[1], x))
-    return sum(array.size * array.dtype.itemsize for array in saved)
-
-
-def _torch_entry(case: Case, inputs: list[Any]) -> tuple[Runner, Runner, int]:
-    import torch
-
-    pool, saved = with_torch(case), {}
-    tensors = [[torch.from_dlpack(array).clone() for array in pair] for pair in inputs]
-
-    def step(x: Any, cotangent: Any) -> Any:
-        x = x.detach().requires_grad_()
-        y = pool(x)
-        return y.detach(), torch.autograd.grad(y, x, cotangent)[0]
-
-    def note(tensor: Any) -> Any:
-        saved[tensor.data_ptr()] = tensor.nbytes
-        return tensor
-
-    with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
-        step(*tensors[0])
-    forward = torch_runner(pool, [pair[:1] for pair in tensors])
-    return forward, torch_runner(step, tensors), sum(saved.values())
+    pairs = [(x.copy(), cotangent.copy()) for _ in range(min(count, MOST_GPU_INPUTS))]
+    return jax.block_until_ready(pairs)
 
 
 def _copy(byte_count: int, repeats: int) -> Runner:
@@ -80,61 +50,47 @@ def _copy(byte_count: int, repeats: int) -> Runner:
     return jax_runner(jnp.negative, [(jnp.ones(byte_count // 8),) for _ in range(repeats)])
 
 
-def _check_agreement(case: Case, runners: dict[str, Runner], count: int) -> None:
-    def results(runner: Runner) -> list[np.ndarray]:
-        arrays = jax.tree.leaves(runner.run()[0])[:count]
-        return [
-            np.asarray(a if isinstance(a, Array) else a.float().cpu(), np.float32) for a in arrays
-        ]
-
-    ours = results(runners["poolnn"])
-    tolerance = 1e-4 if case.dtype == "float32" else 0.1
-    for name, runner in runners.items():
-        for mine, theirs in zip(ours, results(runner), strict=True):
-            if not np.allclose(mine, theirs, tolerance, tolerance):
-                raise RuntimeError(f"{name} disagrees with poolnn on {case}")
+def _fastest(runners: Iterable[Runner | None]) -> Runner | None:
+    choices = {str(index): runner for index, runner in enumerate(runners) if runner}
+    times = race(choices, rounds=1) if len(choices) > 1 else dict.fromkeys(choices, 0.0)
+    return choices[min(times, key=times.__getitem__)] if choices else None
 
 
-def measure(case: Case, rounds: int, torch: bool = True) -> Result:
+def measure(case: Case, rounds: int, others: Sequence[str] = ()) -> Result:
+    """Race poolnn, Flax, the `others` among the rivals, and a copy."""
     inputs = _inputs(case)
-    forward, training, saved = {}, {}, {}
-    for name, pool in (("poolnn", with_poolnn(case)), ("Flax", with_flax(case))):
-        if pool:
-            forward[name], training[name] = _jax_runners(pool, inputs)
-            saved[name] = saved_bytes(pool, inputs[0][0])
-    compile_seconds = {name: runner.compile_seconds for name, runner in training.items()}
-    if torch:
-        forward["PyTorch"], training["PyTorch"], saved["PyTorch"] = _torch_entry(case, inputs)
-    _check_agreement(case, forward, 1)
-    # PyTorch's unpooling gradient is wrong where overlapping windows repeat an index.
-    _check_agreement(case, training, 1 if case.op == "unpool" and case.kernel > case.stride else 2)
+    pools = {"poolnn": with_poolnn(case), "Flax": with_flax(case)}
+    in_jax = {name: jax_entry(case, pool, inputs) for name, pool in pools.items() if pool}
+    entries: dict[str, list[Entry]] = {name: [entry] for name, entry in in_jax.items()}
+    entries |= {name: list(rivals.load(name).entries(case, inputs)) for name in others}
+
+    agrees = Reference(case, *inputs[0]).agrees_with
+    disagreeing = [name for name, ways in entries.items() if not all(map(agrees, ways))]
+    if "poolnn" in disagreeing:
+        raise RuntimeError(f"poolnn disagrees with the reference on {case}")
+
+    def times(mode: str, byte_count: int) -> dict[str, float]:
+        best = {name: _fastest(getattr(e, mode) for e in ways) for name, ways in entries.items()}
+        best["copy"] = _copy(byte_count, len(inputs))
+        return race({name: runner for name, runner in best.items() if runner}, rounds)
 
     moved = sum(array.nbytes for array in inputs[0])
-    forward["copy"], training["copy"] = _copy(moved, len(inputs)), _copy(2 * moved, len(inputs))
-    return Result(case, race(forward, rounds), race(training, rounds), compile_seconds, saved)
+    return Result(
+        case,
+        times("forward", moved),
+        times("training", 2 * moved),
+        {name: entry.training.compile_seconds for name, entry in in_jax.items() if entry.training},
+        {n: e.saved_bytes for n, ways in entries.items() for e in ways if e.saved_bytes is not None},
+        disagreeing,
+    )
 
 
 def measure_growth(small: Case, large: Case, rounds: int) -> list[float]:
     """Large over small: forward time, training time, and the memory that training allocates."""
-    pairs = zip(*(_jax_runners(with_poolnn(c), _inputs(c)) for c in (small, large)), strict=True)
+    entries = [jax_entry(case, with_poolnn(case), _inputs(case)) for case in (small, large)]
     ratios = []
-    for few, many in pairs:
+    for mode in ("forward", "training"):
+        few, many = (getattr(entry, mode) for entry in entries)
         times = race({"small": few, "large": many}, rounds)
         ratios.append(times["large"] / times["small"])
     return [*ratios, many.memory_bytes / many.repeats / (few.memory_bytes / few.repeats)]
-
-
-def measure_mnist(rounds: int) -> dict[str, float]:
-    """The example's whole training step, with poolnn's pooling and with Flax's."""
-    import mnist
-
-    rng, size = np.random.default_rng(0), mnist.BATCH_SIZE * (8 if on_gpu() else 1)
-    batch = jax.device_put((rng.random((size, 28, 28, 1), np.float32), rng.integers(0, 10, size)))
-    models = {"poolnn": mnist.CNN(), "Flax": mnist.CNN(lambda x: nn.max_pool(x, (2, 2), (2, 2)))}
-    runners = {
-        name: jax_runner(mnist.train_step, [(mnist.create_state(model, 100), *batch)])
-        for name, model in models.items()
-    }
-    ours, theirs = (runner.run()[0][1] for runner in runners.values())
-    np.testing.assert_allclose(ours, theirs, rtol=1e-4)
-    return race(runners, rounds)

@@ -4,6 +4,7 @@ import itertools
 from typing import Any
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -16,6 +17,14 @@ class Model(nn.Module):
 
     def avg(self, x: Array, kernel: int, stride: int, padding: str = "SAME") -> Array:
         return self.pooling.avg_pool(x, (kernel, kernel), (stride, stride), padding)
+
+
+def loss_and_gradient(model: Model, variables: Any, images: Array) -> Any:
+    def loss(variables: Any) -> Any:
+        outputs: Any = model.apply(variables, images)
+        return (outputs**2).mean()
+
+    return jax.value_and_grad(loss)(variables)
 
 
 def _conv(x: Array, features: int, kernel: int, stride: int = 1) -> Array:
@@ -70,9 +79,5 @@ class PoolFormer(Model):
         return _head(x)
 
 
-MODELS = {
-    "24 small poolings alone": PoolsAlone,
-    "VGG": VGG,
-    "GoogLeNet": GoogLeNet,
-    "PoolFormer": PoolFormer,
-}
+NETWORKS = {"VGG": VGG, "GoogLeNet": GoogLeNet, "PoolFormer": PoolFormer}
+MODELS = {"24 small poolings alone": PoolsAlone, **NETWORKS}

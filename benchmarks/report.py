@@ -4,10 +4,12 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from statistics import geometric_mean
 
+from benchmarks import rivals
 from benchmarks.measure import Result
 from benchmarks.wait import Wait
 
-RIVALS = ("PyTorch", "Flax")
+RIVALS = ("Flax", *rivals.PACKAGES)
+MARK = "†"
 MODES = {"forward": "forward", "training": "forward with backward"}
 
 
@@ -27,20 +29,32 @@ def pair(values: Iterable[float], unit: str = "") -> str:
     return " / ".join(number(value) + unit for value in values) or "none"
 
 
-def lead(result: Result, mode: str, rivals: Sequence[str] = RIVALS) -> float | None:
-    """How many times faster poolnn is than the fastest of `rivals`, if any of them ran."""
+def lead(result: Result, mode: str, names: Sequence[str] = RIVALS) -> float | None:
+    """How many times faster poolnn is than the fastest of these rivals, if any of them ran."""
     times = getattr(result, mode)
-    theirs = [times[name] for name in rivals if name in times]
+    theirs = [times[name] for name in names if name in times]
     return min(theirs) / times["poolnn"] if theirs else None
 
 
-TIMES_HEADER = header("case", "poolnn", *RIVALS, "copy", "lead")
+def times_header(names: Sequence[str]) -> str:
+    return header("case", "poolnn", *names, "copy", "lead")
 
 
-def times_row(result: Result) -> str:
-    names, both = ("poolnn", *RIVALS, "copy"), (result.forward, result.training)
-    times = (pair(each[name] for each in both if name in each) for name in names)
-    return row(result.case, *times, pair(filter(None, (lead(result, m) for m in MODES)), "×"))
+def times_row(result: Result, names: Sequence[str]) -> str:
+    def cell(name: str) -> str:
+        times = pair(each[name] for each in (result.forward, result.training) if name in each)
+        return times + MARK * (name in result.disagreeing)
+
+    leads = pair(filter(None, (lead(result, mode) for mode in MODES)), "×")
+    return row(result.case, *map(cell, ("poolnn", *names, "copy")), leads)
+
+
+STEP_HEADER = header("model", "poolnn", "Flax", "lead")
+
+
+def step_row(model: str, times: dict[str, float]) -> str:
+    ours, flax = times["poolnn"], times["Flax"]
+    return row(model, number(ours), number(flax), pair([flax / ours], "×"))
 
 
 WAIT_HEADER = header("model", "poolnn", "Flax", "total over Flax's")
@@ -52,27 +66,28 @@ def wait_row(model: str, waits: dict[str, Wait]) -> str:
 
 
 def summary(results: Sequence[Result]) -> str:
-    max_only = [result for result in results if result.case.op == "max"]
+    maxima = [result for result in results if result.case.op == "max"]
     comparisons = {
-        "the faster rival": (results, RIVALS),
-        "Flax": (results, ["Flax"]),
-        "Flax, max pooling": (max_only, ["Flax"]),
+        **{name: (results, [name]) for name in RIVALS},
+        "the fastest rival": (results, RIVALS),
+        "Flax, max pooling": (maxima, ["Flax"]),
+        "oneDNN, max at stride 2": ([r for r in maxima if r.case.stride == 2], ["oneDNN"]),
     }
     lines = [header("lead over", "geometric mean", "least")]
-    for name, (chosen, rivals) in comparisons.items():
-        leads = [list(filter(None, (lead(r, mode, rivals) for r in chosen))) for mode in MODES]
-        if all(leads):
-            lines.append(
-                row(name, pair(map(geometric_mean, leads), "×"), pair(map(min, leads), "×"))
-            )
+    for name, (chosen, names) in comparisons.items():
+        by_mode = (list(filter(None, (lead(r, mode, names) for r in chosen))) for mode in MODES)
+        if leads := list(filter(None, by_mode)):
+            means, least = map(geometric_mean, leads), map(min, leads)
+            lines.append(row(name, pair(means, "×"), pair(least, "×")))
     return "\n".join(lines)
 
 
 def costs(results: Sequence[Result]) -> str:
-    lines = [header("case", "compile, s: poolnn / Flax", "saved, MB: poolnn", *RIVALS)]
+    names = ("poolnn", "PyTorch", "Flax")
+    lines = [header("case", "compile, s: poolnn / Flax", "saved, MB: poolnn", *names[1:])]
     for result in results:
         saved = result.saved_bytes
-        sizes = (number(saved[n] / 1e6) if n in saved else "none" for n in ("poolnn", *RIVALS))
+        sizes = (number(saved[n] / 1e6) if n in saved else "none" for n in names)
         lines.append(row(result.case, pair(result.compile_seconds.values()), *sizes))
     return "\n".join(lines)
 
@@ -81,7 +96,13 @@ def chart(results: Sequence[Result], title: str, path: Path) -> None:
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(10, 1.5 + 0.3 * len(results)), layout="constrained")
-    styles = {"PyTorch": ("o", "#e66100"), "Flax": ("s", "#5d3a9b"), "copy": ("|", "0.3")}
+    styles = {
+        "Flax": ("s", "#5d3a9b"),
+        "PyTorch": ("o", "#e66100"),
+        "oneDNN": ("^", "#009e73"),
+        "ONNX Runtime": ("x", "#d41159"),
+        "copy": ("|", "0.3"),
+    }
     panels = figure.subplots(1, 2, sharex=True, sharey=True)
     for axes, (mode, name) in zip(panels, MODES.items(), strict=True):
         axes.axvline(1, color="#1a85ff", label="poolnn")
@@ -93,7 +114,7 @@ def chart(results: Sequence[Result], title: str, path: Path) -> None:
         axes.grid(color="0.9")
     panels[0].set_yticks(range(len(results)), [str(result.case) for result in results], fontsize=8)
     panels[0].invert_yaxis()
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=6)
     figure.suptitle(title, fontsize=10)
     path.parent.mkdir(parents=True, exist_ok=True)
     figure.savefig(path, dpi=100)

@@ -31,30 +31,6 @@ def jax_runner(function: Callable[..., Any], inputs: Sequence[Any]) -> Runner:
     return Runner(lambda: jax.block_until_ready(program(inputs)), len(inputs), seconds, used)
 
 
-def torch_runner(function: Callable[..., Any], inputs: Sequence[Any]) -> Runner:
-    import torch
-
-    def run() -> list[Any]:
-        return [function(*each) for each in inputs]
-
-    if not inputs[0][0].is_cuda:
-        return Runner(run, len(inputs))
-    torch.cuda.synchronize()
-    with torch.cuda.stream(torch.cuda.Stream()):  # A capture needs a warm-up on another stream.
-        run()
-    torch.cuda.synchronize()
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        results = run()
-
-    def replay() -> list[Any]:
-        graph.replay()
-        torch.cuda.synchronize()
-        return results
-
-    return Runner(replay, len(inputs))
-
-
 def _round(runner: Runner) -> float:
     time.sleep(0.02)  # Let the last contender's threads stop spinning.
     times: list[float] = []

@@ -2,14 +2,13 @@
 
 import statistics
 import time
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import flax.linen as nn
 import jax
-from jax import Array
 
 import poolnn
-from benchmarks.models import Model
+from benchmarks.models import Model, loss_and_gradient
 
 IMAGES = jax.ShapeDtypeStruct((8, 32, 32, 3), "float32")
 
@@ -24,13 +23,7 @@ class Wait(NamedTuple):
 
 def _wait(model: Model) -> Wait:
     variables = jax.eval_shape(model.init, jax.random.key(0), IMAGES)
-
-    @jax.jit
-    @jax.value_and_grad
-    def step(variables: Any, images: Array) -> Any:
-        outputs: Any = model.apply(variables, images)
-        return (outputs**2).mean()
-
+    step = jax.jit(lambda variables, images: loss_and_gradient(model, variables, images))
     jax.clear_caches()
     start = time.perf_counter()
     traced = step.trace(variables, IMAGES)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import poolnn
-from benchmarks.measure import saved_bytes
+from benchmarks.contenders import saved_bytes
 from poolnn._lowering import targets
 from tests.helpers import assert_row, grad_of_sum, like, lowered, primitives, row, training_step
 
