@@ -1,13 +1,20 @@
-"""List the kernels that XLA would launch on an H100, on a machine without a GPU.
+"""Estimate a program's cost on an H100, on a machine without a GPU.
 
-Needs `jax[cuda12]` and `JAX_PLATFORMS=cpu`. The real GPU compiler runs, but nothing is executed:
-the result is a count of kernels and bytes, never a time.
+The real GPU compiler runs, but nothing is executed: the result is a model's estimate, never a time.
+A kernel is charged its launch, and the larger of moving its bytes and issuing its machine
+instructions. Instructions are counted once as they stand, so a kernel with a loop is undercharged,
+and is marked. Cache misses, atomics and latency are not seen.
 """
 
 import math
 import re
+import subprocess
+import sysconfig
+import tempfile
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -32,25 +39,64 @@ gpu_device_info {
 }
 """
 
+BYTES_PER_SECOND = 3.0e12  # what a large copy reaches
+THREAD_INSTRUCTIONS_PER_SECOND = 132 * 128 * 1.98e9
+LAUNCH_SECONDS = 2e-6  # assumed, for a kernel inside a CUDA graph
+
 _NO_KERNEL = {"parameter", "constant", "bitcast", "tuple", "get-tuple-element"}
 _INSTRUCTION = re.compile(r"\s*(?:ROOT )?%(\S+) = (.+?) ([a-z][a-z-]*)\(([^)]*)\)")
 _ARRAY = re.compile(r"(pred|[a-z]+(\d+)\w*)\[([\d,]*)\]")
+_LAUNCH = re.compile(
+    r"kernel=(\w+), profile_annotation=([\w.-]+).*?blocks: \{(.*?)\}, threads/block: \{(.*?)\}"
+)
+_SASS = re.compile(r"^(\.L_\w+):|/\*[0-9a-f]{4,}\*/\s+(?:@\S+ )?([A-Z][\w.]*)(.*?);", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Kernel:
+    name: str
+    bytes: int  # of its operands and results, each counted once
+    threads: int = 0
+    opcodes: tuple[str, ...] = ()
+    loops: bool = False
+
+    @property
+    def seconds(self) -> float:
+        issue = self.threads * len(self.opcodes) / THREAD_INSTRUCTIONS_PER_SECOND
+        return LAUNCH_SECONDS + max(self.bytes / BYTES_PER_SECOND, issue)
+
+    def __str__(self) -> str:
+        loads = Counter(op.replace(".CONSTANT", "") for op in self.opcodes if op.startswith("LDG"))
+        return (
+            f"{self.name}: {self.seconds * 1e6:.0f} us, {self.bytes / 1e6:.0f} MB, "
+            f"{len(self.opcodes)} instructions{' with a loop' * self.loops}, loads {dict(loads)}"
+        )
 
 
 @dataclass(frozen=True)
 class Program:
-    """A compiled program: its kernels, each with the bytes of its operands and results."""
+    """A compiled program. The floor is to read each argument and write each result once."""
 
-    kernels: list[tuple[str, int]]
+    kernels: list[Kernel]
     floor_bytes: int
+    temp_bytes: int
+    hlo: str
 
     @property
     def traffic(self) -> float:
-        """Bytes through all kernels, over reading each argument and writing each result once.
+        return sum(kernel.bytes for kernel in self.kernels) / self.floor_bytes
 
-        An operand counts once per kernel, so re-reads that miss the cache are not seen.
-        """
-        return sum(size for _, size in self.kernels) / self.floor_bytes
+    @property
+    def estimate(self) -> float:
+        """The model's time over the floor's."""
+        return sum(kernel.seconds for kernel in self.kernels) * BYTES_PER_SECOND / self.floor_bytes
+
+    def __str__(self) -> str:
+        summary = (
+            f"over the floor: estimate {self.estimate:.2f}x, bytes {self.traffic:.2f}x; "
+            f"temp {self.temp_bytes / 2**20:.0f} MiB"
+        )
+        return "\n  ".join([summary, *map(str, self.kernels)])
 
 
 def _bytes(shape: str) -> int:
@@ -60,13 +106,41 @@ def _bytes(shape: str) -> int:
     )
 
 
+def _run(tool: str, *arguments: str | Path) -> str:
+    path = next(Path(sysconfig.get_path("purelib"), "nvidia").glob(f"*/bin/{tool}"))
+    return subprocess.run([path, *arguments], check=True, capture_output=True, text=True).stdout
+
+
+def _machine_code(dump: Path) -> dict[str, tuple[tuple[str, ...], bool]]:
+    """Each kernel's opcodes, and whether it branches backwards."""
+    code = {}
+    for ptx in dump.glob("*.ptx"):
+        _run("ptxas", "-arch=sm_90a", ptx, "-o", dump / "cubin")
+        for text in _run("nvdisasm", "-c", dump / "cubin").split("\n.text.")[1:]:
+            labels, opcodes, backward = [], [], 0
+            for label, opcode, operands in _SASS.findall(text):
+                labels += [label] * bool(label)
+                opcodes += [opcode] * (opcode not in ("", "NOP"))
+                backward += opcode == "BRA" and any(f"({seen})" in operands for seen in labels)
+            code[text.split(":")[0]] = tuple(opcodes), backward > 1  # Every kernel ends in one.
+    return code
+
+
 def compile_for_h100(function: Callable[..., object], *arguments: jax.ShapeDtypeStruct) -> Program:
     """Compile `function` for an H100 and list the kernels of its entry computation."""
     devices = topologies.get_topology_desc("h100", "cuda", target_config=H100, topology="1x1x1")
     mesh = jax.sharding.Mesh(np.array(devices.devices), ("gpu",))
     on_gpu = jax.sharding.NamedSharding(mesh, jax.sharding.PartitionSpec())
     placed = [jax.ShapeDtypeStruct(a.shape, a.dtype, sharding=on_gpu) for a in arguments]
-    compiled = jax.jit(function).lower(*placed).compile()
+    with tempfile.TemporaryDirectory() as dump:
+        options = {"xla_dump_to": dump, "xla_dump_emitter_re": "ptx|llvm"}
+        compiled = jax.jit(function).lower(*placed).compile(compiler_options=options)
+        code = _machine_code(Path(dump))
+        thunks = next(Path(dump).glob("*thunk_sequence.txt")).read_text()
+    launches = {
+        name: (math.prod(map(int, f"{blocks},{threads}".split(","))), *code[symbol])
+        for symbol, name, blocks, threads in _LAUNCH.findall(thunks)
+    }
 
     hlo = str(compiled.as_text())
     sizes: dict[str, int] = {}
@@ -77,8 +151,8 @@ def compile_for_h100(function: Callable[..., object], *arguments: jax.ShapeDtype
             sizes[name] = _bytes(shape)
             if opcode not in _NO_KERNEL:
                 read = sum(sizes[operand] for operand in set(re.findall(r"%([\w.-]+)", operands)))
-                kernels.append((name, read + sizes[name]))
+                kernels.append(Kernel(name, read + sizes[name], *launches.get(name, ())))
 
     memory: Any = compiled.memory_analysis()
     floor = memory.argument_size_in_bytes + memory.output_size_in_bytes
-    return Program(kernels, floor)
+    return Program(kernels, floor, memory.temp_size_in_bytes, hlo)

@@ -177,5 +177,5 @@ def _lower(platform: str | None, context: Any, *operands: Any, work: _Work) -> A
 batching.fancy_primitive_batchers[_primitive] = _batch
 ad.primitive_jvps[_primitive] = _jvp
 ad.primitive_transposes[_primitive] = _transpose
-for _platform in (None, "cpu", "tpu"):
+for _platform in (None, "cpu", "gpu", "tpu"):
     mlir.register_lowering(_primitive, functools.partial(_lower, _platform), _platform)

@@ -1,8 +1,9 @@
 """The two movements of all pooling, each as a schedule and its run."""
 
-import functools
+import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Generic, assert_never, cast
+from typing import Any, Generic, TypeAlias, assert_never, cast
 
 import jax.numpy as jnp
 from jax import Array
@@ -10,12 +11,13 @@ from jax import Array
 from poolnn._geometry.axes import cells, unpooled_shape
 from poolnn._geometry.plan import Plan
 from poolnn._geometry.symbolic import SymbolicWindows
-from poolnn._lowering import gathers, native, plain, slices, xla_workarounds
+from poolnn._geometry.tables import most_cells
+from poolnn._lowering import branchless, gathers, native, plain, slices, xla_workarounds
 from poolnn._lowering.reductions import Reduction, State, shape_of
 from poolnn._lowering.schedule import schedule
 from poolnn._lowering.slices import Edges
 from poolnn._lowering.steps import Chain, Direction, Fit, Pass, Reader, Renumber, Schedule
-from poolnn._lowering.targets import Target
+from poolnn._lowering.targets import Quirk, Target
 
 _FOLDS: dict[Reader, Any] = {
     Reader.SLICES: slices.fold,
@@ -30,19 +32,32 @@ _SPREADS: dict[Reader, Any] = {
 }
 
 
-def fold(reduction: Reduction[State], state: State, plan: Plan, target: Target) -> State:
-    """Merge the cells of each window."""
+Finish: TypeAlias = Callable[[Any], Any]
+
+
+def _as_is(state: State) -> State:
+    return state
+
+
+def fold(
+    reduction: Reduction[State], state: State, plan: Plan, target: Target, finish: Finish = _as_is
+) -> State:
+    """Merge the cells of each window. `finish` maps each result, within the last pass's loop."""
     if target.portable and (result := plain.fold(reduction, state, plan)) is not None:
-        return cast(State, result)
+        return cast(State, finish(result))
     steps = schedule(Direction.FOLD, plan.trimmed, shape_of(state), reduction.traits, target)
-    return _Executor(reduction, target).fold(steps, state)
+    return _executor(reduction, state, target).fold(steps, state, finish=finish)
 
 
 def spread(reduction: Reduction[State], state: State, plan: Plan, target: Target) -> State:
     """Merge, for each cell, the windows that cover it. This is every backward pass."""
     shape = unpooled_shape(shape_of(state), plan.axes)
     steps = schedule(Direction.SPREAD, plan.trimmed, shape, reduction.traits, target)
-    return _Executor(reduction, target).spread(steps, state)
+    return _executor(reduction, state, target).spread(steps, state)
+
+
+def _executor(reduction: Reduction[State], state: State, target: Target) -> "_Executor[State]":
+    return _Executor(branchless.variant(reduction, state) if target.branchless else reduction, target)
 
 
 @dataclass(frozen=True)
@@ -53,33 +68,49 @@ class _Executor(Generic[State]):
     def pad(self, state: State, edges: Edges) -> State:
         return slices.pad(self.reduction, state, edges, self.target)
 
-    def fold(self, step: Schedule, state: State, later: State | None = None) -> State:
+    def fold(
+        self, step: Schedule, state: State, later: State | None = None, finish: Finish = _as_is
+    ) -> State:
         """Run `step`, and then merge `later`, the result of the taps that come after its own."""
         if isinstance(step, Pass):
-            result = _FOLDS[step.reader](self.reduction, state, step.axes, self.target)
-            if later is not None:
-                result = self.reduction.merge_in_order(result, later)
-            if self.reduction.traits.numbered and step.reader is Reader.SLICES:
-                return xla_workarounds.in_one_loop(result, self.target)
-            return result
+            return self._fold_pass(step, state, later, finish)
         if isinstance(step, Fit):
             cells, windows = _margins(step)
             result = self.fold(step.then, self.pad(state, cells))
-            return self.pad(result, _undone(windows))
+            return finish(self.pad(result, _undone(windows)))
         assert isinstance(step, Chain)  # Only a spread renumbers.
         if step.rest:
             later = self.fold(step.rest, state, later)
         parts = xla_workarounds.fence(self.fold(step.inner, state), self.target)
         outer = replace(self, reduction=self.reduction.unordered()) if step.interleaved else self
-        return outer.fold(step.outer, parts, later)
+        return outer.fold(step.outer, parts, later, finish)
+
+    def _fold_pass(self, step: Pass, state: State, later: State | None, finish: Finish) -> State:
+        def run(zero: Any) -> State:
+            origin = [zero] * (step.reader is Reader.GATHERS)
+            result = _FOLDS[step.reader](self.reduction, state, step.axes, self.target, *origin)
+            if later is not None:
+                result = self.reduction.merge_in_order(result, later)
+            return xla_workarounds.in_vectors(finish(result), [cells(step.axes)], self.target)
+
+        unrolled = step.reader is Reader.SLICES or (
+            step.reader is Reader.GATHERS and Quirk.MOVES_GATHERED_AXIS in self.target.quirks
+            and math.prod(map(most_cells, step.axes)) <= gathers.MAX_UNROLLED
+        )
+        if self.reduction.traits.numbered and unrolled:
+            return cast(State, xla_workarounds.in_one_loop(run, self.target))
+        return run(0)
 
     def spread(self, step: Schedule, state: State, last: bool = True) -> State:
         """Run `step` backwards. Unless it is the `last`, another pass reads all of its result."""
         match step:
             case Pass(reader, axes):
-                run = functools.partial(
-                    _SPREADS[reader], self.reduction, axes=axes, target=self.target
-                )
+
+                def run(state: State) -> State:
+                    result = _SPREADS[reader](self.reduction, state, axes, self.target)
+                    taps = (axis.reach for axis in axes)
+                    return xla_workarounds.in_vectors(result, taps, self.target)
+
                 if self.reduction.traits.numbered and not last:
                     return xla_workarounds.without_shared_taps(run, state, self.target)
                 return run(state)

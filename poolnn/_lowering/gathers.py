@@ -1,13 +1,14 @@
 """One pass that reads windows on adjacent axes through `gather`.
 
-It serves adaptive bins, which no slice can follow, windows that are mostly padding, and the CPU: a
-clamped index keeps the loop over channels free of the branches that a `pad` puts there.
+It serves adaptive bins, which no slice can follow, windows that are mostly padding, and arrays that
+lie on one device: a clamped index keeps the loop over channels free of the branches that a `pad`
+puts there, so it loads whole vectors.
 """
 
 import functools
-import math
+import itertools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -15,99 +16,110 @@ import numpy as np
 from jax import Array, lax
 
 from poolnn._geometry.axes import Axes
-from poolnn._geometry.numbering import ravel
+from poolnn._geometry.numbering import place_values
 from poolnn._geometry.tables import (
     Links,
     cells_of_windows,
     clamps_into_window,
+    library,
     windows_of_cells,
 )
 from poolnn._lowering import xla_workarounds
-from poolnn._lowering.reductions import Reduction, State, shape_of
+from poolnn._lowering.portability import jit_unless_portable
+from poolnn._lowering.reductions import Reduction, State, Tap, shape_of
 from poolnn._lowering.targets import Target
 
 MAX_UNROLLED = 32
-# Constant tables are joined into one of up to this size, which spares XLA three loops to compile.
-MAX_JOINED = 2**14
+
+Rows: TypeAlias = Sequence[Links]  # A row of each axis's table, or all rows of the only axis's.
 
 
-def _join(axes: Axes, links: Sequence[Links], sizes: Sequence[int], target: Target) -> Links:
-    """Combine the axes' links into row-major tables of shape `(neighbours, *results)`."""
-    neighbours, results = zip(*(link.source.shape for link in links), strict=True)
-    are_constant = all(isinstance(link.source, np.ndarray) for link in links)
-    xp: Any = np if are_constant and math.prod(neighbours + results) <= MAX_JOINED else jnp
+def _joined(join: Any, parts: Sequence[Array], first: int, shape: Sequence[int]) -> Array:
+    """Broadcast each part along its own axes of `shape`, from `first` on, and join them."""
+    ends = list(itertools.accumulate((part.ndim for part in parts), initial=first))
+    dims = map(range, ends, ends[1:])
+    return functools.reduce(join, map(lax.broadcast_in_dim, parts, itertools.repeat(shape), dims))
 
-    def on_grid(index: int, table: Array) -> Array:
-        others = [dim for dim in range(2 * len(axes)) if dim % len(axes) != index]
-        grid: Array = xp.broadcast_to(xp.expand_dims(table, others), neighbours + results)
-        return grid.reshape(-1, *results)
 
-    sources, numbers, exists = (
-        [on_grid(*each) for each in enumerate(tables)] for tables in zip(*links, strict=True)
+def _read(state: State, axes: Axes, rows: Rows, target: Target, origin: Any) -> Tap[State]:
+    """Read one neighbour of every result, or a stack of them in front of the pooled axis."""
+    dim, end, shape = axes[0].dim, axes[-1].dim + 1, shape_of(state)
+    first = xla_workarounds.first_indexed(dim, target)
+    positions = [library(size).arange(size) for size in shape[first:dim]]
+    positions = [lax.convert_element_type(p, np.int32) for p in (*positions, *(r.source for r in rows))]
+    offsets = list(map(lax.mul, positions, map(np.int32, place_values(shape[first:end]))))
+    grid = [size for offset in offsets for size in offset.shape]
+    index = _joined(lax.add, offsets, 0, (*grid, 1)) + origin
+    index = index if target.portable else index.astype(np.uint32)  # Half as much to clamp.
+
+    viewed = (*shape[:first], *grid, *shape[end:])
+    kept = (*range(first), *range(first + len(grid), len(viewed)))
+    numbers = lax.GatherDimensionNumbers(kept, (first,), (first,))
+
+    def take(array: Array) -> Array:
+        piece = (*shape[:first], 1, *shape[end:])
+        planes = lax.collapse(array, first, end)
+        return lax.gather(planes, index, numbers, piece, mode="promise_in_bounds")
+
+    return Tap(
+        jax.tree.map(take, state),
+        _joined(lax.add, [row.number for row in rows], dim, viewed),
+        _joined(lax.bitwise_and, [row.exists for row in rows], dim, viewed),
     )
-    number_dtype = np.min_scalar_type(sum(axis.number(axis.kernel - 1) for axis in axes))
-    joined = Links(
-        ravel(sources, sizes),
-        functools.reduce(xp.add, numbers).astype(number_dtype),
-        functools.reduce(xp.logical_and, exists),
-    )
-    return Links(*(xla_workarounds.looked_up(table, target) for table in joined))
 
 
-def _rows(links: Links) -> list[Links]:
-    return [Links(*row) for row in zip(*links, strict=True)]
+def _merged(
+    reduction: Reduction[State],
+    state: State,
+    axes: Axes,
+    tables: Sequence[Links],
+    target: Target,
+    origin: Any,
+    reduce: Callable[[State], State],
+    rereads: bool = False,
+) -> State:
+    """Merge every result's neighbours. Many of them are read as a stack, which `reduce` merges."""
+    tables = [Links(*(xla_workarounds.looked_up(t, target) for t in links)) for links in tables]
+    span = axes[-1].span
+
+    def read(rows: Rows) -> State:
+        tap = _read(state, axes, rows, target, origin)
+        if rereads:
+            return reduction.through_tap(tap.state, tap.number, span)
+        return reduction.alone(tap, span)
+
+    def merge(total: State, rows: Rows) -> State:
+        return reduction.merge_tap(total, _read(state, axes, rows, target, origin), span)
+
+    if len(tables[0].source) > MAX_UNROLLED:
+        return reduce(read(tables))
+    by_axis = ([Links(*row) for row in zip(*links, strict=True)] for links in tables)
+    taps = list(itertools.product(*by_axis))
+    if rereads:
+        return reduction.merge_taps(read, taps)
+    return functools.reduce(jit_unless_portable(merge), taps[1:], read(taps[0]))
 
 
-def _take(array: Array, axes: Axes, source: Array, target: Target) -> Array:
-    """Replace the pooled axes by those of `source`, a flat index into them."""
-    planes = lax.collapse(array, axes[0].dim, axes[-1].dim + 1)
-    planes, dim, source = xla_workarounds.with_batch_merged(planes, axes[0].dim, source, target)
-    kept = (*range(dim), *range(dim + source.ndim, source.ndim + planes.ndim - 1))
-    numbers = lax.GatherDimensionNumbers(kept, (dim,), (dim,))
-    piece = (*planes.shape[:dim], 1, *planes.shape[dim + 1 :])
-    indices = lax.expand_dims(source, [source.ndim])
-    return lax.gather(planes, indices, numbers, piece, mode="promise_in_bounds")
-
-
-def _reader(
-    reduction: Reduction[State], state: State, axes: Axes, target: Target, masked: bool
-) -> Callable[[Links], State]:
-    def read(links: Links) -> State:
-        """Read one neighbour of every result, or a stack of them ahead of the pooled axes."""
-        view = jax.tree.map(lambda a: _take(a, axes, jnp.asarray(links.source), target), state)
-        dim = axes[0].dim
-        others = [*range(dim), *range(dim + links.number.ndim, len(shape_of(view)))]
-        view = reduction.through_tap(view, lax.expand_dims(links.number, others), axes[-1].span)
-        return reduction.where(lax.expand_dims(links.exists, others), view) if masked else view
-
-    return read
-
-
-def fold(reduction: Reduction[State], state: State, axes: Axes, target: Target) -> State:
-    """Merge the cells of each window."""
-    links = _join(axes, [cells_of_windows(a) for a in axes], [a.size for a in axes], target)
+def fold(
+    reduction: Reduction[State], state: State, axes: Axes, target: Target, origin: Any = 0
+) -> State:
+    """Merge the cells of each window. `origin`, a zero, is added to each index."""
+    tables = [reduction.links(cells_of_windows(axis), state) for axis in axes]
+    reduce = functools.partial(reduction.reduce, dims=[axes[0].dim])
     rereads = reduction.traits.idempotent and all(map(clamps_into_window, axes))
-    masked = any(axis.padded for axis in axes) and not rereads
-    read = _reader(reduction, state, axes, target, masked)
-    if len(links.source) > MAX_UNROLLED:
-        return reduction.reduce(read(links), [axes[0].dim])
-
-    def search(prepare: Callable[[Links], Links]) -> State:
-        return reduction.merge_taps(lambda row: read(prepare(row)), _rows(links))
-
-    if reduction.traits.numbered:
-        return xla_workarounds.gathered_in_one_loop(search, axes[0].dim, target)
-    return reduction.merge_taps(read, _rows(links))
+    return _merged(reduction, state, axes, tables, target, origin, reduce, rereads)
 
 
 def spread(reduction: Reduction[State], state: State, axes: Axes, target: Target) -> State:
     """Merge, for each cell, the windows that cover it."""
-    links = _join(axes, [windows_of_cells(a) for a in axes], [a.count for a in axes], target)
-    read = _reader(reduction, state, axes, target, masked=True)
-    if len(links.source) <= MAX_UNROLLED:
-        return reduction.merge_taps(read, _rows(links))
-    # Forward mode has to transpose this, which rules out `reduce`: merge halves instead.
-    stack: Any = jax.tree.map(lambda array: jnp.moveaxis(array, axes[0].dim, 0), read(links))
+    tables = [reduction.links(windows_of_cells(axis), state) for axis in axes]
+    reduce = functools.partial(_merge_halves, reduction, axes[0].dim)
+    return _merged(reduction, state, axes, tables, target, 0, reduce)
+
+
+def _merge_halves(reduction: Reduction[State], dim: int, state: State) -> State:
+    """Forward mode has to transpose a spread, which rules out a general `reduce`."""
+    stack: Any = jax.tree.map(lambda array: jnp.moveaxis(array, dim, 0), state)
     while half := shape_of(stack)[0] // 2:
         low, high, odd = (
             _part(stack, *ends) for ends in [(0, half), (half, 2 * half), (2 * half, None)]

@@ -11,10 +11,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from poolnn._geometry.tables import Links
 from poolnn._lowering.dtypes import lowest, no_cell
 from poolnn._lowering.portability import jit_unless_portable
 from poolnn._lowering.schedule import Traits
-from poolnn._lowering.xla_workarounds import max_with_nan, not_below
+from poolnn._lowering.xla_workarounds import above, max_with_nan, not_below
 
 # An array, or a named tuple of arrays of one shape.
 State = TypeVar("State")
@@ -27,6 +28,22 @@ def shape_of(state: Any) -> tuple[int, ...]:
 
 def select(condition: Array, a: State, b: State) -> State:
     return jax.tree.map(functools.partial(lax.select, condition), a, b)
+
+
+class Tap(NamedTuple, Generic[State]):
+    """One neighbour of every result: its state, its number in the window, and whether it exists."""
+
+    state: State
+    number: Array
+    exists: Array
+
+
+def pairwise(merge: Callable[[State, State], State], states: Sequence[State]) -> State:
+    """Merge as a tree, whose branches a processor can work on at once."""
+    half = (len(states) + 1) // 2
+    if half == len(states):
+        return states[0]
+    return merge(pairwise(merge, states[:half]), pairwise(merge, states[half:]))
 
 
 @dataclass(frozen=True)
@@ -64,7 +81,20 @@ class Reduction(ABC, Generic[State]):
         """Merge `read(tap)` for taps in the order of their cells."""
         # Jitted, each is traced and lowered once, and not for each tap.
         merge = jit_unless_portable(self.merge_in_order)
-        return functools.reduce(merge, map(jit_unless_portable(read), taps))
+        return pairwise(merge, list(map(jit_unless_portable(read), taps)))
+
+    def alone(self, tap: Tap[State], span: int) -> State:
+        """What a tap gives by itself."""
+        return self.where(tap.exists, self.through_tap(tap.state, tap.number, span))
+
+    def merge_tap(self, total: State, tap: Tap[State], span: int) -> State:
+        """Merge one more tap, where it exists, into the `total` of those before it."""
+        merged = self.merge_in_order(total, self.through_tap(tap.state, tap.number, span))
+        return select(tap.exists, merged, total)  # A GPU makes one instruction of both.
+
+    def links(self, links: Links, state: State) -> Links:
+        """An axis's table, in the form in which this reduction reads it fastest."""
+        return links
 
     def where(self, exists: Array, state: State) -> State:
         """`state` where a cell exists, and the identity elsewhere."""
@@ -128,6 +158,9 @@ class Argmax(Reduction[Best]):
     def through_tap(self, state: Best, first: Any, span: int) -> Best:
         return Best(state.value, state.winner + jnp.asarray(first, state.winner.dtype))
 
+    def links(self, links: Links, state: Best) -> Links:
+        return links._replace(number=links.number.astype(state.winner.dtype))
+
     @staticmethod
     def wins(a: Best, b: Best) -> Array:
         wins_ties = a.winner < b.winner
@@ -137,7 +170,7 @@ class Argmax(Reduction[Best]):
         return select(self.wins(a, b), a, b)
 
     def merge_in_order(self, earlier: Best, later: Best) -> Best:
-        return select(not_below(earlier.value, later.value), earlier, later)
+        return select(above(later.value, earlier.value), later, earlier)
 
     def unordered(self) -> Reduction[Best]:
         return _UnorderedArgmax()
@@ -159,7 +192,7 @@ class ArgmaxGradient(Reduction[Routed]):
     """A tap keeps the cotangent if it holds the winner.
 
     The winner of a window also wins each part of it, so all windows that send a cotangent to one
-    part agree on the winner's number within it. The other windows' numbers wrap around to above it.
+    part agree on the winner's number within it.
     """
 
     traits = Traits(paired=True, numbered=True)
@@ -169,8 +202,26 @@ class ArgmaxGradient(Reduction[Routed]):
         return Routed(*fills)
 
     def through_tap(self, state: Routed, first: Any, span: int) -> Routed:
-        within = state.winner - jnp.asarray(first, state.winner.dtype)
-        return Routed(jnp.where(within < span, state.cotangent, 0), within)
+        holds, seen = self._seen(state, first, span)
+        return self.where(holds, seen)
+
+    def merge_tap(self, total: Routed, tap: Tap[Routed], span: int) -> Routed:
+        holds, seen = self._seen(tap.state, tap.number, span)
+        sent = seen._replace(cotangent=total.cotangent + seen.cotangent)
+        return select(tap.exists & holds, sent, total)
+
+    @staticmethod
+    def _seen(state: Routed, first: Any, span: int) -> tuple[Array, Routed]:
+        """Whether the tap holds the winner, and the state as it would then be."""
+        within = state.winner.astype(np.uint32) - jnp.asarray(first, np.uint32)
+        return within < span, state._replace(winner=within.astype(state.winner.dtype))
+
+    def links(self, links: Links, state: Routed) -> Links:
+        """A missing window gets a number that no winner has, which spares a test."""
+        if state.winner.itemsize == 4:
+            return links
+        number = links.number.astype(np.uint32) + ((~links.exists).astype(np.uint32) << 16)
+        return Links(links.source, number, links.exists | True)
 
     def merge(self, a: Routed, b: Routed) -> Routed:
         return Routed(lax.add(a.cotangent, b.cotangent), lax.min(a.winner, b.winner))

@@ -19,6 +19,7 @@ class Quirk(Flag):
     RECOMPUTES_TABLES = auto()
     MOVES_GATHERED_AXIS = auto()
     REORDERS_PADDED_TAPS = auto()
+    UNROLLS_SHORT_LOOPS = auto()
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class Target:
         streams: Whether it reads a few long streams faster than many short ones.
         gathers_rows: Whether a gather of whole rows beats a padded slice. No sharded array may
             reach such a target, since a gather cannot exchange halos.
+        branchless: Whether to use the reductions in `branchless.py`.
         serial_scatter: Whether a scatter is so slow that it pays to test the indices first.
         native: Whether to use XLA's own window operations wherever they fit.
         compares_halves: Whether it compares 16-bit floats as they are, and not as float32.
@@ -42,6 +44,7 @@ class Target:
     max_taps: int
     streams: bool = False
     gathers_rows: bool = False
+    branchless: bool = False
     serial_scatter: bool = False
     native: bool = False
     compares_halves: bool = False
@@ -53,6 +56,7 @@ class Target:
 # A GPU is bound by memory, so one pass with many taps beats several passes with few. This form
 # also shards and runs anywhere.
 ACCELERATOR = Target("accelerator", max_taps=27)
+ONE_GPU = Target("one GPU", max_taps=27, gathers_rows=True)
 # A TPU's compiler writes out the taps of a pass, but has dedicated code for windows.
 SHARDED_TPU = Target("sharded TPU", max_taps=27, native=True, compares_halves=True)
 ONE_TPU = replace(SHARDED_TPU, name="one TPU", selects_freely=True)
@@ -69,6 +73,7 @@ ONE_CPU = Target(
     max_taps=13,
     streams=True,
     gathers_rows=True,
+    branchless=True,
     serial_scatter=True,
     quirks=~Quirk.NONE,
 )
@@ -86,4 +91,4 @@ def choose(platform: str | None, whole: bool, native: bool = False) -> Target:
         return target if platform == "tpu" else off_tpu(target)
     if platform == "cpu":
         return ONE_CPU if whole else SHARDED_CPU
-    return ACCELERATOR
+    return ONE_GPU if platform == "gpu" and whole else ACCELERATOR

@@ -4,13 +4,14 @@ A winner is a row-major cell number in the trimmed window: one byte up to 255 ce
 four.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from poolnn._geometry.axes import Windows, cells, unpooled_shape
+from poolnn._geometry.axes import Windows, cells, pooled_shape, unpooled_shape
 from poolnn._geometry.numbering import ravel, unravel
 from poolnn._geometry.plan import IndexMode, Plan
 from poolnn._geometry.sizes import ceil_div, is_fixed, surely_at_most
@@ -54,19 +55,24 @@ def search(x: Array, mask: Array | None = None, *, plan: Plan, target: Target) -
     """Each window's maximum, and its winner or `no_cell`."""
     dtype = np.dtype(np.int32) if target.portable else dtype_of(plan)
 
-    def best_of(x: Array) -> Best:
-        return fold(Argmax(), Best(x, lax.full_like(x, 0, dtype)), plan, target)
+    def best_of(x: Array, finish: Callable[[Best], Best]) -> Best:
+        return fold(Argmax(), Best(x, lax.full_like(x, 0, dtype)), plan, target, finish)
 
-    values, winner = best_of(contenders(x, mask, target))
+    def first_cell(best: Best) -> Best:
+        return best._replace(winner=jnp.where(best.value.astype(bool), best.winner, no_cell(dtype)))
+
     if mask is None:
-        first = _first_cells(plan, winner.shape, dtype)
+        first = _first_cells(plan, pooled_shape(x.shape, plan.axes), dtype)
     else:
-        has_a_cell, first = best_of(contenders(mask, None, target))
-        first = jnp.where(has_a_cell.astype(bool), first, no_cell(dtype))
-    if first is not None:
+        first = best_of(contenders(mask, None, target), first_cell).winner
+
+    def finish(best: Best) -> Best:
         # A cell that does not count wins only if it comes first, and all tie at the lowest value.
-        winner = jnp.maximum(winner, first)
-    return searched_once(as_given(values, x.dtype), winner, target)
+        winner = best.winner if first is None else jnp.maximum(best.winner, first)
+        return Best(as_given(best.value, x.dtype) if x.itemsize == 2 else best.value, winner)
+
+    maxima, winner = best_of(contenders(x, mask, target), finish)
+    return searched_once(as_given(maxima, x.dtype), winner, target)
 
 
 def _first_cells(plan: Plan, shape: tuple[int, ...], dtype: Any) -> Array | None:

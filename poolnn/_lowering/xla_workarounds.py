@@ -5,20 +5,22 @@ Measure on the oldest and the newest JAX before you remove one.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jax.experimental.xla_metadata import set_xla_metadata
 
-from poolnn._geometry.tables import library
 from poolnn._lowering.dtypes import lowest, no_cell
 from poolnn._lowering.portability import is_portable
 from poolnn._lowering.targets import Quirk, Target
 
 Tree = TypeVar("Tree")
+
+UNROLLED_SIZE = 300  # The most instructions into which LLVM unrolls a whole loop.
 
 
 def fence(state: Tree, target: Target) -> Tree:
@@ -45,40 +47,47 @@ def searched_once(values: Array, winner: Array, target: Target) -> tuple[Array, 
     return (values, winner) if target.portable else lax.optimization_barrier((values, winner))
 
 
-def in_one_loop(best: Tree, target: Target) -> Tree:
-    """Write maxima and winners from one loop, by passing two copies through a `reduce`.
+def in_one_loop(search: Callable[[Any], Any], target: Target) -> Any:
+    """`search(0)`, which writes maxima and winners from one loop: two copies pass a `reduce`.
 
     Symptom: each result gets a loop of its own, so the input is read and searched twice. Only the
-    results of one `reduce` share a loop. The second copy is never computed. CPU, JAX 0.10 to 0.12.
+    results of one `reduce` share a loop. The second copy is never computed. XLA fuses no gather
+    into a broadcast, so a search that gathers must add the 0 to its indices, which copies them
+    instead. CPU, JAX 0.10 to 0.12.
     """
     if Quirk.LOOP_FOR_EACH_RESULT not in target.quirks:
-        return best
-    return _either_twin(_twinned(best), 0)
+        return search(0)
 
-
-def gathered_in_one_loop(
-    search: Callable[[Callable[[Any], Any]], Tree], dim: int, target: Target
-) -> Tree:
-    """`in_one_loop` for `search(prepare)`, which gathers axis `dim` by `prepare(indices)`.
-
-    Symptom: XLA fuses no gather into a broadcast, so the indices are copied in place of the
-    results. CPU, JAX 0.10 to 0.12.
-    """
-    if Quirk.LOOP_FOR_EACH_RESULT | Quirk.MOVES_GATHERED_AXIS not in target.quirks:
-        return search(lambda indices: indices)
-    return _either_twin(search(_twinned), dim)
-
-
-def _twinned(tree: Tree) -> Tree:
-    return jax.tree.map(lambda array: lax.broadcast(array, [2]), tree)
-
-
-def _either_twin(twins: Any, dim: int) -> Any:
     def either(a: Any, b: Any) -> Any:
         return lax.max(a[0], b[0]), lax.min(a[1], b[1])
 
-    neutral = lowest(twins.value.dtype), no_cell(twins.winner.dtype)
-    return twins._make(lax.reduce(tuple(twins), neutral, either, [dim]))
+    values, winner = twins = jax.vmap(search)(np.zeros(2, np.int32))
+    # As floats, narrow values would be written wide, and converted by another loop.
+    bits = values.view(np.uint16) if values.itemsize == 2 else values
+    neutral = lowest(bits.dtype), no_cell(winner.dtype)
+    bits, winner = lax.reduce((bits, winner), neutral, either, [0])
+    return twins._make([bits.view(values.dtype), winner])
+
+
+def in_vectors(state: Tree, taps: Iterable[int], target: Target) -> Tree:
+    """Keep a short loop over channels a loop, by a long test that every channel passes.
+
+    Symptom: LLVM unrolls such a loop before it would vectorize it, and the result stays scalar. It
+    spares one with a long body. Once vectorized, the test is constant and vanishes. CPU, JAX 0.10
+    to 0.12.
+    """
+    (first, *others), tree = jax.tree.flatten(state)
+    channels = first.shape[-1]
+    if Quirk.UNROLLS_SHORT_LOOPS not in target.quirks or channels < 8:
+        return state
+    missing = UNROLLED_SIZE // channels - 2 * math.prod(taps)
+    if missing <= 0:
+        return state
+    distance = lax.broadcasted_iota(np.float32, first.shape, first.ndim - 1)
+    for _ in range(missing // 2):
+        distance = lax.abs(distance - 1)
+    first = lax.select(distance <= channels, first, lax.full_like(first, 0))
+    return tree.unflatten([first, *others])
 
 
 def without_shared_taps(spread: Callable[[Any], Any], routed: Any, target: Target) -> Any:
@@ -104,19 +113,13 @@ def looked_up(table: Array, target: Target) -> Array:
     return lax.optimization_barrier(table) if is_computed else table
 
 
-def with_batch_merged(planes: Array, dim: int, source: Array, target: Target) -> tuple[Any, ...]:
-    """An array, axis and indices that gather the same as `planes`, `dim` and `source` do.
+def first_indexed(pooled: int, target: Target) -> int:
+    """The first of the axes that a gather indexes as one, if the first that it must is `pooled`.
 
     Symptom: unless the indexed axis is the first, it is moved to the front and the result is copied
     back. CPU, JAX 0.10 to 0.12. Merged batch axes cannot be sharded.
     """
-    if Quirk.MOVES_GATHERED_AXIS not in target.quirks:
-        return planes, dim, source
-    lead, rows = planes.shape[:dim], lax.collapse(planes, 0, dim + 1)
-    shape = (*lead, *source.shape)
-    starts = library(math.prod(lead)).arange(0, len(rows), planes.shape[dim], source.dtype)
-    starts = lax.broadcast_in_dim(starts.reshape(lead), shape, range(dim))
-    return rows, 0, starts + lax.broadcast(source, lead)
+    return 0 if Quirk.MOVES_GATHERED_AXIS in target.quirks else pooled
 
 
 def max_with_nan(x: Array, dims: Sequence[int]) -> Array:
@@ -158,6 +161,11 @@ def not_below(x: Array, y: Array) -> Array:
     0.10 to 0.12.
     """
     return lax.bitwise_or(lax.ge(x, y), lax.bitwise_not(lax.ge(x, lowest(x.dtype))))
+
+
+def above(x: Array, y: Array) -> Array:
+    """`~not_below(y, x)`, in a form that takes a CPU one instruction less."""
+    return lax.bitwise_and(lax.bitwise_not(lax.ge(y, x)), lax.ge(y, lowest(y.dtype)))
 
 
 def divide(sums: Array, count: Array) -> Array:

@@ -1,0 +1,51 @@
+"""Maxima and sums in the few, branch-free vector instructions that suit a CPU."""
+
+import functools
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.custom_derivatives import linear_call
+
+from poolnn._geometry.tables import Links
+from poolnn._lowering.reductions import Max, Reduction, Sum, Tap, pairwise
+
+
+def variant(reduction: Reduction[Any], state: Any) -> Reduction[Any]:
+    """A reduction with the same results."""
+    if isinstance(state, Array) and jnp.issubdtype(state.dtype, jnp.floating):
+        return {Max(): _Max(), Sum(): _Sum()}.get(reduction, reduction)
+    return reduction
+
+
+class _Max(Max):
+    """A maximum that minds NaN takes five instructions, and one that does not takes one.
+
+    A sum of squares takes one more, and is NaN only if one of its terms is.
+    """
+
+    def merge_taps(self, read: Callable[[Any], Array], taps: Iterable[Any]) -> Array:
+        values = list(map(jax.jit(read), taps))
+        squares = functools.reduce(lax.add, map(lax.mul, values, values))
+        greatest = pairwise(lambda a, b: lax.select(lax.gt(b, a), b, a), values)
+        return lax.select(lax.ne(squares, squares), squares, greatest)
+
+
+class _Sum(Sum):
+    """A select by one flag for all channels becomes a branch. A mask of bits does not."""
+
+    def links(self, links: Links, state: Array) -> Links:
+        return links._replace(exists=-links.exists.astype(np.dtype(f"i{state.itemsize}")))
+
+    def alone(self, tap: Tap[Array], span: int) -> Array:
+        def masked(bits: Array, x: Array) -> Array:
+            return (x.view(bits.dtype) & bits).view(x.dtype)
+
+        result: Array = linear_call(masked, masked, tap.exists, tap.state)
+        return result
+
+    def merge_tap(self, total: Array, tap: Tap[Array], span: int) -> Array:
+        return total + self.alone(tap, span)
