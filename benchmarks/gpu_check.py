@@ -1,29 +1,68 @@
-"""Check the kernels and bytes of training steps compiled for an H100. `make gpu-check` runs it."""
+"""Check training steps that are compiled for an H100, without one. `make gpu-check` runs it."""
 
+import argparse
+import itertools
+import os
 import sys
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from statistics import geometric_mean
+from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 from jax import Array, lax
 
 from benchmarks import report
 from benchmarks.cases import MAIN, OTHER, RESNET_STEM, Case
-from benchmarks.contenders import Pool, with_backward, with_flax, with_poolnn
+from benchmarks.contenders import with_backward, with_flax, with_poolnn
 from benchmarks.h100 import Program, compile_for_h100
 
 SMALL_WINDOW_CELLS = 27
 MOST_TRAFFIC = 1.15
-CONSTANTS = 1e-4  # of the floor: room for tables of a few bytes
+MOST_MEAN_ESTIMATE = 1.4
+TABLES = 1.005  # Room, beside Flax, for a few small constants.
+
+DTYPES = ("bfloat16", "float32")
+IMAGES, SEQUENCES, VOLUMES = (256, 56, 56, 64), (512, 1024, 128), (32, 16, 56, 56, 32)
 
 
-def pooling_step(case: Case, pool: Pool) -> Program:
+def alone(case: Case, ours: bool) -> Program:
+    pool: Any = (with_poolnn if ours else with_flax)(case)
     x = jax.ShapeDtypeStruct(case.stored_shape, case.dtype)
     return compile_for_h100(with_backward(pool), x, jax.eval_shape(pool, x))
 
 
-def block_step(case: Case, pool: Pool) -> Program:
+def shardable(case: Case, ours: bool) -> Program:
+    """An export has the form that a program on several GPUs gets."""
+    pool: Any = (with_poolnn if ours else with_flax)(case)
+    x = jax.ShapeDtypeStruct(case.stored_shape, case.dtype)
+    arguments = x, jax.eval_shape(pool, x)
+    exported = jax.export.export(jax.jit(with_backward(pool)), platforms=["cuda"])(*arguments)
+    return compile_for_h100(exported.call, *arguments)
+
+
+def masked(case: Case, ours: bool) -> Program:
+    pool: Any = (with_poolnn if ours else with_flax)(case)
+
+    def by_hand(x: Array, mask: Array) -> Array:
+        kept = mask[..., None]
+        if case.op == "max":
+            return pool(jnp.where(kept, x, -jnp.inf))
+        return pool(jnp.where(kept, x, 0)) / pool(kept.astype(x.dtype)).clip(min=1e-6)
+
+    def step(x: Array, mask: Array, cotangent: Array) -> object:
+        return with_backward(lambda x: (pool if ours else by_hand)(x, mask=mask))(x, cotangent)
+
+    x = jax.ShapeDtypeStruct(case.shape, case.dtype)
+    mask = jax.ShapeDtypeStruct(case.shape[:-1], bool)
+    return compile_for_h100(step, x, mask, jax.eval_shape(pool, x))
+
+
+def in_block(case: Case, ours: bool) -> Program:
     """A 1×1 convolution, ReLU and the pooling, with the gradients of input and weights."""
+    pool: Any = (with_poolnn if ours else with_flax)(case)
 
     def block(x: Array, weights: Array) -> Array:
         numbers = ("NHWC", "HWIO", "NHWC")
@@ -40,38 +79,81 @@ def block_step(case: Case, pool: Pool) -> Program:
     return compile_for_h100(step, x, weights, jax.eval_shape(block, x, weights))
 
 
-def faults(case: Case, ours: Program, flax: Program, alone: bool) -> list[str]:
+class Suite(NamedTuple):
+    step: Callable[[Case, bool], Program]
+    cases: list[Case]
+
+
+def _common(shape: tuple[int, ...], **options: Any) -> list[Case]:
+    windows = itertools.product(("max", "avg"), [(2, 2, 0), (3, 2, 1), (3, 1, 1)])
+    return [Case(op, shape, *window, dtype="bfloat16", **options) for op, window in windows]
+
+
+GRID = [
+    Case(op, shape, kernel, stride, padded * (kernel // 2), dtype=dtype)
+    for dtype, shape, op, kernel, stride, padded in itertools.product(
+        DTYPES, (IMAGES, SEQUENCES), ("max", "avg"), (2, 3, 4, 5), (1, 2), (False, True)
+    )
+]
+SUITES = {
+    "grid": Suite(alone, GRID),
+    "benchmark": Suite(alone, [c.with_batch(8) for c in MAIN + OTHER if c.op in ("max", "avg")]),
+    "channels-first": Suite(alone, _common(IMAGES, channels_first=True)),
+    "3-D": Suite(alone, _common(VOLUMES)),
+    "masked": Suite(masked, _common(IMAGES)),
+    "shardable": Suite(shardable, _common(IMAGES)),
+    "conv-ReLU-pool": Suite(in_block, [*_common(IMAGES), replace(RESNET_STEM, shape=IMAGES)]),
+}
+
+
+def faults(case: Case, ours: Program, flax: Program, is_alone: bool) -> list[str]:
     is_small = case.kernel**case.rank <= SMALL_WINDOW_CELLS
-    must_be_tight = alone and is_small and case.op == "max" and case.dtype == "float32"
+    must_be_tight = is_alone and is_small and case.op == "max" and case.dtype == "float32"
     found = {
-        "scatter": any("scatter" in name for name, _ in ours.kernels),
-        "more bytes than Flax": is_small and ours.traffic > flax.traffic + CONSTANTS,
+        "scatter": any("scatter" in kernel.name for kernel in ours.kernels),
+        "behind Flax": ours.estimate > flax.estimate * TABLES,
+        "more bytes than Flax": is_small and ours.traffic > flax.traffic * TABLES,
         "not 2 kernels": must_be_tight and len(ours.kernels) != 2,
         f"over {MOST_TRAFFIC}×": must_be_tight and ours.traffic > MOST_TRAFFIC,
     }
     return [fault for fault, is_there in found.items() if is_there]
 
 
+def _cell(program: Program) -> str:
+    loops = "+" * any(kernel.loops for kernel in program.kernels)
+    return f"{len(program.kernels)}, {program.traffic:.2f}×, {program.estimate:.2f}×{loops}"
+
+
+def check(name: str, suite: Suite) -> bool:
+    """Print a suite's table, and say whether it passed."""
+    print(f"\n## {name}\n\n{report.header('case', 'poolnn', 'Flax', 'check')}")
+    passed, estimates = True, []
+    with ThreadPoolExecutor(os.cpu_count()) as threads:
+        programs = threads.map(lambda c: (suite.step(c, True), suite.step(c, False)), suite.cases)
+        for case, (ours, flax) in zip(suite.cases, programs, strict=True):
+            found = faults(case, ours, flax, suite.step is alone)
+            print(report.row(case, _cell(ours), _cell(flax), ", ".join(found) or "ok"), flush=True)
+            estimates.append((ours.estimate, flax.estimate))
+            passed &= not found
+    means = [geometric_mean(each) for each in zip(*estimates, strict=True)]
+    too_high = suite.cases == GRID and means[0] > MOST_MEAN_ESTIMATE
+    verdict = f"over {MOST_MEAN_ESTIMATE}×" if too_high else "ok"
+    print(report.row("geometric mean", *(f"{mean:.2f}×" for mean in means), verdict))
+    return passed and not too_high
+
+
 def main() -> None:
-    windowed = [case for case in MAIN + OTHER if case.op in ("max", "avg")]
-    small_average = Case("avg", (32, 56, 56, 64), 3, 1, 1, dtype="bfloat16")
-    blocks = [MAIN[0], RESNET_STEM, replace(RESNET_STEM, dtype="bfloat16")]
-    checks: list[tuple[Case, Callable[[Case, Pool], Program]]] = [
-        *((case, pooling_step) for case in (*windowed, small_average)),
-        *((case, block_step) for case in blocks),
-    ]
-    print(f"JAX {jax.__version__}. Kernels, and bytes over the floor, of a training step.\n")
-    print(report.header("case", "poolnn", "Flax", "check"))
-    failed = False
-    for listed, step in checks:
-        case, alone = listed.with_batch(8), step is pooling_step
-        ours, flax = (step(case, pool) for pool in (with_poolnn(case), with_flax(case)) if pool)
-        cells = (f"{len(each.kernels)}, {each.traffic:.2f}×" for each in (ours, flax))
-        found = faults(case, ours, flax, alone)
-        name = case if alone else f"conv, ReLU, {case}"
-        print(report.row(name, *cells, ", ".join(found) or "ok"), flush=True)
-        failed |= bool(found)
-    sys.exit(failed)
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.gpu_check", description=__doc__)
+    parser.add_argument("--suites", nargs="+", choices=SUITES, default=list(SUITES))
+    parser.add_argument("--only", default="", metavar="TEXT", help="cases whose name holds TEXT")
+    options = parser.parse_args()
+    print(f"JAX {jax.__version__}. Kernels, bytes over the floor, and the estimate over the floor.")
+    print("None of these is a time. + marks a loop, which the estimate charges for only once.")
+    passed = True
+    for name in options.suites:
+        if chosen := [case for case in SUITES[name].cases if options.only in str(case)]:
+            passed &= check(name, SUITES[name]._replace(cases=chosen))
+    sys.exit(not passed)
 
 
 if __name__ == "__main__":

@@ -26,13 +26,14 @@ class Links(NamedTuple):
     exists: Array
 
 
-def library(entries: int) -> ModuleType:
+def library(entries: int, allowance: int = 0) -> ModuleType:
     """What to make a table with.
 
     A small one is a constant, which takes no time to trace and no GPU kernel to compute. A large
-    one is computed, so that the program does not grow with the input.
+    one is computed, so that the program does not grow with the input. An `allowance` counts more
+    entries as small.
     """
-    return np if is_fixed(entries) and entries <= MAX_CONSTANT else jnp
+    return np if is_fixed(entries) and entries <= max(MAX_CONSTANT, allowance) else jnp
 
 
 def along(xp: ModuleType, dim: int, size: int, ndim: int) -> Array:
@@ -129,15 +130,15 @@ def most_windows(axis: Axis) -> int:
     return axis.reach if isinstance(axis, Bins) else ceil_div(axis.kernel, axis.period)
 
 
-def _grid(rows: int, columns: int) -> tuple[Array, Array]:
-    xp = library(rows * columns)
+def _grid(rows: int, columns: int, allowance: int) -> tuple[Array, Array]:
+    xp = library(rows * columns, allowance)
     return along(xp, 0, rows, 2), along(xp, 1, columns, 2)
 
 
-def cells_of_windows(axis: Axis) -> Links:
+def cells_of_windows(axis: Axis, allowance: int = 0) -> Links:
     """The cells that each window reads. A missing one stands in for the nearest cell."""
     rows = most_cells(axis)
-    tap, window = _grid(rows, axis.count)
+    tap, window = _grid(rows, axis.count, allowance)
     if isinstance(axis, Windows) and rows < axis.kernel:
         tap = tap + taps_before(axis, window, 0).clip(max=axis.kernel - rows)
     cell = position(axis, window, tap)
@@ -147,11 +148,11 @@ def cells_of_windows(axis: Axis) -> Links:
     return Links(nearest, axis.number(tap), cell == nearest)
 
 
-def windows_of_cells(axis: Axis) -> Links:
+def windows_of_cells(axis: Axis, allowance: int = 0) -> Links:
     """The windows that cover each cell. A missing one stands in for the nearest window."""
-    nth, cell = _grid(most_windows(axis), axis.size)
+    nth, cell = _grid(most_windows(axis), axis.size, allowance)
     if isinstance(axis, Bins):
-        window, _, exists = cells_of_windows(axis.transposed())
+        window, _, exists = cells_of_windows(axis.transposed(), allowance)
         return Links(window, axis.number(cell - start(axis, window)), exists)
     # Solve `window * stride + tap * dilation == offset`, whose taps lie a period apart.
     offset, unit, period = cell + axis.before, math.gcd(axis.stride, axis.dilation), axis.period

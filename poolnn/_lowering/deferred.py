@@ -170,7 +170,9 @@ def _is_whole(context: Any) -> bool:
 
 
 def _lower(platform: str | None, context: Any, *operands: Any, work: _Work) -> Any:
-    target = targets.choose(platform, _is_whole(context), work.plan.native)
+    # A gather transposes into a scatter, whose sums a GPU adds in no fixed order.
+    whole = _is_whole(context) and not (work.transposed and platform == "gpu")
+    target = targets.choose(platform, whole, work.plan.native)
     return mlir.lower_fun(functools.partial(work.run, target))(context, *operands)
 
 

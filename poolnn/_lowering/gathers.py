@@ -26,7 +26,7 @@ from poolnn._geometry.tables import (
 )
 from poolnn._lowering import xla_workarounds
 from poolnn._lowering.portability import jit_unless_portable
-from poolnn._lowering.reductions import Reduction, State, Tap, shape_of
+from poolnn._lowering.reductions import Reduction, State, Tap, move, shape_of
 from poolnn._lowering.targets import Target
 
 MAX_UNROLLED = 32
@@ -51,6 +51,7 @@ def _read(state: State, axes: Axes, rows: Rows, target: Target, origin: Any) -> 
     grid = [size for offset in offsets for size in offset.shape]
     index = _joined(lax.add, offsets, 0, (*grid, 1)) + origin
     index = index if target.portable else index.astype(np.uint32)  # Half as much to clamp.
+    index = xla_workarounds.not_constant(index, target)
 
     viewed = (*shape[:first], *grid, *shape[end:])
     kept = (*range(first), *range(first + len(grid), len(viewed)))
@@ -62,7 +63,7 @@ def _read(state: State, axes: Axes, rows: Rows, target: Target, origin: Any) -> 
         return lax.gather(planes, index, numbers, piece, mode="promise_in_bounds")
 
     return Tap(
-        jax.tree.map(take, state),
+        move(take, state),
         _joined(lax.add, [row.number for row in rows], dim, viewed),
         _joined(lax.bitwise_and, [row.exists for row in rows], dim, viewed),
     )
@@ -104,7 +105,7 @@ def fold(
     reduction: Reduction[State], state: State, axes: Axes, target: Target, origin: Any = 0
 ) -> State:
     """Merge the cells of each window. `origin`, a zero, is added to each index."""
-    tables = [reduction.links(cells_of_windows(axis), state) for axis in axes]
+    tables = [reduction.links(cells_of_windows(axis, target.max_table), state) for axis in axes]
     reduce = functools.partial(reduction.reduce, dims=[axes[0].dim])
     rereads = reduction.traits.idempotent and all(map(clamps_into_window, axes))
     return _merged(reduction, state, axes, tables, target, origin, reduce, rereads)
@@ -112,7 +113,7 @@ def fold(
 
 def spread(reduction: Reduction[State], state: State, axes: Axes, target: Target) -> State:
     """Merge, for each cell, the windows that cover it."""
-    tables = [reduction.links(windows_of_cells(axis), state) for axis in axes]
+    tables = [reduction.links(windows_of_cells(axis, target.max_table), state) for axis in axes]
     reduce = functools.partial(_merge_halves, reduction, axes[0].dim)
     return _merged(reduction, state, axes, tables, target, 0, reduce)
 

@@ -17,13 +17,18 @@ from poolnn._lowering.portability import jit_unless_portable
 from poolnn._lowering.schedule import Traits
 from poolnn._lowering.xla_workarounds import above, max_with_nan, not_below
 
-# An array, or a named tuple of arrays of one shape.
+# An array, or a named tuple of arrays of one shape. Before a fold, a second one may be a scalar.
 State = TypeVar("State")
 
 
 def shape_of(state: Any) -> tuple[int, ...]:
     shape: tuple[int, ...] = jax.tree.leaves(state)[0].shape
     return shape
+
+
+def move(function: Callable[[Array], Array], state: State) -> State:
+    """Rearrange a state's arrays. A scalar stands for all cells and padding, and so stays."""
+    return jax.tree.map(lambda array: function(array) if array.ndim else array, state)
 
 
 def select(condition: Array, a: State, b: State) -> State:
@@ -156,7 +161,8 @@ class Argmax(Reduction[Best]):
         return Best(*fills)
 
     def through_tap(self, state: Best, first: Any, span: int) -> Best:
-        return Best(state.value, state.winner + jnp.asarray(first, state.winner.dtype))
+        winner = state.winner + jnp.asarray(first, state.winner.dtype)
+        return Best(state.value, jnp.broadcast_to(winner, state.value.shape))
 
     def links(self, links: Links, state: Best) -> Links:
         return links._replace(number=links.number.astype(state.winner.dtype))

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeAlias
 
 from poolnn._geometry import splits
@@ -31,6 +31,8 @@ Shape: TypeAlias = tuple[int, ...]
 MAX_TAPS = 27
 # Windows that overlap less than this share too little for a second pass to save work.
 LOW_OVERLAP = 3
+# Above this, a pass over 16-bit winners costs a GPU more in instructions than two do in bytes.
+HIGH_OVERLAP = 16
 # A gather pays only where each index fetches at least a vector's worth of neighbouring values.
 MIN_ROW = 8
 # The most taps that are pooled first, where one axis takes several passes.
@@ -64,6 +66,14 @@ def schedule(
     if native and not traits.paired:  # Of the gradients, only a sum's is a window operation.
         return Pass(Reader.NATIVE, axes)
     return _Scheduler(direction, traits, target).schedule(axes, shape)
+
+
+def for_winners(axes: Axes, itemsize: int, target: Target) -> Target:
+    """`target`, with fewer taps in a pass where a second one moves few bytes and saves much."""
+    halves = target.compares_halves and itemsize == 2
+    if halves and is_fixed(cells(axes)) and _overlap(axes) > HIGH_OVERLAP:
+        return replace(target, max_taps=HIGH_OVERLAP)
+    return target
 
 
 def selects_and_scatters(axes: Axes) -> bool:
@@ -103,11 +113,12 @@ class _Scheduler:
         if sparse(axes):
             return None
         folding = self.direction is Direction.FOLD
-        rows = self.target.gathers_rows and math.prod(shape[axes[-1].dim + 1 :]) >= MIN_ROW
+        rows = self._gathers_rows(axes, shape)
         reach = math.prod(axis.reach for axis in axes)
         limit = MAX_TAPS if _overlap(axes) < LOW_OVERLAP else self.target.max_taps
         # Once split, all passes but the one on the last axis have long rows.
-        gains_rows = self.target.gathers_rows and not rows and len(axes) > 1 and reach > 1
+        splits_for_rows = self.target.gathers_rows and self.target.streams
+        gains_rows = splits_for_rows and not rows and len(axes) > 1 and reach > 1
         if gains_rows or (cells(axes) if folding else reach) > limit:
             tile = all_windows(axes) and all(axis.extent <= axis.stride for axis in axes)
             # A `reduce` is one pass for any size, but a CPU vectorizes it poorly across rows, and
@@ -116,8 +127,20 @@ class _Scheduler:
         # A `pad` is either copied, or puts branches in the inner loop.
         pads = any(axis.padded for axis in axes) if folding else reach > 1
         if all_windows(axes) and not (rows and pads):
-            return Reader.SLICES
+            return Reader.NATIVE if pads and self._slides(axes) else Reader.SLICES
         return Reader.GATHERS if _adjacent(axes) else None
+
+    def _gathers_rows(self, axes: Axes, shape: Shape) -> bool:
+        if not self.target.gathers_rows or math.prod(shape[axes[-1].dim + 1 :]) < MIN_ROW:
+            return False
+        table = max(max(axis.kernel * axis.count, axis.reach * axis.size) for axis in axes)
+        return not 0 < self.target.max_table < table
+
+    def _slides(self, axes: tuple[Windows, ...]) -> bool:
+        """Whether `reduce_window` suits. As a strided spread, most of its taps would be gaps."""
+        dense = self.direction is Direction.FOLD or all(axis.stride == 1 for axis in axes)
+        plain = not self.traits.paired and all(axis.dilation == 1 for axis in axes)
+        return self.target.slides_natively and dense and plain
 
     def _by_axis(self, axes: Axes, shape: Shape) -> Schedule:
         inner = self._inner_axis(axes)

@@ -15,7 +15,7 @@ from poolnn._geometry.axes import Windows, unpooled_shape
 from poolnn._geometry.sizes import ceil_div, is_fixed
 from poolnn._geometry.symbolic import SymbolicWhole
 from poolnn._geometry.tables import along, library, tap_at
-from poolnn._lowering.reductions import Reduction, State, shape_of
+from poolnn._lowering.reductions import Reduction, State, move, shape_of
 from poolnn._lowering.targets import Target
 
 Edges: TypeAlias = dict[int, tuple[int, int]]  # For some axes, an amount before and one after.
@@ -28,6 +28,8 @@ def pad(reduction: Reduction[State], state: State, edges: Edges, target: Target)
     amounts = [edges.get(dim, (0, 0)) for dim in range(len(shape_of(state)))]
 
     def pad_one(array: Array, fill: Any) -> Array:
+        if not array.ndim:
+            return array
         if not (target.portable and is_fixed(*itertools.chain(*amounts))):
             return lax.pad(array, fill, [(*pair, 0) for pair in amounts])
         # With a symbolic batch, jax2onnx fails on `lax.pad`, and TFLite on a negative amount.
@@ -59,7 +61,7 @@ def fold(
             start[axis.dim], step[axis.dim] = tap * axis.dilation, axis.stride
             stop[axis.dim] = start[axis.dim] + (axis.count - 1) * axis.stride + 1
             number += axis.number(tap)
-        return jax.tree.map(lambda array: lax.slice(array, start, stop, step), state), number
+        return move(lambda array: lax.slice(array, start, stop, step), state), number
 
     def read(tap: tuple[State, Array]) -> State:
         return reduction.through_tap(*tap, axes[-1].span)
@@ -81,7 +83,7 @@ def fold_tiles(
     for axis, dim in zip(axes, tap_dims, strict=True):
         stop[dim], step[dim] = axis.extent, axis.dilation
         number = number + axis.number(along(xp, dim, axis.kernel, len(shape)))
-    taps = jax.tree.map(lambda a: lax.slice(a.reshape(shape), [0] * len(shape), stop, step), state)
+    taps = move(lambda a: lax.slice(a.reshape(shape), [0] * len(shape), stop, step), state)
     return reduction.reduce(reduction.through_tap(taps, number, axes[-1].span), tap_dims)
 
 

@@ -31,6 +31,9 @@ class Target:
         streams: Whether it reads a few long streams faster than many short ones.
         gathers_rows: Whether a gather of whole rows beats a padded slice. No sharded array may
             reach such a target, since a gather cannot exchange halos.
+        max_table: If not 0, each computed table costs a kernel. Those of up to this many entries
+            are then constants, and rows are gathered by no larger one.
+        slides_natively: Whether `reduce_window` beats a padded slice, where it skips no cell.
         branchless: Whether to use the reductions in `branchless.py`.
         serial_scatter: Whether a scatter is so slow that it pays to test the indices first.
         native: Whether to use XLA's own window operations wherever they fit.
@@ -44,6 +47,8 @@ class Target:
     max_taps: int
     streams: bool = False
     gathers_rows: bool = False
+    max_table: int = 0
+    slides_natively: bool = False
     branchless: bool = False
     serial_scatter: bool = False
     native: bool = False
@@ -56,7 +61,9 @@ class Target:
 # A GPU is bound by memory, so one pass with many taps beats several passes with few. This form
 # also shards and runs anywhere.
 ACCELERATOR = Target("accelerator", max_taps=27)
-ONE_GPU = Target("one GPU", max_taps=27, gathers_rows=True)
+# In 16 bits a GPU is bound by instructions too, and under a `pad` it loads one value at a time.
+SHARDED_GPU = Target("sharded GPU", max_taps=27, slides_natively=True, compares_halves=True)
+ONE_GPU = replace(SHARDED_GPU, name="one GPU", gathers_rows=True, max_table=2**13)
 # A TPU's compiler writes out the taps of a pass, but has dedicated code for windows.
 SHARDED_TPU = Target("sharded TPU", max_taps=27, native=True, compares_halves=True)
 ONE_TPU = replace(SHARDED_TPU, name="one TPU", selects_freely=True)
@@ -91,4 +98,6 @@ def choose(platform: str | None, whole: bool, native: bool = False) -> Target:
         return target if platform == "tpu" else off_tpu(target)
     if platform == "cpu":
         return ONE_CPU if whole else SHARDED_CPU
-    return ONE_GPU if platform == "gpu" and whole else ACCELERATOR
+    if platform == "gpu":
+        return ONE_GPU if whole else SHARDED_GPU
+    return ACCELERATOR

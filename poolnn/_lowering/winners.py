@@ -26,6 +26,7 @@ from poolnn._geometry.tables import (
 from poolnn._lowering.dtypes import lowest, no_cell, widen
 from poolnn._lowering.execute import fold, spread
 from poolnn._lowering.reductions import Argmax, ArgmaxGradient, Best, Routed
+from poolnn._lowering.schedule import for_winners
 from poolnn._lowering.targets import Target
 from poolnn._lowering.xla_workarounds import searched_once
 
@@ -54,9 +55,10 @@ def as_given(maxima: Array, dtype: Any) -> Array:
 def search(x: Array, mask: Array | None = None, *, plan: Plan, target: Target) -> Any:
     """Each window's maximum, and its winner or `no_cell`."""
     dtype = np.dtype(np.int32) if target.portable else dtype_of(plan)
+    target = for_winners(plan.trimmed, x.itemsize, target)
 
     def best_of(x: Array, finish: Callable[[Best], Best]) -> Best:
-        return fold(Argmax(), Best(x, lax.full_like(x, 0, dtype)), plan, target, finish)
+        return fold(Argmax(), Best(x, jnp.zeros((), dtype)), plan, target, finish)
 
     def first_cell(best: Best) -> Best:
         return best._replace(winner=jnp.where(best.value.astype(bool), best.winner, no_cell(dtype)))
@@ -106,6 +108,7 @@ def exist(winner: Array) -> Array:
 
 def to_winners(cotangent: Array, winner: Array, *, plan: Plan, target: Target) -> Array:
     """Add each window's cotangent to its winner."""
+    target = for_winners(plan.trimmed, cotangent.itemsize, target)
     routed = spread(ArgmaxGradient(), Routed(widen(cotangent), winner), plan, target)
     return routed.cotangent.astype(cotangent.dtype)
 

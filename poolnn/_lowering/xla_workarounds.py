@@ -113,6 +113,18 @@ def looked_up(table: Array, target: Target) -> Array:
     return lax.optimization_barrier(table) if is_computed else table
 
 
+def not_constant(index: Array, target: Target) -> Array:
+    """Add and subtract an `iota`, if the indices follow just one axis and so are a constant.
+
+    Symptom: a gather from a filled array, such as the cotangent of a sum, is worked out while
+    compiling, which takes seconds for each tap. GPU and CPU, JAX 0.10 to 0.12.
+    """
+    if target.portable or sum(size != 1 for size in index.shape) > 1:
+        return index
+    steps = lax.iota(index.dtype, index.size).reshape(index.shape)
+    return index - np.arange(index.size, dtype=index.dtype).reshape(index.shape) + steps
+
+
 def first_indexed(pooled: int, target: Target) -> int:
     """The first of the axes that a gather indexes as one, if the first that it must is `pooled`.
 
@@ -175,6 +187,17 @@ def divide(sums: Array, count: Array) -> Array:
     JAX 0.10 to 0.12.
     """
     return sums / count if is_portable() else _divide(sums, count)
+
+
+def divide_last(total: Callable[[Array], Array], x: Array, count: Array) -> Array:
+    """`divide(total(x), count)` for one count, whose gradient multiplies last.
+
+    Symptom: even a multiplication is redone for every window that covers a cell. GPU and CPU, JAX
+    0.10 to 0.12.
+    """
+    mean = jax.custom_jvp(lambda x, count: total(x) / count)
+    mean.defjvps(lambda dx, _, x, count: jax.jvp(total, (x,), (dx * (1 / count),))[1], None)
+    return mean(x, count)
 
 
 _divide = jax.custom_jvp(lambda sums, count: sums / count)

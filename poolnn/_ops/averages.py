@@ -8,6 +8,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
+from poolnn._geometry.axes import Windows
 from poolnn._geometry.plan import Plan
 from poolnn._geometry.tables import divisors
 from poolnn._lowering import plain
@@ -19,7 +20,7 @@ from poolnn._lowering.portability import is_portable
 from poolnn._lowering.reductions import Sum
 from poolnn._lowering.steps import Direction
 from poolnn._lowering.targets import Target
-from poolnn._lowering.xla_workarounds import divide
+from poolnn._lowering.xla_workarounds import divide, divide_last
 from poolnn._ops.compiled import compiled
 from poolnn._ops.pooling import Pooling, WindowCall, zero_unless
 from poolnn._options.arrays import check_in_float_range
@@ -134,9 +135,12 @@ def _average(
     as_one_node = is_portable() and mask is None
     if as_one_node and (mean := plain.average(wide, plan, include_padding)) is not None:
         return mean.astype(x.dtype)
-    sums = window_sum(wide, plan)
-    count = _count(mask, plan, x.ndim, include_padding, jnp.finfo(sums.dtype).dtype)
-    return divide(sums, count.clip(min=1).astype(sums.dtype)).astype(x.dtype)
+    count = _count(mask, plan, x.ndim, include_padding, jnp.finfo(wide.dtype).dtype)
+    count = count.clip(min=1).astype(wide.dtype)
+    slides = all(isinstance(axis, Windows) and axis.stride == 1 for axis in plan.axes)
+    if slides and count.ndim == 0 and not is_portable():  # The output is as large as the input.
+        return divide_last(lambda x: window_sum(x, plan), wide, count).astype(x.dtype)
+    return divide(window_sum(wide, plan), count).astype(x.dtype)
 
 
 def _count(mask: Array | None, plan: Plan, ndim: int, include_padding: bool, dtype: Any) -> Any:
