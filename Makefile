@@ -33,6 +33,8 @@ notebooks: $(VENV)/has-dev
 package: $(VENV)/has-dev
 	bash .ci/package $(abspath $(BIN))
 
+# From 2.11 on PyTorch brings CUDA 13's libraries, which overwrite those of `jax[cuda12]`.
+$(VENV)/has-bench: PINS = $(if $(findstring cuda12,$(CUDA)),'torch<2.11')
 bench: $(VENV)/has-bench
 	$(KEEP_HEAP) PYTHONPATH=examples $(BIN)/python -m benchmarks $(ARGS)
 
@@ -41,7 +43,7 @@ apart = $(MAKE) --no-print-directory VENV=$(VENV)-$1 CUDA= $(VENV)-$1/has-$1 && 
 	JAX_PLATFORMS=cpu $2 $(VENV)-$1/bin/python
 
 gpu-check:
-	$(call apart,cuda12) -m benchmarks.gpu_check
+	$(call apart,check-gpu) -m benchmarks.gpu_check $(ARGS)
 
 # libtpu is given no network. Where users may not make namespaces, pass OFFLINE= to do without.
 OFFLINE ?= unshare --map-root-user --net
@@ -57,5 +59,5 @@ $(BIN)/uv:
 	$(BIN)/python -m pip install --quiet uv
 
 $(VENV)/has-%: pyproject.toml | $(BIN)/uv
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable '.[$*$(CUDA)]'
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable '.[$*$(CUDA)]' $(PINS)
 	touch $@

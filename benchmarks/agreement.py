@@ -1,7 +1,7 @@
 """Check a contender's results against the tests' plain loops.
 
-The loops are slow, but pooling mixes neither samples nor channels. So they take the first channel of
-the first sample, and the last of the last.
+The loops are slow, but pooling mixes neither samples nor channels. So they take the first channel
+of the first sample, and the last of the last.
 """
 
 import functools

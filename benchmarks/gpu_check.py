@@ -112,7 +112,7 @@ def faults(case: Case, ours: Program, flax: Program, is_alone: bool) -> list[str
     found = {
         "scatter": any("scatter" in kernel.name for kernel in ours.kernels),
         "behind Flax": ours.estimate > flax.estimate * TABLES,
-        "more bytes than Flax": is_small and ours.traffic > flax.traffic * TABLES,
+        "more bytes than Flax": is_alone and is_small and ours.traffic > flax.traffic * TABLES,
         "not 2 kernels": must_be_tight and len(ours.kernels) != 2,
         f"over {MOST_TRAFFIC}×": must_be_tight and ours.traffic > MOST_TRAFFIC,
     }

@@ -133,7 +133,7 @@ def compile_for_h100(function: Callable[..., object], *arguments: jax.ShapeDtype
     on_gpu = jax.sharding.NamedSharding(mesh, jax.sharding.PartitionSpec())
     placed = [jax.ShapeDtypeStruct(a.shape, a.dtype, sharding=on_gpu) for a in arguments]
     with tempfile.TemporaryDirectory() as dump:
-        options = {"xla_dump_to": dump, "xla_dump_emitter_re": "ptx|llvm"}
+        options: Any = {"xla_dump_to": dump, "xla_dump_emitter_re": "ptx|llvm"}
         compiled = jax.jit(function).lower(*placed).compile(compiler_options=options)
         code = _machine_code(Path(dump))
         thunks = next(Path(dump).glob("*thunk_sequence.txt")).read_text()

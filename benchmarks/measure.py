@@ -75,12 +75,13 @@ def measure(case: Case, rounds: int, others: Sequence[str] = ()) -> Result:
         return race({name: runner for name, runner in best.items() if runner}, rounds)
 
     moved = sum(array.nbytes for array in inputs[0])
+    saved = {name: ways[0].saved_bytes for name, ways in entries.items() if ways}
     return Result(
         case,
         times("forward", moved),
         times("training", 2 * moved),
         {name: entry.training.compile_seconds for name, entry in in_jax.items() if entry.training},
-        {n: e.saved_bytes for n, ways in entries.items() for e in ways if e.saved_bytes is not None},
+        {name: count for name, count in saved.items() if count is not None},
         disagreeing,
     )
 

@@ -32,6 +32,8 @@ gc.set_threshold(200_000)
 # Forms that the CPU would not pick by itself, or only for windows too large to test quickly.
 FORCED = {
     "accelerator": targets.ACCELERATOR,
+    "one_gpu": targets.ONE_GPU,
+    "several_gpus": targets.SHARDED_GPU,
     "tpu": targets.off_tpu(targets.SHARDED_TPU),
     "several_cpus": targets.SHARDED_CPU,
     "many_passes": replace(targets.ONE_CPU, max_taps=3),

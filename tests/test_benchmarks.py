@@ -1,14 +1,33 @@
 """The benchmark's machinery on tiny cases. No time is asserted."""
 
-from importlib.util import find_spec
+from dataclasses import replace
+from types import SimpleNamespace
 
 import flax.linen as nn
 import jax
 import pytest
 
 import poolnn
-from benchmarks import measure, models, report, tpu_check, wait
+from benchmarks import __main__ as command
+from benchmarks import (
+    contenders,
+    gpu_check,
+    h100,
+    measure,
+    models,
+    report,
+    rivals,
+    steps,
+    tpu_check,
+    wait,
+)
 from benchmarks.cases import Case
+
+
+class Tiny(models.Model):
+    @nn.compact
+    def __call__(self, x):
+        return self.max(nn.Dense(2)(x), 2, 2)
 
 
 def test_tpu_check_on_this_devices_compiler(capsys):
@@ -22,26 +41,79 @@ def test_tpu_check_on_this_devices_compiler(capsys):
 
 def test_measures_and_reports(tmp_path):
     case = Case("max", (2, 6, 6, 3), 2, 2, channels_first=True)
-    result = measure.measure(case, rounds=1, torch=find_spec("torch") is not None)
+    result = measure.measure(case, rounds=1)
+    assert result.disagreeing == []
     assert {"poolnn", "Flax", "copy"} <= result.training.keys()
     assert result.saved_bytes["poolnn"] == 2 * 3 * 3 * 3
-    assert report.times_row(result).startswith("| max k2 s2 p0, 2×6×6×3, channels first |")
+    assert report.times_row(result, ["Flax"]).startswith(
+        "| max k2 s2 p0, 2×6×6×3, channels first |"
+    )
     assert "Flax, max pooling" in report.summary([result])
     report.chart([result], "title", tmp_path / "chart.png")
     assert (tmp_path / "chart.png").stat().st_size
 
 
-def test_refuses_contenders_that_disagree(monkeypatch):
+def test_rival_that_disagrees_is_marked_and_still_timed(monkeypatch):
     monkeypatch.setattr(measure, "with_flax", lambda case: lambda x: x[:, ::2])
-    with pytest.raises(RuntimeError, match="Flax disagrees"):
-        measure.measure(Case("avg", (1, 8, 1), 2, 2), rounds=1, torch=False)
+    result = measure.measure(Case("avg", (1, 8, 1), 2, 2), rounds=1)
+    assert result.disagreeing == ["Flax"]
+    _, ours, flax, *_ = report.times_row(result, ["Flax"]).split(" | ")
+    assert report.MARK not in ours
+    assert flax.endswith(report.MARK) and " / " in flax
+
+
+def test_poolnn_must_agree_with_the_reference(monkeypatch):
+    monkeypatch.setattr(measure, "with_poolnn", lambda case: lambda x: x[:, ::2])
+    with pytest.raises(RuntimeError, match="poolnn disagrees"):
+        measure.measure(Case("avg", (1, 8, 1), 2, 2), rounds=1)
+
+
+def test_rival_may_choose_its_layout_or_have_no_gradient(monkeypatch):
+    def entries(case, inputs):
+        for stored, arrays in contenders.in_each_layout(case, inputs):
+            entry = contenders.jax_entry(stored, contenders.with_flax(stored), arrays)
+            yield entry._replace(results=entry.results[:1], training=None)
+
+    monkeypatch.setattr(rivals, "load", lambda name: SimpleNamespace(entries=entries))
+    result = measure.measure(Case("avg", (2, 6, 4, 3), 2, 2), 1, ["ONNX Runtime"])
+    assert result.disagreeing == []
+    assert result.forward.keys() - result.training.keys() == {"ONNX Runtime"}
+    assert "| ONNX Runtime | " in report.summary([result])
+
+
+def test_rival_that_is_not_installed_is_skipped_with_a_line(monkeypatch, capsys):
+    monkeypatch.setattr(command, "on_gpu", lambda: False)
+    monkeypatch.setattr(rivals, "is_installed", lambda name: name == "PyTorch")
+    assert command.available(["torch", "tensorflow"]) == ["PyTorch"]
+    assert capsys.readouterr().out == "oneDNN is skipped: tensorflow is not installed.\n"
+
+
+def test_step_is_measured_for_both_contenders(monkeypatch):
+    monkeypatch.setattr(steps, "IMAGES", (2, 4, 4, 3))
+    assert steps.measure_step(Tiny, rounds=1).keys() == {"poolnn", "Flax"}
+
+
+def test_gpu_estimate_charges_the_larger_of_bytes_and_instructions():
+    moving = h100.Kernel("loop", bytes=3 * 10**9, threads=10**6, opcodes=("LDG",) * 100)
+    computing = replace(moving, threads=10**9)
+    estimates = [h100.Program([k], moving.bytes, 0, "").estimate for k in (moving, computing)]
+    assert estimates == pytest.approx([1.002, 2.991], abs=1e-3)
+
+
+def test_gpu_check_finds_each_fault():
+    def faults(*kernels):
+        ours, flax = (
+            h100.Program([h100.Kernel(name, size * 10**8) for name, size in each], 10**9, 0, "")
+            for each in (kernels, [("loop", 10), ("scatter", 10)])
+        )
+        return gpu_check.faults(Case("max", (2, 8, 8, 8), 3, 2), ours, flax, is_alone=True)
+
+    assert faults(("loop", 5), ("loop", 6)) == []
+    assert faults(("loop", 5), ("input_scatter", 7)) == ["scatter", "over 1.15×"]
+    assert faults(("loop", 21))[:3] == ["behind Flax", "more bytes than Flax", "not 2 kernels"]
 
 
 def test_wait_is_measured_for_both_contenders(monkeypatch):
-    class Tiny(models.Model):
-        def __call__(self, x):
-            return self.max(x, 2, 2)
-
     monkeypatch.setattr(jax, "clear_caches", lambda: None)  # The other tests would pay for it.
     waits = wait.measure_wait(Tiny, rounds=1)
     assert report.wait_row("tiny", waits).count(" / ") == 4

@@ -12,7 +12,7 @@ from poolnn._lowering import execute
 from poolnn._lowering.maxima import window_argmax
 from poolnn._lowering.schedule import schedule
 from poolnn._lowering.steps import Chain, Direction, Pass
-from poolnn._lowering.targets import ACCELERATOR, ONE_CPU, SHARDED_CPU
+from poolnn._lowering.targets import ACCELERATOR, ONE_CPU, ONE_GPU, SHARDED_CPU, SHARDED_GPU
 from poolnn._ops import averages, extrema, unpool
 from tests.comparison import adaptive_case, check, window_case
 from tests.helpers import normal, training_step
@@ -71,6 +71,20 @@ BRANCHES = {
     ),
     "but not for a GPU": (ACCELERATOR, windows([6, 6], 2, 5, 1, [(1, 3), 2]), "s12"),
     "too many for a GPU": (ACCELERATOR, windows([7, 8], 2, [6, 5], 1, 2), "(s2 s1)"),
+    "padded rows on a GPU": (ONE_GPU, windows([6, 7], 8, 3, 2, 1), "g12"),
+    "short rows on a GPU": (ONE_GPU, windows([6, 7], 7, 3, 2, 1), "s12, s12, n12, s12"),
+    "one axis on a GPU": (ONE_GPU, windows([9], 8, 4, 1, [(1, 2)]), "g1, g1, n1, n1"),
+    "table too large for a GPU": (
+        replace(ONE_GPU, max_table=16),
+        windows([6, 7], 8, 3, 1, 1),
+        "s12, s12, n12, n12",
+    ),
+    "dilation on several GPUs": (SHARDED_GPU, windows([6, 7], 8, 3, 1, 1, 2), "s12"),
+    "blocks on several GPUs": (
+        SHARDED_GPU,
+        windows([40], 2, 31, 1, [(9, 3)]),
+        "(s1 s1 +s1), (s1 s1 +s1), (n1 s1 +n1), (n1 s1 +s1)",
+    ),
     "dilation above the stride": (ACCELERATOR, windows([11, 9], 2, 3, [2, 1], 2, [3, 2]), "s12"),
     "tiles": (
         ACCELERATOR,
@@ -153,6 +167,20 @@ def test_masks_and_norms_on_each_reader(force, name):
     force(target)
     check("max", "max_pool", replace(case, masked=True), "window")
     check("lp", "lp_pool", case, p=3)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "kernel", "passes"),
+    [("bfloat16", 4, "g12"), ("bfloat16", 5, "(g2 g1)"), ("float32", 5, "g12")],
+)
+def test_gpu_takes_two_passes_for_much_overlap_in_16_bits(force, ran, dtype, kernel, passes):
+    layer, x = poolnn.MaxPool2d(kernel, 1, "same"), np.round(2 * normal(2, 6, 7, 8))
+    want = jax.jit(training_step(layer))(x)
+    force(ONE_GPU)
+    got = jax.jit(training_step(layer))(x.astype(dtype))
+    assert ran[Direction.FOLD, True] == ran[Direction.SPREAD, True] == passes
+    for a, b in zip(got, want, strict=True):
+        np.testing.assert_array_equal(a.astype("float32"), b)
 
 
 def test_empty_window_stays_empty_when_winners_are_renumbered(force, ran):

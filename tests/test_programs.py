@@ -69,15 +69,26 @@ def test_pooling_is_a_few_equations_until_it_is_lowered():
     assert "to_winners(axis 1 20->20 k13 s1 from -6, axis 2 20->20 k13 s1 from -6)" in printed
 
 
-def test_one_cpu_gathers_but_an_export_or_a_huge_array_does_not():
+@pytest.mark.parametrize("platform", ["cpu", "cuda"])
+def test_one_device_gathers_but_an_export_or_a_huge_array_does_not(platform):
     pool, x = jax.jit(poolnn.MaxPool2d(3, 2, padding=1).__call__), like(2, 8, 8, 16)
-    assert "stablehlo.gather" in pool.trace(x).lower(lowering_platforms=("cpu",)).as_text()
+    assert "stablehlo.gather" in pool.trace(x).lower(lowering_platforms=(platform,)).as_text()
     others = [
-        pool.trace(x).lower(lowering_platforms=("cuda",)).as_text(),
-        pool.trace(like(2**20, 8, 8, 16)).lower(lowering_platforms=("cpu",)).as_text(),
-        jax.export.export(pool, platforms=["cpu"])(x).mlir_module(),
+        pool.trace(like(2**20, 8, 8, 16)).lower(lowering_platforms=(platform,)).as_text(),
+        jax.export.export(pool, platforms=[platform])(x).mlir_module(),
     ]
     assert not any("stablehlo.gather" in text for text in others)
+
+
+@pytest.mark.parametrize("pool", [poolnn.max_pool, poolnn.avg_pool, poolnn.lp_pool])
+def test_no_derivative_scatters_on_a_gpu(pool):
+    step = training_step(lambda x: pool(x, 3, 2, "same"))
+
+    def derivatives(x):
+        return jax.jvp(step, (x,), (x,)), jax.grad(lambda x: step(x)[1].sum())(x)
+
+    program = jax.jit(derivatives).trace(like(2, 8, 8, 16)).lower(lowering_platforms=("cuda",))
+    assert not re.search(r"stablehlo\.\w*scatter", program.as_text())
 
 
 @pytest.mark.parametrize(

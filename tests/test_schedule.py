@@ -20,6 +20,8 @@ from tests.geometries import cells_by_tap, random_bins, random_windows
 
 TARGETS = [
     targets.ACCELERATOR,
+    targets.ONE_GPU,
+    targets.SHARDED_GPU,
     targets.ONE_TPU,
     targets.SHARDED_CPU,
     targets.ONE_CPU,

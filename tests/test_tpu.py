@@ -9,8 +9,7 @@ import pytest
 
 import poolnn
 from benchmarks.cases import Case
-from benchmarks.contenders import with_backward, with_flax, with_poolnn
-from benchmarks.contenders import saved_bytes
+from benchmarks.contenders import saved_bytes, with_backward, with_flax, with_poolnn
 from poolnn._lowering import targets
 from tests.comparison import check, window_case
 from tests.helpers import assert_row, grad_of_sum, like, normal, row, training_step

@@ -52,8 +52,22 @@ def test_spread_of_two_results_writes_out_no_taps():
 
 
 def test_large_index_table_is_set_apart():
-    text = lowered(poolnn.MaxPool2d(3, 1, "same"), X)
-    assert re.search(r"optimization_barrier.*<9x48x48xi32>", text)
+    text = lowered(poolnn.MaxPool1d(3, 1, "same"), like(2, 500, 16))
+    assert re.search(r"optimization_barrier.*<3x500xi32>", text)
+
+
+def test_index_along_one_axis_is_no_constant():
+    program = jax.jit(poolnn.AdaptiveAvgPool1d(7).__call__).trace(like(4, 48, 16))
+    text = program.lower(lowering_platforms=("cuda",)).as_text()
+    assert text.count("stablehlo.iota") == text.count('"stablehlo.gather"') > 0
+
+
+def test_short_loop_over_channels_is_vectorized(tmp_path):
+    program = jax.jit(training_step(poolnn.MaxPool2d(3, 2, "same"))).lower(like(4, 48, 48, 8))
+    program.compile({"xla_dump_to": str(tmp_path), "xla_dump_emitter_re": "llvm"})
+    code = "".join(path.read_text() for path in tmp_path.glob("*ir-with-opt.ll"))
+    additions = re.findall(r"= fadd [^%]*float", code)
+    assert additions and all(" x float" in addition for addition in additions)
 
 
 def test_gather_moves_no_axis():
@@ -67,3 +81,15 @@ def test_gradient_of_an_average_divides_nothing_of_the_outputs_size():
     layer = poolnn.AvgPool2d(3, 1, "same")
     assert divided_sizes(layer) == ["4x48x48x16"]
     assert divided_sizes(jax.grad(lambda x: layer(x).sum())) == []
+
+
+def test_table_of_counts_is_hidden_and_its_reciprocals_are_a_constant():
+    layer = poolnn.AvgPool2d(3, 1, "same")
+    assert re.search(r"optimization_barrier.*<1x48x48x1xf32>", lowered(layer, X))
+    assert "stablehlo.divide" not in lowered(jax.grad(lambda x: layer(x).sum()), X)
+
+
+def test_gradient_of_a_sliding_average_multiplies_once():
+    layer = poolnn.AvgPool2d(3, 1, "same", count_include_pad=True)
+    gradient = compiled(lambda x: jax.vjp(layer, x)[1](x), X).as_text()
+    assert re.search(r"ROOT \S+ = f32\[4,48,48,16\]\S* multiply", gradient)

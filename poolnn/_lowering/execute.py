@@ -1,6 +1,5 @@
 """The two movements of all pooling, each as a schedule and its run."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeAlias, assert_never, cast
@@ -11,13 +10,12 @@ from jax import Array
 from poolnn._geometry.axes import cells, unpooled_shape
 from poolnn._geometry.plan import Plan
 from poolnn._geometry.symbolic import SymbolicWindows
-from poolnn._geometry.tables import most_cells
 from poolnn._lowering import branchless, gathers, native, plain, slices, xla_workarounds
 from poolnn._lowering.reductions import Reduction, State, shape_of
 from poolnn._lowering.schedule import schedule
 from poolnn._lowering.slices import Edges
 from poolnn._lowering.steps import Chain, Direction, Fit, Pass, Reader, Renumber, Schedule
-from poolnn._lowering.targets import Quirk, Target
+from poolnn._lowering.targets import Target
 
 _FOLDS: dict[Reader, Any] = {
     Reader.SLICES: slices.fold,
@@ -30,7 +28,6 @@ _SPREADS: dict[Reader, Any] = {
     Reader.GATHERS: gathers.spread,
     Reader.NATIVE: native.spread,
 }
-
 
 Finish: TypeAlias = Callable[[Any], Any]
 
@@ -57,7 +54,9 @@ def spread(reduction: Reduction[State], state: State, plan: Plan, target: Target
 
 
 def _executor(reduction: Reduction[State], state: State, target: Target) -> "_Executor[State]":
-    return _Executor(branchless.variant(reduction, state) if target.branchless else reduction, target)
+    if target.branchless:
+        reduction = branchless.variant(reduction, state)
+    return _Executor(reduction, target)
 
 
 @dataclass(frozen=True)
@@ -87,19 +86,21 @@ class _Executor(Generic[State]):
 
     def _fold_pass(self, step: Pass, state: State, later: State | None, finish: Finish) -> State:
         def run(zero: Any) -> State:
-            origin = [zero] * (step.reader is Reader.GATHERS)
-            result = _FOLDS[step.reader](self.reduction, state, step.axes, self.target, *origin)
+            origin = {"origin": zero} if step.reader is Reader.GATHERS else {}
+            result = _FOLDS[step.reader](self.reduction, state, step.axes, self.target, **origin)
             if later is not None:
                 result = self.reduction.merge_in_order(result, later)
             return xla_workarounds.in_vectors(finish(result), [cells(step.axes)], self.target)
 
-        unrolled = step.reader is Reader.SLICES or (
-            step.reader is Reader.GATHERS and Quirk.MOVES_GATHERED_AXIS in self.target.quirks
-            and math.prod(map(most_cells, step.axes)) <= gathers.MAX_UNROLLED
-        )
-        if self.reduction.traits.numbered and unrolled:
+        if self.reduction.traits.numbered and self._fuses(step):
             return cast(State, xla_workarounds.in_one_loop(run, self.target))
         return run(0)
+
+    def _fuses(self, step: Pass) -> bool:
+        """Whether XLA can make one loop of a fold's taps and of what follows them."""
+        if step.reader is Reader.GATHERS:
+            return self.target.gathers_rows and gathers.unrolls(step.axes)
+        return step.reader is Reader.SLICES
 
     def spread(self, step: Schedule, state: State, last: bool = True) -> State:
         """Run `step` backwards. Unless it is the `last`, another pass reads all of its result."""

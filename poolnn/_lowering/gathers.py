@@ -7,6 +7,7 @@ puts there, so it loads whole vectors.
 
 import functools
 import itertools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
@@ -22,6 +23,7 @@ from poolnn._geometry.tables import (
     cells_of_windows,
     clamps_into_window,
     library,
+    most_cells,
     windows_of_cells,
 )
 from poolnn._lowering import xla_workarounds
@@ -32,6 +34,11 @@ from poolnn._lowering.targets import Target
 MAX_UNROLLED = 32
 
 Rows: TypeAlias = Sequence[Links]  # A row of each axis's table, or all rows of the only axis's.
+
+
+def unrolls(axes: Axes) -> bool:
+    """Whether a fold reads its taps one by one, and not as a stack."""
+    return math.prod(map(most_cells, axes)) <= MAX_UNROLLED
 
 
 def _joined(join: Any, parts: Sequence[Array], first: int, shape: Sequence[int]) -> Array:
@@ -45,9 +52,11 @@ def _read(state: State, axes: Axes, rows: Rows, target: Target, origin: Any) -> 
     """Read one neighbour of every result, or a stack of them in front of the pooled axis."""
     dim, end, shape = axes[0].dim, axes[-1].dim + 1, shape_of(state)
     first = xla_workarounds.first_indexed(dim, target)
-    positions = [library(size).arange(size) for size in shape[first:dim]]
-    positions = [lax.convert_element_type(p, np.int32) for p in (*positions, *(r.source for r in rows))]
-    offsets = list(map(lax.mul, positions, map(np.int32, place_values(shape[first:end]))))
+    batch = (library(size).arange(size) for size in shape[first:dim])
+    places = zip(
+        (*batch, *(row.source for row in rows)), place_values(shape[first:end]), strict=True
+    )
+    offsets = [lax.mul(at.astype(np.int32), np.int32(unit)) for at, unit in places]
     grid = [size for offset in offsets for size in offset.shape]
     index = _joined(lax.add, offsets, 0, (*grid, 1)) + origin
     index = index if target.portable else index.astype(np.uint32)  # Half as much to clamp.
@@ -98,7 +107,8 @@ def _merged(
     taps = list(itertools.product(*by_axis))
     if rereads:
         return reduction.merge_taps(read, taps)
-    return functools.reduce(jit_unless_portable(merge), taps[1:], read(taps[0]))
+    first = jit_unless_portable(read)(taps[0])
+    return functools.reduce(jit_unless_portable(merge), taps[1:], first)
 
 
 def fold(

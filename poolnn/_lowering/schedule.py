@@ -133,6 +133,8 @@ class _Scheduler:
     def _gathers_rows(self, axes: Axes, shape: Shape) -> bool:
         if not self.target.gathers_rows or math.prod(shape[axes[-1].dim + 1 :]) < MIN_ROW:
             return False
+        if self.target.slides_natively and len(axes) == 1 and not self.traits.paired:
+            return False  # It would gain little, and XLA often cuts such a sum into two kernels.
         table = max(max(axis.kernel * axis.count, axis.reach * axis.size) for axis in axes)
         return not 0 < self.target.max_table < table
 

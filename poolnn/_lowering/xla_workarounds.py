@@ -87,7 +87,8 @@ def in_vectors(state: Tree, taps: Iterable[int], target: Target) -> Tree:
     for _ in range(missing // 2):
         distance = lax.abs(distance - 1)
     first = lax.select(distance <= channels, first, lax.full_like(first, 0))
-    return tree.unflatten([first, *others])
+    result: Tree = jax.tree.unflatten(tree, [first, *others])
+    return result
 
 
 def without_shared_taps(spread: Callable[[Any], Any], routed: Any, target: Target) -> Any:
@@ -117,7 +118,7 @@ def not_constant(index: Array, target: Target) -> Array:
     """Add and subtract an `iota`, if the indices follow just one axis and so are a constant.
 
     Symptom: a gather from a filled array, such as the cotangent of a sum, is worked out while
-    compiling, which takes seconds for each tap. GPU and CPU, JAX 0.10 to 0.12.
+    compiling, which takes seconds for each tap. GPU, JAX 0.10 to 0.12.
     """
     if target.portable or sum(size != 1 for size in index.shape) > 1:
         return index
@@ -183,10 +184,18 @@ def above(x: Array, y: Array) -> Array:
 def divide(sums: Array, count: Array) -> Array:
     """`sums / count`, whose derivative multiplies.
 
-    Symptom: the cotangent's division is redone for every window that covers a cell. GPU and CPU,
-    JAX 0.10 to 0.12.
+    Symptom: a constant table of counts is replaced by its rounded reciprocals, while the
+    cotangent's division is redone for every window that covers a cell. GPU and CPU, JAX 0.10 to
+    0.12.
     """
-    return sums / count if is_portable() else _divide(sums, count)
+    if is_portable():
+        return sums / count
+    is_table = isinstance(count, np.ndarray) and count.size > 1
+    return _divide(sums, lax.optimization_barrier(count) if is_table else count, 1 / count)
+
+
+_divide = jax.custom_jvp(lambda sums, count, reciprocal: sums / count)
+_divide.defjvps(lambda tangent, _, sums, count, reciprocal: tangent * reciprocal, None, None)
 
 
 def divide_last(total: Callable[[Array], Array], x: Array, count: Array) -> Array:
@@ -198,10 +207,6 @@ def divide_last(total: Callable[[Array], Array], x: Array, count: Array) -> Arra
     mean = jax.custom_jvp(lambda x, count: total(x) / count)
     mean.defjvps(lambda dx, _, x, count: jax.jvp(total, (x,), (dx * (1 / count),))[1], None)
     return mean(x, count)
-
-
-_divide = jax.custom_jvp(lambda sums, count: sums / count)
-_divide.defjvps(lambda tangent, _, sums, count: tangent * (1 / count), None)
 
 
 def within_32_bits(indices: Array, size: int) -> Array:

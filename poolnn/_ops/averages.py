@@ -1,5 +1,6 @@
 """Sum and average pooling."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +11,7 @@ from jax.typing import ArrayLike
 
 from poolnn._geometry.axes import Windows
 from poolnn._geometry.plan import Plan
-from poolnn._geometry.tables import divisors
+from poolnn._geometry.tables import divisors, library
 from poolnn._lowering import plain
 from poolnn._lowering.deferred import deferred
 from poolnn._lowering.derivatives import differentiate
@@ -27,6 +28,8 @@ from poolnn._options.arrays import check_in_float_range
 from poolnn._options.layout import Layout
 from poolnn._options.regions import AdaptiveRegions, GlobalRegions, OutputSize, Regions
 from poolnn._options.signatures import documented, takes
+
+MAX_COUNTS = 2**14  # The largest constant table of counts. A computed one costs a GPU a kernel.
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -145,8 +148,9 @@ def _average(
 
 def _count(mask: Array | None, plan: Plan, ndim: int, include_padding: bool, dtype: Any) -> Any:
     def by_geometry(include_padding: bool) -> Any:
-        # Converters need constants, but XLA would multiply by their rounded reciprocals.
-        return divisors(plan.axes, ndim, include_padding, dtype, np if is_portable() else jnp)
+        entries = math.prod(axis.count for axis in plan.axes)
+        xp = np if is_portable() else library(entries, MAX_COUNTS)
+        return divisors(plan.axes, ndim, include_padding, dtype, xp)
 
     if mask is None:
         return by_geometry(include_padding)

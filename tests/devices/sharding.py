@@ -10,6 +10,7 @@ from jax.sharding import AxisType, NamedSharding
 from jax.sharding import PartitionSpec as P
 
 import poolnn
+from poolnn._lowering import targets
 from tests.helpers import lowered, normal, training_step
 from tests.ops import OPS
 
@@ -88,7 +89,9 @@ def test_explicit_axes_without_a_mesh_in_context():
     ],
     ids=repr,
 )
-def test_sharded_spatial_axis_exchanges_only_halos(layer):
+@pytest.mark.parametrize("target", [targets.SHARDED_CPU, targets.SHARDED_GPU], ids=["cpu", "gpu"])
+def test_sharded_spatial_axis_exchanges_only_halos(force, target, layer):
+    force(target)
     x, step = normal(1, 96, 6, 8), training_step(layer)
     by_rows = NamedSharding(mesh(AxisType.Auto, (4, 1)), P(None, "a"))
     got, collectives = run(step, jax.device_put(x, by_rows))
