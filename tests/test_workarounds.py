@@ -7,10 +7,11 @@ Those for the GPU are checked by `make gpu-check`. `max_with_nan` is in `test_ed
 import re
 
 import jax
+import numpy as np
 import pytest
 
 import poolnn
-from tests.helpers import like, lowered, training_step
+from tests.helpers import like, lowered, normal, training_step
 
 pytestmark = pytest.mark.skipif(jax.default_backend() != "cpu", reason="These concern the CPU.")
 X = like(4, 48, 48, 16)
@@ -35,11 +36,23 @@ def test_fence_makes_each_pass_finish():
     assert scratch(poolnn.MaxPool2d(7, 1), X) > BYTES / 2
 
 
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 @pytest.mark.parametrize("layer", [poolnn.MaxPool2d(2), poolnn.MaxPool2d(3, 2, "same")], ids=repr)
-def test_maxima_and_winners_come_from_one_reading_of_the_input(layer):
-    lines = steps(training_step(layer), X)
+def test_maxima_and_winners_come_from_one_reading_of_the_input(layer, dtype):
+    lines = steps(training_step(layer), X.update(dtype=dtype))
     (x,) = (line.split()[0] for line in lines if " parameter(0)" in line)
     assert sum(bool(re.search(rf"{re.escape(x)}[,)]", line)) for line in lines) == 1
+
+
+def test_search_writes_no_float32_copy_of_a_bfloat16_input():
+    step = training_step(poolnn.MaxPool2d(3, 2))
+    assert scratch(step, X.update(dtype="bfloat16")) < BYTES / 2
+
+
+def test_bfloat16_maxima_are_rounded_if_xla_keeps_more_digits():
+    x = normal(2, 6, 6, 8).astype("bfloat16")
+    searched = jax.jit(lambda x: poolnn.max_pool_with_argmax(x * 1.37, 1)[0])(x)
+    np.testing.assert_array_equal(searched, jax.jit(lambda x: x * 1.37)(x))
 
 
 def test_winners_are_tied_to_the_forward_pass():

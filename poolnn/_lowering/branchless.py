@@ -11,11 +11,14 @@ from jax import Array, lax
 from jax.custom_derivatives import linear_call
 
 from poolnn._geometry.tables import Links
-from poolnn._lowering.reductions import Max, Reduction, Sum, Tap, pairwise
+from poolnn._lowering.dtypes import widen
+from poolnn._lowering.reductions import Argmax, Best, Max, Reduction, Sum, Tap, pairwise
 
 
 def variant(reduction: Reduction[Any], state: Any) -> Reduction[Any]:
     """A reduction with the same results."""
+    if reduction == Argmax():
+        return _Argmax()
     if isinstance(state, Array) and jnp.issubdtype(state.dtype, jnp.floating):
         return {Max(): _Max(), Sum(): _Sum()}.get(reduction, reduction)
     return reduction
@@ -32,6 +35,13 @@ class _Max(Max):
         squares = functools.reduce(lax.add, map(lax.mul, values, values))
         greatest = pairwise(lambda a, b: lax.select(lax.gt(b, a), b, a), values)
         return lax.select(lax.ne(squares, squares), squares, greatest)
+
+
+class _Argmax(Argmax):
+    """Widened beforehand, a 16-bit input that many slices read would be copied as float32."""
+
+    def through_tap(self, state: Best, first: Any, span: int) -> Best:
+        return super().through_tap(state._replace(value=widen(state.value)), first, span)
 
 
 class _Sum(Sum):

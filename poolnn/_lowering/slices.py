@@ -17,6 +17,7 @@ from poolnn._geometry.symbolic import SymbolicWhole
 from poolnn._geometry.tables import along, library, tap_at
 from poolnn._lowering.reductions import Reduction, State, move, shape_of
 from poolnn._lowering.targets import Target
+from poolnn._lowering.xla_workarounds import fence
 
 Edges: TypeAlias = dict[int, tuple[int, int]]  # For some axes, an amount before and one after.
 
@@ -97,32 +98,68 @@ def _shifts(axis: Windows) -> Sequence[int]:
     return range(first // axis.stride, last // axis.stride + 1)
 
 
+def _blocks(axis: Windows) -> int:
+    return ceil_div(axis.size, axis.stride)
+
+
+def _margins(axes: Sequence[Windows], shifts: Sequence[int]) -> Edges:
+    """What to add to the windows, so that each block lines up with the one `shifts` before it."""
+    return {a.dim: (n, _blocks(a) - a.count - n) for a, n in zip(axes, shifts, strict=True)}
+
+
+def _taps(axes: Sequence[Windows], phases: Sequence[Any], shifts: Sequence[int]) -> tuple[Any, Any]:
+    """The number in that window of a cell at `phases` in its block, and whether it has one."""
+    number: Any = 0
+    exists: Any = True
+    for axis, phase, shift in zip(axes, phases, shifts, strict=True):
+        tap, is_tap = tap_at(axis, phase + (shift * axis.stride + axis.before))
+        number, exists = number + axis.number(tap), exists & is_tap
+    return number, exists
+
+
 def spread(
     reduction: Reduction[State], state: State, axes: tuple[Windows, ...], target: Target
 ) -> State:
     """See the input as blocks of one stride. Each block asks the few windows that touch it."""
     shape, phase_dims = unpooled_shape(shape_of(state), axes), _inner_dims(axes)
-    blocks = {axis.dim: ceil_div(axis.size, axis.stride) for axis in axes}
-    xp = library(math.prod(axis.stride for axis in axes))
+    blocked, covered = list(shape), list(shape)
+    for axis in reversed(axes):
+        blocked[axis.dim : axis.dim + 1] = _blocks(axis), axis.stride
+        covered[axis.dim] = _blocks(axis) * axis.stride
+    all_shifts = list(itertools.product(*map(_shifts, axes)))
+    margins = [_margins(axes, shifts) for shifts in all_shifts]
 
-    def windows(shifts: Sequence[int]) -> tuple[State, Any, Any]:
-        number: Any = 0
-        exists: Any = True
-        edges = {}
-        for axis, shift, dim in zip(axes, shifts, phase_dims, strict=True):
-            phase = along(xp, dim, axis.stride, len(shape) + len(axes))
-            tap, is_tap = tap_at(axis, phase + (shift * axis.stride + axis.before))
-            number, exists = number + axis.number(tap), exists & is_tap
-            edges[axis.dim] = shift, blocks[axis.dim] - axis.count - shift
-        return pad(reduction, state, edges, target), number, exists
+    # Over blocks or a `pad`, a loop on short rows tests each winner by a branch, and mispredicts it.
+    by_cell = target.branchless and reduction.traits.numbered
+    if by_cell:
+        views = _from_one_copy(reduction, state, margins, target)
+        phases = [along(jnp, a.dim, covered[a.dim], len(shape)) % a.stride for a in axes]
+    else:
+        views = [pad(reduction, state, edges, target) for edges in margins]
+        xp = library(math.prod(axis.stride for axis in axes))
+        phases = [along(xp, dim, blocked[dim], len(blocked)) for dim in phase_dims]
 
-    def read(windows: tuple[State, Array, Array]) -> State:
-        view, number, exists = windows
-        view = jax.tree.map(lambda array: lax.expand_dims(array, phase_dims), view)
+    def stretch(array: Array) -> Array:
+        array = lax.expand_dims(array, phase_dims)
+        return jnp.broadcast_to(array, blocked).reshape(covered) if by_cell else array
+
+    def read(windows: tuple[State, tuple[Array, Array]]) -> State:
+        view, (number, exists) = windows
+        view = jax.tree.map(stretch, view)
         return reduction.where(exists, reduction.through_tap(view, number, axes[-1].span))
 
-    total = reduction.merge_taps(read, map(windows, itertools.product(*map(_shifts, axes))))
-    covered = list(shape)
-    for axis in axes:
-        covered[axis.dim] = blocks[axis.dim] * axis.stride
+    taps = (_taps(axes, phases, shifts) for shifts in all_shifts)
+    total = reduction.merge_taps(read, zip(views, taps, strict=True))
     return jax.tree.map(lambda a: lax.slice(a.reshape(covered), [0] * len(shape), shape), total)
+
+
+def _from_one_copy(
+    reduction: Reduction[State], state: State, margins: Sequence[Edges], target: Target
+) -> list[State]:
+    """`state` with each of these margins. If there are several, they are cut from a padded copy."""
+    if len(margins) == 1:
+        return [pad(reduction, state, margins[0], target)]
+    widest = {dim: (margins[-1][dim][0], margins[0][dim][1]) for dim in margins[0]}
+    copy = fence(pad(reduction, state, widest, target), target)
+    cuts = ({d: (e[d][0] - a, e[d][1] - b) for d, (a, b) in widest.items()} for e in margins)
+    return [pad(reduction, copy, cut, target) for cut in cuts]

@@ -5,6 +5,7 @@ four.
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import jax.numpy as jnp
@@ -28,7 +29,7 @@ from poolnn._lowering.execute import fold, spread
 from poolnn._lowering.reductions import Argmax, ArgmaxGradient, Best, Routed
 from poolnn._lowering.schedule import for_winners
 from poolnn._lowering.targets import Target
-from poolnn._lowering.xla_workarounds import searched_once
+from poolnn._lowering.xla_workarounds import narrowed, searched_once
 
 
 def dtype_of(plan: Plan) -> Any:
@@ -71,9 +72,13 @@ def search(x: Array, mask: Array | None = None, *, plan: Plan, target: Target) -
     def finish(best: Best) -> Best:
         # A cell that does not count wins only if it comes first, and all tie at the lowest value.
         winner = best.winner if first is None else jnp.maximum(best.winner, first)
-        return Best(as_given(best.value, x.dtype) if x.itemsize == 2 else best.value, winner)
+        if x.itemsize != 2:
+            return Best(best.value, winner)
+        return Best(as_given(narrowed(best.value, x.dtype, target), x.dtype), winner)
 
-    maxima, winner = best_of(contenders(x, mask, target), finish)
+    # The branchless search widens each tap as it reads it.
+    reader = replace(target, compares_halves=True) if target.branchless else target
+    maxima, winner = best_of(contenders(x, mask, reader), finish)
     return searched_once(as_given(maxima, x.dtype), winner, target)
 
 

@@ -69,6 +69,19 @@ def in_one_loop(search: Callable[[Any], Any], target: Target) -> Any:
     return twins._make([bits.view(values.dtype), winner])
 
 
+def narrowed(maxima: Array, dtype: Any, target: Target) -> Array:
+    """Float32 `maxima` as bfloat16, if that is `dtype`, by dropping half of their bits.
+
+    Symptom: a conversion is not fused into `in_one_loop`'s copies, so slices are searched twice.
+    CPU, JAX 0.10 to 0.12.
+    """
+    widened = (maxima.dtype, dtype) == (jnp.float32, jnp.bfloat16)
+    if not (widened and Quirk.LOOP_FOR_EACH_RESULT in target.quirks):
+        return maxima
+    rounded = lax.reduce_precision(maxima, 8, 7)  # XLA may have kept more digits of the input.
+    return (rounded.view(np.uint32) >> 16).astype(np.uint16).view(dtype)
+
+
 def in_vectors(state: Tree, taps: Iterable[int], target: Target) -> Tree:
     """Keep a short loop over channels a loop, by a long test that every channel passes.
 
