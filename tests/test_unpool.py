@@ -55,10 +55,41 @@ def test_against_reference(duplicates, index_mode, data_format):
         np.testing.assert_array_equal(rows(grad), 2 * kept)
 
 
-@pytest.mark.parametrize("index", [2, 8], ids=["to the right", "below"])
-def test_index_outside_its_own_block_on_one_axis(index):
-    indices = np.array([index, -1, -1, -1]).reshape(1, 2, 2, 1)
-    assert np.flatnonzero(poolnn.max_unpool(np.ones((1, 2, 2, 1)), indices, 4)).tolist() == [index]
+@pytest.mark.parametrize(
+    ("sizes", "kernel", "stride", "padding"),
+    [
+        ((9,), 3, 2, 0),
+        ((8, 7), 3, 2, 1),
+        ((9, 12), 5, 3, 1),
+        ((3, 6, 6), (1, 3, 4), (1, 2, 2), (0, 1, 1)),
+        ((8, 8), 5, 2, 2),
+    ],
+)
+@pytest.mark.parametrize("duplicates", ["overwrite", "add"])
+def test_other_values_after_overlapping_windows(sizes, kernel, stride, padding, duplicates):
+    x = normal(2, *sizes, 8)
+    _, indices = poolnn.max_pool_with_argmax(x, kernel, stride, padding=padding)
+    values = np.arange(1.0, indices.size + 1, dtype="float32").reshape(indices.shape)
+
+    def unpool(values):
+        return poolnn.max_unpool(values, indices, sizes, duplicates=duplicates)
+
+    def rows(array):
+        return np.moveaxis(array, -1, 1).reshape(16, -1)
+
+    want, kept = reference.unpool(rows(values), rows(indices), np.prod(sizes), duplicates == "add")
+    assert np.count_nonzero(want) < values.size  # Some indices repeat.
+    for result in jax.jvp(unpool, (values,), (values,)):
+        np.testing.assert_array_equal(rows(result), want)
+    np.testing.assert_array_equal(rows(grad_of_sum(unpool, values)), kept)
+
+
+@pytest.mark.parametrize("block", [0, 4, 8])
+def test_one_index_at_any_distance_from_its_block(block):
+    for index in range(36):
+        indices = np.where(np.arange(9) == block, index, -1).repeat(8).reshape(1, 3, 3, 8)
+        result = poolnn.max_unpool(np.ones(indices.shape), indices, 6)
+        assert np.flatnonzero(result[..., 0]).tolist() == [index]
 
 
 def test_half_precision_is_added_in_float32():

@@ -48,22 +48,22 @@ def _joined(join: Any, parts: Sequence[Array], first: int, shape: Sequence[int])
     return functools.reduce(join, map(lax.broadcast_in_dim, parts, itertools.repeat(shape), dims))
 
 
-def _read(state: State, axes: Axes, rows: Rows, target: Target, origin: Any) -> Tap[State]:
-    """Read one neighbour of every result, or a stack of them in front of the pooled axis."""
+def at(
+    state: State, axes: Axes, sources: Sequence[Array], target: Target, origin: Any = 0
+) -> State:
+    """`state` at these positions on each axis."""
     dim, end, shape = axes[0].dim, axes[-1].dim + 1, shape_of(state)
     first = xla_workarounds.first_indexed(dim, target)
     batch = (library(size).arange(size) for size in shape[first:dim])
-    places = zip(
-        (*batch, *(row.source for row in rows)), place_values(shape[first:end]), strict=True
-    )
-    offsets = [lax.mul(at.astype(np.int32), np.int32(unit)) for at, unit in places]
+    places = zip((*batch, *sources), place_values(shape[first:end]), strict=True)
+    offsets = [lax.mul(place.astype(np.int32), np.int32(unit)) for place, unit in places]
     grid = [size for offset in offsets for size in offset.shape]
     index = _joined(lax.add, offsets, 0, (*grid, 1)) + origin
     index = index if target.portable else index.astype(np.uint32)  # Half as much to clamp.
     index = xla_workarounds.not_constant(index, target)
 
-    viewed = (*shape[:first], *grid, *shape[end:])
-    kept = (*range(first), *range(first + len(grid), len(viewed)))
+    rank = len(shape) - (end - first) + len(grid)
+    kept = (*range(first), *range(first + len(grid), rank))
     numbers = lax.GatherDimensionNumbers(kept, (first,), (first,))
 
     def take(array: Array) -> Array:
@@ -71,8 +71,15 @@ def _read(state: State, axes: Axes, rows: Rows, target: Target, origin: Any) -> 
         planes = lax.collapse(array, first, end)
         return lax.gather(planes, index, numbers, piece, mode="promise_in_bounds")
 
+    return move(take, state)
+
+
+def _read(state: State, axes: Axes, rows: Rows, target: Target, origin: Any) -> Tap[State]:
+    """Read one neighbour of every result, or a stack of them in front of the pooled axis."""
+    state = at(state, axes, [row.source for row in rows], target, origin)
+    dim, viewed = axes[0].dim, shape_of(state)
     return Tap(
-        move(take, state),
+        state,
         _joined(lax.add, [row.number for row in rows], dim, viewed),
         _joined(lax.bitwise_and, [row.exists for row in rows], dim, viewed),
     )

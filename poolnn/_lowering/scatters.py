@@ -1,5 +1,6 @@
 """Put values at flat indices, and read them back. An index out of range points at nothing."""
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -7,11 +8,12 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array, lax
 
-from poolnn._geometry.axes import Windows, all_windows, unpooled_shape
-from poolnn._geometry.numbering import ravel, unravel
+from poolnn._geometry.axes import all_windows, unpooled_shape
 from poolnn._geometry.plan import IndexMode, Plan
-from poolnn._geometry.tables import along
+from poolnn._lowering import blocks
+from poolnn._lowering.schedule import has_long_rows
 from poolnn._lowering.targets import Target
+from poolnn._lowering.xla_workarounds import fence
 
 
 def _together(dims: Sequence[int]) -> range:
@@ -61,31 +63,6 @@ def _scatter(
     return _unflatten(result, dims, shape), _unflatten(written, dims, values.shape)
 
 
-def _in_own_block(indices: Array, axes: Sequence[Windows]) -> Array:
-    """Whether each plane index lies in the block of one stride at its own position, or nowhere."""
-    sizes, unsigned = [axis.size for axis in axes], indices.astype(jnp.uint32)
-    inside: Any = True
-    for axis, cell in zip(axes, unravel(unsigned, sizes), strict=True):
-        own = along(jnp, axis.dim, axis.count, indices.ndim).astype(cell.dtype)
-        inside &= cell // axis.kernel == own
-    return jnp.all(inside | (unsigned >= math.prod(sizes)))
-
-
-def _fill_blocks(values: Array, indices: Array, axes: Sequence[Windows]) -> Array:
-    """Unpool indices that lie in their own blocks: each cell has just one value to ask."""
-    coordinates = (along(jnp, axis.dim, axis.size, values.ndim) for axis in axes)
-    cell = ravel(coordinates, [axis.size for axis in axes])
-
-    def stretch(array: Array, fill: int) -> Array:
-        edges = [(0, 0, 0)] * array.ndim
-        for axis in axes:
-            array = jnp.repeat(array, axis.kernel, axis.dim)
-            edges[axis.dim] = 0, axis.size - array.shape[axis.dim], 0
-        return lax.pad(array, jnp.array(fill, array.dtype), edges)
-
-    return jnp.where(stretch(indices, -1) == cell, stretch(values, 0), jnp.zeros((), values.dtype))
-
-
 def put(
     values: Array, indices: Array, plan: Plan, target: Target, mode: IndexMode, add: bool
 ) -> tuple[Array, Array]:
@@ -98,15 +75,21 @@ def put(
 
     if not (target.serial_scatter and mode is IndexMode.PLANE and all_windows(axes)):
         return scatter()
-    return lax.cond(
-        _in_own_block(indices, axes),
-        lambda: (_fill_blocks(values, indices, axes), indices),
-        scatter,
-    )
+
+    def overlapping() -> tuple[Array, Array]:
+        if add or not has_long_rows(axes, values.shape):
+            return scatter()
+        fill = functools.partial(blocks.fill_overlapping, values, indices, axes, target)
+        return lax.cond(blocks.hold(indices, axes, overlapping=True), fill, scatter)
+
+    fill = functools.partial(blocks.fill, values, indices, axes)
+    return lax.cond(blocks.hold(indices, axes), fill, overlapping)
 
 
 def take(array: Array, indices: Array, plan: Plan, target: Target, mode: IndexMode) -> Array:
     """The values of `array` at `indices`, and 0 where one points at nothing."""
     dims = plan.flat_dims(mode, array.ndim)
     found = _take(_flatten(array, dims), _flatten(indices, dims), dims[0], 0)
-    return _unflatten(found, dims, indices.shape)
+    found = _unflatten(found, dims, indices.shape)
+    # It reads one value at a time, and a pooling's gradient would redo that for each tap.
+    return fence(found, target) if target.serial_scatter else found

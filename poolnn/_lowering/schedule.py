@@ -131,7 +131,7 @@ class _Scheduler:
         return Reader.GATHERS if _adjacent(axes) else None
 
     def _gathers_rows(self, axes: Axes, shape: Shape) -> bool:
-        if not self.target.gathers_rows or math.prod(shape[axes[-1].dim + 1 :]) < MIN_ROW:
+        if not self.target.gathers_rows or _row(axes, shape) < MIN_ROW:
             return False
         if self.target.slides_natively and len(axes) == 1 and not self.traits.paired:
             return False  # It would gain little, and XLA often cuts such a sum into two kernels.
@@ -195,6 +195,15 @@ def _one_window(axes: Axes) -> bool:
 
 def _adjacent(axes: Axes) -> bool:
     return all(b.dim == a.dim + 1 for a, b in itertools.pairwise(axes))
+
+
+def has_long_rows(axes: Axes, shape: Shape) -> bool:
+    """Whether one gather on these axes fetches enough neighbouring values with each index."""
+    return _adjacent(axes) and _row(axes, shape) >= MIN_ROW
+
+
+def _row(axes: Axes, shape: Shape) -> int:
+    return math.prod(shape[axes[-1].dim + 1 :])
 
 
 def sparse(axes: Axes) -> bool:

@@ -129,7 +129,7 @@ def spread(
     all_shifts = list(itertools.product(*map(_shifts, axes)))
     margins = [_margins(axes, shifts) for shifts in all_shifts]
 
-    # Over blocks or a `pad`, a loop on short rows tests each winner by a branch, and mispredicts it.
+    # Over blocks or a `pad`, a loop on short rows tests each winner by a mispredicted branch.
     by_cell = target.branchless and reduction.traits.numbered
     if by_cell:
         views = _from_one_copy(reduction, state, margins, target)
