@@ -1,6 +1,7 @@
 """oneDNN, through TensorFlow's compiled functions."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -18,8 +19,12 @@ def entries(case: Case, inputs: Inputs) -> Iterator[Entry]:
     # TensorFlow pads an average, and hands oneDNN a padded max, only as "SAME". That is the same
     # work wherever it gives as many windows.
     padded = replace(case, same=case.padding > 0)
-    if padded.pooled_sizes == case.pooled_sizes:
-        yield from (_entry(*each) for each in in_each_layout(padded, inputs))
+    if padded.pooled_sizes != case.pooled_sizes:
+        return
+    for each in in_each_layout(padded, inputs):
+        # Without AVX-512, bfloat16 falls to TensorFlow's own kernels, which refuse channels first.
+        with suppress(tf.errors.InvalidArgumentError):
+            yield _entry(*each)
 
 
 def _entry(case: Case, inputs: Inputs) -> Entry:
