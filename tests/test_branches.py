@@ -92,6 +92,8 @@ BRANCHES = {
         "t12, s12, t12, s12",
     ),
     "tiles of long rows": (ONE_CPU, windows([13, 12], 8, 6, 6), "(s1 ~s2), s12, (s1 ~s2), s12"),
+    "tiles that gain rows": (ONE_CPU, windows([13, 12], 1, 6, 6), "(s1 ~s2), s12, (s1 ~s2), s12"),
+    "whole planes": (ONE_CPU, windows([5, 8], 1, [5, 8], [5, 8]), "(s1 ~s2), s12, t12, s12"),
     "blocks": (ONE_CPU, windows([23], 2, 16, 1, 5), "(s1 s1)"),
     "blocks and a rest": (
         ONE_CPU,

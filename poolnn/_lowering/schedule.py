@@ -120,15 +120,22 @@ class _Scheduler:
         splits_for_rows = self.target.gathers_rows and self.target.streams
         gains_rows = splits_for_rows and not rows and len(axes) > 1 and reach > 1
         if gains_rows or (cells(axes) if folding else reach) > limit:
-            tile = all_windows(axes) and all(axis.extent <= axis.stride for axis in axes)
-            # A `reduce` is one pass for any size, but a CPU vectorizes it poorly across rows, and
-            # converters know only the plain ones.
-            return Reader.TILES if folding and tile and not (rows or self.target.portable) else None
+            return Reader.TILES if folding and self._tiles(axes, shape) else None
         # A `pad` is either copied, or puts branches in the inner loop.
         pads = any(axis.padded for axis in axes) if folding else reach > 1
         if all_windows(axes) and not (rows and pads):
             return Reader.NATIVE if pads and self._slides(axes) else Reader.SLICES
         return Reader.GATHERS if _adjacent(axes) else None
+
+    def _tiles(self, axes: Axes, shape: Shape) -> bool:
+        """Whether a `reduce` suits, which is one pass for any size."""
+        if not (all_windows(axes) and all(axis.extent <= axis.stride for axis in axes)):
+            return False
+        # A CPU vectorizes it only for a sum of whole planes, and else does better along rows.
+        sums_planes = _one_window(axes) and _row(axes, shape) == 1 and not self.traits.idempotent
+        first = axes[:1] if self.target.streams and not sums_planes else axes
+        # Converters know only the plain reductions.
+        return not (self._gathers_rows(first, shape) or self.target.portable)
 
     def _gathers_rows(self, axes: Axes, shape: Shape) -> bool:
         if not self.target.gathers_rows or _row(axes, shape) < MIN_ROW:
