@@ -44,6 +44,9 @@ def test_maxima_and_winners_come_from_one_reading_of_the_input(layer, dtype):
     assert sum(bool(re.search(rf"{re.escape(x)}[,)]", line)) for line in lines) == 1
 
 
+@pytest.mark.skipif(
+    jax.__version_info__ < (0, 12), reason="JAX 0.10's compiler widens what it slices by itself."
+)
 def test_search_writes_no_float32_copy_of_a_bfloat16_input():
     step = training_step(poolnn.MaxPool2d(3, 2))
     assert scratch(step, X.update(dtype="bfloat16")) < BYTES / 2

@@ -90,7 +90,7 @@ class _Executor(Generic[State]):
             result = _FOLDS[step.reader](self.reduction, state, step.axes, self.target, **origin)
             if later is not None:
                 result = self.reduction.merge_in_order(result, later)
-            return xla_workarounds.in_vectors(finish(result), [cells(step.axes)], self.target)
+            return finish(xla_workarounds.in_vectors(result, [cells(step.axes)], self.target))
 
         if self.reduction.traits.numbered and self._fuses(step):
             return cast(State, xla_workarounds.in_one_loop(run, self.target))
