@@ -58,6 +58,12 @@ def test_bfloat16_maxima_are_rounded_if_xla_keeps_more_digits():
     np.testing.assert_array_equal(searched, jax.jit(lambda x: x * 1.37)(x))
 
 
+def test_digits_that_bfloat16_rounds_away_break_no_tie():
+    x = np.array([1.5, 1.5078125], "bfloat16").reshape(1, 2, 1)
+    result = jax.jit(lambda x: poolnn.max_pool_with_argmax(x + 4, 2))(x)
+    assert (result.values.item(), result.indices.item()) == (5.5, 0)
+
+
 def test_winners_are_tied_to_the_forward_pass():
     text = lowered(training_step(poolnn.MaxPool2d(2)), X)
     assert re.search(r"optimization_barrier.*xf32>, tensor<.*xui8>", text)
