@@ -90,6 +90,7 @@ class _Executor(Generic[State]):
             result = _FOLDS[step.reader](self.reduction, state, step.axes, self.target, **origin)
             if later is not None:
                 result = self.reduction.merge_in_order(result, later)
+            # `finish` may narrow to bfloat16, and JAX 0.10 would widen that again for a select.
             return finish(xla_workarounds.in_vectors(result, [cells(step.axes)], self.target))
 
         if self.reduction.traits.numbered and self._fuses(step):
