@@ -7,14 +7,15 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 import poolnn
 from poolnn._layers.base import Layer, PoolingLayer
 from poolnn._ops.extrema import maximum
-from poolnn._options.arrays import as_mask
+from poolnn._options.arrays import as_mask, lacking_axes
 from poolnn._options.check import Check, Size, is_int
-from poolnn._options.regions import AdaptiveRegions, GlobalRegions
+from poolnn._options.regions import AdaptiveRegions, FractionalRegions, GlobalRegions, Regions
 
 _SET_BACKEND = "Set the environment variable KERAS_BACKEND=jax before Keras is imported."
 
@@ -71,7 +72,8 @@ class Pooling(_Wrapper, keras.Layer):
     (None, None, 16)
 
     Args:
-        layer: Any poolnn layer. Unpooling is called as `(values, indices, output_size=size)`.
+        layer: Any poolnn layer. Its arrays, such as `weights`, are arguments of the call. A `p`
+            that it learns is this layer's weight.
         **options: Those of any Keras layer, such as `name` and `dtype`.
     """
 
@@ -92,6 +94,10 @@ class Pooling(_Wrapper, keras.Layer):
         super().__init__(name=name, **options)
         self.layer = layer
         self.supports_masking = True
+        if isinstance(layer, poolnn.GlobalGeMPool) and layer.learn_p:
+            first = np.array(layer.p, "float32")
+            start = keras.initializers.Constant(first)
+            self.p = self.add_weight(first.shape, start, "float32", autocast=False, name="p")
 
     def call(
         self,
@@ -99,13 +105,25 @@ class Pooling(_Wrapper, keras.Layer):
         indices: Array | None = None,
         output_size: Size | None = None,
         mask: Array | None = None,
+        weights: Array | None = None,
+        segment_ids: Array | None = None,
+        key: Array | None = None,
+        samples: Array | None = None,
+        x_mask: Array | None = None,  # Keras's name for the mask, once there is a second array.
     ) -> Any:
         self._check_has_batch(x.shape)
+        mask = x_mask if mask is None else mask
         if mask is not None:
             self._check_takes_mask()
             mask = _with_rank_of(x, mask, self.layer)
-        given = {"indices": indices, "output_size": output_size, "mask": mask}
-        return self.layer(x, **{name: value for name, value in given.items() if value is not None})
+        if hasattr(self, "p"):
+            return self.layer._with_p(self.p.value, x, mask)
+        arrays = {"mask": mask, "weights": weights, "segment_ids": segment_ids}
+        given = arrays | {"key": key, "samples": samples, "output_size": output_size}
+        second = () if indices is None else (indices,)  # Ids may come in this place too.
+        return self.layer(
+            x, *second, **{n: value for n, value in given.items() if value is not None}
+        )
 
     def compute_mask(self, x: Any, mask: Any = None) -> Any:
         if mask is None:
@@ -117,15 +135,15 @@ class Pooling(_Wrapper, keras.Layer):
         return (pooled, pooled) if isinstance(self.layer, poolnn.MaxPoolWithArgmax) else pooled
 
     def compute_output_spec(
-        self, x: Any, indices: Any = None, output_size: Size | None = None, mask: Any = None
+        self, x: Any, indices: Any = None, output_size: Size | None = None, **arrays: Any
     ) -> Any:
         self._check_has_batch(x.shape)  # `call` would show a stand-in for each None.
         pools = isinstance(self.layer, PoolingLayer)
-        # Bins take any size but a symbol, and no one number would fit every window.
-        has_bins = pools and isinstance(self.layer._regions(), AdaptiveRegions)
-        unknown = 1 if has_bins else jax.export.symbolic_shape("size")[0]
+        unknown = _stand_in(self.layer._regions() if pools else None)
 
-        def like(tensor: Any) -> jax.ShapeDtypeStruct:
+        def like(tensor: Any) -> Any:
+            if not hasattr(tensor, "shape"):  # such as a number for `samples`
+                return tensor
             shape = [unknown if size is None else size for size in tensor.shape]
             return jax.ShapeDtypeStruct(shape, tensor.dtype)
 
@@ -135,7 +153,9 @@ class Pooling(_Wrapper, keras.Layer):
             return keras.KerasTensor(shape, result.dtype.name)
 
         call = functools.partial(self.call, output_size=output_size)
-        return jax.tree.map(spec, jax.eval_shape(call, *jax.tree.map(like, (x, indices))))
+        arrays = {name: array for name, array in arrays.items() if not name.endswith("mask")}
+        positional, named = jax.tree.map(like, ((x, indices), arrays))
+        return jax.tree.map(spec, jax.eval_shape(call, *positional, **named))
 
     def compute_output_shape(self, input_shape: Any) -> Any:
         results = self.compute_output_spec(keras.KerasTensor(input_shape))
@@ -146,7 +166,8 @@ class Pooling(_Wrapper, keras.Layer):
         if isinstance(self.layer, PoolingLayer):
             dims, channel = self.layer._regions().layout.locate(shape)
             if 0 in (*dims, channel):
-                rule = f"have a batch axis, {len(dims)} to pool and one of channels"
+                channels = " and one of channels" * (channel is not None)
+                rule = f"have a batch axis, {len(dims)} to pool{channels}"
                 raise _check.bad_value("the shape of x", rule, tuple(shape))
 
     def _check_takes_mask(self) -> None:
@@ -178,9 +199,15 @@ class PooledMask(_Wrapper, keras.Operation):
 
 def _lacking(x: Any, mask: Any, layer: Any) -> tuple[int, ...]:
     """The axes of `x` that Keras's mask lacks: the channels, or else all after its own."""
-    if mask.ndim == x.ndim - 1:
-        return (layer._regions().layout.locate(x.shape).channel,)
-    return tuple(range(mask.ndim, x.ndim))
+    channel = layer._regions().layout.locate(x.shape).channel
+    return lacking_axes(mask.ndim, x.ndim, channel) or tuple(range(mask.ndim, x.ndim))
+
+
+def _stand_in(regions: Regions | None) -> Any:
+    """A size for each None. No one number would fit every window, but the others take no symbol."""
+    if isinstance(regions, FractionalRegions):
+        return int(np.max(regions.kernel) + np.max(regions.output_size))
+    return 1 if isinstance(regions, AdaptiveRegions) else jax.export.symbolic_shape("size")[0]
 
 
 def _with_rank_of(x: Array, mask: Array, layer: Layer) -> Array:

@@ -23,6 +23,7 @@ from poolnn._layers.windowed import MaxPool, MaxPoolWithArgmax
 from poolnn._ops.extrema import argmax
 from poolnn._options.arrays import as_array
 from poolnn._options.check import Check, is_int, is_sequence
+from poolnn._options.regions import FractionalRegions, SegmentRegions
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -104,17 +105,19 @@ def _index(name: str, value: object, size: int) -> int:
     return value % size
 
 
-def _plane(layer: PoolingLayer, x: ArrayLike, channel: int) -> Any:
-    """One channel of the first sample."""
+def _sample(layer: PoolingLayer, x: ArrayLike, channel: int) -> Any:
+    """One channel of the first sample, with size 1 on all axes but the pooled ones."""
     layout, array = layer._build().regions.layout, as_array(_CHECK, "x", x)
-    if array.ndim == layout.rank or (layout.rank is None and array.ndim < 3):
+    is_plane = array.ndim == layout.rank or (layout.rank is None and array.ndim < 3)
+    if is_plane and not layout.axis:
         array = jnp.expand_dims(array, (0, -1) if layout.channels_last else (0, 1))
     dims, channel_dim = layout.locate(array.shape)
     if len(dims) > 2 or not array.size:
         raise _CHECK.bad_value("x", "have cells, on 1 or 2 pooled axes", array.shape)
-    index: list[Any] = [slice(None) if dim in dims else 0 for dim in range(array.ndim)]
+    index = [slice(None if dim in dims else 1) for dim in range(array.ndim)]
+    chosen = _index("channel", channel, 1 if channel_dim is None else array.shape[channel_dim])
     if channel_dim is not None:
-        index[channel_dim] = _index("channel", channel, array.shape[channel_dim])
+        index[channel_dim] = slice(chosen, chosen + 1)
     return array[tuple(index)]
 
 
@@ -156,7 +159,7 @@ def windows(
     `savefig`.
 
     Args:
-        layer: Any pooling layer.
+        layer: Any pooling layer but a fractional one or one for segments.
         x: An input of the layer, of which the first sample is drawn, or just its spatial axes.
         window: The output whose window is outlined: an index for every axis, or one for each.
         channel: The channel to draw.
@@ -172,10 +175,12 @@ def windows(
 
     if not isinstance(layer, PoolingLayer):
         raise _CHECK.bad_type("layer", "be a pooling layer of poolnn", layer)
+    if isinstance(layer._regions(), FractionalRegions | SegmentRegions):
+        raise _CHECK.bad_type("layer", "have windows that its options alone place", layer)
 
-    plane, pooling = _plane(layer, x, channel), layer._build()
-    sample = jnp.expand_dims(plane, (0, -1) if pooling.regions.layout.channels_last else (0, 1))
+    sample, pooling = _sample(layer, x, channel), layer._build()
     plan = pooling.regions.plan(sample.shape)
+    plane = sample.reshape([axis.size for axis in plan.axes])
     asked = window if is_sequence(window) else [window] * plane.ndim
     if len(asked) != plane.ndim:
         raise _CHECK.bad_value("window", f"have an index for each of {plane.ndim} axes", window)

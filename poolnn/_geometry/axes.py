@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias, TypeGuard
 
+from poolnn._geometry.borders import Border
 from poolnn._geometry.numbering import place_values
 from poolnn._geometry.sizes import ceil_div, is_fixed
 
@@ -29,6 +30,7 @@ class Windows(_Pooled):
     """Evenly spaced windows of `kernel` taps.
 
     `after` is only the padding that was asked for: the last window may overhang it, or stop short.
+    With a `border`, that padding holds copies of cells. `weights` are those of the taps in a sum.
     """
 
     kernel: int
@@ -36,6 +38,8 @@ class Windows(_Pooled):
     dilation: int = 1
     before: int = 0
     after: int = 0
+    border: Border | None = field(default=None, kw_only=True)
+    weights: tuple[float, ...] = field(default=(), kw_only=True)
 
     @classmethod
     def tiling(cls, dim: int, size: int, count: int) -> "Windows":
@@ -45,6 +49,18 @@ class Windows(_Pooled):
 
     def position(self, window: Any, tap: Any) -> Any:
         return window * self.stride + tap * self.dilation - self.before
+
+    def source(self, position: Any) -> Any:
+        """The cell that lies at each position, or is copied there."""
+        return self.border.source(position, self.size) if self.border else position
+
+    def extended(self) -> "Windows":
+        """The same windows on an input to which its border has been joined."""
+        if not self.border:
+            return self
+        return replace(
+            self, size=self.before + self.size + self.after, before=0, after=0, border=None
+        )
 
     @property
     def extent(self) -> int:
@@ -105,6 +121,11 @@ class Windows(_Pooled):
 
     def trimmed(self) -> "Windows":
         """The same pooling without the taps that only ever read padding, so work is bounded."""
+        if self.border:
+            plain = self.extended().trimmed()
+            return replace(self, kernel=plain.kernel, stride=plain.stride)
+        if self.weights:
+            return replace(self, stride=self.extent) if self.count == 1 else self
         stride = max(min(self.stride, self.size + self.before), 1)
         last_start = (self.count - 1) * stride - self.before
         first = min(max(ceil_div(-last_start, self.dilation), 0), self.kernel - 1)
@@ -119,7 +140,8 @@ class Windows(_Pooled):
     def __str__(self) -> str:
         window = f"k{self.kernel} s{self.stride}" + f" d{self.dilation}" * (self.dilation > 1)
         start = f" from {-self.before}" * bool(self.before)
-        return f"axis {self.dim} {self.size}->{self.count} {window}{start}"
+        notes = f" {self.border}" * bool(self.border) + " weighted" * bool(self.weights)
+        return f"axis {self.dim} {self.size}->{self.count} {window}{start}{notes}"
 
 
 @dataclass(frozen=True)
@@ -164,8 +186,18 @@ Axis: TypeAlias = Windows | Bins
 Axes: TypeAlias = tuple[Axis, ...]  # in the array's order, adjacent or not
 
 
+def is_irregular(axis: Axis) -> TypeGuard[Windows]:
+    """Whether these are windows with a border or weights."""
+    return isinstance(axis, Windows) and bool(axis.border or axis.weights)
+
+
 def all_windows(axes: Axes) -> TypeGuard[tuple[Windows, ...]]:
-    return all(isinstance(axis, Windows) for axis in axes)
+    """Whether `reduce_window` could express these."""
+    return all(isinstance(axis, Windows) and not is_irregular(axis) for axis in axes)
+
+
+def in_array_order(axes: Iterable[Axis]) -> Axes:
+    return tuple(sorted(axes, key=lambda axis: axis.dim))
 
 
 def cells(axes: Iterable[Axis]) -> int:

@@ -22,7 +22,7 @@ class Plan:
 
     `channel` is the channel axis, if there is one. `sliding` tells windows from bins. `native` asks
     for the TPU's form on any device, and `maybe_native` says that the call may get that form.
-    `mapped` counts the axes that `vmap` has put in front.
+    `zeros` says that padding holds zeros. `mapped` counts the axes that `vmap` has put in front.
     """
 
     axes: Axes
@@ -31,6 +31,7 @@ class Plan:
     sliding: bool = False
     native: bool = False
     maybe_native: bool = False
+    zeros: bool = False
     mapped: int = 0
 
     @property

@@ -16,6 +16,7 @@ class PadMode(StrEnum):
     SAME = "same"
     SAME_UPPER = "same_upper"
     SAME_LOWER = "same_lower"
+    CAUSAL = "causal"
 
 
 class Rounding(Enum):
@@ -61,7 +62,9 @@ class WindowRule:
             return self._place_symbolic(dim, size)
         count = self.count(size)
         before, after = self.padding
-        if self.pad_mode is not PadMode.VALID:
+        if self.pad_mode is PadMode.CAUSAL:
+            before = self.extent - 1
+        elif self.pad_mode is not PadMode.VALID:
             total = max((count - 1) * self.stride + self.extent - size, 0)
             before = ceil_div(total, 2) if self.pad_mode is PadMode.SAME_LOWER else total // 2
             after = total - before
@@ -71,7 +74,9 @@ class WindowRule:
         # By JAX's own formulas, or it could not tell that a convolution's result has the same size.
         window = [size], [self.extent], [self.stride]
         before, after = self.padding
-        if self.pad_mode is not PadMode.VALID:
+        if self.pad_mode is PadMode.CAUSAL:
+            before = self.extent - 1
+        elif self.pad_mode is not PadMode.VALID:
             mode = "SAME_LOWER" if self.pad_mode is PadMode.SAME_LOWER else "SAME"
             ((before, after),) = lax.padtype_to_pads(*window, mode)
         (count,) = lax.reduce_window_shape_tuple(*window, [(before, after + self.overhang)])

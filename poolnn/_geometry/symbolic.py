@@ -1,6 +1,6 @@
 """Axes whose size is a symbol, as in `jax.export`. Nothing here needs a constraint on it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from jax.core import max_dim
@@ -36,7 +36,8 @@ class SymbolicWindows(Windows):
         count = max_dim(self.count, 1)
         size = (count - 1) * self.stride + self.extent
         window = self.kernel, self.stride, self.dilation
-        return Windows(self.dim, size, count, *window, first=self.first, span=self.span)
+        plain = Windows(self.dim, size, count, *window, first=self.first, span=self.span)
+        return replace(plain, weights=self.weights)
 
 
 @dataclass(frozen=True)

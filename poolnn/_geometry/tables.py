@@ -11,7 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from poolnn._geometry.axes import Axes, Axis, Bins, Windows
+from poolnn._geometry import irregular
+from poolnn._geometry.axes import Axes, Axis, Bins, Windows, is_irregular
 from poolnn._geometry.sizes import ceil_div, is_fixed, surely_at_most
 
 MAX_CONSTANT = 1024
@@ -19,11 +20,12 @@ MAX_CONSTANT = 1024
 
 class Links(NamedTuple):
     """For each neighbour (rows) of each result (columns): where it lies, the number in the window
-    of the cell that joins the two, and whether it exists."""
+    of the cell that joins the two, whether it exists, and its weight if any is not 1."""
 
     source: Array
     number: Array
     exists: Array
+    weight: Array | None = None
 
 
 def library(entries: int, allowance: int = 0) -> ModuleType:
@@ -74,7 +76,8 @@ def taps_before(axis: Windows, window: Array, bound: int) -> Array:
 
 
 def _counted(axis: Windows, include_padding: bool) -> tuple[int, int]:
-    return (-axis.before, axis.size + axis.after) if include_padding else (0, axis.size)
+    counts = include_padding or axis.border
+    return (-axis.before, axis.size + axis.after) if counts else (0, axis.size)
 
 
 def always_full(axis: Axis, include_padding: bool) -> bool:
@@ -106,6 +109,7 @@ def clamps_into_window(axis: Axis) -> bool:
     """Whether every window holds a cell, and the nearest cell to a missing tap is one of them."""
     if isinstance(axis, Bins):
         return True
+    axis = axis.extended()
     reaches_input = all(surely_at_most(amount, axis.extent - 1) for amount in axis.padding)
     return axis.dilation == 1 and axis.size != 0 and reaches_input
 
@@ -122,11 +126,15 @@ def most_cells(axis: Axis) -> int:
     """How many cells of input a window holds, at most."""
     if isinstance(axis, Bins):
         return axis.kernel
+    if is_irregular(axis):
+        return len(cells_of_windows(axis).source)
     return min(axis.kernel, ceil_div(axis.size, axis.dilation))
 
 
 def most_windows(axis: Axis) -> int:
     """How many windows cover a cell, at most."""
+    if is_irregular(axis):
+        return len(windows_of_cells(axis).source)
     return axis.reach if isinstance(axis, Bins) else ceil_div(axis.kernel, axis.period)
 
 
@@ -137,6 +145,8 @@ def _grid(rows: int, columns: int, allowance: int) -> tuple[Array, Array]:
 
 def cells_of_windows(axis: Axis, allowance: int = 0) -> Links:
     """The cells that each window reads. A missing one stands in for the nearest cell."""
+    if is_irregular(axis):
+        return Links(*irregular.table(axis, by_cell=False))
     rows = most_cells(axis)
     tap, window = _grid(rows, axis.count, allowance)
     if isinstance(axis, Windows) and rows < axis.kernel:
@@ -150,9 +160,11 @@ def cells_of_windows(axis: Axis, allowance: int = 0) -> Links:
 
 def windows_of_cells(axis: Axis, allowance: int = 0) -> Links:
     """The windows that cover each cell. A missing one stands in for the nearest window."""
+    if is_irregular(axis):
+        return Links(*irregular.table(axis, by_cell=True))
     nth, cell = _grid(most_windows(axis), axis.size, allowance)
     if isinstance(axis, Bins):
-        window, _, exists = cells_of_windows(axis.transposed(), allowance)
+        window, _, exists, _ = cells_of_windows(axis.transposed(), allowance)
         return Links(window, axis.number(cell - start(axis, window)), exists)
     # Solve `window * stride + tap * dilation == offset`, whose taps lie a period apart.
     offset, unit, period = cell + axis.before, math.gcd(axis.stride, axis.dilation), axis.period

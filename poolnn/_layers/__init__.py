@@ -1,1 +1,1 @@
-"""The public layers: linen modules without variables, over `_ops`."""
+"""The public layers: linen modules over `_ops`."""

@@ -36,8 +36,8 @@ class AdaptiveMaxPool(AdaptiveLayer):
     def _build(self) -> Pooling[Array]:
         return maximum(self._regions())
 
-    def __call__(self, x: ArrayLike) -> Array:
-        return self._build()(x)
+    def __call__(self, x: ArrayLike, *, mask: ArrayLike | None = None) -> Array:
+        return self._build()(x, mask)
 
 
 class AdaptiveMaxPool1d(AdaptiveMaxPool):
@@ -69,8 +69,8 @@ class AdaptiveAvgPool(AdaptiveLayer):
     def _build(self) -> Pooling[Array]:
         return average(self._regions())
 
-    def __call__(self, x: ArrayLike) -> Array:
-        return self._build()(x)
+    def __call__(self, x: ArrayLike, *, mask: ArrayLike | None = None) -> Array:
+        return self._build()(x, mask)
 
 
 class AdaptiveAvgPool1d(AdaptiveAvgPool):

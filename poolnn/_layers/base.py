@@ -12,7 +12,7 @@ from poolnn._layers.docstrings import full_docstring
 from poolnn._ops.pooling import Pooling
 from poolnn._options.check import is_sequence
 from poolnn._options.layout import Layout, LayoutOptions
-from poolnn._options.regions import Shape
+from poolnn._options.regions import Regions, Shape
 
 
 def _frozen(value: object) -> object:
@@ -50,8 +50,9 @@ class Layer(LayoutOptions, nn.Module, kw_only=True):
         raise NotImplementedError
 
     @nn.nowrap
-    def _layout(self) -> Layout:
-        return Layout.parse(type(self).__name__, self.data_format, self.spatial_dims, self._rank)
+    def _layout(self, rank: int | None = None) -> Layout:
+        options = self.data_format, self.spatial_dims, self.axis
+        return Layout.parse(type(self).__name__, *options, rank or self._rank)
 
     @nn.nowrap
     def _options(self) -> list[dataclasses.Field[Any]]:
@@ -79,6 +80,10 @@ class PoolingLayer(Layer):
     @nn.nowrap
     def _build(self) -> Pooling[Any]:
         raise NotImplementedError
+
+    @nn.nowrap
+    def _regions(self) -> Regions:
+        return self._build().regions
 
     @nn.nowrap
     def output_shape(self, input_shape: Sequence[int | None]) -> Shape:

@@ -14,12 +14,13 @@ from poolnn._options.check import Size
 class MaxUnpool(Layer):
     """Each value at its index, among zeros: `max_unpool` as a layer.
 
-    >>> values, indices = poolnn.MaxPoolWithArgmax2d(2)(jnp.ones((8, 12, 12, 16)))
-    >>> poolnn.MaxUnpool2d()(values, indices, 12).shape
+    >>> x = jnp.ones((8, 12, 12, 16))
+    >>> values, indices = poolnn.MaxPoolWithArgmax2d(2)(x)
+    >>> poolnn.MaxUnpool2d()(values, indices, x.shape).shape
     (8, 12, 12, 16)
     """
 
-    _output_doc = "The same axes, with `output_size` on the pooled ones."
+    _output_doc = "`output_size`."
 
     index_mode: str = field(default="plane", kw_only=True)
     duplicates: str = field(default="overwrite", kw_only=True)

@@ -1,15 +1,16 @@
 """Layers that pool over sliding windows."""
 
-from typing import cast
+from typing import Any
 
 import flax.linen as nn
 from jax import Array
 from jax.typing import ArrayLike
 
 from poolnn._layers.base import PoolingLayer
-from poolnn._ops.averages import AverageOptions, average
-from poolnn._ops.extrema import IndexOptions, MaxWithIndices, argmax, maximum
+from poolnn._ops.averages import AverageOptions, average, total
+from poolnn._ops.extrema import IndexOptions, MaxWithIndices, argmax, maximum, minimum
 from poolnn._ops.lengths import pooled_lengths
+from poolnn._ops.median import median
 from poolnn._ops.norms import NormOptions, norm
 from poolnn._ops.pooling import Pooling
 from poolnn._options.window import WindowOptions, WindowRegions
@@ -29,7 +30,7 @@ class WindowLayer(WindowOptions, PoolingLayer):
         return WindowRegions.parse(self._layout(), self, self.implementation)
 
 
-class _Sequences:
+class Sequences:
     """What the 1-D window layers add."""
 
     def output_lengths(self, lengths: ArrayLike) -> Array:
@@ -38,7 +39,8 @@ class _Sequences:
         >>> poolnn.MaxPool1d(3, 2).output_lengths(jnp.array([7, 4, 1])).tolist()
         [3, 1, 0]
         """
-        return pooled_lengths(cast(WindowLayer, self)._regions(), lengths)
+        layer: Any = self
+        return pooled_lengths(layer._build().regions, lengths)
 
 
 class MaxPool(WindowLayer):
@@ -58,7 +60,7 @@ class MaxPool(WindowLayer):
         return self._build()(x, mask)
 
 
-class MaxPool1d(_Sequences, MaxPool):
+class MaxPool1d(Sequences, MaxPool):
     """`MaxPool` over one axis."""
 
     _rank = 1
@@ -91,7 +93,7 @@ class AvgPool(AverageOptions, WindowLayer):
         return self._build()(x, mask)
 
 
-class AvgPool1d(_Sequences, AvgPool):
+class AvgPool1d(Sequences, AvgPool):
     """`AvgPool` over one axis."""
 
     _rank = 1
@@ -124,7 +126,7 @@ class LpPool(NormOptions, WindowLayer):
         return self._build()(x, mask)
 
 
-class LpPool1d(_Sequences, LpPool):
+class LpPool1d(Sequences, LpPool):
     """`LpPool` over one axis."""
 
     _rank = 1
@@ -158,7 +160,7 @@ class MaxPoolWithArgmax(IndexOptions, WindowLayer):
         return self._build()(x, mask)
 
 
-class MaxPoolWithArgmax1d(_Sequences, MaxPoolWithArgmax):
+class MaxPoolWithArgmax1d(Sequences, MaxPoolWithArgmax):
     """`MaxPoolWithArgmax` over one axis."""
 
     _rank = 1
@@ -172,5 +174,104 @@ class MaxPoolWithArgmax2d(MaxPoolWithArgmax):
 
 class MaxPoolWithArgmax3d(MaxPoolWithArgmax):
     """`MaxPoolWithArgmax` over three axes."""
+
+    _rank = 3
+
+
+class MinPool(WindowLayer):
+    """The minimum of each window: `min_pool` as a layer.
+
+    >>> poolnn.MinPool2d(2)(jnp.ones((8, 12, 12, 16))).shape
+    (8, 6, 6, 16)
+    """
+
+    @nn.nowrap
+    def _build(self) -> Pooling[Array]:
+        return minimum(self._regions())
+
+    def __call__(self, x: ArrayLike, *, mask: ArrayLike | None = None) -> Array:
+        return self._build()(x, mask)
+
+
+class MinPool1d(Sequences, MinPool):
+    """`MinPool` over one axis."""
+
+    _rank = 1
+
+
+class MinPool2d(MinPool):
+    """`MinPool` over two axes."""
+
+    _rank = 2
+
+
+class MinPool3d(MinPool):
+    """`MinPool` over three axes."""
+
+    _rank = 3
+
+
+class SumPool(WindowLayer):
+    """The sum of each window: `sum_pool` as a layer.
+
+    >>> poolnn.SumPool2d(2)(jnp.ones((8, 12, 12, 16))).shape
+    (8, 6, 6, 16)
+    """
+
+    @nn.nowrap
+    def _build(self) -> Pooling[Array]:
+        return total(self._regions())
+
+    def __call__(self, x: ArrayLike, *, mask: ArrayLike | None = None) -> Array:
+        return self._build()(x, mask)
+
+
+class SumPool1d(Sequences, SumPool):
+    """`SumPool` over one axis."""
+
+    _rank = 1
+
+
+class SumPool2d(SumPool):
+    """`SumPool` over two axes."""
+
+    _rank = 2
+
+
+class SumPool3d(SumPool):
+    """`SumPool` over three axes."""
+
+    _rank = 3
+
+
+class MedianPool(WindowLayer):
+    """The lower median of each window: `median_pool` as a layer.
+
+    >>> poolnn.MedianPool2d(3, 1, "same", border="reflect")(jnp.ones((8, 12, 12, 16))).shape
+    (8, 12, 12, 16)
+    """
+
+    @nn.nowrap
+    def _build(self) -> Pooling[Array]:
+        return median(self._regions())
+
+    def __call__(self, x: ArrayLike, *, mask: ArrayLike | None = None) -> Array:
+        return self._build()(x, mask)
+
+
+class MedianPool1d(Sequences, MedianPool):
+    """`MedianPool` over one axis."""
+
+    _rank = 1
+
+
+class MedianPool2d(MedianPool):
+    """`MedianPool` over two axes."""
+
+    _rank = 2
+
+
+class MedianPool3d(MedianPool):
+    """`MedianPool` over three axes."""
 
     _rank = 3

@@ -45,3 +45,19 @@ def differentiate(
         return (either if jnp.issubdtype(x.dtype, jnp.inexact) else function)(x, given)
 
     return call
+
+
+def with_transpose(
+    function: Callable[[Array, Any], Array], transpose: Callable[[Array, Any], Array]
+) -> Callable[[Array, Any], Array]:
+    """`differentiate` for a `function(x, given)` that is linear in `x`."""
+
+    def call(x: Array, given: Any) -> Array:
+        return differentiate(
+            lambda x, given: (function(x, given), None),
+            lambda x, given: ((call(x, given), None), given),
+            lambda given, cotangent: transpose(cotangent, given),
+            linear=True,
+        )(x, given)[0]
+
+    return call

@@ -26,6 +26,10 @@ def lowest(dtype: Any) -> np.ndarray[Any, Any]:
     return np.array(False if dtype == jnp.bool else -np.inf, dtype)
 
 
+def highest(dtype: Any) -> np.ndarray[Any, Any]:
+    return np.array(jnp.iinfo(dtype).max if jnp.issubdtype(dtype, jnp.integer) else np.inf, dtype)
+
+
 def no_cell(dtype: Any) -> np.ndarray[Any, Any]:
     """The winner of a window that holds no cell. No cell has this number."""
     return np.array(jnp.iinfo(dtype).max, dtype)

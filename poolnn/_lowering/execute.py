@@ -11,8 +11,9 @@ from poolnn._geometry.axes import cells, unpooled_shape
 from poolnn._geometry.plan import Plan
 from poolnn._geometry.symbolic import SymbolicWindows
 from poolnn._lowering import branchless, gathers, native, plain, slices, xla_workarounds
-from poolnn._lowering.reductions import Reduction, State, shape_of
-from poolnn._lowering.schedule import schedule
+from poolnn._lowering.extension import Extension
+from poolnn._lowering.reductions import Reduction, State, move, shape_of
+from poolnn._lowering.schedule import Shape, by_table, schedule
 from poolnn._lowering.slices import Edges
 from poolnn._lowering.steps import Chain, Direction, Fit, Pass, Reader, Renumber, Schedule
 from poolnn._lowering.targets import Target
@@ -40,17 +41,37 @@ def fold(
     reduction: Reduction[State], state: State, plan: Plan, target: Target, finish: Finish = _as_is
 ) -> State:
     """Merge the cells of each window. `finish` maps each result, within the last pass's loop."""
+    extension = _extension(Direction.FOLD, plan, shape_of(state), target)
+    state, plan = move(extension.extend, state), extension.plan(plan)
     if target.portable and (result := plain.fold(reduction, state, plan)) is not None:
         return cast(State, finish(result))
     steps = schedule(Direction.FOLD, plan.trimmed, shape_of(state), reduction.traits, target)
     return _executor(reduction, state, target).fold(steps, state, finish=finish)
 
 
-def spread(reduction: Reduction[State], state: State, plan: Plan, target: Target) -> State:
-    """Merge, for each cell, the windows that cover it. This is every backward pass."""
+def spread(
+    reduction: Reduction[State],
+    state: State,
+    plan: Plan,
+    target: Target,
+    gradient: Callable[..., Array] = _as_is,
+    *inputs: Array,
+) -> Array:
+    """Merge, for each cell, the windows that cover it. This is every backward pass.
+
+    `gradient` maps each cell's result, and its value in each of the `inputs`, to one number.
+    """
     shape = unpooled_shape(shape_of(state), plan.axes)
-    steps = schedule(Direction.SPREAD, plan.trimmed, shape, reduction.traits, target)
-    return _executor(reduction, state, target).spread(steps, state)
+    extension = _extension(Direction.SPREAD, plan, shape, target)
+    axes = extension.plan(plan).trimmed
+    steps = schedule(Direction.SPREAD, axes, unpooled_shape(shape, axes), reduction.traits, target)
+    result = _executor(reduction, state, target).spread(steps, state)
+    return extension.retract(gradient(result, *map(extension.extend, inputs)))
+
+
+def _extension(direction: Direction, plan: Plan, shape: Shape, target: Target) -> Extension:
+    bordered = Extension.of_all(plan).axes
+    return Extension(tuple(a for a in bordered if not by_table(direction, a, shape, target)))
 
 
 def _executor(reduction: Reduction[State], state: State, target: Target) -> "_Executor[State]":

@@ -1,8 +1,8 @@
 """One pass that reads windows on adjacent axes through `gather`.
 
-It serves adaptive bins, which no slice can follow, windows that are mostly padding, and arrays that
-lie on one device: a clamped index keeps the loop over channels free of the branches that a `pad`
-puts there, so it loads whole vectors.
+It serves adaptive bins, which no slice can follow, borders, windows that are mostly padding, and
+arrays that lie on one device: a clamped index keeps the loop over channels free of the branches
+that a `pad` puts there, so it loads whole vectors.
 """
 
 import functools
@@ -16,7 +16,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from poolnn._geometry.axes import Axes
+from poolnn._geometry.axes import Axes, is_irregular
 from poolnn._geometry.numbering import place_values
 from poolnn._geometry.tables import (
     Links,
@@ -41,16 +41,14 @@ def unrolls(axes: Axes) -> bool:
     return math.prod(map(most_cells, axes)) <= MAX_UNROLLED
 
 
-def _joined(join: Any, parts: Sequence[Array], first: int, shape: Sequence[int]) -> Array:
+def _joined(join: Any, parts: Sequence[Any], first: int, shape: Sequence[int]) -> Array:
     """Broadcast each part along its own axes of `shape`, from `first` on, and join them."""
     ends = list(itertools.accumulate((part.ndim for part in parts), initial=first))
     dims = map(range, ends, ends[1:])
     return functools.reduce(join, map(lax.broadcast_in_dim, parts, itertools.repeat(shape), dims))
 
 
-def at(
-    state: State, axes: Axes, sources: Sequence[Array], target: Target, origin: Any = 0
-) -> State:
+def at(state: State, axes: Axes, sources: Sequence[Any], target: Target, origin: Any = 0) -> State:
     """`state` at these positions on each axis."""
     dim, end, shape = axes[0].dim, axes[-1].dim + 1, shape_of(state)
     first = xla_workarounds.first_indexed(dim, target)
@@ -74,15 +72,24 @@ def at(
     return move(take, state)
 
 
-def _read(state: State, axes: Axes, rows: Rows, target: Target, origin: Any) -> Tap[State]:
+def _read(
+    reduction: Reduction[State], state: State, axes: Axes, rows: Rows, target: Target, origin: Any
+) -> Tap[State]:
     """Read one neighbour of every result, or a stack of them in front of the pooled axis."""
     state = at(state, axes, [row.source for row in rows], target, origin)
     dim, viewed = axes[0].dim, shape_of(state)
+    if any(row.weight is not None for row in rows):
+        weights = [np.ones(row.source.shape) if row.weight is None else row.weight for row in rows]
+        state = reduction.weighted(state, _joined(lax.mul, weights, dim, viewed))
     return Tap(
         state,
         _joined(lax.add, [row.number for row in rows], dim, viewed),
         _joined(lax.bitwise_and, [row.exists for row in rows], dim, viewed),
     )
+
+
+def _rows(tables: State, index: int | slice) -> State:
+    return jax.tree.map(lambda array: array[index], tables)
 
 
 def _merged(
@@ -96,21 +103,25 @@ def _merged(
     rereads: bool = False,
 ) -> State:
     """Merge every result's neighbours. Many of them are read as a stack, which `reduce` merges."""
-    tables = [Links(*(xla_workarounds.looked_up(t, target) for t in links)) for links in tables]
+    tables = jax.tree.map(lambda table: xla_workarounds.looked_up(table, target), tables)
     span = axes[-1].span
 
     def read(rows: Rows) -> State:
-        tap = _read(state, axes, rows, target, origin)
+        tap = _read(reduction, state, axes, rows, target, origin)
         if rereads:
             return reduction.through_tap(tap.state, tap.number, span)
         return reduction.alone(tap, span)
 
     def merge(total: State, rows: Rows) -> State:
-        return reduction.merge_tap(total, _read(state, axes, rows, target, origin), span)
+        return reduction.merge_tap(total, _read(reduction, state, axes, rows, target, origin), span)
 
     if len(tables[0].source) > MAX_UNROLLED:
-        return reduce(read(tables))
-    by_axis = ([Links(*row) for row in zip(*links, strict=True)] for links in tables)
+        if target.portable or not is_irregular(axes[0]):
+            return reduce(read(tables))
+        # Under a long border most windows hold most cells, and a stack would dwarf the data.
+        head, tail = _rows(tables, 0), _rows(tables, slice(1, None))
+        return lax.scan(lambda total, rows: (merge(total, rows), None), read(head), tail)[0]
+    by_axis = ([_rows(links, row) for row in range(len(links.source))] for links in tables)
     taps = list(itertools.product(*by_axis))
     if rereads:
         return reduction.merge_taps(read, taps)

@@ -8,6 +8,7 @@ recomputed.
 import functools
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -15,7 +16,9 @@ from poolnn._geometry.plan import Plan
 from poolnn._lowering import selection, winners
 from poolnn._lowering.deferred import deferred, vary_together
 from poolnn._lowering.derivatives import differentiate
+from poolnn._lowering.dtypes import widen
 from poolnn._lowering.execute import fold
+from poolnn._lowering.extension import Extension
 from poolnn._lowering.reductions import Max
 from poolnn._lowering.schedule import selects_and_scatters
 from poolnn._lowering.steps import Direction
@@ -82,7 +85,10 @@ def _to_maxima(
 ) -> Array:
     """A window in which no cell counts must have a cotangent of 0."""
     if target.native and x.itemsize <= 4:  # XLA shards no such operation on float64.
-        axes: Any = plan.trimmed
-        return selection.to_maxima(cotangent, x, mask, axes, target)
+        extension = Extension.of_all(plan)
+        axes: Any = extension.plan(plan).trimmed
+        x, mask = jax.tree.map(extension.extend, (x, mask))
+        gradient = selection.to_maxima(widen(cotangent), x, mask, axes, target)
+        return extension.retract(gradient).astype(cotangent.dtype)
     _, winner = winners.search(x, mask, plan=plan, target=target)
     return winners.to_winners(cotangent, winner, plan=plan, target=target)

@@ -16,11 +16,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from poolnn._geometry.axes import Axis, Windows, all_windows, cells
+from poolnn._geometry.axes import Axis, Windows, all_windows, cells, is_irregular
 from poolnn._geometry.plan import Plan
 from poolnn._geometry.sizes import surely_at_most
 from poolnn._geometry.tables import always_full, cell_counts, divisors, start
 from poolnn._lowering import native, slices
+from poolnn._lowering.extension import Extension
 from poolnn._lowering.reductions import Max, Reduction, Sum
 from poolnn._lowering.schedule import sparse
 from poolnn._lowering.targets import PORTABLE
@@ -42,6 +43,8 @@ def fold(reduction: Reduction[Any], x: Any, plan: Plan) -> Array | None:
     axes = plan.trimmed
     if plan.is_global:
         return _reduce(reduction, x, plan.dims)
+    if any(map(is_irregular, axes)):
+        return None
     if not all_windows(axes):
         few = sum(axis.count for axis in axes) <= MAX_BINS
         return functools.reduce(functools.partial(_by_bin, reduction), axes, x) if few else None
@@ -54,6 +57,9 @@ def average(x: Array, plan: Plan, include_padding: bool) -> Array | None:
     """Each window's average, or None if a sum and a division are as good."""
     if plan.is_global:
         return jnp.mean(x, plan.dims, keepdims=True)
+    if not sparse(plan.trimmed):
+        extension = Extension.of_all(plan)
+        x, plan = extension.extend(x), extension.plan(plan)
     if not _flax_can(x, plan):
         return None
     if _named_padding(plan) == "SAME" and not include_padding:

@@ -76,6 +76,10 @@ class Reduction(ABC, Generic[State]):
         """`state` as seen by a tap that stands for `span` cells of the window, from `first` on."""
         return state
 
+    def weighted(self, state: State, weight: Array) -> State:
+        """`state` as if it were read `weight` times, which matters only to sums."""
+        return state
+
     def reduce(self, state: State, dims: Sequence[int]) -> State:
         return lax.reduce(state, self.identity(state), self.merge, dims)
 
@@ -114,6 +118,9 @@ class Sum(Reduction[Array]):
 
     def merge(self, a: Array, b: Array) -> Array:
         return lax.add(a, b)
+
+    def weighted(self, state: Array, weight: Array) -> Array:
+        return state * weight.astype(state.dtype)
 
     def reduce(self, state: Array, dims: Sequence[int]) -> Array:
         return lax.reduce_sum(state, dims)  # Unlike a general `reduce`, it transposes.
@@ -227,7 +234,7 @@ class ArgmaxGradient(Reduction[Routed]):
         if state.winner.itemsize == 4:
             return links
         number = links.number.astype(np.uint32) + ((~links.exists).astype(np.uint32) << 16)
-        return Links(links.source, number, links.exists | True)
+        return links._replace(number=number, exists=links.exists | True)
 
     def merge(self, a: Routed, b: Routed) -> Routed:
         return Routed(lax.add(a.cotangent, b.cotangent), lax.min(a.winner, b.winner))

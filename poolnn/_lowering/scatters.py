@@ -2,8 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import jax.numpy as jnp
 from jax import Array, lax
@@ -11,6 +10,7 @@ from jax import Array, lax
 from poolnn._geometry.axes import all_windows, unpooled_shape
 from poolnn._geometry.plan import IndexMode, Plan
 from poolnn._lowering import blocks
+from poolnn._lowering.rows import gather_rows, scatter_rows
 from poolnn._lowering.schedule import has_long_rows
 from poolnn._lowering.targets import Target
 from poolnn._lowering.xla_workarounds import fence
@@ -31,35 +31,20 @@ def _unflatten(array: Array, dims: Sequence[int], shape: Sequence[int]) -> Array
     return jnp.moveaxis(array, _together(dims), dims)
 
 
-def _take(array: Array, indices: Array, dim: int, fill: Any) -> Array:
-    others = tuple(d for d in range(array.ndim) if d != dim)
-    numbers = lax.GatherDimensionNumbers((), (dim,), (dim,), others, others)
-    piece = [1] * array.ndim
-    return lax.gather(array, indices[..., None], numbers, piece, mode="fill", fill_value=fill)
-
-
-def _put(
-    scatter: Callable[..., Array], into: Array, indices: Array, values: Array, dim: int
-) -> Array:
-    others = tuple(d for d in range(into.ndim) if d != dim)
-    numbers = lax.ScatterDimensionNumbers((), (dim,), (dim,), others, others)
-    return scatter(into, indices[..., None], values, numbers, mode="drop")
-
-
-def _scatter(
+def scatter(
     values: Array, indices: Array, dims: Sequence[int], shape: Sequence[int], add: bool
 ) -> tuple[Array, Array]:
     sources, targets, dim = _flatten(values, dims), _flatten(indices, dims), dims[0]
     flat = list(sources.shape)
     flat[dim] = math.prod(shape[d] for d in dims)
     if add:
-        result = _put(lax.scatter_add, jnp.zeros(flat, values.dtype), targets, sources, dim)
+        result = scatter_rows(lax.scatter_add, jnp.zeros(flat, values.dtype), targets, sources, dim)
         return _unflatten(result, dims, shape), indices
     # Which of several writes lasts is up to the device, but which position is highest is not.
     position = lax.broadcasted_iota(targets.dtype, targets.shape, dim)
-    last = _put(lax.scatter_max, jnp.full(flat, -1, position.dtype), targets, position, dim)
-    written = jnp.where(_take(last, targets, dim, -1) == position, targets, -1)
-    result = _take(sources, last, dim, 0)
+    last = scatter_rows(lax.scatter_max, jnp.full(flat, -1, position.dtype), targets, position, dim)
+    written = jnp.where(gather_rows(last, targets, dim, -1) == position, targets, -1)
+    result = gather_rows(sources, last, dim, 0)
     return _unflatten(result, dims, shape), _unflatten(written, dims, values.shape)
 
 
@@ -69,18 +54,18 @@ def put(
     """`values` at `indices` among zeros, and the indices whose values were not overwritten."""
     axes = plan.axes
 
-    def scatter() -> tuple[Array, Array]:
+    def anywhere() -> tuple[Array, Array]:
         dims = plan.flat_dims(mode, values.ndim)
-        return _scatter(values, indices, dims, unpooled_shape(values.shape, axes), add)
+        return scatter(values, indices, dims, unpooled_shape(values.shape, axes), add)
 
     if not (target.serial_scatter and mode is IndexMode.PLANE and all_windows(axes)):
-        return scatter()
+        return anywhere()
 
     def overlapping() -> tuple[Array, Array]:
         if add or not has_long_rows(axes, values.shape):
-            return scatter()
+            return anywhere()
         fill = functools.partial(blocks.fill_overlapping, values, indices, axes, target)
-        return lax.cond(blocks.hold(indices, axes, overlapping=True), fill, scatter)
+        return lax.cond(blocks.hold(indices, axes, overlapping=True), fill, anywhere)
 
     fill = functools.partial(blocks.fill, values, indices, axes)
     return lax.cond(blocks.hold(indices, axes), fill, overlapping)
@@ -89,7 +74,7 @@ def put(
 def take(array: Array, indices: Array, plan: Plan, target: Target, mode: IndexMode) -> Array:
     """The values of `array` at `indices`, and 0 where one points at nothing."""
     dims = plan.flat_dims(mode, array.ndim)
-    found = _take(_flatten(array, dims), _flatten(indices, dims), dims[0], 0)
+    found = gather_rows(_flatten(array, dims), _flatten(indices, dims), dims[0], 0)
     found = _unflatten(found, dims, indices.shape)
     # It reads one value at a time, and a pooling's gradient would redo that for each tap.
     return fence(found, target) if target.serial_scatter else found

@@ -4,9 +4,9 @@ import itertools
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
-from poolnn._geometry import splits
+from poolnn._geometry import irregular, splits
 from poolnn._geometry.axes import (
     Axes,
     Axis,
@@ -14,6 +14,7 @@ from poolnn._geometry.axes import (
     Windows,
     all_windows,
     cells,
+    is_irregular,
     numbered,
     pooled_shape,
     unpooled_shape,
@@ -21,7 +22,7 @@ from poolnn._geometry.axes import (
 from poolnn._geometry.sizes import is_fixed
 from poolnn._geometry.splits import Split
 from poolnn._geometry.symbolic import SymbolicWindows
-from poolnn._geometry.tables import clamps_into_window
+from poolnn._geometry.tables import clamps_into_window, most_cells, most_windows
 from poolnn._lowering.steps import Chain, Direction, Fit, Pass, Reader, Renumber, Schedule
 from poolnn._lowering.targets import Target
 
@@ -39,6 +40,8 @@ MIN_ROW = 8
 MAX_BLOCK = 8
 # A padded copy may be this many times the size of input and output together.
 MAX_FOOTPRINT = 4
+# The most entries in an irregular window's table: for speed, and to spare a much larger copy.
+MAX_FAST_TABLE, MAX_TABLE = 2**17, 2**22
 
 
 class Traits(NamedTuple):
@@ -76,9 +79,26 @@ def for_winners(axes: Axes, itemsize: int, target: Target) -> Target:
     return target
 
 
+def by_table(direction: Direction, axis: Windows, shape: Shape, target: Target) -> bool:
+    """Whether to gather an irregular window by tables, and not to slice it from a padded input."""
+    if not is_fixed(axis.size):
+        return False
+    if sparse((axis.trimmed(),)):
+        return irregular.distinct_taps(axis) * axis.count <= max(MAX_TABLE, axis.footprint)
+    # A spread cannot be split: the cell at an edge would have far more links than the others.
+    splits_up = direction is Direction.FOLD and not axis.weights
+    entries = min(axis.kernel, target.max_taps) * max(axis.size, axis.count)
+    fits = entries <= (target.max_table or MAX_FAST_TABLE)
+    is_short = splits_up or axis.kernel <= target.max_taps
+    return target.gathers_rows and has_long_rows((axis,), shape) and fits and is_short
+
+
 def selects_and_scatters(axes: Axes) -> bool:
     """Whether a maximum's gradient suits XLA's own operation, which has no dilation."""
-    if not all_windows(axes) or _one_window(axes) or sparse(axes):
+    if sparse(axes):
+        return False
+    axes = tuple(axis.extended() if is_irregular(axis) else axis for axis in axes)
+    if not all_windows(axes) or _one_window(axes):
         return False
     return _fixed_padding(axes) and all(map(clamps_into_window, axes))
 
@@ -110,22 +130,42 @@ class _Scheduler:
         """How to take these axes in one pass, or None if several are better."""
         if len(axes) == 1 and isinstance(axes[0], Bins):
             return Reader.GATHERS  # No slice can follow bins.
+        if any(map(is_irregular, axes)):
+            return self._irregular_reader(axes, shape)
         if sparse(axes):
             return None
         folding = self.direction is Direction.FOLD
         rows = self._gathers_rows(axes, shape)
         reach = math.prod(axis.reach for axis in axes)
-        limit = MAX_TAPS if _overlap(axes) < LOW_OVERLAP else self.target.max_taps
         # Once split, all passes but the one on the last axis have long rows.
         splits_for_rows = self.target.gathers_rows and self.target.streams
         gains_rows = splits_for_rows and not rows and len(axes) > 1 and reach > 1
-        if gains_rows or (cells(axes) if folding else reach) > limit:
+        if gains_rows or (cells(axes) if folding else reach) > self._most_taps(axes):
             return Reader.TILES if folding and self._tiles(axes, shape) else None
         # A `pad` is either copied, or puts branches in the inner loop.
         pads = any(axis.padded for axis in axes) if folding else reach > 1
         if all_windows(axes) and not (rows and pads):
             return Reader.NATIVE if pads and self._slides(axes) else Reader.SLICES
         return Reader.GATHERS if _adjacent(axes) else None
+
+    def _most_taps(self, axes: Axes) -> int:
+        return MAX_TAPS if _overlap(axes) < LOW_OVERLAP else self.target.max_taps
+
+    def _irregular_reader(self, axes: Any, shape: Shape) -> Reader | None:
+        """A border that is still here needs its tables. Slices can take weights too."""
+        folding = self.direction is Direction.FOLD
+        tabled = [bool(a.border) or by_table(self.direction, a, shape, self.target) for a in axes]
+        reader = Reader.GATHERS if any(tabled) else Reader.SLICES
+        if len(axes) == 1:
+            is_long = folding and axes[0].kernel > self._most_taps(axes)
+            return None if is_long and not (axes[0].weights or sparse(axes)) else reader
+        if sparse(axes) or (any(tabled) and not (all(tabled) and has_long_rows(axes, shape))):
+            return None
+        if any(tabled):
+            taps = math.prod(map(most_cells if folding else most_windows, axes))
+        else:
+            taps = cells(axes) if folding else math.prod(axis.reach for axis in axes)
+        return reader if taps <= self._most_taps(axes) else None
 
     def _tiles(self, axes: Axes, shape: Shape) -> bool:
         """Whether a `reduce` suits, which is one pass for any size."""

@@ -21,7 +21,7 @@ from poolnn._lowering.xla_workarounds import not_below, padded_beforehand
 def to_maxima(
     cotangent: Array, x: Array, mask: Array | None, axes: tuple[Windows, ...], target: Target
 ) -> Array:
-    """Add each window's cotangent to its first greatest cell. The windows are not dilated."""
+    """Add each window's widened cotangent to its first greatest cell. No window is dilated."""
     window = window_arguments(axes, x.ndim)
     padding = window.pop("padding")
     del window["window_dilation"]
@@ -57,8 +57,8 @@ def to_maxima(
         return lax.reduce_window(cells, outside, _better, padding=padding, **window).load
 
     # Forward mode transposes this, and JAX has no rule for that.
-    result: Array = linear_call(scatter, gather, widen(x), widen(cotangent))
-    return result.astype(cotangent.dtype)
+    result: Array = linear_call(scatter, gather, widen(x), cotangent)
+    return result
 
 
 def _ranks(x: Array, mask: Array | None) -> Array:

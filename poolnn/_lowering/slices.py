@@ -48,24 +48,40 @@ def _inner_dims(axes: Sequence[Windows]) -> list[int]:
     return [axis.dim + index + 1 for index, axis in enumerate(axes)]
 
 
+def _weighted(
+    reduction: Reduction[State], state: State, axes: Sequence[Windows], taps: Sequence[Any]
+) -> State:
+    def weight(axis: Windows, tap: Any) -> Any:
+        xp = jnp if isinstance(tap, Array) else np
+        return xp.take(xp.asarray(axis.weights), tap, mode="clip")
+
+    if not axes[0].weights:
+        return state
+    return reduction.weighted(state, jnp.asarray(math.prod(map(weight, axes, taps))))
+
+
+def seen_by(padded: Array, axes: Sequence[Windows], taps: Sequence[int]) -> Array:
+    """What each window reads through one tap, from an array in which the first starts at 0."""
+    start, stop, step = [0] * padded.ndim, list(padded.shape), [1] * padded.ndim
+    for axis, number in zip(axes, taps, strict=True):
+        start[axis.dim], step[axis.dim] = number * axis.dilation, axis.stride
+        stop[axis.dim] = start[axis.dim] + (axis.count - 1) * axis.stride + 1
+    return lax.slice(padded, start, stop, step)
+
+
 def fold(
     reduction: Reduction[State], state: State, axes: tuple[Windows, ...], target: Target
 ) -> State:
     """Merge the cells of each window. Each tap is a strided view of the input."""
     edges = {axis.dim: (axis.before, axis.past_end) for axis in axes}
     state = pad(reduction, state, edges, target)
-    shape = shape_of(state)
 
     def view(taps: Sequence[int]) -> tuple[State, int]:
-        start, stop, step, number = [0] * len(shape), list(shape), [1] * len(shape), 0
-        for axis, tap in zip(axes, taps, strict=True):
-            start[axis.dim], step[axis.dim] = tap * axis.dilation, axis.stride
-            stop[axis.dim] = start[axis.dim] + (axis.count - 1) * axis.stride + 1
-            number += axis.number(tap)
-        return move(lambda array: lax.slice(array, start, stop, step), state), number
+        cells = move(lambda array: seen_by(array, axes, taps), state)
+        return _weighted(reduction, cells, axes, taps), sum(map(Windows.number, axes, taps))
 
-    def read(tap: tuple[State, Array]) -> State:
-        return reduction.through_tap(*tap, axes[-1].span)
+    def read(cells: tuple[State, Array]) -> State:
+        return reduction.through_tap(*cells, axes[-1].span)
 
     return reduction.merge_taps(read, map(view, np.ndindex(*(axis.kernel for axis in axes))))
 
@@ -107,14 +123,17 @@ def _margins(axes: Sequence[Windows], shifts: Sequence[int]) -> Edges:
     return {a.dim: (n, _blocks(a) - a.count - n) for a, n in zip(axes, shifts, strict=True)}
 
 
-def _taps(axes: Sequence[Windows], phases: Sequence[Any], shifts: Sequence[int]) -> tuple[Any, Any]:
-    """The number in that window of a cell at `phases` in its block, and whether it has one."""
+def _taps(axes: Sequence[Windows], phases: Sequence[Any], shifts: Sequence[int]) -> tuple[Any, ...]:
+    """For a cell at `phases` in its block: its number in that window, whether it has one, and its
+    tap on each weighted axis."""
     number: Any = 0
     exists: Any = True
+    weighted = []
     for axis, phase, shift in zip(axes, phases, shifts, strict=True):
         tap, is_tap = tap_at(axis, phase + (shift * axis.stride + axis.before))
         number, exists = number + axis.number(tap), exists & is_tap
-    return number, exists
+        weighted += [tap] * bool(axis.weights)
+    return number, exists, weighted
 
 
 def spread(
@@ -143,9 +162,9 @@ def spread(
         array = lax.expand_dims(array, phase_dims)
         return jnp.broadcast_to(array, blocked).reshape(covered) if by_cell else array
 
-    def read(windows: tuple[State, tuple[Array, Array]]) -> State:
-        view, (number, exists) = windows
-        view = jax.tree.map(stretch, view)
+    def read(windows: tuple[State, Any]) -> State:
+        view, (number, exists, weighted) = windows
+        view = _weighted(reduction, jax.tree.map(stretch, view), axes, weighted)
         return reduction.where(exists, reduction.through_tap(view, number, axes[-1].span))
 
     taps = (_taps(axes, phases, shifts) for shifts in all_shifts)

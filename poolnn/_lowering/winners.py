@@ -84,7 +84,7 @@ def search(x: Array, mask: Array | None = None, *, plan: Plan, target: Target) -
 
 def _first_cells(plan: Plan, shape: tuple[int, ...], dtype: Any) -> Array | None:
     """The number of each window's first cell of input, or `no_cell`. None if that is always 0."""
-    axes = [axis for axis in plan.trimmed if isinstance(axis, Windows)]
+    axes = [axis.extended() for axis in plan.trimmed if isinstance(axis, Windows)]
     if all(surely_at_most(axis.before, 0) and clamps_into_window(axis) for axis in axes):
         return None
     first = lax.full(shape, 0, dtype)
@@ -114,8 +114,9 @@ def exist(winner: Array) -> Array:
 def to_winners(cotangent: Array, winner: Array, *, plan: Plan, target: Target) -> Array:
     """Add each window's cotangent to its winner."""
     target = for_winners(plan.trimmed, cotangent.itemsize, target)
-    routed = spread(ArgmaxGradient(), Routed(widen(cotangent), winner), plan, target)
-    return routed.cotangent.astype(cotangent.dtype)
+    routed = Routed(widen(cotangent), winner)
+    gradient = spread(ArgmaxGradient(), routed, plan, target, lambda arrived: arrived.cotangent)
+    return gradient.astype(cotangent.dtype)
 
 
 def flat_indices(winner: Array, plan: Plan, mode: IndexMode, dtype: Any) -> Array:
@@ -128,7 +129,8 @@ def flat_indices(winner: Array, plan: Plan, mode: IndexMode, dtype: Any) -> Arra
         dims, shape = plan.flat_dims(mode, winner.ndim), unpooled_shape(winner.shape, plan.axes)
         at = {dim: along(jnp, dim, winner.shape[dim], winner.ndim) for dim in dims}
         for axis, tap in zip(plan.trimmed, taps, strict=True):
-            at[axis.dim] = position(axis, at[axis.dim], tap)
+            cell = position(axis, at[axis.dim], tap)
+            at[axis.dim] = axis.source(cell) if isinstance(axis, Windows) else cell
         index = ravel(at.values(), [shape[dim] for dim in dims])
     return jnp.where(winner == no_cell(winner.dtype), -1, index).astype(dtype)
 

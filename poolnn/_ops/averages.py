@@ -1,5 +1,6 @@
 """Sum and average pooling."""
 
+import functools
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -14,7 +15,7 @@ from poolnn._geometry.plan import Plan
 from poolnn._geometry.tables import divisors, library
 from poolnn._lowering import plain
 from poolnn._lowering.deferred import deferred
-from poolnn._lowering.derivatives import differentiate
+from poolnn._lowering.derivatives import with_transpose
 from poolnn._lowering.dtypes import inexact, widen
 from poolnn._lowering.execute import fold, spread
 from poolnn._lowering.portability import is_portable
@@ -24,7 +25,9 @@ from poolnn._lowering.targets import Target
 from poolnn._lowering.xla_workarounds import divide, divide_last
 from poolnn._ops.compiled import compiled
 from poolnn._ops.pooling import Pooling, WindowCall, zero_unless
+from poolnn._ops.weights import Shares, as_weights
 from poolnn._options.arrays import check_in_float_range
+from poolnn._options.check import Size
 from poolnn._options.layout import Layout
 from poolnn._options.regions import AdaptiveRegions, GlobalRegions, OutputSize, Regions
 from poolnn._options.signatures import documented, takes
@@ -66,22 +69,43 @@ def avg_pool(call: _AverageCall) -> Array:
 
 
 @documented
-def global_avg_pool(
+def global_sum_pool(
     x: ArrayLike,
     *,
     keepdims: bool = False,
     mask: ArrayLike | None = None,
     data_format: str = "channels_last",
     spatial_dims: int | None = None,
+    axis: Size | None = None,
 ) -> Array:
-    """The average over the spatial axes.
+    """The sum over the spatial axes. Integers widen as in `jnp.sum`.
+
+    >>> poolnn.global_sum_pool(jnp.array([1, 3, 100]), mask=[1, 1, 0], axis=0).tolist()
+    4
+    """
+    layout = Layout.parse("global_sum_pool", data_format, spatial_dims, axis)
+    return total(GlobalRegions.parse(layout, keepdims))(x, mask)
+
+
+@documented
+def global_avg_pool(
+    x: ArrayLike,
+    *,
+    weights: ArrayLike | None = None,
+    keepdims: bool = False,
+    mask: ArrayLike | None = None,
+    data_format: str = "channels_last",
+    spatial_dims: int | None = None,
+    axis: Size | None = None,
+) -> Array:
+    """The average over the spatial axes or, with weights, `sum(weights * x) / sum(weights)`.
 
     >>> x = jnp.array([1.0, 3.0, 100.0]).reshape(1, 3, 1)
     >>> poolnn.global_avg_pool(x, mask=jnp.array([[True, True, False]])).tolist()
     [[2.0]]
     """
-    layout = Layout.parse("global_avg_pool", data_format, spatial_dims)
-    return average(GlobalRegions.parse(layout, keepdims))(x, mask)
+    layout = Layout.parse("global_avg_pool", data_format, spatial_dims, axis)
+    return average(GlobalRegions.parse(layout, keepdims))(x, mask, weights=weights)
 
 
 @documented
@@ -89,8 +113,10 @@ def adaptive_avg_pool(
     x: ArrayLike,
     output_size: OutputSize,
     *,
+    mask: ArrayLike | None = None,
     data_format: str = "channels_last",
     spatial_dims: int | None = None,
+    axis: Size | None = None,
 ) -> Array:
     """The average of each of `adaptive_max_pool`'s bins.
 
@@ -98,8 +124,8 @@ def adaptive_avg_pool(
     >>> poolnn.adaptive_avg_pool(x, 3).ravel().tolist()
     [1.5, 3.0, 7.0]
     """
-    layout = Layout.parse("adaptive_avg_pool", data_format, spatial_dims)
-    return average(AdaptiveRegions.parse(layout, output_size))(x)
+    layout = Layout.parse("adaptive_avg_pool", data_format, spatial_dims, axis)
+    return average(AdaptiveRegions.parse(layout, output_size))(x, mask)
 
 
 def total(regions: Regions) -> Pooling[Array]:
@@ -113,10 +139,13 @@ def average(
     include_padding = check.flag("count_include_pad", count_include_pad)
     fixed = None if divisor is None else check.positive("divisor", divisor, finite=True)
 
-    def op(x: Array, mask: Array | None, plan: Plan) -> Array:
+    def op(x: Array, mask: Array | None, plan: Plan, weights: Any = None) -> Array:
+        if weights is not None:
+            return _weighted(x, mask, as_weights(check, weights, x.shape, plan), plan=plan)
         if fixed is not None:
             check_in_float_range(check, "divisor", fixed, x)
-        return _average(x, mask, plan=plan, include_padding=include_padding, divisor=fixed)
+        counts_padding = include_padding or plan.zeros
+        return _average(x, mask, plan=plan, include_padding=counts_padding, divisor=fixed)
 
     return Pooling(regions, op, takes_complex=True)
 
@@ -146,6 +175,13 @@ def _average(
     return divide(window_sum(wide, plan), count).astype(x.dtype)
 
 
+@compiled
+def _weighted(x: Array, mask: Array | None, weights: Any, *, plan: Plan) -> Array:
+    x = inexact(x)
+    shares = Shares.of(weights, mask, plan.dims, widen(x).dtype)
+    return shares.mean(shares.counted(widen(x), mask), plan.dims).astype(x.dtype)
+
+
 def _count(mask: Array | None, plan: Plan, ndim: int, include_padding: bool, dtype: Any) -> Any:
     def by_geometry(include_padding: bool) -> Any:
         entries = math.prod(axis.count for axis in plan.axes)
@@ -160,17 +196,8 @@ def _count(mask: Array | None, plan: Plan, ndim: int, include_padding: bool, dty
 
 def window_sum(x: Array, plan: Plan) -> Array:
     """Each window's sum."""
-
-    def add(x: Array, _: None) -> tuple[Array, None]:
-        return _sum(x, plan=plan), None
-
-    def forward(x: Array, _: None) -> Any:
-        return (window_sum(x, plan), None), None
-
-    def backward(_: None, cotangent: Array) -> Any:
-        return _sum_gradient(cotangent, plan=plan)
-
-    return differentiate(add, forward, backward, linear=True)(x, None)[0]
+    there, back = (functools.partial(each, plan=plan) for each in (_sum, _sum_gradient))
+    return with_transpose(there, back)(x, None)
 
 
 @deferred(Direction.FOLD, linear=True)

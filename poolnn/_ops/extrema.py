@@ -5,15 +5,17 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
 from poolnn._geometry.plan import IndexMode, Plan
-from poolnn._lowering import winners
+from poolnn._lowering import winners, zeros
 from poolnn._lowering.maxima import window_argmax, window_max
 from poolnn._ops.compiled import compiled
 from poolnn._ops.pooling import Pooling, WindowCall, zero_unless
 from poolnn._options.arrays import index_dtype
+from poolnn._options.check import Size
 from poolnn._options.layout import Layout
 from poolnn._options.regions import AdaptiveRegions, GlobalRegions, OutputSize, Regions
 from poolnn._options.signatures import documented, takes
@@ -90,14 +92,34 @@ def global_max_pool(
     mask: ArrayLike | None = None,
     data_format: str = "channels_last",
     spatial_dims: int | None = None,
+    axis: Size | None = None,
 ) -> Array:
     """The maximum over the spatial axes. On a tie the first cell gets the whole gradient.
 
     >>> poolnn.global_max_pool(jnp.ones((8, 7, 7, 32))).shape
     (8, 32)
     """
-    layout = Layout.parse("global_max_pool", data_format, spatial_dims)
+    layout = Layout.parse("global_max_pool", data_format, spatial_dims, axis)
     return maximum(GlobalRegions.parse(layout, keepdims))(x, mask)
+
+
+@documented
+def global_min_pool(
+    x: ArrayLike,
+    *,
+    keepdims: bool = False,
+    mask: ArrayLike | None = None,
+    data_format: str = "channels_last",
+    spatial_dims: int | None = None,
+    axis: Size | None = None,
+) -> Array:
+    """The minimum over the spatial axes. On a tie the first cell gets the whole gradient.
+
+    >>> poolnn.global_min_pool(jnp.array([[4, 2, 7], [1, 5, 3]]), axis=-1).tolist()
+    [2, 1]
+    """
+    layout = Layout.parse("global_min_pool", data_format, spatial_dims, axis)
+    return minimum(GlobalRegions.parse(layout, keepdims))(x, mask)
 
 
 @documented
@@ -105,16 +127,18 @@ def adaptive_max_pool(
     x: ArrayLike,
     output_size: OutputSize,
     *,
+    mask: ArrayLike | None = None,
     data_format: str = "channels_last",
     spatial_dims: int | None = None,
+    axis: Size | None = None,
 ) -> Array:
     """The maximum of each bin. Bin `i` of `m` covers `floor(i*n/m)` up to `ceil((i+1)*n/m)`.
 
     >>> poolnn.adaptive_max_pool(jnp.ones((8, 13, 17, 32)), (6, None)).shape
     (8, 6, 17, 32)
     """
-    layout = Layout.parse("adaptive_max_pool", data_format, spatial_dims)
-    return maximum(AdaptiveRegions.parse(layout, output_size))(x)
+    layout = Layout.parse("adaptive_max_pool", data_format, spatial_dims, axis)
+    return maximum(AdaptiveRegions.parse(layout, output_size))(x, mask)
 
 
 @documented
@@ -123,8 +147,10 @@ def adaptive_max_pool_with_argmax(
     output_size: OutputSize,
     *,
     index_mode: str = "plane",
+    mask: ArrayLike | None = None,
     data_format: str = "channels_last",
     spatial_dims: int | None = None,
+    axis: Size | None = None,
 ) -> MaxWithIndices:
     """`adaptive_max_pool` with each maximum's index, flat over the "plane" or the "sample".
 
@@ -132,8 +158,8 @@ def adaptive_max_pool_with_argmax(
     >>> poolnn.adaptive_max_pool_with_argmax(x, 3).indices.ravel().tolist()
     [1, 1, 3]
     """
-    layout = Layout.parse("adaptive_max_pool_with_argmax", data_format, spatial_dims)
-    return argmax(AdaptiveRegions.parse(layout, output_size), index_mode)(x)
+    layout = Layout.parse("adaptive_max_pool_with_argmax", data_format, spatial_dims, axis)
+    return argmax(AdaptiveRegions.parse(layout, output_size), index_mode)(x, mask)
 
 
 def maximum(regions: Regions) -> Pooling[Array]:
@@ -146,10 +172,8 @@ def minimum(regions: Regions) -> Pooling[Array]:
 
 def argmax(regions: Regions, index_mode: object) -> Pooling[MaxWithIndices]:
     check = regions.layout.check
-    modes = [IndexMode.PLANE, IndexMode.SAMPLE]
-    if isinstance(regions, WindowRegions):
-        modes.append(IndexMode.WINDOW)
-    mode = check.choice("index_mode", index_mode, modes)
+    by_window = [IndexMode.WINDOW] * isinstance(regions, WindowRegions)
+    mode = regions.layout.index_mode(index_mode, *by_window)
 
     def op(x: Array, mask: Array | None, plan: Plan) -> MaxWithIndices:
         # The options' limit on a window's cells keeps its indices within int32.
@@ -162,6 +186,8 @@ def argmax(regions: Regions, index_mode: object) -> Pooling[MaxWithIndices]:
 
 @compiled
 def _maximum(x: Array, mask: Array | None, *, plan: Plan) -> Array:
+    if plan.zeros:
+        return zeros.maximum(x, mask, plan, np.zeros((), x.dtype))
     values, occupied = window_max(x, mask, plan)
     return zero_unless(occupied, values)
 
@@ -171,6 +197,10 @@ def _minimum(x: Array, mask: Array | None, *, plan: Plan) -> Array:
     is_float = jnp.issubdtype(x.dtype, jnp.floating)
     signed = x.astype(jnp.float32) if is_float and float(jnp.finfo(x.dtype).min) > 0 else x
     reverse = jnp.negative if is_float else jnp.invert
+    if plan.zeros:
+        zero = np.zeros((), signed.dtype)
+        least = zeros.maximum(reverse(signed), mask, plan, zero if is_float else ~zero)
+        return reverse(least).astype(x.dtype)
     values, occupied = window_max(reverse(signed), mask, plan)
     return zero_unless(occupied, reverse(values)).astype(x.dtype)
 
@@ -179,6 +209,11 @@ def _minimum(x: Array, mask: Array | None, *, plan: Plan) -> Array:
 def _argmax(
     x: Array, mask: Array | None, *, plan: Plan, mode: IndexMode, dtype: Any
 ) -> MaxWithIndices:
+    if plan.zeros:
+        values, winner, beaten = zeros.argmax(x, mask, plan, np.zeros((), x.dtype))
+        of_zero = zeros.first_zero(plan, x.ndim)[0] if mode is IndexMode.WINDOW else -1
+        of_cell = winners.flat_indices(winner, plan, mode, dtype)
+        return MaxWithIndices(values, jnp.where(beaten, of_zero, of_cell))
     values, winner = window_argmax(x, mask, plan)
     if mask is not None:
         values = zero_unless(winners.exist(winner), values)

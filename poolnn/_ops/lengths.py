@@ -31,7 +31,7 @@ def output_lengths(call: _LengthsCall) -> Array:
     >>> poolnn.output_lengths(jnp.array([7, 4, 1]), 3, stride=2).tolist()
     [3, 1, 0]
     """
-    layout = Layout.parse("output_lengths", "channels_last", None, named_rank=1)
+    layout = Layout.parse("output_lengths", named_rank=1)
     return pooled_lengths(WindowRegions.parse(layout, call), call.lengths)
 
 

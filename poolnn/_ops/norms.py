@@ -24,6 +24,7 @@ from poolnn._ops.averages import window_sum
 from poolnn._ops.compiled import compiled
 from poolnn._ops.pooling import Pooling, WindowCall, zero_unless
 from poolnn._options.arrays import check_in_float_range, float_range
+from poolnn._options.check import Size
 from poolnn._options.layout import Layout
 from poolnn._options.regions import GlobalRegions, Regions
 from poolnn._options.signatures import documented, takes
@@ -58,13 +59,14 @@ def global_lp_pool(
     mask: ArrayLike | None = None,
     data_format: str = "channels_last",
     spatial_dims: int | None = None,
+    axis: Size | None = None,
 ) -> Array:
     """The `p`-norm over the spatial axes, as in `lp_pool`.
 
     >>> poolnn.global_lp_pool(jnp.array([3.0, -4.0]).reshape(1, 2, 1)).tolist()
     [[5.0]]
     """
-    layout = Layout.parse("global_lp_pool", data_format, spatial_dims)
+    layout = Layout.parse("global_lp_pool", data_format, spatial_dims, axis)
     return norm(GlobalRegions.parse(layout, keepdims), p)(x, mask)
 
 
@@ -138,8 +140,10 @@ def _replace(x: Array, where: Array, number: int) -> Array:
 def _norm_gradient(
     cotangent: Array, x: Array, y: Array, *, plan: Plan, target: Target, p: float
 ) -> Array:
-    total, least_norm = spread(NormGradient(p), Scaled(cotangent, y), plan, target)
-    return total * _power_of_ratio(x, least_norm, p - 1)
+    def gradient(arrived: Scaled, x: Array) -> Array:
+        return arrived.total * _power_of_ratio(x, arrived.scale, p - 1)
+
+    return spread(NormGradient(p), Scaled(cotangent, y), plan, target, gradient, x)
 
 
 class Scaled(NamedTuple):
@@ -150,11 +154,16 @@ class Scaled(NamedTuple):
 
 
 @dataclass(frozen=True)
-class PowerSum(Reduction[Scaled]):
-    """Sums `total * scale ** p`, in terms of the largest scale."""
-
+class _ScaledSum(Reduction[Scaled]):
     traits = Traits(paired=True)
     p: float
+
+    def weighted(self, state: Scaled, weight: Array) -> Scaled:
+        return state._replace(total=Sum().weighted(state.total, weight))
+
+
+class PowerSum(_ScaledSum):
+    """Sums `total * scale ** p`, in terms of the largest scale."""
 
     def identity(self, state: Scaled) -> Any:
         zero: Any = np.zeros((), state.total.dtype)
@@ -167,12 +176,8 @@ class PowerSum(Reduction[Scaled]):
         return Scaled(total, select(not_below(large.scale, small.scale), large, small).scale)
 
 
-@dataclass(frozen=True)
-class NormGradient(Reduction[Scaled]):
+class NormGradient(_ScaledSum):
     """Sums `total / scale ** (p - 1)`, in terms of the smallest scale."""
-
-    traits = Traits(paired=True)
-    p: float
 
     def identity(self, state: Scaled) -> Any:
         fills: Any = np.array([0, np.inf], state.total.dtype)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import jax.numpy as jnp
 from jax import Array
@@ -13,7 +13,7 @@ from poolnn._lowering import targets
 from poolnn._lowering.deferred import deferred
 from poolnn._lowering.steps import Direction
 from poolnn._lowering.targets import Target
-from poolnn._options.arrays import as_array, as_mask
+from poolnn._options.arrays import as_array, as_mask, as_real
 from poolnn._options.layout import Layout
 from poolnn._options.regions import Regions
 from poolnn._options.window import WindowOptions, WindowRegions
@@ -29,14 +29,12 @@ class Pooling(Generic[Result]):
     op: Callable[..., Result]
     takes_complex: bool = False
 
-    def __call__(self, x: ArrayLike, mask: ArrayLike | None = None) -> Result:
+    def __call__(self, x: ArrayLike, mask: ArrayLike | None = None, **arrays: Any) -> Result:
         check = self.regions.layout.check
-        x = as_array(check, "x", x)
-        if jnp.iscomplexobj(x) and not self.takes_complex:
-            raise check.bad_type("x", "have a real dtype", x.dtype)
+        x = (as_array if self.takes_complex else as_real)(check, "x", x)
         plan = self.regions.plan(x.shape)
         plan = replace(plan, maybe_native=plan.native or targets.TPU_IS_POSSIBLE)
-        return self.op(x, as_mask(check, mask, x.shape, plan), plan=plan)
+        return self.op(x, as_mask(check, mask, x.shape, plan), plan=plan, **arrays)
 
 
 @dataclass(eq=False, repr=False)
@@ -51,7 +49,7 @@ class WindowCall(WindowOptions, _Input):
     """The arguments of a function that pools over sliding windows."""
 
     def windows(self, owner: str) -> WindowRegions:
-        layout = Layout.parse(owner, self.data_format, self.spatial_dims)
+        layout = Layout.parse(owner, self.data_format, self.spatial_dims, self.axis)
         return WindowRegions.parse(layout, self, self.implementation)
 
 

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +10,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from poolnn._geometry.axes import Windows, unpooled_shape
+from poolnn._geometry.axes import Windows, in_array_order, unpooled_shape
 from poolnn._geometry.plan import IndexMode, Plan
 from poolnn._lowering import scatters
 from poolnn._lowering.deferred import deferred
@@ -19,7 +20,7 @@ from poolnn._lowering.steps import Direction
 from poolnn._lowering.xla_workarounds import within_32_bits
 from poolnn._ops.compiled import compiled
 from poolnn._options.arrays import as_array, as_integers, check_not_empty, index_dtype
-from poolnn._options.check import Size, per_axis
+from poolnn._options.check import Size, is_sequence, is_size, per_axis
 from poolnn._options.layout import Layout
 from poolnn._options.signatures import documented
 
@@ -34,15 +35,16 @@ def max_unpool(
     duplicates: str = "overwrite",
     data_format: str = "channels_last",
     spatial_dims: int | None = None,
+    axis: Size | None = None,
 ) -> Array:
     """Put each value at its index in an array of zeros.
 
     >>> x = jnp.array([1, 3, 4, 2]).reshape(1, 4, 1)
     >>> values, indices = poolnn.max_pool_with_argmax(x, 2)
-    >>> poolnn.max_unpool(values, indices, 4).ravel().tolist()
+    >>> poolnn.max_unpool(values, indices, x.shape).ravel().tolist()
     [0, 3, 4, 0]
     """
-    layout = Layout.parse("max_unpool", data_format, spatial_dims)
+    layout = Layout.parse("max_unpool", data_format, spatial_dims, axis)
     return Unpooling.parse(layout, index_mode, duplicates)(values, indices, output_size)
 
 
@@ -56,7 +58,7 @@ class Unpooling:
 
     @classmethod
     def parse(cls, layout: Layout, index_mode: object, duplicates: object) -> "Unpooling":
-        mode = layout.check.choice("index_mode", index_mode, (IndexMode.PLANE, IndexMode.SAMPLE))
+        mode = layout.index_mode(index_mode)
         duplicates = layout.check.choice("duplicates", duplicates, ("overwrite", "add"))
         return cls(layout, mode, add=duplicates == "add")
 
@@ -68,15 +70,33 @@ class Unpooling:
             raise check.bad_value("the shape of indices", rule, indices.shape)
         if self.add and values.dtype == jnp.bool:
             raise check.bad_type("values", "be numbers with duplicates='add'", values.dtype)
+        if is_sequence(output_size) and len(output_size) == values.ndim:
+            output_size = self._pooled_sizes(output_size, values.shape)
         size = check.size("output_size", output_size, allow_symbols=True, limit=2**62)
         dims, channel = self.layout.with_sizes(output_size=size).locate(values.shape, "values")
         sizes = zip(dims, per_axis(size, len(dims)), strict=True)
-        plan = Plan(tuple(Windows.tiling(dim, n, values.shape[dim]) for dim, n in sizes), channel)
+        axes = (Windows.tiling(dim, n, values.shape[dim]) for dim, n in sizes)
+        plan = Plan(in_array_order(axes), channel)
         for axis in plan.axes:
             check_not_empty(check, f"the size of axis {axis.dim} of values", axis.count)
             check_not_empty(check, "output_size", axis.size)
         index_dtype(check, "output_size", _flat_sizes(values, plan, self.mode))
         return _unpool(values, indices, plan=plan, mode=self.mode, add=self.add)
+
+    def _pooled_sizes(self, whole: Sequence[Any], shape: Sequence[int]) -> list[Any]:
+        """Check the `whole` shape of the result against that of the values. None fits any size."""
+        check, (dims, _) = self.layout.check, self.layout.locate(shape, "values")
+        if not all(size is None or is_size(size) for size in whole):
+            raise check.bad_type("output_size", "hold ints", whole)
+        is_guess = self.layout.rank is None
+        hint = "Say how many axes are pooled with spatial_dims." * is_guess
+        if any(whole[dim] not in (size, None) for dim, size in enumerate(shape) if dim not in dims):
+            rule = f"match the shape of values, {tuple(shape)}, on all axes but {dims}"
+            raise check.bad_value("output_size", rule, whole, hint)
+        if is_guess and len(dims) > 1 and whole[dims[0]] == shape[dims[0]]:
+            rule = f"show whether axis {dims[0]}, which keeps its size, is pooled or a batch axis"
+            raise check.bad_value("output_size", rule, whole, hint)
+        return [whole[dim] for dim in dims]
 
 
 def _flat_sizes(values: Array, plan: Plan, mode: IndexMode) -> list[int]:

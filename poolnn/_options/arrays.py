@@ -42,23 +42,67 @@ def as_integers(check: Check, name: str, value: Any) -> Array:
     return array
 
 
+def as_real(check: Check, name: str, value: Any) -> Array:
+    array = as_array(check, name, value)
+    if jnp.iscomplexobj(array):
+        raise check.bad_type(name, "have a real dtype", array.dtype)
+    return array
+
+
+def as_key(check: Check, key: Any) -> Array:
+    """One PRNG key, typed or raw."""
+    rule = "be one key from jax.random.key"
+    try:
+        is_typed = jnp.issubdtype(key.dtype, jax.dtypes.prng_key)
+        typed: Array = key if is_typed else jax.random.wrap_key_data(key)
+    except (AttributeError, TypeError) as error:
+        raise check.bad_type("key", rule, key) from error
+    if typed.shape:
+        raise check.bad_value("the shape of key", "be (), that of one key", typed.shape)
+    return typed
+
+
 def as_mask(check: Check, mask: Any, shape: Sequence[int], plan: Plan) -> Array | None:
-    """Return `mask` with the rank of the input, and its sizes on the pooled axes."""
+    """Return `mask` as booleans, shaped by `per_cell`."""
     if mask is None:
         return None
-    array = as_array(check, "mask", mask)
-    if array.dtype != jnp.bool:
-        raise check.bad_type("mask", "be boolean, True where a cell counts", array.dtype)
-    without_channels = tuple(size for dim, size in enumerate(shape) if dim != plan.channel)
-    if plan.channel is not None and array.shape == without_channels:
-        return jnp.expand_dims(array, plan.channel)
-    if array.ndim == len(shape) and all(
-        size in (1, full) for size, full in zip(array.shape, shape, strict=True)
-    ):
-        full = [shape[dim] if dim in plan.dims else size for dim, size in enumerate(array.shape)]
-        return jnp.broadcast_to(array, full)
-    rule = f"be {without_channels}, or have {len(shape)} axes and broadcast to {tuple(shape)}"
-    raise check.bad_value("the shape of mask", rule, array.shape)
+    array = as_array(check, "mask", mask != 0 if is_wide_numpy(mask) else mask)
+    if jnp.issubdtype(array.dtype, jnp.inexact):
+        rule = "be boolean or integer, and True or not 0 where a cell counts"
+        hint = (
+            "Floats are ambiguous, since an additive mask means the opposite: 0 where a cell "
+            "counts. Pass mask == 0 for such a mask, and mask != 0 for one of ones and zeros."
+        )
+        raise check.bad_type("mask", rule, array.dtype, hint)
+    return per_cell(check, "mask", array if array.dtype == jnp.bool else array != 0, shape, plan)
+
+
+def per_cell(check: Check, name: str, array: Array, shape: Sequence[int], plan: Plan) -> Array:
+    """Give a mask, weights or ids the rank of the input, and its sizes on the pooled axes."""
+    given, lacking = array.shape, lacking_axes(array.ndim, len(shape), plan.channel)
+    if array.ndim + len(lacking) == len(shape) and not set(lacking) & set(plan.dims):
+        array = jnp.expand_dims(array, lacking)
+        if broadcasts(array.shape, shape):
+            sizes = enumerate(array.shape)
+            return jnp.broadcast_to(array, [shape[d] if d in plan.dims else n for d, n in sizes])
+    if plan.channel is None:
+        rule = f"be {tuple(shape)}, less any trailing axes that are not pooled"
+    else:
+        without_channels = tuple(size for dim, size in enumerate(shape) if dim != plan.channel)
+        rule = f"be {without_channels} or {tuple(shape)}"
+    raise check.bad_value(f"the shape of {name}", f"{rule}, where any size may be 1", given)
+
+
+def lacking_axes(ndim: int, full_ndim: int, channel: int | None) -> tuple[int, ...]:
+    """The input's axes that a mask of `ndim` axes leaves out."""
+    if channel is None:
+        return tuple(range(ndim, full_ndim))
+    return (channel,) if ndim == full_ndim - 1 else ()
+
+
+def broadcasts(shape: Sequence[int], to: Sequence[int]) -> bool:
+    pairs = zip(shape[::-1], to[::-1], strict=False)
+    return len(shape) <= len(to) and all(size in (1, full) for size, full in pairs)
 
 
 def index_dtype(check: Check, name: str, shape: Sequence[int]) -> np.dtype[Any]:

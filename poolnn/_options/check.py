@@ -76,15 +76,24 @@ class Check:
                 return choice
         raise self.bad_value(name, rule, value, hint)
 
-    def positive(self, name: str, value: object, *, finite: bool) -> float:
+    def _number(self, name: str, value: object) -> float:
         if not isinstance(value, numbers.Real) or isinstance(value, bool):
             raise self.bad_type(name, "be a Python or NumPy number", value)
         try:
-            number = float(value)
+            return float(value)
         except OverflowError:
             raise self.bad_value(name, "be within the range of a float", value) from None
+
+    def positive(self, name: str, value: object, *, finite: bool) -> float:
+        number = self._number(name, value)
         if not number > 0 or (finite and number == math.inf):
             raise self.bad_value(name, "be above 0" + " and finite" * finite, value)
+        return number
+
+    def not_negative(self, name: str, value: object) -> float:
+        number = self._number(name, value)
+        if not 0 <= number < math.inf:
+            raise self.bad_value(name, "be at least 0 and finite", value)
         return number
 
     def entries(self, name: str, value: object) -> Sequence[Any]:

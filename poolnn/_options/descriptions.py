@@ -8,11 +8,17 @@ DESCRIPTIONS = {
     "lengths": "The sequences' lengths, as integers.",
     "values": "The pooled array.",
     "indices": "Flat indices in the shape of `values`. One out of range, or -1, writes nothing.",
+    "segment_ids": (
+        "Each cell's segment, as integers in any order and in the shapes of a mask. An id out of "
+        "range, such as -1, belongs to no segment."
+    ),
+    "num_segments": "How many segments there are, as a static int. One with no cell gives 0.",
     "kernel_size": "Cells in the window: an int, or one per axis.",
     "stride": "Cells between windows: an int, or one per axis. None is `kernel_size`.",
     "pad_mode": (
         '"valid" pads only by `padding`. "same" (or "same_upper") and "same_lower" pad so as to '
-        "give `ceil(size / stride)` outputs, with an odd cell after or before."
+        "give `ceil(size / stride)` outputs, with an odd cell after or before. "
+        '"causal" gives as many, and pads only before.'
     ),
     "padding": 'An int, an int per axis, or a `(before, after)` pair per axis; with "valid" only.',
     "dilation": "Cells between the window's taps: an int, or one per axis.",
@@ -20,13 +26,28 @@ DESCRIPTIONS = {
         "True keeps a last, partial window if it starts before the input's end, as in PyTorch and "
         'ONNX. "cover_all" always keeps it, as in Chainer.'
     ),
+    "border": (
+        'What padding holds, as in `numpy.pad`: "zeros", "edge" (or "replicate"), "reflect", '
+        '"symmetric" or "wrap" (or "circular"). With None it holds no cells.'
+    ),
     "output_size": (
         "The result's spatial shape: an int, or one per axis. In adaptive pooling, None keeps an "
-        "axis as it is."
+        "axis as it is. In unpooling, give the whole shape of the input that was pooled."
     ),
     "count_include_pad": "Whether padding counts in the divisor. What `ceil_mode` adds never does.",
     "divisor": "A number to divide by in place of the count.",
-    "p": "The norm's exponent: a static number above 0, or `math.inf`.",
+    "p": (
+        "The exponent, above 0. A norm's is a static number or `math.inf`. GeM's is a number, one "
+        "for each channel, or any array that broadcasts to the result without `keepdims`."
+    ),
+    "learn_p": 'Whether `p` is the first value of a parameter, which is named "p".',
+    "eps": "Cells below this count as this, and get no gradient.",
+    "correction": "What to take from the count before dividing: 1 gives the sample's deviation.",
+    "weights": "How much each cell counts, in the shapes of a mask. None may be negative.",
+    "key": "A PRNG key, from which `samples` are drawn. Give either.",
+    "samples": (
+        "Numbers in `[0, 1)` that place the windows, and broadcast to `(*other axes, pooled axes)`."
+    ),
     "index_mode": (
         'What indices are flat over: "plane" for the spatial axes, "sample" for the spatial and '
         'channel axes or, in pooling over sliding windows, "window" for the kernel\'s cells.'
@@ -34,11 +55,15 @@ DESCRIPTIONS = {
     "duplicates": 'Where indices repeat, "overwrite" keeps the last value and "add" sums them.',
     "keepdims": "Whether to keep the pooled axes, with size 1.",
     "mask": (
-        "True where a cell counts. It has the shape of `x` without channels, or has the rank of "
-        "`x` and broadcasts to it. A window with no cell left gives 0."
+        "Booleans or integers, True or not 0 where a cell counts. It has the shape of `x`, with or "
+        "without channels, and any size may be 1. Where no cell is left, the result is 0."
     ),
     "data_format": '"channels_last", "channels_first", or letters such as "NHWC" and "NCL".',
     "spatial_dims": "How many axes to pool, if nothing else says so. Else all but two.",
+    "axis": (
+        "The axis or axes to pool, in place of `data_format`. The input then needs no batch or "
+        "channel axis, and per-axis options follow this order."
+    ),
     "implementation": (
         'None picks the form that suits the device. "reduce_window" picks the TPU\'s on any '
         "device: XLA's own window operations, gradient included."

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
-from poolnn._geometry.axes import Axis, Bins, Windows
+from poolnn._geometry.axes import Axis, Bins, Windows, in_array_order
 from poolnn._geometry.plan import Plan
 from poolnn._geometry.sizes import is_fixed
 from poolnn._geometry.symbolic import SymbolicWhole
@@ -33,7 +33,7 @@ class Regions(ABC):
     def plan(self, shape: Sequence[int]) -> Plan:
         dims, channel = self.layout.locate(shape)
         axes = (self._axis(dim, shape[dim], index, len(dims)) for index, dim in enumerate(dims))
-        return Plan(tuple(axes), channel)
+        return Plan(in_array_order(axes), channel)
 
     def output_shape(self, shape: Sequence[Any]) -> Shape:
         check = self.layout.check
@@ -108,3 +108,53 @@ class GlobalRegions(Regions):
         kept = super().output_shape(shape)
         dims, _ = self.layout.locate(shape)
         return tuple(size for dim, size in enumerate(kept) if self.keepdims or dim not in dims)
+
+
+@dataclass(frozen=True)
+class FractionalRegions(Regions):
+    """A given number of windows on each axis. Where they start is known only at run time."""
+
+    kernel: PerAxis[int]
+    output_size: PerAxis[int]
+
+    @classmethod
+    def parse(cls, layout: Layout, kernel_size: object, output_size: object) -> "FractionalRegions":
+        kernel = layout.check.size("kernel_size", kernel_size)
+        size = layout.check.size("output_size", output_size)
+        return cls(layout.with_sizes(kernel_size=kernel, output_size=size), kernel, size)
+
+    def _count_for_any_size(self, index: int, rank: int) -> int:
+        count: int = per_axis(self.output_size, rank)[index]
+        return count
+
+    def _axis(self, dim: int, size: int, index: int, rank: int) -> Axis:
+        check, name = self.layout.check, f"the size of axis {dim}"
+        count, kernel = self._count_for_any_size(index, rank), per_axis(self.kernel, rank)[index]
+        if not is_fixed(size):
+            raise check.bad_type(name, "be fixed", size)
+        if size < count + kernel - 1:
+            rule = f"be at least output_size + kernel_size - 1, which is {count + kernel - 1}"
+            raise check.bad_value(name, rule, size)
+        return Windows(dim, size, count, kernel, stride=1)
+
+
+@dataclass(frozen=True)
+class SegmentRegions(Regions):
+    """A given number of outputs on one axis. Which cells they pool is known only at run time."""
+
+    count: int
+
+    @classmethod
+    def parse(cls, layout: Layout, num_segments: Any) -> "SegmentRegions":
+        check = layout.check
+        if not is_size(num_segments):
+            hint = "It sets the result's shape, so an array of one number needs int() around it."
+            raise check.bad_type("num_segments", "be a static int", num_segments, hint)
+        count: Any = check.size("num_segments", num_segments, allow_symbols=True, limit=2**31 - 1)
+        return cls(layout, count)
+
+    def _count_for_any_size(self, index: int, rank: int) -> int:
+        return self.count
+
+    def _axis(self, dim: int, size: int, index: int, rank: int) -> Axis:
+        return Bins(dim, size, self.count)

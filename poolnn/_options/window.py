@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from poolnn._geometry.axes import Windows
+from poolnn._geometry.borders import Border
 from poolnn._geometry.plan import Plan
 from poolnn._geometry.rules import PadMode, Rounding, WindowRule
 from poolnn._geometry.sizes import is_fixed, surely_at_most
@@ -29,6 +30,9 @@ Padding: TypeAlias = Int | Sequence[Int | Sequence[Int]]
 
 MAX_CELLS = 2**31 - 1
 
+_BORDERS = {str(border): border for border in Border}
+_BORDERS |= {"replicate": Border.EDGE, "circular": Border.WRAP}
+
 
 @dataclass(eq=False, repr=False)
 class WindowShape:
@@ -41,6 +45,7 @@ class WindowShape:
     padding: Padding = 0
     dilation: Size = 1
     ceil_mode: bool | str = False
+    border: str | None = None
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -60,7 +65,9 @@ class WindowRegions(Regions):
     padding: int | tuple[int | tuple[int, int], ...]
     pad_mode: PadMode
     rounding: Rounding
+    border: Border | None
     native: bool
+    centred: bool = False  # Whether each axis is padded by its kernel less 1, in two halves.
 
     @classmethod
     def parse(
@@ -82,6 +89,7 @@ class WindowRegions(Regions):
             _parse_padding(check, given.padding),
             _parse_pad_mode(check, given.pad_mode),
             _parse_ceil_mode(check, given.ceil_mode),
+            _parse_border(check, given.border),
             native=implementation is not None,
         )
         # Where only the input can tell the rank, the rules can still be checked on a likely one.
@@ -91,6 +99,8 @@ class WindowRegions(Regions):
     def rules(self, rank: int) -> list[WindowRule]:
         """Give each axis its options, and check the rules that join several of them."""
         check, padding = self.layout.check, per_axis(self.padding, rank)
+        if self.centred:
+            padding = tuple(((k - 1) // 2, k // 2) for k in per_axis(self.kernel, rank))
         if len(padding) != rank:
             is_pair = rank == 1 and len(padding) == 2 and all(map(is_int, padding))
             hint = f"For uneven padding of one axis, write padding={shown((padding,))}." * is_pair
@@ -126,7 +136,7 @@ class WindowRegions(Regions):
         if math.prod(counts) > max(MAX_CELLS, 2 * math.prod(axis.size for axis in fixed)):
             rule = f"not grow the output, here {counts}, past the limit of {MAX_CELLS:,} cells"
             raise self.layout.check.bad_value("padding", rule, self.padding)
-        return replace(plan, sliding=True, native=self.native)
+        return replace(plan, sliding=True, native=self.native, zeros=self.border is Border.ZEROS)
 
     def _count_for_any_size(self, index: int, rank: int) -> int | None:
         self.rules(rank)  # Bad padding is an error even where no size is known.
@@ -140,16 +150,22 @@ class WindowRegions(Regions):
                 f"dilation={axis.dilation}, padding={(axis.before, axis.after)})"
             )
             side = "last" if self.layout.channels_last else "first"
-            hint = f"The input is read as channels {side}."
+            hint = "" if self.layout.axis else f"The input is read as channels {side}."
             raise self.layout.check.bad_value(
                 f"the size of axis {dim}", f"fit {window}", size, hint
             )
-        return axis
+        if self.border is None or (axis.before, axis.after) == (0, 0):
+            return axis
+        if size == 0:
+            raise self.layout.check.bad_value(f"the size of axis {dim}", "be at least 1", size)
+        return axis if self.border is Border.ZEROS else replace(axis, border=self.border)
 
 
 def _parse_padding(check: Check, padding: object) -> Any:
     rule = "be an int, an int per axis, or a (before, after) pair per axis"
     if isinstance(padding, str):
+        if padding.lower() in _BORDERS:
+            raise check.bad_type("padding", rule, padding, _border_hint(padding))
         mode = padding.lower() if padding.lower() in list(PadMode) else "same"
         hint = (
             f"Write pad_mode={mode!r}, and mind that stride defaults to kernel_size: "
@@ -171,7 +187,22 @@ def _parse_padding(check: Check, padding: object) -> Any:
 def _parse_pad_mode(check: Check, pad_mode: object) -> PadMode:
     is_amount = is_int(pad_mode) or is_sequence(pad_mode)
     hint = f"To pad by an amount, write padding={shown(pad_mode)} as a keyword." * is_amount
+    if isinstance(pad_mode, str) and pad_mode.lower() in _BORDERS:
+        hint = _border_hint(pad_mode)
     return check.choice("pad_mode", pad_mode, list(PadMode), hint)
+
+
+def _border_hint(border: str) -> str:
+    return f"To say what padding holds, write border={border.lower()!r}, with pad_mode or padding."
+
+
+def _parse_border(check: Check, border: object) -> Border | None:
+    if border is None:
+        return None
+    others = {"constant": "zeros", "nearest": "edge", "mirror": "reflect"}
+    meant = others.get(border.lower()) if isinstance(border, str) else None
+    hint = f"For {border!r}, write border={meant!r}." if meant else ""
+    return _BORDERS[check.choice("border", border, _BORDERS, hint)]
 
 
 def _parse_ceil_mode(check: Check, ceil_mode: object) -> Rounding:

@@ -19,7 +19,7 @@ __all__ = ["avg_pool", "max_pool", "min_pool"]
 
 
 def _window(name: str, window_shape: object, strides: object, padding: Any) -> WindowRegions:
-    layout = Layout.parse(f"compat.flax.{name}", "channels_last", None)
+    layout = Layout.parse(f"compat.flax.{name}")
     check = layout.check
     if not is_sequence(window_shape):
         raise check.bad_type("window_shape", "be a tuple with one size per axis", window_shape)

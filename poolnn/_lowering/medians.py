@@ -1,0 +1,169 @@
+"""Each window's median, and the gradient that goes to the first cell that holds it.
+
+No median can be put together from those of smaller windows, so there is no schedule. A small window
+is one pass of slices each way. Any other gathers the taps of a few windows at a time, and scatters
+its gradient.
+"""
+
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.core import max_dim, min_dim
+
+from poolnn._geometry.axes import Windows, cells, numbered, unpooled_shape
+from poolnn._geometry.numbering import ravel, unravel
+from poolnn._geometry.plan import Plan
+from poolnn._geometry.sizes import ceil_div, is_fixed
+from poolnn._geometry.tables import always_full
+from poolnn._lowering import ranks, scatters, slices, winners
+from poolnn._lowering.deferred import deferred
+from poolnn._lowering.derivatives import differentiate
+from poolnn._lowering.dtypes import widen
+from poolnn._lowering.extension import Extension
+from poolnn._lowering.reductions import ArgmaxGradient, Best, Routed, Sum
+from poolnn._lowering.schedule import sparse
+from poolnn._lowering.steps import Direction
+from poolnn._lowering.targets import Target
+from poolnn._lowering.xla_workarounds import fence, searched_once
+
+
+def window_median(x: Array, mask: Array | None, plan: Plan) -> Array:
+    """Each window's median, or 0. Only a derivative looks for the cell that holds it."""
+
+    def search(x: Array, mask: Array | None) -> Any:
+        return _search(x, mask, plan=plan)
+
+    def forward(x: Array, mask: Array | None) -> Any:
+        values, winner = with_winners(x, mask)
+        return (values, winner), winner
+
+    def backward(winner: Array, cotangent: Array) -> Any:
+        return _to_winners(cotangent, winner, plan=plan)
+
+    def median(x: Array, mask: Array | None) -> Any:
+        return _median(x, mask, plan=plan), None
+
+    def median_forward(x: Array, mask: Array | None) -> Any:
+        values, winner = with_winners(x, mask)
+        return (values, None), winner
+
+    with_winners = differentiate(search, forward, backward)
+    return differentiate(median, median_forward, backward)(x, mask)[0]
+
+
+def _is_sliced(plan: Plan) -> bool:
+    """Whether a winner is a tap's number. Otherwise it is a flat index into the plane."""
+    is_small = cells(plan.axes) <= ranks.MAX_NETWORK and not sparse(plan.axes)
+    return is_small and is_fixed(*(axis.size for axis in plan.axes))
+
+
+def _find(x: Array, mask: Array | None, plan: Plan, target: Target) -> Best:
+    keys = winners.contenders(x, None, target) if target.portable else ranks.as_keys(x)
+    has_nan = jnp.issubdtype(x.dtype, jnp.floating) and not target.portable
+    if mask is None:
+        mask = jnp.ones([x.shape[dim] if dim in plan.dims else 1 for dim in range(x.ndim)], bool)
+        is_full = all(always_full(axis, plan.zeros) for axis in plan.axes)
+    else:
+        is_full = False
+    if _is_sliced(plan):
+        counts = None if is_full else _taps(mask, True, plan, target)
+        median, winner = ranks.by_network(_taps(keys, 0, plan, target), counts, has_nan)
+    else:
+        median, winner = _in_chunks(keys, mask, has_nan, plan, target)
+    values = median.astype(x.dtype) if target.portable else ranks.from_keys(median, x.dtype)
+    return Best(values, winner)
+
+
+@deferred(Direction.FOLD)
+def _median(x: Array, mask: Array | None = None, *, plan: Plan, target: Target) -> Array:
+    return _find(x, mask, plan, target).value
+
+
+@deferred(Direction.FOLD, finds=lambda plan: np.uint8 if _is_sliced(plan) else np.int32)
+def _search(x: Array, mask: Array | None = None, *, plan: Plan, target: Target) -> Any:
+    return searched_once(*_find(x, mask, plan, target), target)
+
+
+@deferred(Direction.SPREAD, linear=True)
+def _to_winners(cotangent: Array, winner: Array, *, plan: Plan, target: Target) -> Array:
+    if not _is_sliced(plan):
+        shape = unpooled_shape(cotangent.shape, plan.axes)
+        gradient, _ = scatters.scatter(widen(cotangent), winner, plan.dims, shape, add=True)
+        return gradient.astype(cotangent.dtype)
+    extension = Extension.of_all(plan)
+    axes: Any = numbered(extension.plan(plan).axes)
+    routed = slices.spread(ArgmaxGradient(), Routed(widen(cotangent), winner), axes, target)
+    return extension.retract(routed.cotangent).astype(cotangent.dtype)
+
+
+def _taps(array: Array, in_zeros: int, plan: Plan, target: Target) -> list[Array]:
+    """A view for each tap. A border of zeros holds `in_zeros`, and other padding 0."""
+    extension = Extension.of_all(plan)
+    axes: Any = extension.plan(plan).axes
+    array = extension.extend(array)
+    edges = {axis.dim: (axis.before, axis.past_end) for axis in axes}
+    if plan.zeros and in_zeros:
+        border = {axis.dim: (axis.before, axis.after) for axis in axes}
+        array = ~slices.pad(Sum(), ~array, border, target)
+        edges = {axis.dim: (0, axis.past_end - axis.after) for axis in axes}
+    array = slices.pad(Sum(), array, edges, target)
+    # A CPU would redo the keys and the padding for each tap.
+    array = fence(array, target) if target.streams else array
+    return [
+        slices.seen_by(array, axes, taps) for taps in np.ndindex(*(axis.kernel for axis in axes))
+    ]
+
+
+def _in_chunks(keys: Array, mask: Array, has_nan: bool, plan: Plan, target: Target) -> Best:
+    """Take so few windows at a time that the stack of their taps is as large as the output."""
+    axes: Any = plan.axes
+    rank = len(axes)
+    keys, mask = (
+        lax.collapse(jnp.moveaxis(a, plan.dims, range(rank)), 0, rank) for a in (keys, mask)
+    )
+    outputs, taps = [axis.count for axis in axes], cells(axes)
+    windows = math.prod(outputs)
+    chunks = min_dim(taps, windows) if is_fixed(windows) else taps
+    length = max_dim(ceil_div(windows, chunks), 1)
+    others = tuple(range(2, keys.ndim + 1))
+
+    def chunk(number: Array) -> Best:
+        window = unravel(
+            number * length + jnp.arange(length)[None], [max_dim(n, 1) for n in outputs]
+        )
+        tap = unravel(jnp.arange(taps)[:, None], [axis.kernel for axis in axes])
+        sources = []
+        inside: Any = True
+        bordered: Any = True
+        for axis, position in zip(axes, map(Windows.position, axes, window, tap), strict=True):
+            sources.append(axis.source(position).clip(0, axis.size - 1))
+            bordered &= position < axis.size + axis.after
+            inside &= bordered if axis.border else (position >= 0) & (position < axis.size)
+        cell = ravel(sources, [axis.size for axis in axes]).astype(np.int32)
+        stack, counts = (jnp.take(array, cell, 0, mode="clip") for array in (keys, mask))
+        cell, inside, bordered = (jnp.expand_dims(a, others) for a in (cell, inside, bordered))
+        stack, counts = (
+            jnp.where(inside, stack, 0),
+            jnp.where(inside, counts, bordered & plan.zeros),
+        )
+        if taps <= ranks.MAX_NETWORK:
+            median, winner = ranks.by_network(list(stack), list(counts), has_nan)
+        elif target.portable:
+            median, winner = ranks.by_sorting(stack, counts)
+        else:
+            median, winner = ranks.by_bits(stack, counts, has_nan)
+        is_winner = (
+            jnp.expand_dims(jnp.arange(taps, dtype=winner.dtype), (1, *others)) == winner[None]
+        )
+        return Best(median, jnp.where(is_winner & inside, cell, -1).max(0))
+
+    def laid_out(found: Array) -> Array:
+        found = lax.slice_in_dim(lax.collapse(found, 0, 2), 0, windows)
+        return jnp.moveaxis(found.reshape(*outputs, *found.shape[1:]), range(rank), plan.dims)
+
+    result: Best = jax.tree.map(laid_out, lax.map(chunk, jnp.arange(chunks)))
+    return result

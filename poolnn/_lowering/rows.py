@@ -1,0 +1,32 @@
+"""Scatter and gather along one axis, by indices that have the array's rank.
+
+Where the indices have size 1, whole rows move at once. An index out of range points at nothing.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from jax import Array, lax
+
+
+def _numbers(indices: Array, dim: int) -> tuple[Array, tuple[Any, ...]]:
+    """The indices without their shared axes, and the dimension numbers of either operation."""
+    shared = tuple(d for d, size in enumerate(indices.shape) if size == 1 and d != dim)
+    own = [d for d in range(indices.ndim) if d not in shared]
+    batch = tuple(d for d in own if d != dim)
+    numbers = shared, (dim,), (dim,), batch, tuple(map(own.index, batch))
+    return indices.squeeze(shared)[..., None], numbers
+
+
+def scatter_rows(
+    scatter: Callable[..., Array], into: Array, indices: Array, values: Array, dim: int
+) -> Array:
+    indices, numbers = _numbers(indices, dim)
+    return scatter(into, indices, values, lax.ScatterDimensionNumbers(*numbers), mode="drop")
+
+
+def gather_rows(array: Array, indices: Array, dim: int, fill: Any = 0) -> Array:
+    indices, numbers = _numbers(indices, dim)
+    piece = [size if d in numbers[0] else 1 for d, size in enumerate(array.shape)]
+    gather = lax.GatherDimensionNumbers(*numbers)
+    return lax.gather(array, indices, gather, piece, mode="fill", fill_value=fill)

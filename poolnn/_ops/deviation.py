@@ -1,0 +1,99 @@
+"""The standard deviation over whole axes."""
+
+import math
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+from poolnn._geometry.plan import Plan
+from poolnn._lowering.dtypes import inexact, widen
+from poolnn._ops.compiled import compiled
+from poolnn._ops.pooling import Pooling, zero_unless
+from poolnn._ops.sequences import end_cell
+from poolnn._ops.weights import Shares, as_weights
+from poolnn._options.check import Size
+from poolnn._options.layout import Layout
+from poolnn._options.regions import GlobalRegions
+from poolnn._options.signatures import documented
+
+
+@documented
+def global_std_pool(
+    x: ArrayLike,
+    *,
+    correction: float = 0,
+    weights: ArrayLike | None = None,
+    keepdims: bool = False,
+    mask: ArrayLike | None = None,
+    data_format: str = "channels_last",
+    spatial_dims: int | None = None,
+    axis: Size | None = None,
+) -> Array:
+    """The standard deviation over the spatial axes.
+
+    A large mean costs no precision, and constant input gives 0 with a gradient of 0.
+
+    >>> poolnn.global_std_pool(jnp.array([10001.0, 10003.0]), axis=0).tolist()
+    1.0
+    """
+    layout = Layout.parse("global_std_pool", data_format, spatial_dims, axis)
+    return deviation(GlobalRegions.parse(layout, keepdims), correction)(x, mask, weights=weights)
+
+
+def deviation(regions: GlobalRegions, correction: object) -> Pooling[Array]:
+    check = regions.layout.check
+    lost = check.not_negative("correction", correction)
+
+    def op(x: Array, mask: Array | None, plan: Plan, weights: Any = None) -> Array:
+        if lost and weights is not None:
+            hint = "Weights have no count to correct."
+            raise check.bad_value("correction", "be 0 with weights", correction, hint)
+        weights = as_weights(check, weights, x.shape, plan)
+        return _deviation(x, mask, weights, plan=plan, correction=lost)
+
+    return Pooling(regions, op)
+
+
+@compiled
+def _deviation(
+    x: Array, mask: Array | None, weights: Array | None, *, plan: Plan, correction: float
+) -> Array:
+    x = inexact(x)
+    if weights is None:
+        variance = _variance(widen(x), mask, plan, correction)
+    else:
+        variance = _weighted_variance(widen(x), mask, weights, plan)
+    is_flat = variance == 0  # The root's slope is infinite there.
+    root = jnp.sqrt(lax.select(is_flat, lax.full_like(variance, 1), variance))
+    return lax.select(is_flat, lax.full_like(root, 0), root).astype(x.dtype)
+
+
+def _from_a_cell(x: Array, among: Array | None, plan: Plan) -> Array:
+    """A mean is rounded, but differences from a cell are exactly 0 for constant input."""
+    return x - end_cell(lax.stop_gradient(x), among, plan)
+
+
+def _variance(x: Array, mask: Array | None, plan: Plan, correction: float) -> Array:
+    if mask is None:
+        count = jnp.asarray(math.prod(axis.size for axis in plan.axes), x.dtype)
+    else:
+        count = mask.sum(plan.dims, jnp.int32, keepdims=True).astype(x.dtype)
+    is_enough = count > correction
+    x = _from_a_cell(x, mask, plan)
+    if correction:
+        mask = lax.broadcast_to_rank(is_enough, x.ndim) if mask is None else mask & is_enough
+    x = zero_unless(mask, x)
+    mean = x.sum(plan.dims, keepdims=True) / count.clip(min=1)
+    squares = jnp.square(zero_unless(mask, x - mean)).sum(plan.dims, keepdims=True)
+    return squares / jnp.where(is_enough, count - correction, 1)
+
+
+def _weighted_variance(x: Array, mask: Array | None, weights: Array, plan: Plan) -> Array:
+    shares = Shares.of(weights, mask, plan.dims, x.dtype)
+    # A light cell may lie far from the mean.
+    share = lax.stop_gradient(shares.of_cell)
+    is_heavy = share >= lax.expand_dims(lax.reduce_max(share, plan.dims), plan.dims) / 2
+    x = shares.counted(_from_a_cell(x, is_heavy, plan), mask)
+    return shares.mean(jnp.square(x - shares.mean(x, plan.dims)), plan.dims)

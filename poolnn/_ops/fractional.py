@@ -1,0 +1,124 @@
+"""Fractional max pooling: the maxima at stride 1, of which each plane picks its own."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+from poolnn._geometry.axes import Windows
+from poolnn._geometry.plan import IndexMode, Plan
+from poolnn._lowering import winners
+from poolnn._lowering.dtypes import inexact, widen
+from poolnn._lowering.maxima import window_argmax, window_max
+from poolnn._lowering.picks import pick
+from poolnn._ops.compiled import compiled
+from poolnn._ops.extrema import MaxWithIndices
+from poolnn._ops.pooling import Pooling
+from poolnn._options.arrays import as_key, as_real, broadcasts, index_dtype
+from poolnn._options.check import Size
+from poolnn._options.layout import Layout
+from poolnn._options.regions import FractionalRegions
+from poolnn._options.signatures import documented
+
+
+@documented
+def fractional_max_pool(
+    x: ArrayLike,
+    kernel_size: Size,
+    output_size: Size,
+    *,
+    key: ArrayLike | None = None,
+    samples: ArrayLike | None = None,
+    data_format: str = "channels_last",
+    spatial_dims: int | None = None,
+    axis: Size | None = None,
+) -> Array:
+    """The maxima of randomly spaced windows, which shrink an axis by any ratio.
+
+    >>> poolnn.fractional_max_pool(jnp.arange(9), 2, 4, samples=0.0, axis=0).tolist()
+    [1, 3, 5, 8]
+    """
+    layout = Layout.parse("fractional_max_pool", data_format, spatial_dims, axis)
+    pooling = fractional(FractionalRegions.parse(layout, kernel_size, output_size))
+    result: Array = pooling(x, key=key, samples=samples)
+    return result
+
+
+@documented
+def fractional_max_pool_with_argmax(
+    x: ArrayLike,
+    kernel_size: Size,
+    output_size: Size,
+    *,
+    key: ArrayLike | None = None,
+    samples: ArrayLike | None = None,
+    index_mode: str = "plane",
+    data_format: str = "channels_last",
+    spatial_dims: int | None = None,
+    axis: Size | None = None,
+) -> MaxWithIndices:
+    """`fractional_max_pool` with each maximum's index, flat over the "plane" or the "sample".
+
+    >>> x = jnp.array([4, 1, 0, 7, 3])
+    >>> poolnn.fractional_max_pool_with_argmax(x, 2, 3, samples=0.5, axis=0).indices.tolist()
+    [0, 3, 3]
+    """
+    layout = Layout.parse("fractional_max_pool_with_argmax", data_format, spatial_dims, axis)
+    regions = FractionalRegions.parse(layout, kernel_size, output_size)
+    pooling = fractional(regions, layout.index_mode(index_mode))
+    result: MaxWithIndices = pooling(x, key=key, samples=samples)
+    return result
+
+
+def fractional(regions: FractionalRegions, mode: IndexMode | None = None) -> Pooling[Any]:
+    """With a `mode`, it finds indices too."""
+    layout = regions.layout
+
+    def op(x: Array, mask: None, plan: Plan, key: Any = None, samples: Any = None) -> Any:
+        flat = [x.shape[dim] for dim in plan.flat_dims(mode, x.ndim)] if mode else []
+        dtype = index_dtype(layout.check, f"a {mode} of x", flat)
+        by_axis = _samples(layout, x.shape, key, samples)
+        return _fractional(x, by_axis, plan=plan, mode=mode, dtype=dtype)
+
+    return Pooling(regions, op)
+
+
+def _samples(layout: Layout, shape: Sequence[int], key: Any, samples: Any) -> dict[int, Array]:
+    """Each pooled axis's samples, with the rank of the input."""
+    check, (dims, _) = layout.check, layout.locate(shape)
+    full = (*(size for dim, size in enumerate(shape) if dim not in dims), len(dims))
+    if (key is None) == (samples is None):
+        got = "neither" if key is None else "both"
+        hint = "For fixed windows, as in evaluation, pass samples=0.5."
+        raise check.bad_value("exactly one of key and samples", "be given", got, hint)
+    if key is not None:
+        samples = jax.random.uniform(as_key(check, key), full)
+    samples = lax.stop_gradient(widen(inexact(as_real(check, "samples", samples))))
+    if not broadcasts(samples.shape, full):
+        raise check.bad_value("the shape of samples", f"broadcast to {full}", samples.shape)
+    samples = lax.broadcast_to_rank(samples, len(full))
+    last = samples.shape[-1] - 1
+    return {dim: jnp.expand_dims(samples[..., min(n, last)], dims) for n, dim in enumerate(dims)}
+
+
+@compiled
+def _fractional(
+    x: Array, samples: dict[int, Array], *, plan: Plan, mode: IndexMode | None, dtype: Any
+) -> Any:
+    axes: Any = plan.axes
+    every_window = tuple(replace(axis, count=axis.size - axis.kernel + 1) for axis in axes)
+    picks = [Windows.tiling(a.dim, a.size - a.kernel + 1, a.count) for a in axes]
+    plan = replace(plan, axes=every_window, sliding=True)
+
+    def picked(array: Array) -> Array:
+        return functools.reduce(lambda array, a: pick(array, samples[a.dim], a), picks, array)
+
+    if mode is None:
+        return picked(window_max(x, None, plan)[0])
+    values, winner = window_argmax(x, None, plan)
+    return MaxWithIndices(picked(values), picked(winners.flat_indices(winner, plan, mode, dtype)))

@@ -1,0 +1,123 @@
+"""The generalized mean (GeM) over whole axes."""
+
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+from poolnn._geometry.plan import Plan
+from poolnn._lowering.dtypes import inexact, widen
+from poolnn._ops.compiled import compiled
+from poolnn._ops.pooling import Pooling
+from poolnn._options.arrays import as_real, broadcasts, check_in_float_range, float_range
+from poolnn._options.check import Check, Size
+from poolnn._options.layout import Layout
+from poolnn._options.regions import GlobalRegions
+from poolnn._options.signatures import documented
+
+MULTIPLIED = (1, 2, 3, 4)  # The static exponents that need no logarithm.
+
+
+@documented
+def global_gem_pool(
+    x: ArrayLike,
+    p: ArrayLike = 3.0,
+    *,
+    eps: float = 1e-6,
+    keepdims: bool = False,
+    mask: ArrayLike | None = None,
+    data_format: str = "channels_last",
+    spatial_dims: int | None = None,
+    axis: Size | None = None,
+) -> Array:
+    """The generalized mean `mean(max(x, eps) ** p) ** (1 / p)` over the spatial axes.
+
+    `p` may be traced, and gets a gradient. No power overflows where the result fits the dtype.
+
+    >>> round(poolnn.global_gem_pool(jnp.array([30.0, 60.0]), axis=0).item(), 4)
+    49.5289
+    """
+    layout = Layout.parse("global_gem_pool", data_format, spatial_dims, axis)
+    return gem(GlobalRegions.parse(layout, keepdims), p, eps)(x, mask)
+
+
+def gem(regions: GlobalRegions, p: Any, eps: object, learned: bool = False) -> Pooling[Array]:
+    check = regions.layout.check
+    floor = check.not_negative("eps", eps)
+    exponent = jnp.asarray(p) if learned else _as_exponent(check, p)
+
+    def op(x: Array, mask: Array | None, plan: Plan) -> Array:
+        if floor:
+            check_in_float_range(check, "eps", floor, x)
+        if isinstance(exponent, np.ndarray) and exponent.size:
+            for extreme in (exponent.min(), exponent.max()):
+                check_in_float_range(check, "p", float(extreme), x)
+        if isinstance(exponent, np.ndarray) and not exponent.ndim and exponent in MULTIPLIED:
+            return _gem(x, mask, None, plan=plan, eps=floor, whole_p=int(exponent))
+        result = tuple(size for dim, size in enumerate(x.shape) if dim not in plan.dims)
+        if not broadcasts(exponent.shape, result):
+            raise check.bad_value("the shape of p", f"broadcast to {result}", exponent.shape)
+        aligned = jnp.expand_dims(lax.broadcast_to_rank(exponent, len(result)), plan.dims)
+        return _gem(x, mask, aligned, plan=plan, eps=floor, whole_p=None)
+
+    return Pooling(regions, op)
+
+
+def _as_exponent(check: Check, p: Any) -> Any:
+    """A traced `p` as it is, and any other as a checked NumPy array."""
+    if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(p)):
+        return as_real(check, "p", p)
+    try:
+        array = np.asarray(p)
+    except ValueError as error:
+        raise check.bad_value("p", "have the shape of an array", p) from error
+    if not any(jnp.issubdtype(array.dtype, kind) for kind in (jnp.integer, jnp.floating)):
+        raise check.bad_type("p", "be a real number, or an array of them", p)
+    array = array.astype(float)
+    if not np.all((array > 0) & (array < math.inf)):
+        raise check.bad_value("p", "be above 0 and finite", p)
+    return array
+
+
+def _fill(where: Array, x: Array, number: float) -> Array:
+    """`number` where that holds. Not `jnp.where`, which in jax2onnx would give float64."""
+    return lax.select(jnp.broadcast_to(where, x.shape), lax.full_like(x, number), x)
+
+
+@compiled
+def _gem(
+    x: Array, mask: Array | None, p: Any, *, plan: Plan, eps: float, whole_p: int | None
+) -> Array:
+    x, dims = inexact(x), plan.dims
+    least, greatest = float_range(x)
+    cells = widen(x)
+    floor = max(eps, least)
+    is_low = cells < floor
+    if mask is None:
+        count, absent = jnp.asarray(math.prod(a.size for a in plan.axes), cells.dtype), None
+    else:
+        count, absent = mask.sum(dims, np.int32, keepdims=True).astype(cells.dtype), ~mask
+        is_low |= absent
+    absent = absent if eps else is_low
+    cells = _fill(is_low, cells, floor)
+    # Powers of ratios to the largest cell cannot overflow. The result does not depend on the scale.
+    scale = lax.expand_dims(lax.reduce_max(lax.stop_gradient(cells), dims), dims).clip(max=greatest)
+    if whole_p:
+        powers = (cells / scale) ** whole_p
+    else:
+        is_valid = p > 0
+        p = _fill(~is_valid, p.astype(cells.dtype), 1)
+        powers = jnp.exp(p * (jnp.log(cells) - jnp.log(scale)))  # The ratio could underflow.
+    total = (powers if absent is None else _fill(absent, powers, 0)).sum(dims, keepdims=True)
+    is_empty = total == 0
+    mean = _fill(is_empty, total / count.clip(min=1), 1)
+    half = mean ** (0.5 / (whole_p or p))  # So could the whole root.
+    result = _fill(is_empty, scale * half * half, 0)
+    if not whole_p:
+        valid = is_valid.astype(result.dtype)
+        result *= valid / valid  # A literal NaN would trip `jax_debug_nans`.
+    return result.astype(x.dtype)

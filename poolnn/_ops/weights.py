@@ -1,0 +1,44 @@
+"""Means over whole axes in which each cell has its own weight."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from poolnn._geometry.plan import Plan
+from poolnn._ops.pooling import zero_unless
+from poolnn._options.arrays import as_real, per_cell
+from poolnn._options.check import Check
+
+
+def as_weights(check: Check, weights: Any, shape: Sequence[int], plan: Plan) -> Array | None:
+    if weights is None:
+        return None
+    return per_cell(check, "weights", as_real(check, "weights", weights), shape, plan)
+
+
+class Shares(NamedTuple):
+    """Weights that add up to 1, and whether there were any."""
+
+    of_cell: Array
+    exist: Array
+
+    @classmethod
+    def of(cls, weights: Array, mask: Array | None, dims: Sequence[int], dtype: Any) -> "Shares":
+        weights = weights.astype(jnp.finfo(dtype).dtype)
+        weights = weights if mask is None else jnp.where(mask, weights, 0)
+        total = weights.sum(dims, keepdims=True)
+        exist = total != 0
+        total = jnp.where(exist, total, 1)
+        # A quotient's derivative squares the divisor, which must not be far from 1 for that.
+        scale = lax.stop_gradient(total)
+        return cls((weights / scale / (total / scale)).astype(dtype), exist)
+
+    def counted(self, x: Array, mask: Array | None) -> Array:
+        """`x`, with 0 in each cell whose NaN must reach neither the result nor a gradient."""
+        kept = self.exist if mask is None else self.exist & mask
+        return zero_unless(kept, x)
+
+    def mean(self, x: Array, dims: Sequence[int]) -> Array:
+        return (self.of_cell * x).sum(dims, keepdims=True)
