@@ -11,13 +11,14 @@ from pathlib import Path
 
 import jax
 
-from benchmarks import cases, report, rivals
+from benchmarks import cases, race_peers, report, rivals
+from benchmarks.contests import CONTESTS
 from benchmarks.measure import measure, measure_growth, on_gpu
 from benchmarks.models import MODELS, NETWORKS
 from benchmarks.steps import measure_mnist, measure_step
 from benchmarks.wait import measure_wait
 
-SUITES = ("main", "other", "growth", "models", "mnist", "wait")
+SUITES = ("main", "other", "peers", "growth", "models", "mnist", "wait")
 
 
 def for_device(chosen: list[cases.Case]) -> list[cases.Case]:
@@ -77,6 +78,12 @@ def main(arguments: list[str] | None = None) -> None:
         if suite == "main":
             report.chart(results, title, options.chart)
             print(f"\n{report.costs(results)}\n\nThe chart is in {options.chart}.")
+
+    if "peers" in options.suites:
+        print("\n## peers\n")
+        contests = (contest.with_batch(8 if on_gpu() else 1) for contest in CONTESTS)
+        named = [contest for contest in contests if options.only in str(contest)]
+        race_peers.print_table(named, options.rounds, "PyTorch" in others)
 
     if "growth" in options.suites:
         print(f"\n## growth\n\n{report.header('from', 'to', 'time', 'memory')}")

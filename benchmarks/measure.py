@@ -50,7 +50,7 @@ def _copy(byte_count: int, repeats: int) -> Runner:
     return jax_runner(jnp.negative, [(jnp.ones(byte_count // 8),) for _ in range(repeats)])
 
 
-def _fastest(runners: Iterable[Runner | None]) -> Runner | None:
+def fastest(runners: Iterable[Runner | None]) -> Runner | None:
     choices = {str(index): runner for index, runner in enumerate(runners) if runner}
     times = race(choices, rounds=1) if len(choices) > 1 else dict.fromkeys(choices, 0.0)
     return choices[min(times, key=times.__getitem__)] if choices else None
@@ -70,7 +70,7 @@ def measure(case: Case, rounds: int, others: Sequence[str] = ()) -> Result:
         raise RuntimeError(f"poolnn disagrees with the reference on {case}")
 
     def times(mode: str, byte_count: int) -> dict[str, float]:
-        best = {name: _fastest(getattr(e, mode) for e in ways) for name, ways in entries.items()}
+        best = {name: fastest(getattr(e, mode) for e in ways) for name, ways in entries.items()}
         best["copy"] = _copy(byte_count, len(inputs))
         return race({name: runner for name, runner in best.items() if runner}, rounds)
 

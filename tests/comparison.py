@@ -21,12 +21,20 @@ class Case:
 
 
 def window_case(
-    shape, kernel, stride, dilation, padding, pad_mode="valid", ceil_mode=False, **rest
+    shape, kernel, stride, dilation, padding, pad_mode="valid", ceil_mode=False, border=None, **rest
 ):
     axes = zip(shape[1:-1], kernel, stride, dilation, padding, strict=True)
-    lines = [reference.window_line(*axis, pad_mode, ceil_mode) for axis in axes]
+    lines = [reference.window_line(*axis, pad_mode, ceil_mode, border) for axis in axes]
     options = {"kernel_size": kernel, "stride": stride, "dilation": dilation, "padding": padding}
-    return Case(shape, options | {"pad_mode": pad_mode, "ceil_mode": ceil_mode}, lines, **rest)
+    options |= {"pad_mode": pad_mode, "ceil_mode": ceil_mode, "border": border}
+    return Case(shape, options, lines, **rest)
+
+
+def blur_case(shape, kernel, stride, padding, border, **rest):
+    amounts = padding or [((k - 1) // 2, k // 2) for k in kernel]
+    case = window_case(shape, kernel, stride, [1] * len(kernel), amounts, border=border, **rest)
+    case.options = {"kernel_size": kernel, "stride": stride, "padding": padding, "border": border}
+    return case
 
 
 def adaptive_case(shape, counts, **rest):
@@ -69,7 +77,7 @@ def check(op, function, case, index_mode=None, lowering=None, **op_options):
 
     *got, found = run(*jax.tree.map(there, (x, mask, tangent, cotangent)))
     expected = want.values, want.values, want.vjp(x.shape, cotangent), want.jvp(tangent)
-    tolerance = 0 if op in ("max", "min", "sum") else 2e-5
+    tolerance = 0 if op in ("max", "min", "sum", "median") else 2e-5
     for name, a, b in zip(("inference", "training", "vjp", "jvp"), got, expected, strict=True):
         b = there(b).astype("float32")
         scale = np.abs(b[np.isfinite(b)]).max(initial=1)

@@ -6,6 +6,8 @@ output on one axis, padding and overhang included.
 
 import itertools
 import math
+import statistics
+from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
@@ -15,11 +17,22 @@ class Line(NamedTuple):
     regions: list
     kernel: int
     counted: range  # the positions that `count_include_pad` counts
+    border: str | None = None
+
+    def cells(self, n):
+        """The cell at each position that holds one, or -1 for a zero."""
+        if not self.border:
+            return {position: position for position in range(n)}
+        mode = {"constant_values": -1} if self.border == "zeros" else {"mode": self.border}
+        padded = np.pad(np.arange(n), (-self.counted.start, self.counted.stop - n), **mode)
+        return dict(zip(self.counted, padded.tolist(), strict=True))
 
 
-def window_line(n, k, s, d=1, padding=(0, 0), pad_mode="valid", ceil_mode=False):
+def window_line(n, k, s, d=1, padding=(0, 0), pad_mode="valid", ceil_mode=False, border=None):
     extent, (lo, hi) = (k - 1) * d + 1, padding
-    if pad_mode != "valid":
+    if pad_mode == "causal":
+        count, lo, hi = math.ceil(n / s), extent - 1, 0
+    elif pad_mode != "valid":
         count = math.ceil(n / s)
         total = max((count - 1) * s + extent - n, 0)
         lo = total - total // 2 if pad_mode == "same_lower" else total // 2
@@ -29,7 +42,7 @@ def window_line(n, k, s, d=1, padding=(0, 0), pad_mode="valid", ceil_mode=False)
         if ceil_mode is True and (count - 1) * s >= lo + n:
             count -= 1
     regions = [[(t, w * s + t * d - lo) for t in range(k)] for w in range(count)]
-    return Line(regions, k, range(-lo, n + hi))
+    return Line(regions, k, range(-lo, n + hi), border)
 
 
 def adaptive_line(n, m):
@@ -66,6 +79,10 @@ def _reduce(op, values, padding, count_include_pad=False, divisor=None, p=2):
     if op in ("max", "min"):
         best = _first_best([value if op == "max" else -value for value in values])
         return values[best], {best: 1}
+    if op == "median":
+        has_nan = any(map(math.isnan, values))
+        best = _first_best(values) if has_nan else values.index(statistics.median_low(values))
+        return values[best], {best: 1}
     if op == "lp" and p == math.inf:
         best = _first_best([abs(value) for value in values])
         return abs(values[best]), {best: np.sign(values[best])}
@@ -82,31 +99,67 @@ def pool(op, x, lines, mask=None, **options):
     empty = {"max": -np.inf, "min": np.inf}.get(op, 0) if mask is None else 0
     modes = ("plane", "sample", "window")
     result = Result(np.full(shape, empty, float), {m: np.full(shape, -1) for m in modes}, [])
+    held = list(map(Line.cells, lines, spatial))
     for output in np.ndindex(shape):
         b, *window, c = output
-        cells, taps, padding = [], [], 0
+        cells, taps, padding = [], [], 0  # A zero of the border is the cell None.
         regions = (line.regions[w] for line, w in zip(lines, window, strict=True))
         for pairs in itertools.product(*regions):
             tap, position = zip(*pairs, strict=True)
-            if not all(0 <= i < n for i, n in zip(position, spatial, strict=True)):
+            source = list(map(dict.get, held, position))
+            if None in source:
                 padding += all(i in line.counted for i, line in zip(position, lines, strict=True))
-            elif mask is None or mask[b, *position, c]:
-                cells.append((b, *position, c))
+            elif -1 in source or mask is None or mask[b, *source, c]:
+                cells.append(None if -1 in source else (b, *source, c))
                 taps.append(tap)
         if not cells:
             continue
-        result.values[output], weights = _reduce(
-            op, [float(x[cell]) for cell in cells], padding, **options
-        )
-        result.derivative.extend((output, cells[i], weight) for i, weight in weights.items())
+        values = [float(x[cell]) if cell else 0.0 for cell in cells]
+        if op == "blur":
+            weights = {i: _blur_weight(tap, lines) for i, tap in enumerate(taps)}
+            result.values[output] = sum(map(float.__mul__, values, weights.values()))
+        else:
+            result.values[output], weights = _reduce(op, values, padding, **options)
+        result.derivative.extend((output, cells[i], w) for i, w in weights.items() if cells[i])
         if op == "max":
             (best,) = weights
-            plane = np.ravel_multi_index(cells[best][1:-1], spatial)
-            result.indices["plane"][output] = plane
-            result.indices["sample"][output] = plane * channels + c
             kernel = [line.kernel for line in lines]
             result.indices["window"][output] = np.ravel_multi_index(taps[best], kernel)
+            if cells[best]:
+                plane = np.ravel_multi_index(cells[best][1:-1], spatial)
+                result.indices["plane"][output] = plane
+                result.indices["sample"][output] = plane * channels + c
     return result
+
+
+def _blur_weight(taps, lines):
+    orders = [line.kernel - 1 for line in lines]
+    return math.prod(map(math.comb, orders, taps)) / 2 ** sum(orders)
+
+
+def fractional_line(n, k, m, u):
+    ratio, u = Fraction(n - k, max(m - 1, 1)), Fraction(float(u))
+    starts = [math.floor((i + u) * ratio) - math.floor(u * ratio) for i in range(m - 1)]
+    return Line([list(enumerate(range(s, s + k))) for s in [*starts, n - k]], k, range(n))
+
+
+def segment_line(ids, count):
+    members = ([cell for cell, each in enumerate(ids) if each == n] for n in range(count))
+    return Line([list(enumerate(cells)) for cells in members], len(ids), range(len(ids)))
+
+
+def statistic(op, values, weights, correction=0, p=3, eps=1e-6):
+    """A global pooling of the `values` that count, as lists."""
+    total = sum(weights)
+    if total <= correction:
+        return 0
+    if op in ("first", "last"):
+        return values[0 if op == "first" else -1]
+    if op == "gem":
+        return statistics.fmean(max(value, eps) ** p for value in values) ** (1 / p)
+    mean = statistics.fmean(values, weights)
+    squares = sum(w * (value - mean) ** 2 for value, w in zip(values, weights, strict=True))
+    return mean if op == "avg" else math.sqrt(squares / (total - correction))
 
 
 def unpool(values, indices, size, add):

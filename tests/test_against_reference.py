@@ -9,14 +9,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests import reference
-from tests.comparison import Case, check, window_case
+from tests.comparison import Case, blur_case, check, window_case
 
 
 @st.composite
-def window_cases(draw, rng):
+def window_cases(draw, rng, borders=(None,)):
     rank = rng.choice([1, 1, 2, 2, 2, 3, 4])
     widest = {1: 40, 2: 6, 3: 3, 4: 2}[rank]
-    pad_mode = rng.choice(["valid", "valid", "valid", "same", "same_lower"])
+    pad_mode = rng.choice(["valid", "valid", "valid", "same", "same_lower", "causal"])
     axes = []
     for _ in range(rank):
         k, d = rng.randint(1, widest), rng.choice([1, 1, 1, 2, 3])
@@ -24,11 +24,16 @@ def window_cases(draw, rng):
         most = (extent - 1) * (pad_mode == "valid") * draw(st.booleans())
         lo, hi = rng.randint(0, most), rng.randint(0, most)
         least = max(extent - lo - hi, 1) if pad_mode == "valid" else 1
-        axes.append((least + rng.randint(0, widest), k, s, d, (lo, hi)))
+        spare = (
+            rng.choice([0, 1, widest]) if any(borders) else widest
+        )  # Borders outgrow short axes.
+        axes.append((least + rng.randint(0, spare), k, s, d, (lo, hi)))
     sizes, *window = zip(*axes, strict=True)
     shape = (rng.randint(1, 2), *sizes, rng.choice([1, 3, 8, 9]))
     ceil_mode = rng.choice([False, True, "cover_all"])
-    return window_case(shape, *window, pad_mode, ceil_mode, **_data_options(rng))
+    return window_case(
+        shape, *window, pad_mode, ceil_mode, rng.choice(borders), **_data_options(rng)
+    )
 
 
 def _data_options(rng):
@@ -41,14 +46,12 @@ def whole_case(rng, adaptive):
     longest = {1: 90, 2: 12, 3: 5}[rank]
     sizes = [rng.choice([2, rng.randint(1, longest), rng.randint(1, longest)]) for _ in range(rank)]
     counts = [rng.choice([2, rng.randint(1, longest)]) if adaptive else 1 for _ in sizes]
-    case = Case(
+    return Case(
         (2, *sizes, rng.choice([1, 8])),
         {"output_size": counts} if adaptive else {"keepdims": True},
         list(map(reference.adaptive_line, sizes, counts)),
         **_data_options(rng),
     )
-    case.masked &= not adaptive
-    return case
 
 
 def random_op(rng, op):
@@ -78,7 +81,47 @@ def test_other_windows(lowering, rngs, data):
     check(op, f"{op}_pool", data.draw(window_cases(rng)), None, lowering, **random_op(rng, op))
 
 
-own_and_tpu = pytest.mark.parametrize("lowering", ["default", "tpu"], indirect=True)
+BORDERS = ("zeros", "edge", "reflect", "symmetric", "wrap")
+
+
+def lowered_as(*names):
+    return pytest.mark.parametrize("lowering", ["default", *names], indirect=True)
+
+
+own_and_tpu = lowered_as("tpu")
+
+
+@lowered_as("tpu", "one_gpu", "many_passes")
+@given(data=st.data())
+def test_borders(lowering, rngs, data):
+    rng = rngs(data)
+    op = rng.choice(["max", "max", "max", "avg", "avg", "lp", "sum", "min"])
+    mode = rng.choice(["plane", "sample", "window"]) if op == "max" else None
+    case = data.draw(window_cases(rng, BORDERS))
+    check(op, f"{op}_pool", case, mode, lowering, **random_op(rng, op))
+
+
+@lowered_as("accelerator")
+@given(data=st.data())
+def test_median(lowering, rngs, data):
+    check("median", "median_pool", data.draw(window_cases(rngs(data), (None, None, *BORDERS))))
+
+
+@lowered_as("tpu", "accelerator")
+@given(data=st.data())
+def test_blur(lowering, rngs, data):
+    rng = rngs(data)
+    rank = rng.choice([1, 2, 2, 3])
+    kernel = [rng.randint(1, {1: 36, 2: 7, 3: 3}[rank]) for _ in range(rank)]
+    padding = rng.choice([None, [(rng.randrange(k), rng.randrange(k)) for k in kernel]])
+    sizes = [rng.randint(1, 8) + k * bool(padding) for k in kernel]
+    shape, stride = (2, *sizes, rng.choice([1, 8])), [rng.randint(1, 3) for _ in kernel]
+    options = _data_options(rng) | {"masked": False}
+    check(
+        "blur",
+        "blur_pool",
+        blur_case(shape, kernel, stride, padding, rng.choice(BORDERS), **options),
+    )
 
 
 @own_and_tpu
@@ -94,7 +137,7 @@ def test_adaptive(lowering, rngs, op, data):
 @given(data=st.data())
 def test_global(lowering, rngs, data):
     rng = rngs(data)
-    op = rng.choice(["max", "avg", "lp"])
+    op = rng.choice(["max", "min", "sum", "avg", "lp"])
     options = random_op(rng, op) if op == "lp" else {}
     check(op, f"global_{op}_pool", whole_case(rng, adaptive=False), **options)
 

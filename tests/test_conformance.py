@@ -1,4 +1,4 @@
-"""What six other frameworks computed; see conformance/README.md."""
+"""What other libraries computed; see conformance/README.md."""
 
 import functools
 import json
@@ -10,34 +10,46 @@ import pytest
 import poolnn
 from tests.helpers import ROOT
 
-CASES = list(map(json.loads, (ROOT / "tests/conformance/cases.jsonl").read_text().splitlines()))
+FILES = sorted((ROOT / "tests/conformance").glob("*.jsonl"))
+CASES = [json.loads(line) for path in FILES for line in path.read_text().splitlines()]
 
 
 def unpack(array, dtype="float32"):
-    return np.array(array["data"], dtype).reshape(array["shape"])
+    return np.array(array["data"], array.get("dtype", dtype)).reshape(array["shape"])
 
 
-def replay(case, x, cotangent, options):
+def replay(case, options, x, cotangent, given):
     target = getattr(poolnn, case["call"])
     pool = target(**options) if isinstance(target, type) else functools.partial(target, **options)
-    outputs = (lambda x: tuple(pool(x))) if "indices" in case else (lambda x: (pool(x), None))
+    learned = {name: array for name, array in given.items() if f"grad_{name}" in case}
+
+    def outputs(x, learned):
+        result = pool(x, **given | learned)
+        return tuple(result) if "indices" in case else (result, None)
+
     if cotangent is None:
-        return dict(zip(("values", "indices"), outputs(x), strict=True))
-    values, pull, indices = jax.vjp(outputs, x, has_aux=True)
-    return {"values": values, "indices": indices, "grad": pull(cotangent)[0]}
+        return dict(zip(("values", "indices"), outputs(x, learned), strict=True))
+    values, pull, indices = jax.vjp(outputs, x, learned, has_aux=True)
+    grad, others = pull(cotangent)
+    others = {f"grad_{name}": array for name, array in others.items()}
+    return {"values": values, "indices": indices, "grad": grad} | others
 
 
 def test_all_cases_are_present():
-    assert len(CASES) == 240
+    assert len(CASES) == 360
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["id"])
 def test_recorded_case(strict, unoptimized, case):
     variants = [case["options"]]
-    if "kernel_size" in case["options"]:
+    if "kernel_size" in case["options"] and not case["id"].startswith("vision"):
         variants.append(case["options"] | {"implementation": "reduce_window"})
-    run = jax.jit(lambda *arrays: [replay(case, *arrays, options) for options in variants])
-    for got in run(unpack(case["x"]), unpack(case["cotangent"]) if "grad" in case else None):
-        for name in {"values", "indices", "grad"} & case.keys():
+    run = jax.jit(lambda *arrays: [replay(case, options, *arrays) for options in variants])
+    given = {name: unpack(array) for name, array in case.get("arrays", {}).items()}
+    tolerance = case.get("tolerance", 1e-5)
+    for got in run(unpack(case["x"]), unpack(case["cotangent"]) if "grad" in case else None, given):
+        for name in got.keys() & case.keys():
             want = unpack(case[name], "int32" if name == "indices" else "float32")
-            np.testing.assert_allclose(got[name], want, 1e-5, 1e-5, strict=True, err_msg=name)
+            np.testing.assert_allclose(
+                got[name], want, tolerance, tolerance, strict=True, err_msg=name
+            )

@@ -79,7 +79,7 @@ import sys, jax, poolnn
 step = jax.grad(lambda x: poolnn.max_pool(x, 3, 2, padding=1).sum())
 jax.eval_shape(step, jax.ShapeDtypeStruct((1, 8, 8, 8), "float32"))
 jax.config.update("jax_num_cpu_devices", 2)  # Refused once a backend has started.
-extras = {"keras", "matplotlib", "mlxtend", "onnx", "pooch", "torch"}
+extras = {"flax.nnx", "keras", "matplotlib", "mlxtend", "onnx", "pooch", "torch"}
 print(jax.device_count(), extras & set(sys.modules))
 """
     assert output_of(start_python("-c", script)) == "2 set()\n"

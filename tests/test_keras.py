@@ -3,6 +3,7 @@
 import json
 import math
 
+import jax
 import keras
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ import pytest
 import poolnn
 from poolnn.keras import Pooling
 from tests.helpers import ROOT, assert_row, normal
-from tests.test_stored import objects
+from tests.test_stored import newer_layers, objects
 
 pytestmark = pytest.mark.usefixtures("unoptimized")
 IDS = np.array([[1, 2, 1, 0, 0, 0, 0, 0], [2, 1, 1, 1, 1, 1, 2, 0]])
@@ -66,15 +67,18 @@ def test_keras_own_layers_read_the_mask_that_is_passed_on():
 
 
 def test_global_pool_ends_the_mask():
-    layers = Pooling(poolnn.GlobalMaxPool1d(keepdims=True)), Pooling(poolnn.AdaptiveAvgPool1d(2))
-    assert_row(keras.Sequential([embedding(), *layers])(IDS), [3] * 4)
+    layers = Pooling(poolnn.GlobalMaxPool1d(keepdims=True)), Pooling(poolnn.BlurPool1d())
+    assert_row(keras.Sequential([embedding(), *layers])(IDS), [3] * 2)
 
 
 @pytest.mark.parametrize("symbolic", [False, True])
 def test_mask_is_not_dropped_silently(symbolic):
     x = embedding()(keras.Input((8,), dtype="int32") if symbolic else IDS)
-    with pytest.raises(ValueError, match=r"take the mask that reaches it, got AdaptiveAvgPool1d"):
-        Pooling(poolnn.AdaptiveAvgPool1d(2))(x)
+    with pytest.raises(ValueError, match=r"take the mask that reaches it, got BlurPool1d"):
+        Pooling(poolnn.BlurPool1d())(x)
+    ids = keras.Input((8,), dtype="int32") if symbolic else IDS
+    with pytest.raises(ValueError, match=r"take the mask that reaches it, got SegmentSumPool"):
+        Pooling(poolnn.SegmentSumPool(3))(x, segment_ids=ids)
     with pytest.raises(ValueError, match=r"take the mask that reaches it, got MaxUnpool1d"):
         Pooling(poolnn.MaxUnpool1d())(*Pooling(poolnn.MaxPoolWithArgmax1d(2))(x), output_size=8)
 
@@ -175,7 +179,7 @@ def test_indices_and_unpooling_in_a_saved_model(tmp_path):
 
 
 def test_every_layer_and_option_survives_json():
-    for layer in [*objects()["layers"], poolnn.LpPool1d(np.int64(2), p=math.inf)]:
+    for layer in [*objects()["layers"], *newer_layers(), poolnn.LpPool1d(np.int64(2), p=math.inf)]:
         text = json.dumps(keras.saving.serialize_keras_object(Pooling(layer, name="pool")))
         loaded = keras.saving.deserialize_keras_object(json.loads(text))
         assert (loaded.layer, loaded.name) == (layer, "pool")
@@ -197,3 +201,67 @@ def test_another_backend_is_refused(monkeypatch):
     monkeypatch.setattr(keras.backend, "backend", lambda: "torch")
     with pytest.raises(ValueError, match=r"must be 'jax', got 'torch'. Set .* KERAS_BACKEND=jax"):
         Pooling(poolnn.MaxPool2d(2))
+
+
+def learned_exponent():
+    """`stored/format3.keras` is this model with `p` set to 2. Never rewrite it."""
+    ids = keras.Input((None,), dtype="int32")
+    x = Pooling(poolnn.MedianPool(1, axis=1, border="edge"))(embedding()(ids))
+    return keras.Model(ids, Pooling(poolnn.GlobalGeMPool1d(learn_p=True), name="gem")(x))
+
+
+def test_exponent_is_a_weight_that_trains_and_is_saved(tmp_path):
+    model = learned_exponent()
+    model.layers[1].trainable = False
+    (p,) = model.trainable_weights
+    assert (p.name, p.numpy()) == ("p", 3)
+    model.compile(keras.optimizers.SGD(0.1), "mse")
+    model.fit(IDS, np.ones(2), epochs=2, verbose=0)
+    assert p.numpy() < 2.9  # A lower exponent gives a lower mean.
+    model.save(tmp_path / "model.keras")
+    loaded = keras.saving.load_model(tmp_path / "model.keras", safe_mode=True)
+    np.testing.assert_array_equal(loaded(IDS), model(IDS))
+    assert keras.models.clone_model(model).get_layer("gem").p.numpy() == 3
+
+
+def test_file_of_format_3():
+    model = keras.saving.load_model(ROOT / "tests/stored/format3.keras")
+    assert_row(model(IDS), np.sqrt([11 / 3, 23 / 7]))
+
+
+def test_exponent_stays_in_float32_under_mixed_precision():
+    pool = Pooling(poolnn.GlobalGeMPool2d([3.01, 2], learn_p=True), dtype="mixed_bfloat16")
+    assert (pool.p.dtype, pool.p.shape) == ("float32", (2,))
+    assert pool(keras.Input((4, 4, 2))).dtype == pool(normal(1, 4, 4, 2)).dtype == "bfloat16"
+
+
+def test_mask_is_read_beside_another_array(tmp_path):
+    ids, weights = keras.Input((None,), dtype="int32"), keras.Input((None,))
+    mean = Pooling(poolnn.GlobalAvgPool1d())(embedding()(ids), weights=weights)
+    keras.Model([ids, weights], mean).save(tmp_path / "model.keras")
+    model = keras.saving.load_model(tmp_path / "model.keras")
+    assert_row(model.predict([IDS[:1, :4], np.array([[1.0, 2, 1, 50]])], verbose=0), [2])
+
+
+def test_mask_goes_through_bins_and_along_a_named_axis():
+    pools = Pooling(poolnn.AdaptiveAvgPool1d(4)), Pooling(poolnn.GlobalLastPool(axis=1))
+    assert_row(keras.Sequential([embedding(), *pools])(IDS), [1, 3])
+    with pytest.raises(ValueError, match="have a batch axis, 1 to pool,"):
+        Pooling(poolnn.MaxPool(2, axis=0))(normal(4, 4))
+
+
+def test_ids_samples_and_keys_are_call_arguments():
+    x, ids = keras.Input((None, 1)), keras.Input((None,), dtype="int32")
+    segments, fractions = Pooling(poolnn.SegmentSumPool(2)), Pooling(poolnn.FractionalMaxPool(2, 2))
+    outputs = [segments(x, ids), segments(x, segment_ids=ids), fractions(x, samples=0.0)]
+    assert [output.shape for output in outputs] == [(None, 2, 1)] * 3
+    values = np.float32([1, 2, 4]).reshape(1, 3, 1)
+    results = keras.Model([x, ids], outputs)([values, np.array([[1, 0, 1]])])
+    assert_row(results, [2, 5, 2, 5, 2, 4])
+    assert_row(fractions(values, key=jax.random.PRNGKey(0)), [2, 4])
+
+
+def test_unpooling_takes_the_shape_of_a_keras_tensor():
+    x = keras.Input((5, 1))
+    values, indices = Pooling(poolnn.MaxPoolWithArgmax1d(2))(x)
+    assert Pooling(poolnn.MaxUnpool1d())(values, indices, output_size=x.shape).shape == x.shape

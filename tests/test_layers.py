@@ -1,5 +1,7 @@
 import copy
+import functools
 import pickle
+import re
 
 import flax.linen as nn
 import jax
@@ -8,6 +10,7 @@ import pytest
 from flax import nnx
 
 import poolnn
+import poolnn.nnx
 from tests.helpers import normal
 
 X = normal(2, 6, 6, 3)
@@ -21,6 +24,10 @@ LAYERS = [
     poolnn.GlobalAvgPool(keepdims=True),
     poolnn.AdaptiveMaxPool2d([4, None]),
     poolnn.AdaptiveAvgPool(None),
+    poolnn.MedianPool([3, 2], 1, "causal", border="wrap", axis=[-1, 1]),
+    poolnn.BlurPool2d([4, 3]),
+    poolnn.GlobalGeMPool(np.array([1.5, 2, 3])),
+    poolnn.GlobalStdPool(axis=(3, 0), keepdims=True),
 ]
 
 
@@ -116,3 +123,63 @@ def test_output_shape_passes_none_through():
     assert POOL.output_shape((None, None, 9, None)) == (None, None, 5, None)
     assert poolnn.AdaptiveMaxPool2d([4, None]).output_shape([1, None, None, 3]) == (1, 4, None, 3)
     assert poolnn.GlobalAvgPool2d().output_shape((None, None, None, 3)) == (None, 3)
+
+
+@pytest.mark.parametrize(
+    ("layer", "arrays"),
+    [
+        (poolnn.MinPool2d(3, 2), {"mask": X > 0}),
+        (poolnn.SumPool2d(3, 2), {"mask": X > 0}),
+        (poolnn.MedianPool2d(2), {"mask": X > 0}),
+        (poolnn.BlurPool2d(2, 3, padding=1, border="edge"), {}),
+        (poolnn.FractionalMaxPool2d(2, 4), {"key": jax.random.key(1)}),
+        (poolnn.AdaptiveMaxPool2d(4), {"mask": X < 0}),
+        (poolnn.GlobalSumPool2d(), {"mask": X > 0}),
+        (poolnn.GlobalMinPool2d(), {"mask": X > 0}),
+        (poolnn.GlobalAvgPool2d(), {"weights": X * X}),
+        (poolnn.GlobalLpPool2d(p=3), {"mask": X > 0}),
+        (poolnn.GlobalStdPool2d(correction=1), {"mask": X > 0}),
+        (poolnn.GlobalGeMPool2d(2, eps=0.5), {"mask": X < 1}),
+        (poolnn.GlobalFirstPool(), {"mask": X > 0}),
+        (poolnn.GlobalLastPool(), {"mask": X > 0}),
+        (poolnn.SegmentAvgPool(2), {"segment_ids": (X > 0).astype(int)}),
+        (poolnn.SegmentMaxPool(2), {"segment_ids": (X > 0).astype(int)}),
+        (poolnn.SegmentSumPool(2), {"segment_ids": (X > 0).astype(int)}),
+    ],
+    ids=lambda value: type(value).__name__,
+)
+def test_layer_traces_to_what_its_function_does(layer, arrays):
+    words = re.findall("GeM|[A-Z][a-z]+", type(layer).__name__)
+    function = functools.partial(getattr(poolnn, "_".join(words).lower()), **layer._given())
+    ours, its = (jax.make_jaxpr(lambda x, f=f: f(x, **arrays))(X) for f in (layer, function))
+    assert ours.eqns[-1].params["jaxpr"] is its.eqns[-1].params["jaxpr"]
+    assert layer.output_shape(X.shape) == ours.out_avals[0].shape
+
+
+def slope_by_p(p):
+    return jax.grad(lambda p: poolnn.global_gem_pool(X, p).sum())(np.float32(p))
+
+
+@pytest.mark.parametrize("p", [3, [2.0, 3.0, 4.0]])
+def test_linen_learns_p(p):
+    net = nn.Sequential([POOL.clone(kernel_size=1, stride=1), poolnn.GlobalGeMPool2d(p, True)])
+    variables = net.init(jax.random.key(0), X)
+    np.testing.assert_array_equal(variables["params"]["layers_1"]["p"], np.float32(p), strict=True)
+    gradient = jax.jit(jax.grad(lambda variables: net.apply(variables, X).sum()))(variables)
+    np.testing.assert_allclose(gradient["params"]["layers_1"]["p"], slope_by_p(p), 1e-5)
+
+
+def test_only_a_learned_p_needs_a_module():
+    assert poolnn.GlobalGeMPool().init(jax.random.key(0), X) == {}
+    with pytest.raises(ValueError, match=r"learn_p must be False in a bare call.*poolnn.nnx"):
+        poolnn.GlobalGeMPool(learn_p=True)(X)
+
+
+def test_nnx_learns_p():
+    pool = nnx.merge(*nnx.split(poolnn.nnx.GlobalGeMPool2d(learn_p=True)))
+    gradient = nnx.jit(nnx.grad(lambda pool: pool(X).sum()))(pool)
+    assert list(gradient) == ["p"]
+    np.testing.assert_allclose(gradient["p"][...], slope_by_p(3), 1e-5)
+    fixed = poolnn.nnx.GlobalGeMPool([2, 3, 4], keepdims=True)
+    assert not nnx.state(fixed)
+    assert nnx.jit(lambda pool: pool(X))(fixed).shape == (2, 1, 1, 3)

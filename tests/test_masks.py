@@ -95,3 +95,20 @@ def test_output_lengths_saturate_in_int64_too():
     with jax.enable_x64():
         lengths = jnp.array([2**63 - 1, 2**40])
         assert poolnn.output_lengths(lengths, 3, 1, padding=2).tolist() == [2**63 - 1, 2**40 + 2]
+
+
+@pytest.mark.parametrize("dtype", ["int64", "int8", "uint8"])
+def test_any_integer_but_zero_counts(dtype):
+    mask = np.array([[1, 0, np.iinfo(dtype).max // 2 + 1]], dtype)
+    assert_row(poolnn.global_avg_pool(row([1, 50, 3]), mask=mask), [2])
+
+
+def test_float_mask_is_refused_with_the_reason():
+    with pytest.raises(TypeError, match="an additive mask means the opposite"):
+        poolnn.global_avg_pool(row([1, 2]), mask=np.array([[0, -np.inf]]))
+
+
+def test_any_axis_of_a_mask_may_be_one():
+    x = np.arange(8.0).reshape(2, 2, 2, 1)
+    assert_row(poolnn.global_sum_pool(x, mask=[[[1], [0]]]), [1, 9])
+    assert_row(poolnn.global_avg_pool(x, mask=[[[0]], [[1]]]), [0, 5.5])

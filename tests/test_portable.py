@@ -17,7 +17,21 @@ X = normal(2, 7, 6, 3)
 PLAIN = {
     *("reduce_window_max", "reduce_window_sum", "reduce_max", "reduce_sum"),
     *("pad", "slice", "concatenate", "reshape", "transpose", "squeeze", "broadcast_in_dim"),
-    *("select_n", "max", "mul", "div", "neg", "gt", "ne", "convert_element_type", "jit"),
+    *(
+        "select_n",
+        "max",
+        "mul",
+        "div",
+        "neg",
+        "gt",
+        "ne",
+        "rev",
+        "lt",
+        "and",
+        "min",
+        "convert_element_type",
+        "jit",
+    ),
 }
 SIMPLE = {
     "max": poolnn.MaxPool2d(3, 2, padding=((2, 0), 1), ceil_mode=True),
@@ -32,6 +46,8 @@ SIMPLE = {
     "sum": lambda x: poolnn.sum_pool(x, (2, 3, 2)),
     "global max": poolnn.GlobalMaxPool2d(),
     "global average": poolnn.GlobalAvgPool2d(),
+    "max with a border": poolnn.MaxPool2d(3, 2, "same", border="zeros"),
+    "average with a border": poolnn.AvgPool2d(3, 2, "causal", border="reflect"),
     "bins": poolnn.AdaptiveAvgPool2d((5, 2)),
 }
 OTHERS = {
@@ -43,6 +59,11 @@ OTHERS = {
     "tiles of indices": lambda x: poolnn.max_pool_with_argmax(x, 6, mask=x > 0),
     "mostly padding": poolnn.MaxPool1d(70, padding=69),
     "unpool": OPS["unpool"],
+    "long border": poolnn.MaxPool1d(71, 70, padding=70, border="wrap"),
+    "long median": poolnn.MedianPool2d((13, 11), 3, "same"),
+    "weighted average": lambda x: poolnn.global_avg_pool(x, weights=x * x),
+    **{name: OPS[name] for name in ("blur", "median", "fractional", "GeM", "deviation", "last")},
+    "segment max": OPS["segment max"],
 }
 
 
@@ -79,6 +100,7 @@ def test_program_holds_nothing_of_poolnns_own(name):
     assert not any("custom" in primitive for primitive in found)
     assert found <= PLAIN or name in OTHERS
     jaxs_own = {None, "_where", "_pad", "clip", "round", "remainder", "floor_divide", "_take"}
+    jaxs_own |= {"take_along_axis", "sort"}
     assert set(jitted_names(program.jaxpr)) <= jaxs_own
 
 

@@ -1,6 +1,7 @@
 """What users stored with a release still opens.
 
-`stored/format1.pickle` is `pickle.dumps(objects())` as commit bd21bc9 wrote it. Never rewrite it.
+`stored/format1.pickle` is `pickle.dumps(objects())` as commit bd21bc9 wrote it, and
+`stored/format3.pickle` is `pickle.dumps(newer_layers())`. Never rewrite either.
 """
 
 import functools
@@ -48,6 +49,37 @@ def objects():
     }
 
 
+def newer_layers():
+    families = {
+        "MinPool": {"kernel_size": 3, "pad_mode": "causal", "border": "replicate"},
+        "SumPool": {"kernel_size": 2},
+        "MedianPool": {"kernel_size": 3, "stride": 1, "padding": 1, "border": "zeros"},
+        "BlurPool": {"kernel_size": 4, "stride": 3, "padding": 2, "border": "wrap"},
+        "FractionalMaxPool": {"kernel_size": 2, "output_size": 5},
+        "GlobalSumPool": {"keepdims": True},
+        "GlobalMinPool": {},
+        "GlobalLpPool": {"p": 3},
+        "GlobalStdPool": {"correction": 1},
+        "GlobalGeMPool": {"p": np.array([2.0, 4.5]), "learn_p": True, "eps": 1e-3},
+    }
+    layers = [
+        getattr(poolnn, family + ending)(**options)
+        for family, options in families.items()
+        for ending in ("", "1d", "2d", "3d")
+    ]
+    segments = [
+        poolnn.SegmentAvgPool(3),
+        poolnn.SegmentMaxPool(4),
+        poolnn.SegmentSumPool(5, axis=0),
+    ]
+    return [*layers, *segments, poolnn.GlobalFirstPool(axis=(2, 1)), poolnn.GlobalLastPool()]
+
+
+def test_pickles_of_format_3():
+    stored = pickle.loads((ROOT / "tests/stored/format3.pickle").read_bytes())
+    assert (stored, repr(stored)) == (newer_layers(), repr(newer_layers()))
+
+
 def test_pickles_of_format_1():
     stored, built = pickle.loads((ROOT / "tests/stored/format1.pickle").read_bytes()), objects()
     assert_row(stored.pop("partial")(row([1, 3, 4, 2])), [3, 4])
@@ -58,7 +90,7 @@ def test_pickles_of_format_1():
 
 
 def test_new_pickles_name_nothing_private():
-    assert b"poolnn._" not in pickle.dumps(objects())
+    assert b"poolnn._" not in pickle.dumps((objects(), newer_layers()))
 
 
 def test_export_keeps_the_named_tuple_under_its_name():

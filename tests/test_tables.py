@@ -24,7 +24,7 @@ def axes():
 
 def entries(links, only_existing=True):
     """Each entry's column, number and source."""
-    source, number, exists = np.broadcast_arrays(*links)
+    source, number, exists = np.broadcast_arrays(*links[:3])
     rows, columns = np.nonzero(exists | (not only_existing))
     found = columns, number[rows, columns], source[rows, columns]
     return list(zip(*(array.tolist() for array in found), strict=True))

@@ -129,3 +129,18 @@ def test_wild_int64_index_gets_no_gradient(duplicates):
             lambda v: poolnn.max_unpool(v, indices, 4, duplicates=duplicates), row([7, 8])
         )
     assert_row(grad, [0, 1])
+
+
+def test_output_size_may_be_the_whole_shape():
+    x = row([1, 5, 2, 3])
+    assert_row(poolnn.max_unpool(*poolnn.max_pool_with_argmax(x, 2), x.shape), [0, 5, 0, 3])
+
+
+def test_whole_shape_is_checked_and_never_guessed_at():
+    x = np.ones((2, 3, 4, 5), "float32")
+    found = poolnn.max_pool_with_argmax(x, (2,))
+    assert poolnn.max_unpool(*found, x.shape, spatial_dims=1).shape == x.shape
+    with pytest.raises(ValueError, match=r"axis 1, which keeps its size.*spatial_dims"):
+        poolnn.max_unpool(*found, x.shape)
+    with pytest.raises(ValueError, match=r"match the shape of values, \(2, 3, 2, 5\)"):
+        poolnn.MaxUnpool1d()(*found, (2, 3, 4, 6))

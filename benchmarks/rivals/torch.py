@@ -30,8 +30,8 @@ def _entry(case: Case, inputs: Inputs) -> Entry:
 
     with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
         results = [tensor.float().cpu().numpy() for tensor in step(*tensors[0])]
-    forward = _runner(pool, [pair[:1] for pair in tensors])
-    return Entry(case, results, forward, _runner(step, tensors), sum(saved.values()))
+    forward = runner(pool, [pair[:1] for pair in tensors])
+    return Entry(case, results, forward, runner(step, tensors), sum(saved.values()))
 
 
 def _pool(case: Case) -> Pool:
@@ -59,7 +59,7 @@ def _pool(case: Case) -> Pool:
     return stored
 
 
-def _runner(function: Callable[..., Any], inputs: Sequence[Any]) -> Runner:
+def runner(function: Callable[..., Any], inputs: Sequence[Any]) -> Runner:
     def run() -> list[Any]:
         return [function(*each) for each in inputs]
 

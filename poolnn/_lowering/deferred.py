@@ -43,14 +43,14 @@ def deferred(
     def decorate(body: Body) -> Body:
         @functools.wraps(body)
         def call(*operands: Array | None, plan: Plan, **options: Any) -> Any:
+            given = [array for array in operands if array is not None]
             if is_portable():
-                return body(*operands, plan=plan, target=targets.PORTABLE, **options)
+                return body(*given, plan=plan, target=targets.PORTABLE, **options)
             if plan.native and direction is Direction.FOLD:  # It is the same on every platform.
-                return body(*operands, plan=plan, target=targets.SHARDED_TPU, **options)
+                return body(*given, plan=plan, target=targets.SHARDED_TPU, **options)
             found = finds and np.dtype(finds(plan))
             work = _Work(body, plan, tuple(options.items()), direction, linear, found)
-            arrays = vary_together(*(array for array in operands if array is not None))
-            results = _primitive.bind(*arrays, work=work)
+            results = _primitive.bind(*vary_together(*given), work=work)
             return tuple(results) if finds else results[0]
 
         return call

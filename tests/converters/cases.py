@@ -18,6 +18,10 @@ def masked(layer, per_channel=False):
     return lambda x: layer(x, mask=x > -0.5 if per_channel else x.sum(-1) > -1)
 
 
+def by_segments(layer):
+    return lambda x: layer(x, np.array([[0, 0, 3, -1, 1, 1, 0, 3, 9]]))
+
+
 def in_dtype(dtype, layer):
     return lambda x: layer((x * 9).astype(dtype)).astype("float32")
 
@@ -65,6 +69,27 @@ OTHERS = {
     "adaptive average": (poolnn.AdaptiveAvgPool2d((4, 3)), IMAGE),
     "Lp": (poolnn.LpPool1d(3, 2, padding=1, p=3), SEQUENCE),
     "global Lp": (poolnn.global_lp_pool, IMAGE),
+    "axis": (poolnn.MaxPool(3, 2, axis=-1), IMAGE),
+    "causal": (poolnn.MaxPool1d(3, 1, "causal"), SEQUENCE),
+    "reflected max": (poolnn.MaxPool2d(3, 2, "same", border="reflect"), IMAGE),
+    "max with zeros": (poolnn.MaxPool2d(3, 2, padding=1, border="zeros"), IMAGE),
+    "edge average": (poolnn.AvgPool1d(5, 1, "same", border="edge"), SEQUENCE),
+    "integer mask": (lambda x: poolnn.global_sum_pool(x, mask=(x > 0).astype("int32")), IMAGE),
+    "blur": (poolnn.BlurPool2d(), IMAGE),
+    "median": (poolnn.MedianPool2d(3, 1, "same", border="reflect"), IMAGE),
+    "padded median": (poolnn.MedianPool1d(3, 1, "same"), SEQUENCE),
+    "GeM": (poolnn.GlobalGeMPool2d(), IMAGE),
+    "GeM by channel": (poolnn.GlobalGeMPool2d([2.5, 3, 1]), IMAGE),
+    "deviation": (poolnn.GlobalStdPool1d(correction=1), SEQUENCE),
+    "masked deviation": (masked(poolnn.GlobalStdPool1d()), SEQUENCE),
+    "weighted deviation": (lambda x: poolnn.global_std_pool(x, weights=x * x), SEQUENCE),
+    "weighted average": (lambda x: poolnn.global_avg_pool(x, weights=x * x), SEQUENCE),
+    "first": (poolnn.GlobalFirstPool(), SEQUENCE),
+    "masked last": (masked(poolnn.GlobalLastPool()), SEQUENCE),
+    "fractional": (lambda x: poolnn.fractional_max_pool(x, 2, 5, samples=0.7), IMAGE),
+    "segment sum": (by_segments(poolnn.SegmentSumPool(4)), SEQUENCE),
+    "segment average": (by_segments(poolnn.SegmentAvgPool(4)), SEQUENCE),
+    "segment max": (by_segments(poolnn.SegmentMaxPool(4)), SEQUENCE),
     "int32": (in_dtype("int32", poolnn.MaxPool2d(3, 2, "same")), IMAGE),
     "int8": (in_dtype("int8", poolnn.MaxPool2d(3, 2, "same")), IMAGE),
     "float16": (in_dtype("float16", poolnn.MaxPool2d(2)), IMAGE),

@@ -86,6 +86,9 @@ def test_explicit_axes_without_a_mesh_in_context():
         poolnn.AvgPool2d(3, 1, "same"),
         poolnn.MaxPool2d((11, 1), 1, "same"),
         poolnn.MaxPool2d((12, 1)),
+        poolnn.MaxPool2d(3, 1, "same", border="wrap"),
+        poolnn.BlurPool2d(),
+        poolnn.MedianPool2d((3, 1), 1, "same", border="edge"),
     ],
     ids=repr,
 )
