@@ -88,7 +88,7 @@ def _blur(x: Array, k: int) -> Array:
 
 
 def _median(x: Array, k: int) -> Array:
-    padded, (_, height, width, _) = _padded(x, k, "constant"), x.shape
+    padded, (_, height, width, _) = _padded(x, k, "reflect"), x.shape
     offsets = itertools.product(range(k), repeat=2)
     taps = jnp.stack([padded[:, i : i + height, j : j + width] for i, j in offsets], -1)
     return jnp.sort(taps)[..., k * k // 2]
@@ -129,7 +129,7 @@ _FUNCTIONS: dict[str, list[Any]] = {
     "max": _bordered(poolnn.max_pool, nn.max_pool),
     "avg": _bordered(poolnn.avg_pool, nn.avg_pool),
     "blur": [lambda x, k: poolnn.blur_pool(x, k), _blur],
-    "median": [lambda x, k: poolnn.median_pool(x, k, 1, "same", border="zeros"), _median],
+    "median": [lambda x, k: poolnn.median_pool(x, k, 1, "same", border="reflect"), _median],
     "fractional": [
         lambda x, u, k, to: poolnn.fractional_max_pool(x, k, to, samples=u),
         _fractional,

@@ -4,7 +4,7 @@ import argparse
 import itertools
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from statistics import geometric_mean
@@ -17,11 +17,13 @@ from jax import Array, lax
 from benchmarks import report
 from benchmarks.cases import MAIN, OTHER, RESNET_STEM, Case
 from benchmarks.contenders import with_backward, with_flax, with_poolnn
+from benchmarks.contests import CONTESTS, Contest
 from benchmarks.h100 import Program, compile_for_h100
 
 SMALL_WINDOW_CELLS = 27
 MOST_TRAFFIC = 1.15
 MOST_MEAN_ESTIMATE = 1.4
+MOST_OVER_BY_HAND = 1.5
 TABLES = 1.005  # Room, beside Flax, for a few small constants.
 
 DTYPES = ("bfloat16", "float32")
@@ -79,9 +81,14 @@ def in_block(case: Case, ours: bool) -> Program:
     return compile_for_h100(step, x, weights, jax.eval_shape(block, x, weights))
 
 
+def contested(contest: Contest, ours: bool) -> Program:
+    return compile_for_h100(contest.step(ours), *contest.like())
+
+
 class Suite(NamedTuple):
-    step: Callable[[Case, bool], Program]
-    cases: list[Case]
+    step: Callable[[Any, bool], Program]
+    cases: Sequence[Case | Contest]
+    rival: str = "Flax"
 
 
 def _common(shape: tuple[int, ...], **options: Any) -> list[Case]:
@@ -103,10 +110,15 @@ SUITES = {
     "masked": Suite(masked, _common(IMAGES)),
     "shardable": Suite(shardable, _common(IMAGES)),
     "conv-ReLU-pool": Suite(in_block, [*_common(IMAGES), replace(RESNET_STEM, shape=IMAGES)]),
+    "peers": Suite(
+        contested, [replace(c.with_batch(8), dtype=t) for t in DTYPES for c in CONTESTS], "by hand"
+    ),
 }
 
 
-def faults(case: Case, ours: Program, flax: Program, is_alone: bool) -> list[str]:
+def faults(case: Case | Contest, ours: Program, flax: Program, is_alone: bool) -> list[str]:
+    if isinstance(case, Contest):
+        return ["far behind"] * (ours.estimate > flax.estimate * MOST_OVER_BY_HAND)
     is_small = case.kernel**case.rank <= SMALL_WINDOW_CELLS
     must_be_tight = is_alone and is_small and case.op == "max" and case.dtype == "float32"
     found = {
@@ -126,7 +138,7 @@ def _cell(program: Program) -> str:
 
 def check(name: str, suite: Suite) -> bool:
     """Print a suite's table, and say whether it passed."""
-    print(f"\n## {name}\n\n{report.header('case', 'poolnn', 'Flax', 'check')}")
+    print(f"\n## {name}\n\n{report.header('case', 'poolnn', suite.rival, 'check')}")
     passed, estimates = True, []
     with ThreadPoolExecutor(os.cpu_count()) as threads:
         programs = threads.map(lambda c: (suite.step(c, True), suite.step(c, False)), suite.cases)

@@ -18,6 +18,7 @@ import re
 import statistics
 import sys
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import jax
@@ -29,6 +30,7 @@ import poolnn
 from benchmarks import report
 from benchmarks.cases import Case
 from benchmarks.contenders import with_flax, with_poolnn
+from benchmarks.contests import CONTESTS, Contest
 
 MOST_MEAN, MOST, MOST_SCRATCH = 1.1, 1.5, 0.6
 
@@ -72,7 +74,11 @@ class Ratio(NamedTuple):
 
 def count(pool: Callable[..., Any], arrays: Sequence[Any], chips: Any, training: bool) -> Counts:
     """Compile `pool(*arrays)`, with the batch sharded over `chips`."""
-    by_batch = NamedSharding(Mesh(np.array(chips), "batch"), PartitionSpec("batch"))
+    mesh = Mesh(np.array(chips), "batch")
+
+    def by_batch(array: Any) -> Any:
+        sharding = NamedSharding(mesh, PartitionSpec(*["batch"][: array.ndim]))
+        return jax.ShapeDtypeStruct(array.shape, array.dtype, sharding=sharding)
 
     def step(cotangent: Any, x: Any, *others: Any) -> Any:
         def values_first(x: Any) -> Any:
@@ -84,8 +90,7 @@ def count(pool: Callable[..., Any], arrays: Sequence[Any], chips: Any, training:
 
     if training:
         arrays = [jax.tree.leaves(jax.eval_shape(pool, *arrays))[0], *arrays]
-    placed = [jax.ShapeDtypeStruct(a.shape, a.dtype, sharding=by_batch) for a in arrays]
-    compiled: Any = jax.jit(step if training else pool).lower(*placed).compile()
+    compiled: Any = jax.jit(step if training else pool).lower(*map(by_batch, arrays)).compile()
     return Counts(
         compiled.cost_analysis()["bytes accessed"],
         compiled.memory_analysis().temp_size_in_bytes,
@@ -106,10 +111,16 @@ def compare(case: Case, chips: Any, variant: str = "") -> list[Ratio]:
         ),
         "with indices": (lambda x: poolnn.max_pool_with_argmax(x, **ours.keywords), [x]),
     }
+    return _ratios(variants[variant], (flax, [x]), chips)
+
+
+def _ratios(ours: tuple[Any, Any], theirs: tuple[Any, Any], chips: Any) -> list[Ratio]:
+    """Each side is a function and its arrays."""
+    x = ours[1][0]
     one_input = x.size * x.dtype.itemsize / len(chips)
     ratios = []
     for training in (False, True):
-        a, b = count(*variants[variant], chips, training), count(flax, [x], chips, training)
+        a, b = count(*ours, chips, training), count(*theirs, chips, training)
         extra = (a.scratch - b.scratch) / one_input
         ratios.append(Ratio(a.accessed / b.accessed, extra, a.communicates))
     return ratios
@@ -138,6 +149,13 @@ def table(title: str, cases: Iterable[Case], chips: Any, variant: str = "") -> l
     return rows
 
 
+def contest_table(contests: Iterable[Contest], chips: Any) -> None:
+    print(f"\nOver the same written by hand\n\n{report.header('case', 'forward', 'training step')}")
+    for contest in contests:
+        ours, by_hand = ((contest.function(side), contest.like()[1:]) for side in (True, False))
+        print(report.row(contest, *_ratios(ours, by_hand, chips)), flush=True)
+
+
 def check(cases: Sequence[Case], chips: Any) -> list[str]:
     """Print the tables, and return what falls short."""
     halves = [case for case in cases if case.dtype == "bfloat16"]
@@ -152,7 +170,10 @@ def check(cases: Sequence[Case], chips: Any) -> list[str]:
 
 def main() -> None:
     print(f"JAX {jax.__version__}. Bytes over Flax's, and extra scratch in inputs: not times.")
-    sys.exit("; ".join(check(CASES, topologies.get_topology_desc("v5e:2x2", "tpu").devices)) or 0)
+    chips = topologies.get_topology_desc("v5e:2x2", "tpu").devices
+    found = check(CASES, chips)
+    contest_table((replace(contest, dtype="bfloat16") for contest in CONTESTS), chips[:1])
+    sys.exit("; ".join(found) or 0)
 
 
 if __name__ == "__main__":

@@ -105,7 +105,7 @@ def test_bad_window_option(options, error, words):
         (lambda: poolnn.max_pool(X, 2, mask=X[0] > 0), ValueError, ["mask", "(1, 4, 4)"]),
         (lambda: poolnn.max_unpool(X, X, 8), TypeError, ["indices", "float32"]),
         (lambda: poolnn.max_unpool(X, INDICES[0], 8), ValueError, ["indices", "(4, 4, 2)"]),
-        (lambda: poolnn.MaxUnpool2d()(X, INDICES, X.shape), ValueError, ["output_size", "2-D"]),
+        (lambda: poolnn.MaxUnpool2d()(X, INDICES, X.shape[1:]), ValueError, ["output_size", "2-D"]),
         (lambda: poolnn.max_unpool(X, INDICES, 10**5), ValueError, ["output_size", "x64"]),
         (lambda: poolnn.output_lengths([1.5], 2), TypeError, ["lengths", "float32"]),
         (lambda: poolnn.output_lengths([4], (2, 2)), ValueError, ["kernel_size", "1-D"]),

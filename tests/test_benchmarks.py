@@ -15,6 +15,7 @@ from benchmarks import (
     h100,
     measure,
     models,
+    race_peers,
     report,
     rivals,
     steps,
@@ -22,6 +23,7 @@ from benchmarks import (
     wait,
 )
 from benchmarks.cases import Case
+from benchmarks.contests import CONTESTS, Contest
 
 
 class Tiny(models.Model):
@@ -34,6 +36,8 @@ def test_tpu_check_on_this_devices_compiler(capsys):
     case = Case("max", (2, 6, 6, 3), 2, 2, dtype="bfloat16")
     tpu_check.check([case], jax.devices()[:1])
     assert capsys.readouterr().out.count(f"| {case} | ") == 4
+    tpu_check.contest_table([Contest("GeM", (2, 4, 4, 3), "torch")], jax.devices()[:1])
+    assert "| GeM, 2×4×4×3 | " in capsys.readouterr().out
     level, heavy = tpu_check.Ratio(1, 0.6, False), tpu_check.Ratio(1.6, 0.7, False)
     assert tpu_check.faults([level, level._replace(accessed=1.2)]) == []
     assert len(tpu_check.faults([level, heavy])) == 3
@@ -86,6 +90,20 @@ def test_rival_that_is_not_installed_is_skipped_with_a_line(monkeypatch, capsys)
     monkeypatch.setattr(rivals, "is_installed", lambda name: name == "PyTorch")
     assert command.available(["torch", "tensorflow"]) == ["PyTorch"]
     assert capsys.readouterr().out == "oneDNN is skipped: tensorflow is not installed.\n"
+
+
+@pytest.mark.parametrize("contest", {c.op: c for c in CONTESTS}.values(), ids=lambda c: c.op)
+def test_contest_agrees_with_its_form_by_hand(unoptimized, contest):
+    shape = (2, *[30] * (len(contest.shape) - 2), 3)
+    options = contest.options | ({"k": 3} if contest.op == "median" else {})
+    times, agrees = race_peers.measure(Contest(contest.op, shape, "jax", options), rounds=1)
+    assert agrees
+    assert [each.keys() for each in times] == [{"poolnn", "peer"}] * 2
+
+
+def test_peer_that_is_left_out_is_skipped_with_a_row(capsys):
+    race_peers.print_table(CONTESTS[:1], rounds=1, with_torch=False)
+    assert f"| {CONTESTS[0]} | skipped | timm |" in capsys.readouterr().out
 
 
 def test_step_is_measured_for_both_contenders(monkeypatch):

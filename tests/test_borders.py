@@ -113,7 +113,8 @@ def scratch(function, x):
 )
 def test_border_is_not_a_padded_copy(layer):
     x = like(2, 64, 64, 32)
-    assert scratch(training_step(layer), x) < 0.6 * 4 * x.size
+    assert scratch(layer, x) < 0.1 * 4 * x.size
+    assert scratch(lambda x: jax.vjp(layer, x)[1](x[:, :32, :32]), x) < 0.6 * 4 * x.size
 
 
 @pytest.mark.parametrize("border", ["edge", "reflect"])

@@ -14,7 +14,7 @@ from poolnn._lowering.schedule import schedule
 from poolnn._lowering.steps import Chain, Direction, Pass
 from poolnn._lowering.targets import ACCELERATOR, ONE_CPU, ONE_GPU, SHARDED_CPU, SHARDED_GPU
 from poolnn._ops import averages, extrema, unpool
-from tests.comparison import adaptive_case, check, window_case
+from tests.comparison import adaptive_case, blur_case, check, window_case
 from tests.helpers import normal, training_step
 
 pytestmark = pytest.mark.usefixtures("strict", "unoptimized")
@@ -116,6 +116,15 @@ BRANCHES = {
     "mostly padding, overlapping": (ONE_CPU, windows([5], 2, 90, 20, 89), "((s1 s1) s1 +(s1 s1))"),
     "mostly padding, dilated": (ACCELERATOR, windows([9], 2, 4, 30, 90, 30), "((s1 s1) s1)"),
     "mostly padding, many cells": (ONE_CPU, windows([36], 1, 200, 200, [(190, 199)]), "g1"),
+    "border by tables": (ONE_CPU, windows([6, 7], 8, 3, 2, 1, border="reflect"), "g12"),
+    "border beside short rows": (ONE_CPU, windows([9], 2, 3, 2, 1, border="wrap"), "s1"),
+    "border on several devices": (SHARDED_CPU, windows([6, 7], 8, 3, 2, 1, border="edge"), "s12"),
+    "border of a long window": (
+        ONE_CPU,
+        windows([30], 8, 17, 1, 8, border="symmetric"),
+        "(g1 s1 +g1), (g1 g1 +s1), (g1 s1 +g1), (g1 g1 +s1)",
+    ),
+    "mostly border": (ACCELERATOR, windows([3], 2, 40, 9, 39, border="reflect"), "g1"),
     "bins": (ONE_CPU, bins([8, 5], 8, [3, 7]), "g12"),
     "bins and windows": (SHARDED_CPU, bins([6, 8], 2, [3, 5]), "g12"),
     "long bins": (ONE_CPU, bins([101], 2, [3]), "g1"),
@@ -161,6 +170,16 @@ def test_branch(force, ran, target, case, outlines):
     check("avg", f"{prefix}avg_pool", case)
     got = [ran[direction, numbered] for numbered in (True, False) for direction in Direction]
     assert ", ".join(got if len(set(got)) > 1 else got[:1]) == outlines
+
+
+@pytest.mark.parametrize(
+    ("target", "channels", "kernel", "passes"),
+    [(ONE_CPU, 8, 3, "g12"), (ONE_CPU, 8, 7, "(g1 ~g2)"), (ACCELERATOR, 2, 3, "s12")],
+)
+def test_weighted_taps(force, ran, target, channels, kernel, passes):
+    force(target)
+    check("blur", "blur_pool", blur_case((2, 7, 8, channels), [kernel] * 2, [2, 2], None, "edge"))
+    assert ran[Direction.FOLD, False] == passes
 
 
 @pytest.mark.parametrize("name", ["padded rows", "tiles", "blocks and a rest", "padding grows"])

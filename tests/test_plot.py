@@ -37,6 +37,15 @@ def test_picks_the_channel_in_either_layout():
     assert marked(first, "winner") == marked(last, "winner") == {(1, 3)}
 
 
+def test_named_axes_and_a_border():
+    x = np.zeros((4, 3, 6))
+    x[1, 0, 4] = 1
+    assert marked(windows(poolnn.GlobalMaxPool(axis=(0, 2)), x), "winner") == {(1, 4)}
+    figure = windows(poolnn.BlurPool(axis=0), np.array([0.0, 8, 0, 0, 16, 0]))
+    assert marked(figure, "chosen window") == {(0, -1), (0, 0), (0, 1)}
+    assert [text.get_text() for text in figure.axes[1].texts] == ["4", "2", "8"]
+
+
 def test_adaptive_bins_and_values_that_are_not_finite():
     x = np.full((5, 4), np.nan)
     figure = windows(poolnn.AdaptiveAvgPool2d((3, 4)), x, window=(1, 0))
@@ -72,6 +81,8 @@ def test_title_stands_clear_of_the_panels(shape):
     [
         (poolnn.MaxPool3d(2), {}, ValueError, "1 or 2 pooled axes"),
         (poolnn.MaxUnpool2d(), {}, TypeError, "layer"),
+        (poolnn.FractionalMaxPool2d(2, 3), {}, TypeError, "options alone"),
+        (poolnn.SegmentMaxPool(2), {}, TypeError, "options alone"),
         (poolnn.MaxPool2d(2), {"window": 2}, ValueError, "window"),
         (poolnn.MaxPool2d(2), {"window": (0,)}, ValueError, "window"),
         (poolnn.MaxPool2d(2), {"channel": 4}, ValueError, "channel"),

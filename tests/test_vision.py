@@ -1,4 +1,4 @@
-"""Blur, median and fractional pooling. `test_against_reference.py` has the first two's random calls."""
+"""Blur, median and fractional pooling. `test_against_reference.py` has random calls."""
 
 import itertools
 import random

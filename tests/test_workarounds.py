@@ -5,12 +5,14 @@ Those for the GPU are checked by `make gpu-check`. `max_with_nan` is in `test_ed
 """
 
 import re
+from dataclasses import replace
 
 import jax
 import numpy as np
 import pytest
 
 import poolnn
+from poolnn._lowering.targets import ONE_CPU, Quirk
 from tests.helpers import like, lowered, normal, training_step
 
 pytestmark = pytest.mark.skipif(jax.default_backend() != "cpu", reason="These concern the CPU.")
@@ -73,6 +75,17 @@ def test_spread_of_two_results_writes_out_no_taps():
     assert scratch(training_step(poolnn.MaxPool2d(7, 1, "same")), X) < 2 * BYTES
 
 
+@pytest.mark.skipif(jax.__version_info__ < (0, 12), reason="JAX 0.10 repeats a division as well.")
+@pytest.mark.parametrize("name", ["AvgPool2d", "MaxPool2d", "LpPool2d"])
+def test_second_reader_of_a_result_or_gradient_writes_out_no_taps(name):
+    def read_twice(function):
+        return lambda x: [(2 * result, abs(result)) for result in jax.tree.leaves(function(x))]
+
+    layer = getattr(poolnn, name)(3, 1, "same")
+    assert scratch(read_twice(layer), X) < BYTES / 2
+    assert scratch(read_twice(training_step(layer)), X) < 3 * BYTES
+
+
 def test_large_index_table_is_set_apart():
     text = lowered(poolnn.MaxPool1d(3, 1, "same"), like(2, 500, 16))
     assert re.search(r"optimization_barrier.*<3x500xi32>", text)
@@ -96,16 +109,18 @@ def test_gather_moves_no_axis():
     assert scratch(training_step(poolnn.MaxPool2d(3, 2, "same")), X) < BYTES / 2
 
 
-def test_gradient_of_an_average_divides_nothing_of_the_outputs_size():
+def test_gradient_of_an_average_divides_nothing_of_the_outputs_size(force):
     def divided_sizes(function):
         return re.findall(r"stablehlo.divide.*tensor<(4x.*)xf32>", lowered(function, X))
 
     layer = poolnn.AvgPool2d(3, 1, "same")
+    force(replace(ONE_CPU, quirks=~Quirk.MERGES_FOR_EACH_READER))
     assert divided_sizes(layer) == ["4x48x48x16"]
     assert divided_sizes(jax.grad(lambda x: layer(x).sum())) == []
 
 
-def test_table_of_counts_is_hidden_and_its_reciprocals_are_a_constant():
+def test_table_of_counts_is_hidden_and_its_reciprocals_are_a_constant(force):
+    force(replace(ONE_CPU, quirks=~Quirk.MERGES_FOR_EACH_READER))
     layer = poolnn.AvgPool2d(3, 1, "same")
     assert re.search(r"optimization_barrier.*<1x48x48x1xf32>", lowered(layer, X))
     assert "stablehlo.divide" not in lowered(jax.grad(lambda x: layer(x).sum()), X)

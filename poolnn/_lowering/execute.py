@@ -15,7 +15,7 @@ from poolnn._lowering.extension import Extension
 from poolnn._lowering.reductions import Reduction, State, move, shape_of
 from poolnn._lowering.schedule import Shape, by_table, schedule
 from poolnn._lowering.slices import Edges
-from poolnn._lowering.steps import Chain, Direction, Fit, Pass, Reader, Renumber, Schedule
+from poolnn._lowering.steps import Chain, Direction, Fit, Pass, Reader, Renumber, Schedule, readers
 from poolnn._lowering.targets import Target
 
 _FOLDS: dict[Reader, Any] = {
@@ -43,10 +43,11 @@ def fold(
     """Merge the cells of each window. `finish` maps each result, within the last pass's loop."""
     extension = _extension(Direction.FOLD, plan, shape_of(state), target)
     state, plan = move(extension.extend, state), extension.plan(plan)
-    if target.portable and (result := plain.fold(reduction, state, plan)) is not None:
-        return cast(State, finish(result))
+    if target.portable and (folded := plain.fold(reduction, state, plan)) is not None:
+        return cast(State, finish(folded))
     steps = schedule(Direction.FOLD, plan.trimmed, shape_of(state), reduction.traits, target)
-    return _executor(reduction, state, target).fold(steps, state, finish=finish)
+    result = _executor(reduction, state, target).fold(steps, state, finish=finish)
+    return _merged_once(result, steps, target)
 
 
 def spread(
@@ -66,7 +67,13 @@ def spread(
     axes = extension.plan(plan).trimmed
     steps = schedule(Direction.SPREAD, axes, unpooled_shape(shape, axes), reduction.traits, target)
     result = _executor(reduction, state, target).spread(steps, state)
-    return extension.retract(gradient(result, *map(extension.extend, inputs)))
+    merged = gradient(result, *map(extension.extend, inputs))
+    return extension.retract(_merged_once(merged, steps, target), target)
+
+
+def _merged_once(result: State, steps: Schedule, target: Target) -> State:
+    gathered = Reader.GATHERS in readers(steps)
+    return xla_workarounds.merged_once(result, target) if gathered else result
 
 
 def _extension(direction: Direction, plan: Plan, shape: Shape, target: Target) -> Extension:

@@ -13,6 +13,8 @@ from poolnn._geometry.borders import Border
 from poolnn._geometry.plan import Plan
 from poolnn._geometry.sizes import is_fixed
 from poolnn._geometry.tables import library
+from poolnn._lowering.targets import Target
+from poolnn._lowering.xla_workarounds import fence
 
 
 @dataclass(frozen=True)
@@ -33,12 +35,12 @@ class Extension:
     def extend(self, x: Array) -> Array:
         return functools.reduce(_extend, self.axes, x)
 
-    def retract(self, gradient: Array) -> Array:
+    def retract(self, gradient: Array, target: Target) -> Array:
         """Add the gradient of each copy to that of its cell."""
         if not self.axes:
             return gradient
         like = jnp.zeros_like(gradient, shape=unpooled_shape(gradient.shape, self.axes))
-        result: Array = jax.linear_transpose(self.extend, like)(gradient)[0]
+        result: Array = jax.linear_transpose(self.extend, like)(fence(gradient, target))[0]
         return result
 
 

@@ -89,6 +89,6 @@ def _to_maxima(
         axes: Any = extension.plan(plan).trimmed
         x, mask = jax.tree.map(extension.extend, (x, mask))
         gradient = selection.to_maxima(widen(cotangent), x, mask, axes, target)
-        return extension.retract(gradient).astype(cotangent.dtype)
+        return extension.retract(gradient, target).astype(cotangent.dtype)
     _, winner = winners.search(x, mask, plan=plan, target=target)
     return winners.to_winners(cotangent, winner, plan=plan, target=target)

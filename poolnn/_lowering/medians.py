@@ -97,7 +97,7 @@ def _to_winners(cotangent: Array, winner: Array, *, plan: Plan, target: Target) 
     extension = Extension.of_all(plan)
     axes: Any = numbered(extension.plan(plan).axes)
     routed = slices.spread(ArgmaxGradient(), Routed(widen(cotangent), winner), axes, target)
-    return extension.retract(routed.cotangent).astype(cotangent.dtype)
+    return extension.retract(routed.cotangent, target).astype(cotangent.dtype)
 
 
 def _taps(array: Array, in_zeros: int, plan: Plan, target: Target) -> list[Array]:

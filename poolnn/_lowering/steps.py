@@ -77,5 +77,12 @@ class Fit:
 Schedule: TypeAlias = Pass | Chain | Renumber | Fit
 
 
+def readers(step: Schedule) -> set[Reader]:
+    if isinstance(step, Pass):
+        return {step.reader}
+    parts = (step.inner, step.outer, step.rest) if isinstance(step, Chain) else (step.then,)
+    return {reader for part in parts if part for reader in readers(part)}
+
+
 def _headed(heading: str, part: Schedule) -> str:
     return f"{heading}\n{textwrap.indent(str(part), '  ')}"

@@ -20,6 +20,7 @@ class Quirk(Flag):
     MOVES_GATHERED_AXIS = auto()
     REORDERS_PADDED_TAPS = auto()
     UNROLLS_SHORT_LOOPS = auto()
+    MERGES_FOR_EACH_READER = auto()
 
 
 @dataclass(frozen=True)

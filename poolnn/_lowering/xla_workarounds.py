@@ -117,6 +117,19 @@ def without_shared_taps(spread: Callable[[Any], Any], routed: Any, target: Targe
     return result._replace(winner=spread(unshared).winner)
 
 
+def merged_once(merged: Any, target: Target) -> Any:
+    """Divide the result of gathered taps by a 1 that XLA cannot see, since it repeats no division.
+
+    Symptom: if two operations read the result, each merges the taps again. A gather is never
+    repeated, so every tap is written out in full. A `fence` would stop that too, but also the
+    fusion into a single reader. CPU, JAX 0.10 to 0.12, but JAX 0.10 repeats a division as well.
+    """
+    is_float = isinstance(merged, Array) and jnp.issubdtype(merged.dtype, jnp.floating)
+    if not (is_float and Quirk.MERGES_FOR_EACH_READER in target.quirks):
+        return merged
+    return merged / lax.optimization_barrier(jnp.ones((), merged.dtype))
+
+
 def looked_up(table: Array, target: Target) -> Array:
     """Compute a table of indices once.
 

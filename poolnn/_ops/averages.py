@@ -179,7 +179,7 @@ def _average(
 def _weighted(x: Array, mask: Array | None, weights: Any, *, plan: Plan) -> Array:
     x = inexact(x)
     shares = Shares.of(weights, mask, plan.dims, widen(x).dtype)
-    return shares.mean(shares.counted(widen(x), mask), plan.dims).astype(x.dtype)
+    return shares.mean(zero_unless(mask, widen(x)), plan.dims).astype(x.dtype)
 
 
 def _count(mask: Array | None, plan: Plan, ndim: int, include_padding: bool, dtype: Any) -> Any:

@@ -1,6 +1,5 @@
 """The standard deviation over whole axes."""
 
-import math
 from typing import Any
 
 import jax.numpy as jnp
@@ -12,7 +11,7 @@ from poolnn._lowering.dtypes import inexact, widen
 from poolnn._ops.compiled import compiled
 from poolnn._ops.pooling import Pooling, zero_unless
 from poolnn._ops.sequences import end_cell
-from poolnn._ops.weights import Shares, as_weights
+from poolnn._ops.weights import Shares, as_weights, cell_count
 from poolnn._options.check import Size
 from poolnn._options.layout import Layout
 from poolnn._options.regions import GlobalRegions
@@ -76,10 +75,7 @@ def _from_a_cell(x: Array, among: Array | None, plan: Plan) -> Array:
 
 
 def _variance(x: Array, mask: Array | None, plan: Plan, correction: float) -> Array:
-    if mask is None:
-        count = jnp.asarray(math.prod(axis.size for axis in plan.axes), x.dtype)
-    else:
-        count = mask.sum(plan.dims, jnp.int32, keepdims=True).astype(x.dtype)
+    count = cell_count(mask, plan, x.dtype)
     is_enough = count > correction
     x = _from_a_cell(x, mask, plan)
     if correction:
@@ -95,5 +91,6 @@ def _weighted_variance(x: Array, mask: Array | None, weights: Array, plan: Plan)
     # A light cell may lie far from the mean.
     share = lax.stop_gradient(shares.of_cell)
     is_heavy = share >= lax.expand_dims(lax.reduce_max(share, plan.dims), plan.dims) / 2
-    x = shares.counted(_from_a_cell(x, is_heavy, plan), mask)
+    counts = shares.exist if mask is None else shares.exist & mask
+    x = zero_unless(counts, _from_a_cell(x, is_heavy, plan))
     return shares.mean(jnp.square(x - shares.mean(x, plan.dims)), plan.dims)

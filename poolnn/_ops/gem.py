@@ -13,6 +13,7 @@ from poolnn._geometry.plan import Plan
 from poolnn._lowering.dtypes import inexact, widen
 from poolnn._ops.compiled import compiled
 from poolnn._ops.pooling import Pooling
+from poolnn._ops.weights import cell_count
 from poolnn._options.arrays import as_real, broadcasts, check_in_float_range, float_range
 from poolnn._options.check import Check, Size
 from poolnn._options.layout import Layout
@@ -92,32 +93,33 @@ def _fill(where: Array, x: Array, number: float) -> Array:
 def _gem(
     x: Array, mask: Array | None, p: Any, *, plan: Plan, eps: float, whole_p: int | None
 ) -> Array:
-    x, dims = inexact(x), plan.dims
-    least, greatest = float_range(x)
-    cells = widen(x)
-    floor = max(eps, least)
-    is_low = cells < floor
-    if mask is None:
-        count, absent = jnp.asarray(math.prod(a.size for a in plan.axes), cells.dtype), None
-    else:
-        count, absent = mask.sum(dims, np.int32, keepdims=True).astype(cells.dtype), ~mask
-        is_low |= absent
-    absent = absent if eps else is_low
-    cells = _fill(is_low, cells, floor)
-    # Powers of ratios to the largest cell cannot overflow. The result does not depend on the scale.
-    scale = lax.expand_dims(lax.reduce_max(lax.stop_gradient(cells), dims), dims).clip(max=greatest)
+    x = inexact(x)
     if whole_p:
-        powers = (cells / scale) ** whole_p
-    else:
-        is_valid = p > 0
-        p = _fill(~is_valid, p.astype(cells.dtype), 1)
-        powers = jnp.exp(p * (jnp.log(cells) - jnp.log(scale)))  # The ratio could underflow.
-    total = (powers if absent is None else _fill(absent, powers, 0)).sum(dims, keepdims=True)
+        return _root_of_mean(x, mask, whole_p, plan, eps).astype(x.dtype)
+    p = p.astype(widen(x).dtype)
+    result = _root_of_mean(x, mask, _fill(~(p > 0), p, 1), plan, eps)
+    valid = (p > 0).astype(p.dtype)  # A literal NaN would trip `jax_debug_nans`.
+    return (result * lax.stop_gradient(valid / valid)).astype(x.dtype)
+
+
+def _root_of_mean(x: Array, mask: Array | None, p: Any, plan: Plan, eps: float) -> Array:
+    least, greatest = float_range(x)
+    floor = max(eps, least)
+    cells = widen(x) if mask is None else _fill(~mask, widen(x), 0)
+    # Powers of ratios to the largest cell cannot overflow. The result does not depend on the scale.
+    largest = lax.reduce_max(lax.stop_gradient(cells), plan.dims)
+    scale = lax.expand_dims(largest, plan.dims).clip(floor, greatest)
+    raised = jnp.maximum(cells, floor)  # Not a select, which a CPU writes out before it reduces.
+    if isinstance(p, int):
+        powers = (raised / scale) ** p
+    else:  # Here the ratio could underflow.
+        powers = jnp.exp(p * (jnp.log(raised) - jnp.log(scale)))
+    if not eps:
+        powers = _fill(cells < least, powers, 0)
+    if mask is not None:
+        powers *= mask.astype(powers.dtype)
+    total = powers.sum(plan.dims, keepdims=True)
     is_empty = total == 0
-    mean = _fill(is_empty, total / count.clip(min=1), 1)
-    half = mean ** (0.5 / (whole_p or p))  # So could the whole root.
-    result = _fill(is_empty, scale * half * half, 0)
-    if not whole_p:
-        valid = is_valid.astype(result.dtype)
-        result *= valid / valid  # A literal NaN would trip `jax_debug_nans`.
-    return result.astype(x.dtype)
+    mean = _fill(is_empty, total / cell_count(mask, plan, total.dtype).clip(min=1), 1)
+    half = mean ** (0.5 / p)  # The whole root could underflow.
+    return _fill(is_empty, scale * half * half, 0)

@@ -119,12 +119,17 @@ def _root_of_powers(x: Array, *, plan: Plan, target: Target, p: float) -> Array:
     if p < 1:  # These powers cannot overflow, while a scaled total's root could.
         powers = _replace(_nonzero(x) ** p, x == 0, 0)
         return fold(Sum(), powers, plan, target) ** (1 / p)
+
+    def root(powers: "Scaled") -> Array:
+        total = _nonzero(powers.total)
+        return powers.scale * (jnp.sqrt(total) if p == 2 else total ** (1 / p))
+
     if target.portable and plan.is_global:  # With one window, two plain reductions do.
         scale = lax.stop_gradient(fold(Max(), x, plan, target))
         total = fold(Sum(), _power_of_ratio(x, jnp.broadcast_to(scale, x.shape), p), plan, target)
-    else:
-        total, scale = fold(PowerSum(p), Scaled(jnp.ones_like(x), x), plan, target)
-    return scale * (jnp.sqrt(_nonzero(total)) if p == 2 else _nonzero(total) ** (1 / p))
+        return root(Scaled(total, scale))
+    norms: Any = fold(PowerSum(p), Scaled(jnp.ones_like(x), x), plan, target, root)
+    return norms
 
 
 def _nonzero(x: Array) -> Array:

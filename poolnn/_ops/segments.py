@@ -11,10 +11,13 @@ from jax.typing import ArrayLike
 
 from poolnn._geometry.axes import pooled_shape
 from poolnn._geometry.plan import Plan
+from poolnn._lowering.deferred import deferred
 from poolnn._lowering.derivatives import differentiate
 from poolnn._lowering.dtypes import inexact, lowest, widen
 from poolnn._lowering.portability import is_portable
 from poolnn._lowering.rows import gather_rows, scatter_rows
+from poolnn._lowering.steps import Direction
+from poolnn._lowering.targets import Target
 from poolnn._lowering.xla_workarounds import within_32_bits
 from poolnn._ops.compiled import compiled
 from poolnn._ops.pooling import Pooling, zero_unless
@@ -136,11 +139,24 @@ def _average(x: Array, ids: Array, plan: Plan) -> Array:
     return (total / _sizes(ids, plan).clip(min=1).astype(total.dtype)).astype(x.dtype)
 
 
+@deferred(Direction.FOLD)
+def _greatest(x: Array, ids: Array, *, plan: Plan, target: Target) -> Array:
+    found = _merged(lax.scatter_max, lowest(x.dtype), x, ids, plan)
+
+    def with_zeros() -> Array:
+        return zero_unless(_sizes(ids, plan) > 0, found)
+
+    if not target.serial_scatter:
+        return with_zeros()
+    result: Array = lax.cond((found == lowest(x.dtype)).any(), with_zeros, lambda: found)
+    return result
+
+
 def _maximum(x: Array, ids: Array, plan: Plan) -> Array:
     (dim,) = plan.dims
 
     def greatest(x: Array, ids: Array) -> tuple[Array, None]:
-        return _merged(lax.scatter_max, lowest(x.dtype), x, ids, plan), None
+        return _greatest(widen(x), ids, plan=plan).astype(x.dtype), None
 
     def forward(x: Array, ids: Array) -> Any:
         x = x if is_portable() else lax.optimization_barrier(x)  # Compare with the very same `x`.
@@ -157,5 +173,5 @@ def _maximum(x: Array, ids: Array, plan: Plan) -> Array:
         return jnp.where(gather_rows(winner, ids, dim) == position, sent, 0)
 
     maximum = differentiate(greatest, forward, backward)
-    cells = x.astype(np.uint8) if x.dtype == jnp.bool else widen(x)
-    return zero_unless(_sizes(ids, plan) > 0, maximum(cells, ids)[0]).astype(x.dtype)
+    cells = x.astype(np.uint8) if x.dtype == jnp.bool else x
+    return maximum(cells, ids)[0].astype(x.dtype)

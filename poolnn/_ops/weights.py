@@ -1,5 +1,6 @@
 """Means over whole axes in which each cell has its own weight."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -7,7 +8,6 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from poolnn._geometry.plan import Plan
-from poolnn._ops.pooling import zero_unless
 from poolnn._options.arrays import as_real, per_cell
 from poolnn._options.check import Check
 
@@ -16,6 +16,13 @@ def as_weights(check: Check, weights: Any, shape: Sequence[int], plan: Plan) -> 
     if weights is None:
         return None
     return per_cell(check, "weights", as_real(check, "weights", weights), shape, plan)
+
+
+def cell_count(mask: Array | None, plan: Plan, dtype: Any) -> Array:
+    """How many cells count on the pooled axes."""
+    if mask is None:
+        return jnp.asarray(math.prod(axis.size for axis in plan.axes), dtype)
+    return mask.sum(plan.dims, jnp.int32, keepdims=True).astype(dtype)
 
 
 class Shares(NamedTuple):
@@ -30,15 +37,10 @@ class Shares(NamedTuple):
         weights = weights if mask is None else jnp.where(mask, weights, 0)
         total = weights.sum(dims, keepdims=True)
         exist = total != 0
-        total = jnp.where(exist, total, 1)
+        weights, total = jnp.where(exist, weights, 0), jnp.where(exist, total, 1)
         # A quotient's derivative squares the divisor, which must not be far from 1 for that.
         scale = lax.stop_gradient(total)
         return cls((weights / scale / (total / scale)).astype(dtype), exist)
 
-    def counted(self, x: Array, mask: Array | None) -> Array:
-        """`x`, with 0 in each cell whose NaN must reach neither the result nor a gradient."""
-        kept = self.exist if mask is None else self.exist & mask
-        return zero_unless(kept, x)
-
     def mean(self, x: Array, dims: Sequence[int]) -> Array:
-        return (self.of_cell * x).sum(dims, keepdims=True)
+        return jnp.where(self.exist, (self.of_cell * x).sum(dims, keepdims=True), 0)
