@@ -22,11 +22,12 @@ class SegNet(nnx.Module):
     def __call__(self, images: ArrayLike) -> Array:
         x, stages = jnp.asarray(images), []
         for conv in self.encoder:
-            size = x.shape[1:3]  # Sizes 13 and 14 both pool to 7, so the decoder must be told.
-            x, indices = self.pool(nnx.relu(conv(x)))
-            stages.append((indices, size))
-        for conv, (indices, size) in zip(self.decoder, reversed(stages), strict=True):
-            x = nnx.relu(conv(self.unpool(x, indices, size)))
+            features = nnx.relu(conv(x))
+            x, indices = self.pool(features)
+            # Sizes 13 and 14 both pool to 7, so the decoder must be told.
+            stages.append((indices, features.shape))
+        for conv, (indices, shape) in zip(self.decoder, reversed(stages), strict=True):
+            x = nnx.relu(conv(self.unpool(x, indices, shape)))
         return self.head(x)[..., 0]
 
 
