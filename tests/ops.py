@@ -10,7 +10,7 @@ def unpooled(x):
 
 
 def _ids(x):
-    return np.reshape([2, -1, 0, 2], (1,) * (x.ndim - 2) + (4,))
+    return np.resize([2, -1, 0, 2], (1,) * (x.ndim - 2) + x.shape[-2:-1])
 
 
 OPS = {

@@ -94,8 +94,8 @@ def test_rival_that_is_not_installed_is_skipped_with_a_line(monkeypatch, capsys)
 
 @pytest.mark.parametrize("contest", {c.op: c for c in CONTESTS}.values(), ids=lambda c: c.op)
 def test_contest_agrees_with_its_form_by_hand(unoptimized, contest):
-    shape = (2, *[30] * (len(contest.shape) - 2), 3)
-    options = contest.options | ({"k": 3} if contest.op == "median" else {})
+    shape = (20, *[30] * (len(contest.shape) - 2), 3)
+    options = contest.options | {"median": {"k": 3}, "segment max": {"n": 2}}.get(contest.op, {})
     times, agrees = race_peers.measure(Contest(contest.op, shape, "jax", options), rounds=1)
     assert agrees
     assert [each.keys() for each in times] == [{"poolnn", "peer"}] * 2

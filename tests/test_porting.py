@@ -36,6 +36,7 @@ def assert_same(got, want):
 @pytest.mark.parametrize(("k", "s"), [(3, 2), (4, 3)])
 def test_timm(theirs, ours, k, s):
     layers, torch = map(pytest.importorskip, ["timm.layers", "torch"])
+    pytest.importorskip("timm.layers.median_pool")  # The package leaves it out.
     x, options = normal(2, 9, 8, 3), {"c": 3, "k": k, "s": s, "p": 1}
     want = run(theirs, layers, **options)(torch.tensor(x).movedim(-1, 1))
     assert_same(run(ours, poolnn, **options)(x), want.movedim(1, -1))

@@ -144,6 +144,13 @@ def test_gem_of_special_values():
     assert_row(traced(np.float32([0, -1, 2])), [np.nan, np.nan, 1])
 
 
+@pytest.mark.parametrize("pool", [poolnn.GlobalGeMPool(), poolnn.GlobalGeMPool(2.5)], ids=repr)
+def test_gem_keeps_nan_in_an_array_large_enough_for_xlas_library(pool):
+    x = normal(4, 32, 32, 64)
+    x[1, 5, 7, 9] = np.nan
+    assert np.argwhere(np.isnan(pool(x))).tolist() == [[1, 9]]
+
+
 X = np.ones((2, 4, 3), "float32")
 
 

@@ -91,6 +91,7 @@ CALLS = {
     "zeros": poolnn.MaxPool1d(3, 2, "same", border="zeros"),
     "blur": poolnn.BlurPool2d(),
     "median": masked(poolnn.MedianPool2d((3, 1), 2, "same", border="symmetric")),
+    "median of what may be empty": lambda x: poolnn.median_pool(poolnn.avg_pool(x, 2), 2),
     "deviation": masked(poolnn.GlobalStdPool2d(correction=1)),
     "GeM": poolnn.GlobalGeMPool2d(),
     "last": poolnn.GlobalLastPool(),

@@ -4,7 +4,7 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 
 def widen(x: Array) -> Array:
@@ -18,6 +18,11 @@ def inexact(x: Array) -> Array:
     if jnp.issubdtype(x.dtype, jnp.inexact):
         return x
     return x.astype(jnp.float64 if x.itemsize == 8 else jnp.float32)
+
+
+def filled(x: Array, where: Array, number: float) -> Array:
+    """`x`, but `number` where that holds. In jax2onnx, `jnp.where` would give float64."""
+    return lax.select(jnp.broadcast_to(where, x.shape), lax.full_like(x, number), x)
 
 
 def lowest(dtype: Any) -> np.ndarray[Any, Any]:

@@ -6,15 +6,16 @@ its gradient.
 """
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.core import max_dim, min_dim
+from jax.core import max_dim
 
-from poolnn._geometry.axes import Windows, cells, numbered, unpooled_shape
+from poolnn._geometry.axes import Windows, cells, numbered, pooled_shape, unpooled_shape
 from poolnn._geometry.numbering import ravel, unravel
 from poolnn._geometry.plan import Plan
 from poolnn._geometry.sizes import ceil_div, is_fixed
@@ -91,9 +92,11 @@ def _search(x: Array, mask: Array | None = None, *, plan: Plan, target: Target) 
 @deferred(Direction.SPREAD, linear=True)
 def _to_winners(cotangent: Array, winner: Array, *, plan: Plan, target: Target) -> Array:
     if not _is_sliced(plan):
-        shape = unpooled_shape(cotangent.shape, plan.axes)
-        gradient, _ = scatters.scatter(widen(cotangent), winner, plan.dims, shape, add=True)
-        return gradient.astype(cotangent.dtype)
+        roomy = _roomy(plan.axes)
+        outputs, shape = pooled_shape(winner.shape, roomy), unpooled_shape(winner.shape, roomy)
+        sent = _resized(widen(cotangent), outputs), _resized(winner, outputs)
+        gradient, _ = scatters.scatter(*sent, plan.dims, shape, add=True)
+        return _resized(gradient, unpooled_shape(shape, plan.axes)).astype(cotangent.dtype)
     extension = Extension.of_all(plan)
     axes: Any = numbered(extension.plan(plan).axes)
     routed = slices.spread(ArgmaxGradient(), Routed(widen(cotangent), winner), axes, target)
@@ -118,23 +121,38 @@ def _taps(array: Array, in_zeros: int, plan: Plan, target: Target) -> list[Array
     ]
 
 
+def _roomy(axes: Any) -> Any:
+    """The axes with at least 2 cells and windows: JAX cannot bound other products of symbols."""
+    return tuple(
+        a if is_fixed(a.size) else replace(a, size=max_dim(a.size, 2), count=max_dim(a.count, 2))
+        for a in axes
+    )
+
+
+def _resized(array: Array, shape: Any) -> Array:
+    """Pad with zeros, or cut, at the end of each axis."""
+    if array.shape == shape:
+        return array
+    amounts = [(0, new - old, 0) for new, old in zip(shape, array.shape, strict=True)]
+    return lax.pad(array, np.zeros((), array.dtype), amounts)
+
+
 def _in_chunks(keys: Array, mask: Array, has_nan: bool, plan: Plan, target: Target) -> Best:
     """Take so few windows at a time that the stack of their taps is as large as the output."""
     axes: Any = plan.axes
-    rank = len(axes)
+    rank, roomy = len(axes), _roomy(axes)
+    keys, mask = (_resized(a, unpooled_shape(a.shape, roomy)) for a in (keys, mask))
     keys, mask = (
         lax.collapse(jnp.moveaxis(a, plan.dims, range(rank)), 0, rank) for a in (keys, mask)
     )
-    outputs, taps = [axis.count for axis in axes], cells(axes)
+    outputs, taps = [axis.count for axis in roomy], cells(axes)
     windows = math.prod(outputs)
-    chunks = min_dim(taps, windows) if is_fixed(windows) else taps
-    length = max_dim(ceil_div(windows, chunks), 1)
+    chunks = min(taps, windows) if is_fixed(windows) else taps
+    length = ceil_div(windows, chunks) if is_fixed(windows) else windows // chunks + 1
     others = tuple(range(2, keys.ndim + 1))
 
     def chunk(number: Array) -> Best:
-        window = unravel(
-            number * length + jnp.arange(length)[None], [max_dim(n, 1) for n in outputs]
-        )
+        window = unravel(number * length + jnp.arange(length)[None], outputs)
         tap = unravel(jnp.arange(taps)[:, None], [axis.kernel for axis in axes])
         sources = []
         inside: Any = True
@@ -143,7 +161,7 @@ def _in_chunks(keys: Array, mask: Array, has_nan: bool, plan: Plan, target: Targ
             sources.append(axis.source(position).clip(0, axis.size - 1))
             bordered &= position < axis.size + axis.after
             inside &= bordered if axis.border else (position >= 0) & (position < axis.size)
-        cell = ravel(sources, [axis.size for axis in axes]).astype(np.int32)
+        cell = ravel(sources, [axis.size for axis in roomy]).astype(np.int32)
         stack, counts = (jnp.take(array, cell, 0, mode="clip") for array in (keys, mask))
         cell, inside, bordered = (jnp.expand_dims(a, others) for a in (cell, inside, bordered))
         stack, counts = (
@@ -163,7 +181,8 @@ def _in_chunks(keys: Array, mask: Array, has_nan: bool, plan: Plan, target: Targ
 
     def laid_out(found: Array) -> Array:
         found = lax.slice_in_dim(lax.collapse(found, 0, 2), 0, windows)
-        return jnp.moveaxis(found.reshape(*outputs, *found.shape[1:]), range(rank), plan.dims)
+        found = jnp.moveaxis(found.reshape(*outputs, *found.shape[1:]), range(rank), plan.dims)
+        return _resized(found, pooled_shape(found.shape, axes))
 
     result: Best = jax.tree.map(laid_out, lax.map(chunk, jnp.arange(chunks)))
     return result

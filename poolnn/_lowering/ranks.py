@@ -75,7 +75,7 @@ def by_network(keys: Sequence[Array], counts: Sequence[Array] | None, has_nan: b
     median = _middle(ranked)
     if has_nan:
         median = jnp.where(pairwise(lax.max, seen) == high, high, median)
-    winner = jnp.full(median.shape, no_cell(np.uint8))
+    winner = lax.full_like(median, no_cell(np.uint8), np.uint8)
     for tap, key in reversed(list(enumerate(keys))):
         holds = key == median if counts is None else (key == median) & counts[tap]
         winner = jnp.where(holds, np.uint8(tap), winner)
@@ -107,4 +107,4 @@ def by_sorting(values: Array, counts: Array) -> Best:
     ranked = jnp.where(counts, values, highest(values.dtype))
     rank = (counts.sum(0, np.int32, keepdims=True) - 1) // 2
     median = jnp.take_along_axis(jnp.sort(ranked, 0), rank.clip(min=0), 0)
-    return Best(jnp.where(rank < 0, 0, median)[0], jnp.full(values.shape[1:], no_cell(np.int32)))
+    return Best(jnp.where(rank < 0, 0, median)[0], lax.full_like(values[0], -1, np.int32))

@@ -7,7 +7,7 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from poolnn._geometry.plan import Plan
-from poolnn._lowering.dtypes import inexact, widen
+from poolnn._lowering.dtypes import filled, inexact, widen
 from poolnn._ops.compiled import compiled
 from poolnn._ops.pooling import Pooling, zero_unless
 from poolnn._ops.sequences import end_cell
@@ -65,8 +65,7 @@ def _deviation(
     else:
         variance = _weighted_variance(widen(x), mask, weights, plan)
     is_flat = variance == 0  # The root's slope is infinite there.
-    root = jnp.sqrt(lax.select(is_flat, lax.full_like(variance, 1), variance))
-    return lax.select(is_flat, lax.full_like(root, 0), root).astype(x.dtype)
+    return filled(jnp.sqrt(filled(variance, is_flat, 1)), is_flat, 0).astype(x.dtype)
 
 
 def _from_a_cell(x: Array, among: Array | None, plan: Plan) -> Array:
@@ -83,7 +82,7 @@ def _variance(x: Array, mask: Array | None, plan: Plan, correction: float) -> Ar
     x = zero_unless(mask, x)
     mean = x.sum(plan.dims, keepdims=True) / count.clip(min=1)
     squares = jnp.square(zero_unless(mask, x - mean)).sum(plan.dims, keepdims=True)
-    return squares / jnp.where(is_enough, count - correction, 1)
+    return squares / filled(count - correction, ~is_enough, 1)
 
 
 def _weighted_variance(x: Array, mask: Array | None, weights: Array, plan: Plan) -> Array:

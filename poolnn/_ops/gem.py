@@ -10,7 +10,8 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from poolnn._geometry.plan import Plan
-from poolnn._lowering.dtypes import inexact, widen
+from poolnn._lowering.dtypes import filled, inexact, widen
+from poolnn._lowering.xla_workarounds import at_least
 from poolnn._ops.compiled import compiled
 from poolnn._ops.pooling import Pooling
 from poolnn._ops.weights import cell_count
@@ -84,11 +85,6 @@ def _as_exponent(check: Check, p: Any) -> Any:
     return array
 
 
-def _fill(where: Array, x: Array, number: float) -> Array:
-    """`number` where that holds. Not `jnp.where`, which in jax2onnx would give float64."""
-    return lax.select(jnp.broadcast_to(where, x.shape), lax.full_like(x, number), x)
-
-
 @compiled
 def _gem(
     x: Array, mask: Array | None, p: Any, *, plan: Plan, eps: float, whole_p: int | None
@@ -97,7 +93,7 @@ def _gem(
     if whole_p:
         return _root_of_mean(x, mask, whole_p, plan, eps).astype(x.dtype)
     p = p.astype(widen(x).dtype)
-    result = _root_of_mean(x, mask, _fill(~(p > 0), p, 1), plan, eps)
+    result = _root_of_mean(x, mask, filled(p, ~(p > 0), 1), plan, eps)
     valid = (p > 0).astype(p.dtype)  # A literal NaN would trip `jax_debug_nans`.
     return (result * lax.stop_gradient(valid / valid)).astype(x.dtype)
 
@@ -105,21 +101,22 @@ def _gem(
 def _root_of_mean(x: Array, mask: Array | None, p: Any, plan: Plan, eps: float) -> Array:
     least, greatest = float_range(x)
     floor = max(eps, least)
-    cells = widen(x) if mask is None else _fill(~mask, widen(x), 0)
+    cells = widen(x) if mask is None else filled(widen(x), ~mask, 0)
     # Powers of ratios to the largest cell cannot overflow. The result does not depend on the scale.
     largest = lax.reduce_max(lax.stop_gradient(cells), plan.dims)
-    scale = lax.expand_dims(largest, plan.dims).clip(floor, greatest)
-    raised = jnp.maximum(cells, floor)  # Not a select, which a CPU writes out before it reduces.
+    most = 1 / least if isinstance(p, int) else greatest  # XLA may multiply by the reciprocal.
+    scale = lax.expand_dims(largest, plan.dims).clip(floor, most)
+    raised = at_least(cells, floor)
     if isinstance(p, int):
         powers = (raised / scale) ** p
     else:  # Here the ratio could underflow.
         powers = jnp.exp(p * (jnp.log(raised) - jnp.log(scale)))
     if not eps:
-        powers = _fill(cells < least, powers, 0)
+        powers = filled(powers, cells < least, 0)
     if mask is not None:
         powers *= mask.astype(powers.dtype)
     total = powers.sum(plan.dims, keepdims=True)
     is_empty = total == 0
-    mean = _fill(is_empty, total / cell_count(mask, plan, total.dtype).clip(min=1), 1)
+    mean = filled(total / cell_count(mask, plan, total.dtype).clip(min=1), is_empty, 1)
     half = mean ** (0.5 / p)  # The whole root could underflow.
-    return _fill(is_empty, scale * half * half, 0)
+    return filled(scale * half * half, is_empty, 0)

@@ -12,7 +12,7 @@ from jax.typing import ArrayLike
 from poolnn._geometry.plan import Plan
 from poolnn._lowering.deferred import deferred
 from poolnn._lowering.derivatives import differentiate
-from poolnn._lowering.dtypes import inexact, widen
+from poolnn._lowering.dtypes import filled, inexact, widen
 from poolnn._lowering.execute import fold, spread
 from poolnn._lowering.maxima import window_max
 from poolnn._lowering.reductions import Max, Reduction, Sum, select
@@ -87,12 +87,12 @@ def norm(regions: Regions, p: object) -> Pooling[Array]:
 def _norm(x: Array, mask: Array | None, *, plan: Plan, p: float) -> Array:
     x = inexact(x)
     wide = zero_unless(mask, widen(x))
-    magnitude = _replace(jnp.abs(wide), wide == 0, 0)  # `abs` alone has a gradient of 1 at 0.
+    magnitude = filled(jnp.abs(wide), wide == 0, 0)  # `abs` alone has a gradient of 1 at 0.
     if p == 1:
         result = window_sum(magnitude, plan)
     elif p == math.inf:
         result, _ = window_max(magnitude, None, plan)
-        result = _replace(result, result < 0, 0)
+        result = filled(result, result < 0, 0)
     else:
         result = _window_norm(magnitude, p, plan)
     return result.astype(x.dtype)
@@ -117,7 +117,7 @@ def _window_norm(magnitude: Array, p: float, plan: Plan) -> Array:
 @deferred(Direction.FOLD)
 def _root_of_powers(x: Array, *, plan: Plan, target: Target, p: float) -> Array:
     if p < 1:  # These powers cannot overflow, while a scaled total's root could.
-        powers = _replace(_nonzero(x) ** p, x == 0, 0)
+        powers = filled(_nonzero(x) ** p, x == 0, 0)
         return fold(Sum(), powers, plan, target) ** (1 / p)
 
     def root(powers: "Scaled") -> Array:
@@ -134,11 +134,7 @@ def _root_of_powers(x: Array, *, plan: Plan, target: Target, p: float) -> Array:
 
 def _nonzero(x: Array) -> Array:
     """1 for 0, where a root's slope is infinite. `portable` differentiates the roots as written."""
-    return _replace(x, x == 0, 1)
-
-
-def _replace(x: Array, where: Array, number: int) -> Array:
-    return lax.select(where, lax.full_like(x, number), x)  # jax2onnx's `where` would give float64.
+    return filled(x, x == 0, 1)
 
 
 @deferred(Direction.SPREAD, linear=True)
@@ -202,7 +198,7 @@ def _by_scale(a: Scaled, b: Scaled) -> tuple[Scaled, Scaled]:
 def _power_of_ratio(small: Array, large: Array, exponent: float) -> Array:
     """`(small / large) ** exponent`, with no NaN, even in a derivative, from 0 or infinity."""
     degenerate = (small == 0) | (large == jnp.inf)
-    top, bottom = _replace(small, degenerate, 1), _replace(large, degenerate, 1)
+    top, bottom = filled(small, degenerate, 1), filled(large, degenerate, 1)
     if exponent < 1:  # The ratio could underflow, but these powers cannot.
         power = top**exponent / bottom**exponent
     else:

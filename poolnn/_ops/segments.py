@@ -117,8 +117,11 @@ def _segments(x: Array, ids: Array, *, plan: Plan, pool: Callable[..., Array]) -
 
 
 def _merged(scatter: Any, fill: Any, x: Array, ids: Array, plan: Plan) -> Array:
-    into = lax.full_like(x, fill, shape=pooled_shape(x.shape, plan.axes))
-    return scatter_rows(scatter, into, ids, x, *plan.dims)
+    (dim,), into = plan.dims, lax.full_like(x, fill, shape=pooled_shape(x.shape, plan.axes))
+    if is_portable() and dim:  # With a symbolic batch, jax2onnx scatters only along axis 0.
+        into, ids, x = (array.swapaxes(0, dim) for array in (into, ids, x))
+        return scatter_rows(scatter, into, ids, x, 0).swapaxes(0, dim)
+    return scatter_rows(scatter, into, ids, x, dim)
 
 
 _added = functools.partial(_merged, lax.scatter_add, 0)

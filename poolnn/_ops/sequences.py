@@ -10,8 +10,9 @@ from jax.typing import ArrayLike
 from poolnn._geometry.numbering import ravel, unravel
 from poolnn._geometry.plan import Plan
 from poolnn._geometry.tables import along
+from poolnn._lowering.portability import is_portable
 from poolnn._ops.compiled import compiled
-from poolnn._ops.pooling import Pooling
+from poolnn._ops.pooling import Pooling, zero_unless
 from poolnn._options.check import Size
 from poolnn._options.layout import Layout
 from poolnn._options.regions import GlobalRegions
@@ -76,6 +77,9 @@ def end_cell(x: Array, mask: Array | None, plan: Plan, last: bool = False) -> Ar
     number = ravel((along(jnp, axis.dim, axis.size, x.ndim) for axis in plan.axes), sizes)
     score = jnp.where(mask, number + 1 if last else count - number, 0)
     best = lax.expand_dims(lax.reduce_max(score, plan.dims), plan.dims)
+    if is_portable():  # TFLite gathers from no array whose batch is symbolic.
+        kept = zero_unless(mask & (score == best), x)
+        return kept.sum(plan.dims, keepdims=True).astype(x.dtype)
     found = (best - 1 if last else count - best).clip(0, count - 1)
     for dim, position in zip(plan.dims, unravel(found, sizes), strict=True):
         x = jnp.take_along_axis(x, position, dim, mode="clip")

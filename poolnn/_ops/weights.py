@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from poolnn._geometry.plan import Plan
+from poolnn._lowering.dtypes import filled
 from poolnn._options.arrays import as_real, per_cell
 from poolnn._options.check import Check
 
@@ -34,13 +35,13 @@ class Shares(NamedTuple):
     @classmethod
     def of(cls, weights: Array, mask: Array | None, dims: Sequence[int], dtype: Any) -> "Shares":
         weights = weights.astype(jnp.finfo(dtype).dtype)
-        weights = weights if mask is None else jnp.where(mask, weights, 0)
+        weights = weights if mask is None else jnp.where(mask, weights, jnp.zeros_like(weights))
         total = weights.sum(dims, keepdims=True)
         exist = total != 0
-        weights, total = jnp.where(exist, weights, 0), jnp.where(exist, total, 1)
+        weights, total = filled(weights, ~exist, 0), filled(total, ~exist, 1)
         # A quotient's derivative squares the divisor, which must not be far from 1 for that.
         scale = lax.stop_gradient(total)
         return cls((weights / scale / (total / scale)).astype(dtype), exist)
 
     def mean(self, x: Array, dims: Sequence[int]) -> Array:
-        return jnp.where(self.exist, (self.of_cell * x).sum(dims, keepdims=True), 0)
+        return filled((self.of_cell * x).sum(dims, keepdims=True), ~self.exist, 0)

@@ -18,10 +18,6 @@ def masked(layer, per_channel=False):
     return lambda x: layer(x, mask=x > -0.5 if per_channel else x.sum(-1) > -1)
 
 
-def by_segments(layer):
-    return lambda x: layer(x, np.array([[0, 0, 3, -1, 1, 1, 0, 3, 9]]))
-
-
 def in_dtype(dtype, layer):
     return lambda x: layer((x * 9).astype(dtype)).astype("float32")
 
@@ -83,13 +79,10 @@ OTHERS = {
     "deviation": (poolnn.GlobalStdPool1d(correction=1), SEQUENCE),
     "masked deviation": (masked(poolnn.GlobalStdPool1d()), SEQUENCE),
     "weighted deviation": (lambda x: poolnn.global_std_pool(x, weights=x * x), SEQUENCE),
+    "masked weights": (lambda x: poolnn.global_avg_pool(x, weights=x * x, mask=x < 0), SEQUENCE),
     "weighted average": (lambda x: poolnn.global_avg_pool(x, weights=x * x), SEQUENCE),
     "first": (poolnn.GlobalFirstPool(), SEQUENCE),
     "masked last": (masked(poolnn.GlobalLastPool()), SEQUENCE),
-    "fractional": (lambda x: poolnn.fractional_max_pool(x, 2, 5, samples=0.7), IMAGE),
-    "segment sum": (by_segments(poolnn.SegmentSumPool(4)), SEQUENCE),
-    "segment average": (by_segments(poolnn.SegmentAvgPool(4)), SEQUENCE),
-    "segment max": (by_segments(poolnn.SegmentMaxPool(4)), SEQUENCE),
     "int32": (in_dtype("int32", poolnn.MaxPool2d(3, 2, "same")), IMAGE),
     "int8": (in_dtype("int8", poolnn.MaxPool2d(3, 2, "same")), IMAGE),
     "float16": (in_dtype("float16", poolnn.MaxPool2d(2)), IMAGE),
@@ -100,6 +93,7 @@ FIXED_BATCH = {
     "adaptive indices": (lambda x: poolnn.adaptive_max_pool_with_argmax(x, 4).indices, SEQUENCE),
     "many bins": (poolnn.AdaptiveAvgPool1d(300), (2, 710, 3)),
     "mostly padding": (poolnn.MaxPool1d(90, padding=89), SEQUENCE),
+    "fractional": (lambda x: poolnn.fractional_max_pool(x, 2, 5, samples=0.7), IMAGE),
 }
 
 

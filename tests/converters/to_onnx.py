@@ -49,6 +49,13 @@ def test_agrees_for_a_fixed_batch(name):
     cases.check(convert, *cases.FIXED_BATCH[name])
 
 
+@either_batch
+@pytest.mark.parametrize("name", ["SegmentSumPool", "SegmentAvgPool", "SegmentMaxPool"])
+def test_segments(name, any_batch):
+    layer, ids = getattr(poolnn, name)(4), np.array([[0, 0, 3, -1, 1, 1, 0, 3, 9]])
+    cases.check(convert, lambda x: layer(x, ids), cases.SEQUENCE, any_batch)
+
+
 @pytest.mark.parametrize(
     ("layer", "misjudged"),
     [

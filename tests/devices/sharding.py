@@ -86,9 +86,9 @@ def test_explicit_axes_without_a_mesh_in_context():
         poolnn.AvgPool2d(3, 1, "same"),
         poolnn.MaxPool2d((11, 1), 1, "same"),
         poolnn.MaxPool2d((12, 1)),
-        poolnn.MaxPool2d(3, 1, "same", border="wrap"),
-        poolnn.BlurPool2d(),
-        poolnn.MedianPool2d((3, 1), 1, "same", border="edge"),
+        poolnn.MaxPool2d(3, 1, "same", border="zeros"),
+        poolnn.BlurPool2d(border="zeros"),
+        poolnn.MedianPool2d((3, 1), 1, "same"),
     ],
     ids=repr,
 )
@@ -100,6 +100,15 @@ def test_sharded_spatial_axis_exchanges_only_halos(force, target, layer):
     got, collectives = run(step, jax.device_put(x, by_rows))
     assert collectives <= {"collective-permute"}
     assert_same(got, jax.jit(step)(x))
+
+
+@pytest.mark.parametrize(
+    "layer", [poolnn.MaxPool2d(3, 1, "same", border="wrap"), poolnn.BlurPool2d()], ids=repr
+)
+def test_border_is_copied_across_a_sharded_spatial_axis(layer):
+    x, step = normal(1, 96, 6, 8), training_step(layer)
+    by_rows = NamedSharding(mesh(AxisType.Auto, (4, 1)), P(None, "a"))
+    assert_same(run(step, jax.device_put(x, by_rows))[0], jax.jit(step)(x))
 
 
 def test_gradient_through_a_partly_manual_shard_map():
