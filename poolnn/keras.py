@@ -91,7 +91,9 @@ class Pooling(_Wrapper, keras.Layer):
             )
         kind = type(layer).__name__
         name = options.pop("name", None) or f"{kind}_{keras.backend.get_uid(kind)}"
-        super().__init__(name=name, **options)
+        casts = options.pop("autocast", True)
+        super().__init__(name=name, autocast=False, **options)  # It would round weights too.
+        self.casts_x = casts
         self.layer = layer
         self.supports_masking = True
         if isinstance(layer, poolnn.GlobalGeMPool) and layer.learn_p:
@@ -116,14 +118,13 @@ class Pooling(_Wrapper, keras.Layer):
         if mask is not None:
             self._check_takes_mask()
             mask = _with_rank_of(x, mask, self.layer)
-        if hasattr(self, "p"):
-            return self.layer._with_p(self.p.value, x, mask)
+        x = self.dtype_policy.convert_input(x, self.casts_x, self.input_dtype)
         arrays = {"mask": mask, "weights": weights, "segment_ids": segment_ids}
         given = arrays | {"key": key, "samples": samples, "output_size": output_size}
         second = () if indices is None else (indices,)  # Ids may come in this place too.
-        return self.layer(
-            x, *second, **{n: value for n, value in given.items() if value is not None}
-        )
+        learns = hasattr(self, "p")
+        pool = functools.partial(self.layer._with_p, self.p.value) if learns else self.layer
+        return pool(x, *second, **{n: value for n, value in given.items() if value is not None})
 
     def compute_mask(self, x: Any, mask: Any = None) -> Any:
         if mask is None:
@@ -142,9 +143,14 @@ class Pooling(_Wrapper, keras.Layer):
         unknown = _stand_in(self.layer._regions() if pools else None)
 
         def like(tensor: Any) -> Any:
+            shape = [unknown if size is None else size for size in tensor.shape]
+            return jax.ShapeDtypeStruct(shape, tensor.dtype)
+
+        def fitting(tensor: Any) -> Any:
+            """A size of 1 fits whatever a None, here or in `x`, turns out to be."""
             if not hasattr(tensor, "shape"):  # such as a number for `samples`
                 return tensor
-            shape = [unknown if size is None else size for size in tensor.shape]
+            shape = [1 if size is None or None in x.shape[1:] else size for size in tensor.shape]
             return jax.ShapeDtypeStruct(shape, tensor.dtype)
 
         def spec(result: Any) -> Any:
@@ -154,7 +160,8 @@ class Pooling(_Wrapper, keras.Layer):
 
         call = functools.partial(self.call, output_size=output_size)
         arrays = {name: array for name, array in arrays.items() if not name.endswith("mask")}
-        positional, named = jax.tree.map(like, ((x, indices), arrays))
+        positional = jax.tree.map(like, (x, indices))
+        named = {n: jax.tree.map(like if n == "key" else fitting, a) for n, a in arrays.items()}
         return jax.tree.map(spec, jax.eval_shape(call, *positional, **named))
 
     def compute_output_shape(self, input_shape: Any) -> Any:

@@ -42,8 +42,8 @@ class GlobalGeMPool(nnx.Module):
 
     def __call__(self, x: ArrayLike, *, mask: ArrayLike | None = None) -> Array:
         if not self.layer.learn_p:
-            return self.layer(x, mask=mask)
-        return self.layer._with_p(self.p[...], x, mask)
+            return self.layer.clone(p=self.p)(x, mask=mask)
+        return self.layer._with_p(self.p[...], x, mask=mask)
 
 
 class GlobalGeMPool1d(GlobalGeMPool):

@@ -235,6 +235,23 @@ def test_exponent_stays_in_float32_under_mixed_precision():
     assert pool(keras.Input((4, 4, 2))).dtype == pool(normal(1, 4, 4, 2)).dtype == "bfloat16"
 
 
+def test_mixed_precision_narrows_x_alone():
+    pool = Pooling(poolnn.GlobalAvgPool1d(), dtype="mixed_float16")
+    mean = pool(np.float32([[[1], [5]]]), weights=np.float32([[3e5, 1e5]]))
+    assert (mean.dtype, mean.item()) == ("float16", 2)
+
+
+def test_array_that_a_layer_does_not_take_is_not_ignored():
+    with pytest.raises(TypeError, match="weights"):
+        Pooling(poolnn.GlobalGeMPool1d(learn_p=True))(normal(1, 2, 3), weights=normal(1, 2))
+
+
+@pytest.mark.parametrize(("cells", "weights"), [(None, 6), (6, None)])
+def test_unknown_size_fits_a_known_one(cells, weights):
+    pool = Pooling(poolnn.GlobalAvgPool1d())
+    assert pool(keras.Input((cells, 4)), weights=keras.Input((weights,))).shape == (None, 4)
+
+
 def test_mask_is_read_beside_another_array(tmp_path):
     ids, weights = keras.Input((None,), dtype="int32"), keras.Input((None,))
     mean = Pooling(poolnn.GlobalAvgPool1d())(embedding()(ids), weights=weights)

@@ -88,6 +88,12 @@ def test_tiny_weights_have_a_finite_gradient():
     assert_row(slope, [-5e29, 5e29])
 
 
+@pytest.mark.parametrize("weight", [np.float32(1e38), np.int64(2**32)])
+def test_huge_weights_neither_overflow_nor_wrap(weight):
+    weights = np.array([[3, 1]], weight.dtype) * weight
+    assert_row(poolnn.global_avg_pool(row([1, 5]), weights=weights), [2])
+
+
 @pytest.mark.parametrize("value", [4, 0.1, 1e30])
 def test_constant_input_has_no_deviation_and_no_gradient(value):
     x, weights = row([value] * 41), np.abs(normal(1, 41))
@@ -101,7 +107,9 @@ def test_constant_input_has_no_deviation_and_no_gradient(value):
 def test_large_mean_costs_a_deviation_no_precision():
     assert_row(poolnn.global_std_pool(row([10001, 10003])), [1])
     assert_row(poolnn.global_std_pool(row([2**23 + 1, 2**23 + 2])), [0.5])
-    assert_row(poolnn.global_std_pool(row([1e9, 1, 3]), weights=[[0, 1, 1]]), [1])
+    assert_row(poolnn.global_std_pool(row([1e20, 1, 3]), weights=[[0, 1, 1]]), [1])
+    assert_row(poolnn.global_std_pool(row([2**30 + 3, 2**30 + 1], "int32")), [1])
+    assert_row(poolnn.global_std_pool(row([-(2**31), 2**31 - 1], "int32")), [2**31])
     assert_row(poolnn.global_std_pool(row([-60000, 60000], "float16")), [60000])
 
 
@@ -166,6 +174,7 @@ X = np.ones((2, 4, 3), "float32")
         (lambda: poolnn.GlobalGeMPool("3"), TypeError, "p must be a real number"),
         (lambda: poolnn.GlobalGeMPool(True), TypeError, "p must be a real number"),
         (lambda: poolnn.GlobalGeMPool(learn_p=1), TypeError, "learn_p must be True or False"),
+        (lambda: poolnn.GlobalGeMPool(1e60, True), ValueError, "a learned p must lie between"),
         (lambda: poolnn.GlobalGeMPool(eps=-1), ValueError, "eps must be at least 0"),
         (lambda: poolnn.global_gem_pool(X, np.ones(4)), ValueError, r"broadcast to \(2, 3\)"),
         (lambda: jax.jit(poolnn.GlobalGeMPool)(2.0), TypeError, "learn_p=True"),

@@ -147,3 +147,9 @@ FRACTIONAL = poolnn.FractionalMaxPool2d(2, 4)
 def test_refused(call, error, words):
     with pytest.raises(error, match=words):
         call()
+
+
+@pytest.mark.parametrize("kernel", [7, 8, 11])
+def test_masked_median_writes_out_no_taps(kernel):
+    x, layer = like(2, 64, 64, 4), poolnn.MedianPool2d(kernel, 1, "same")
+    assert scratch(lambda x: layer(x, mask=x > 0), x) < 6 * 4 * x.size

@@ -13,6 +13,7 @@ from jax.typing import ArrayLike
 from poolnn._layers.global_ import GlobalLayer
 from poolnn._ops.gem import gem
 from poolnn._ops.pooling import Pooling
+from poolnn._options.arrays import check_in_float_range
 
 
 class GlobalGeMPool(GlobalLayer):
@@ -39,15 +40,18 @@ class GlobalGeMPool(GlobalLayer):
 
     @nn.nowrap
     def _build(self) -> Pooling[Array]:
-        self._layout().check.flag("learn_p", self.learn_p)
-        return gem(self._regions(), self.p, self.eps)
+        check, pooling = self._layout().check, gem(self._regions(), self.p, self.eps)
+        if check.flag("learn_p", self.learn_p):
+            for p in np.ravel(self.p):
+                check_in_float_range(check, "a learned p", float(p), np.float32())
+        return pooling
 
     @nn.nowrap
     def _first_p(self) -> Array:
         return jnp.array(self.p, jnp.float32)
 
     @nn.nowrap
-    def _with_p(self, p: Array, x: ArrayLike, mask: ArrayLike | None) -> Array:
+    def _with_p(self, p: Array, x: ArrayLike, *, mask: ArrayLike | None = None) -> Array:
         """Pool with a learned `p`, which as in a compiled step gives NaN unless it is above 0."""
         return gem(self._regions(), p, self.eps, learned=True)(x, mask)
 
@@ -61,7 +65,7 @@ class GlobalGeMPool(GlobalLayer):
         if self.scope is None:
             hint = "Call it in a linen module or through apply, or use poolnn.nnx.GlobalGeMPool."
             raise self._layout().check.bad_value("learn_p", "be False in a bare call", True, hint)
-        return self._with_p(self._learned_p(), x, mask)
+        return self._with_p(self._learned_p(), x, mask=mask)
 
 
 class GlobalGeMPool1d(GlobalGeMPool):

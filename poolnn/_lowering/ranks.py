@@ -15,7 +15,10 @@ from jax import Array, lax
 from poolnn._lowering.dtypes import highest, lowest, no_cell, widen
 from poolnn._lowering.reductions import Best, pairwise
 
-MAX_NETWORK = 128  # taps. A longer network would take seconds to compile.
+# The most taps in a network. Where JAX 0.12's CPU compiler would need about 100 operands to fuse
+# one, it writes the wires out, or never finishes.
+MAX_NETWORK = 49
+MAX_UNROLLED = 512  # taps of a count. A CPU does not vectorize it as a `reduce`.
 
 
 def as_keys(x: Array) -> Array:
@@ -65,16 +68,16 @@ def _middle(keys: Sequence[Array]) -> Array:
 def by_network(keys: Sequence[Array], counts: Sequence[Array] | None, has_nan: bool) -> Best:
     """For a few taps. `counts` says where each one does. Where none does, the key is 0."""
     low, high = lowest(keys[0].dtype), highest(keys[0].dtype)
-    ranked, seen = list(keys), list(keys)
+    ranked, top = list(keys), high - 1 if has_nan else high  # No float has the key below NaN's.
     if counts is not None:
         # Missing taps go to either end in turn, which keeps the median of the others in the middle.
         goes_low: Any = np.bool(len(keys) % 2)
         for tap, (key, counted) in enumerate(zip(keys, counts, strict=True)):
-            ranked[tap] = jnp.where(counted, key, jnp.where(goes_low, low, high))
-            seen[tap], goes_low = jnp.where(counted, key, low), goes_low ^ ~counted
+            ranked[tap] = jnp.where(counted, key, jnp.where(goes_low, low, top))
+            goes_low ^= ~counted
     median = _middle(ranked)
     if has_nan:
-        median = jnp.where(pairwise(lax.max, seen) == high, high, median)
+        median = jnp.where(pairwise(lax.max, ranked) == high, high, median)
     winner = lax.full_like(median, no_cell(np.uint8), np.uint8)
     for tap, key in reversed(list(enumerate(keys))):
         holds = key == median if counts is None else (key == median) & counts[tap]
@@ -90,7 +93,11 @@ def by_bits(keys: Array, counts: Array, has_nan: bool) -> Best:
     ranked, rank = jnp.where(counts, keys, high), (counts.sum(0, np.int32) - 1) // 2
 
     def with_bit(median: Array, bit: Array) -> tuple[Array, None]:
-        below = (ranked < (median + bit)[None]).sum(0, np.int32)
+        def count(below: Array, key: Array) -> tuple[Array, None]:
+            return below + (key < median + bit).astype(np.int32), None
+
+        none = lax.full_like(median, 0, np.int32)
+        below, _ = lax.scan(count, none, ranked, unroll=len(ranked) <= MAX_UNROLLED)
         return jnp.where(below <= rank, median + bit, median), None
 
     bits = np.array([1 << n for n in reversed(range(8 * keys.itemsize))], np.uint64)

@@ -59,24 +59,28 @@ def deviation(regions: GlobalRegions, correction: object) -> Pooling[Array]:
 def _deviation(
     x: Array, mask: Array | None, weights: Array | None, *, plan: Plan, correction: float
 ) -> Array:
-    x = inexact(x)
     if weights is None:
-        variance = _variance(widen(x), mask, plan, correction)
+        variance = _variance(x, mask, plan, correction)
     else:
-        variance = _weighted_variance(widen(x), mask, weights, plan)
+        variance = _weighted_variance(x, mask, weights, plan)
     is_flat = variance == 0  # The root's slope is infinite there.
-    return filled(jnp.sqrt(filled(variance, is_flat, 1)), is_flat, 0).astype(x.dtype)
+    return filled(jnp.sqrt(filled(variance, is_flat, 1)), is_flat, 0).astype(inexact(x).dtype)
 
 
 def _from_a_cell(x: Array, among: Array | None, plan: Plan) -> Array:
     """A mean is rounded, but differences from a cell are exactly 0 for constant input."""
-    return x - end_cell(lax.stop_gradient(x), among, plan)
+    if x.itemsize < 4 or jnp.issubdtype(x.dtype, jnp.floating):
+        x = widen(inexact(x))
+        return x - end_cell(lax.stop_gradient(x), among, plan)
+    cell = end_cell(x, among, plan)  # As floats, large integers would lose their last digits.
+    distance = inexact((jnp.maximum(x, cell) - jnp.minimum(x, cell)).astype(f"u{x.itemsize}"))
+    return jnp.where(x < cell, -distance, distance)
 
 
 def _variance(x: Array, mask: Array | None, plan: Plan, correction: float) -> Array:
+    x = _from_a_cell(x, mask, plan)
     count = cell_count(mask, plan, x.dtype)
     is_enough = count > correction
-    x = _from_a_cell(x, mask, plan)
     if correction:
         mask = lax.broadcast_to_rank(is_enough, x.ndim) if mask is None else mask & is_enough
     x = zero_unless(mask, x)
@@ -86,10 +90,11 @@ def _variance(x: Array, mask: Array | None, plan: Plan, correction: float) -> Ar
 
 
 def _weighted_variance(x: Array, mask: Array | None, weights: Array, plan: Plan) -> Array:
-    shares = Shares.of(weights, mask, plan.dims, x.dtype)
+    shares = Shares.of(weights, mask, plan.dims, widen(inexact(x)).dtype)
     # A light cell may lie far from the mean.
     share = lax.stop_gradient(shares.of_cell)
     is_heavy = share >= lax.expand_dims(lax.reduce_max(share, plan.dims), plan.dims) / 2
     counts = shares.exist if mask is None else shares.exist & mask
     x = zero_unless(counts, _from_a_cell(x, is_heavy, plan))
-    return shares.mean(jnp.square(x - shares.mean(x, plan.dims)), plan.dims)
+    x -= shares.mean(x, plan.dims)
+    return (shares.of_cell * x * x).sum(plan.dims, keepdims=True)  # The square alone may overflow.

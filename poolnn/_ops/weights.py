@@ -9,7 +9,7 @@ from jax import Array, lax
 
 from poolnn._geometry.plan import Plan
 from poolnn._lowering.dtypes import filled
-from poolnn._options.arrays import as_real, per_cell
+from poolnn._options.arrays import as_real, float_range, per_cell
 from poolnn._options.check import Check
 
 
@@ -36,12 +36,13 @@ class Shares(NamedTuple):
     def of(cls, weights: Array, mask: Array | None, dims: Sequence[int], dtype: Any) -> "Shares":
         weights = weights.astype(jnp.finfo(dtype).dtype)
         weights = weights if mask is None else jnp.where(mask, weights, jnp.zeros_like(weights))
+        # The total must not overflow, nor its square, which a quotient's derivative takes.
+        heaviest = lax.expand_dims(lax.reduce_max(lax.stop_gradient(weights), dims), dims)
+        least, _ = float_range(weights)
+        weights /= heaviest.clip(least, 1 / least)
         total = weights.sum(dims, keepdims=True)
         exist = total != 0
-        weights, total = filled(weights, ~exist, 0), filled(total, ~exist, 1)
-        # A quotient's derivative squares the divisor, which must not be far from 1 for that.
-        scale = lax.stop_gradient(total)
-        return cls((weights / scale / (total / scale)).astype(dtype), exist)
+        return cls((filled(weights, ~exist, 0) / filled(total, ~exist, 1)).astype(dtype), exist)
 
     def mean(self, x: Array, dims: Sequence[int]) -> Array:
         return filled((self.of_cell * x).sum(dims, keepdims=True), ~self.exist, 0)

@@ -43,7 +43,7 @@ def as_integers(check: Check, name: str, value: Any) -> Array:
 
 
 def as_real(check: Check, name: str, value: Any) -> Array:
-    array = as_array(check, name, value)
+    array = as_array(check, name, value.astype(float) if is_wide_numpy(value) else value)
     if jnp.iscomplexobj(array):
         raise check.bad_type(name, "have a real dtype", array.dtype)
     return array
@@ -122,13 +122,13 @@ def check_not_empty(check: Check, name: str, size: Any) -> None:
         raise check.bad_value(name, "be known to be at least 1", size, hint)
 
 
-def float_range(x: Array) -> tuple[float, float]:
+def float_range(x: Any) -> tuple[float, float]:
     """The least and the greatest positive number of the floats in which `x` is pooled."""
     info = np.finfo(np.float64 if x.itemsize == (16 if jnp.iscomplexobj(x) else 8) else np.float32)
     return float(info.smallest_normal), float(info.max)
 
 
-def check_in_float_range(check: Check, name: str, value: float, x: Array) -> None:
+def check_in_float_range(check: Check, name: str, value: float, x: Any) -> None:
     least, greatest = float_range(x)
     if not least <= value <= greatest:
         rule = f"lie between {least:.2g} and {greatest:.2g} for an input of {x.dtype}"
