@@ -119,7 +119,7 @@ def test_windows_stay_inside_whatever_the_samples_hold():
     samples = np.float32([np.nan, np.inf, -7.3, 1, 1e30])[:, None]
     found = poolnn.fractional_max_pool(np.tile(np.arange(9), (5, 1)), 2, 4, samples=samples, axis=1)
     assert (found[:, ::3] == np.array([[1, 8]])).all()
-    assert (np.diff(found) > 0).all()
+    assert (np.diff(found) > 0).all() and found.dtype == "int32"
 
 
 X, KEY = np.ones((1, 9, 9, 2), "float32"), jax.random.key(0)

@@ -9,13 +9,15 @@ from jax import Array, lax
 
 from poolnn._geometry.plan import Plan
 from poolnn._lowering.dtypes import filled
-from poolnn._options.arrays import as_real, float_range, per_cell
+from poolnn._options.arrays import as_real, float_range, is_wide_numpy, per_cell
 from poolnn._options.check import Check
 
 
 def as_weights(check: Check, weights: Any, shape: Sequence[int], plan: Plan) -> Array | None:
     if weights is None:
         return None
+    if is_wide_numpy(weights):  # JAX would wrap these into int32.
+        weights = weights.astype(float)
     return per_cell(check, "weights", as_real(check, "weights", weights), shape, plan)
 
 

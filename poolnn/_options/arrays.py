@@ -43,7 +43,7 @@ def as_integers(check: Check, name: str, value: Any) -> Array:
 
 
 def as_real(check: Check, name: str, value: Any) -> Array:
-    array = as_array(check, name, value.astype(float) if is_wide_numpy(value) else value)
+    array = as_array(check, name, value)
     if jnp.iscomplexobj(array):
         raise check.bad_type(name, "have a real dtype", array.dtype)
     return array
