@@ -10,6 +10,7 @@ import pytest
 from numpy import inf, nan
 
 import poolnn
+from tests.comparison import check, window_case
 from tests.helpers import assert_row, grad_of_sum, normal, row
 
 
@@ -242,3 +243,10 @@ def test_any_number_of_batch_axes(data_format):
     for a, b, c in zip(flat, nested, single, strict=True):
         np.testing.assert_array_equal(a, b.reshape(a.shape))
         np.testing.assert_array_equal(a[4], c)
+
+
+@pytest.mark.parametrize("op", ["max", "avg", "lp"])
+def test_native_window_whose_last_tap_reads_only_padding(op):
+    case = window_case((2, 2, 3), [2], [1], [3], [(1, 2)])
+    indices = "plane" if op == "max" else None
+    check(op, f"{op}_pool", case, indices, {"implementation": "reduce_window"})

@@ -4,16 +4,16 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
-from poolnn._geometry.axes import Windows, unpooled_shape
+from poolnn._geometry.axes import Windows, pooled_shape, unpooled_shape
 from poolnn._geometry.tables import along
-from poolnn._lowering.reductions import Best, Reduction, shape_of
+from poolnn._lowering.reductions import Best, Reduction, move, shape_of
 from poolnn._lowering.targets import Target
 
 
 def window_arguments(axes: tuple[Windows, ...], ndim: int) -> dict[str, Any]:
-    """The keywords with which `lax.reduce_window` gives exactly these windows."""
+    """The keywords with which `lax.reduce_window` gives these windows."""
     kernel, stride, dilation, padding = [1] * ndim, [1] * ndim, [1] * ndim, [(0, 0)] * ndim
     for axis in axes:
         kernel[axis.dim], dilation[axis.dim] = axis.kernel, axis.dilation
@@ -29,9 +29,16 @@ def window_arguments(axes: tuple[Windows, ...], ndim: int) -> dict[str, Any]:
 def fold(reduction: Reduction[Any], state: Any, axes: tuple[Windows, ...], target: Target) -> Any:
     """Merge the cells of each window."""
     shape = shape_of(state)
-    window = window_arguments(axes, len(shape))
+
+    def slide(state: Any) -> Any:
+        result = reduction.reduce_window(state, **window_arguments(axes, len(shape)))
+        if shape_of(result) == pooled_shape(shape, axes):
+            return result
+        # Without its last taps, which read only padding, a dilated window may fit more often.
+        return move(lambda a: lax.slice(a, [0] * a.ndim, pooled_shape(shape, axes)), result)
+
     if not reduction.traits.numbered:
-        return reduction.reduce_window(state, **window)
+        return slide(state)
 
     # The reducer cannot see its tap. So number the cells such that, within any window, a cell's
     # number less that of the window's start is its number in the window.
@@ -42,7 +49,7 @@ def fold(reduction: Reduction[Any], state: Any, axes: tuple[Windows, ...], targe
         start = along(jnp, axis.dim, axis.count, len(shape)) * axis.stride
         number += axis.number(cell // axis.dilation)
         origin += axis.number(start // axis.dilation)
-    best = reduction.reduce_window(Best(state.value, jnp.broadcast_to(number, shape)), **window)
+    best = slide(Best(state.value, jnp.broadcast_to(number, shape)))
     return Best(best.value, jnp.maximum(best.winner - origin, 0).astype(state.winner.dtype))
 
 
