@@ -1,7 +1,7 @@
 """Each work-around does its job, as far as a program compiled for this CPU shows.
 
-Those for the GPU are checked by `make gpu-check`. `max_with_nan` is in `test_edges.py`,
-`at_least` in `test_statistics.py`, and `within_32_bits` in `test_unpool.py`.
+Those for the GPU are checked by `make gpu-check`. `max_with_nan` is in `test_edges.py`, and
+`within_32_bits` in `test_unpool.py`.
 """
 
 import re

@@ -182,16 +182,6 @@ def max_with_nan(x: Array, dims: Sequence[int]) -> Array:
     return result
 
 
-def at_least(x: Array, floor: float) -> Array:
-    """`maximum(x, floor)`, plus a 0 that is NaN where `x` is.
-
-    Symptom: a `maximum` that a large sum reads goes to a library that drops NaN. CPU, JAX 0.10. A
-    select stays out of that library, but is then written out before the sum. CPU, JAX 0.10 to 0.12.
-    """
-    raised = jnp.maximum(x, floor)
-    return raised if is_portable() else raised + 0 / (1 + lax.abs(lax.stop_gradient(x)))
-
-
 def padded_beforehand(scatter: Callable[[Array, Any], Array], x: Array, padding: Any) -> Array:
     """`scatter(x, padding)`, a `select_and_scatter`, on a copy that is padded with `-inf`.
 

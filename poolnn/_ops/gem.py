@@ -11,7 +11,7 @@ from jax.typing import ArrayLike
 
 from poolnn._geometry.plan import Plan
 from poolnn._lowering.dtypes import filled, inexact, widen
-from poolnn._lowering.xla_workarounds import at_least
+from poolnn._ops.averages import window_sum
 from poolnn._ops.compiled import compiled
 from poolnn._ops.pooling import Pooling
 from poolnn._ops.weights import cell_count
@@ -106,7 +106,7 @@ def _root_of_mean(x: Array, mask: Array | None, p: Any, plan: Plan, eps: float) 
     largest = lax.reduce_max(lax.stop_gradient(cells), plan.dims)
     most = 1 / least if isinstance(p, int) else greatest  # XLA may multiply by the reciprocal.
     scale = lax.expand_dims(largest, plan.dims).clip(floor, most)
-    raised = at_least(cells, floor)
+    raised = filled(cells, cells < floor, floor)  # A CPU's `maximum` may drop NaN before a sum.
     if isinstance(p, int):
         powers = (raised / scale) ** p
     else:  # Here the ratio could underflow.
@@ -115,7 +115,7 @@ def _root_of_mean(x: Array, mask: Array | None, p: Any, plan: Plan, eps: float) 
         powers = filled(powers, cells < least, 0)
     if mask is not None:
         powers *= mask.astype(powers.dtype)
-    total = powers.sum(plan.dims, keepdims=True)
+    total = window_sum(powers, plan)
     is_empty = total == 0
     mean = filled(total / cell_count(mask, plan, total.dtype).clip(min=1), is_empty, 1)
     half = mean ** (0.5 / p)  # The whole root could underflow.
