@@ -23,7 +23,7 @@ from benchmarks.h100 import Program, compile_for_h100
 SMALL_WINDOW_CELLS = 27
 MOST_TRAFFIC = 1.15
 MOST_MEAN_ESTIMATE = 1.4
-MOST_OVER_BY_HAND = 1.5
+MOST_OVER_BY_HAND = 1.5  # A form by hand guards no edge, so it may take a pass less.
 TABLES = 1.005  # Room, beside Flax, for a few small constants.
 
 DTYPES = ("bfloat16", "float32")
