@@ -142,15 +142,12 @@ class Pooling(_Wrapper, keras.Layer):
         pools = isinstance(self.layer, PoolingLayer)
         unknown = _stand_in(self.layer._regions() if pools else None)
 
-        def like(tensor: Any) -> Any:
-            shape = [unknown if size is None else size for size in tensor.shape]
-            return jax.ShapeDtypeStruct(shape, tensor.dtype)
-
-        def fitting(tensor: Any) -> Any:
-            """A size of 1 fits whatever a None, here or in `x`, turns out to be."""
+        def like(tensor: Any, broadcasts: bool = False) -> Any:
             if not hasattr(tensor, "shape"):  # such as a number for `samples`
                 return tensor
-            shape = [1 if size is None or None in x.shape[1:] else size for size in tensor.shape]
+            shape = [unknown if size is None else size for size in tensor.shape]
+            if broadcasts:  # A size of 1 fits whatever a None, here or in `x`, turns out to be.
+                shape = [1 if n is None or None in x.shape[1:] else n for n in tensor.shape]
             return jax.ShapeDtypeStruct(shape, tensor.dtype)
 
         def spec(result: Any) -> Any:
@@ -161,7 +158,7 @@ class Pooling(_Wrapper, keras.Layer):
         call = functools.partial(self.call, output_size=output_size)
         arrays = {name: array for name, array in arrays.items() if not name.endswith("mask")}
         positional = jax.tree.map(like, (x, indices))
-        named = {n: jax.tree.map(like if n == "key" else fitting, a) for n, a in arrays.items()}
+        named = {name: like(array, broadcasts=name != "key") for name, array in arrays.items()}
         return jax.tree.map(spec, jax.eval_shape(call, *positional, **named))
 
     def compute_output_shape(self, input_shape: Any) -> Any:

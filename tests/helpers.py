@@ -44,6 +44,10 @@ def lowered(function, *arguments):
     return jax.jit(function).lower(*arguments).as_text()
 
 
+def scratch(function, *arguments):
+    return jax.jit(function).lower(*arguments).compile().memory_analysis().temp_size_in_bytes
+
+
 def primitives(function, *arguments):
     """The name of every operation in the traced program, nested ones included."""
 

@@ -11,7 +11,7 @@ import poolnn
 from poolnn._geometry import tables
 from poolnn._geometry.borders import Border
 from tests import geometries
-from tests.helpers import assert_row, grad_of_sum, like, normal, row, training_step
+from tests.helpers import assert_row, grad_of_sum, like, normal, row, scratch, training_step
 
 pytestmark = pytest.mark.usefixtures("strict", "unoptimized")
 COPYING = ["edge", "reflect", "symmetric", "wrap"]
@@ -98,10 +98,6 @@ def test_pytorchs_names_are_understood_and_other_spellings_get_a_hint():
         poolnn.max_pool(x[:, :0], 2, padding=1, border="edge")
 
 
-def scratch(function, x):
-    return jax.jit(function).lower(x).compile().memory_analysis().temp_size_in_bytes
-
-
 @pytest.mark.parametrize(
     "layer",
     [
@@ -115,6 +111,8 @@ def test_border_is_not_a_padded_copy(layer):
     x = like(2, 64, 64, 32)
     assert scratch(layer, x) < 0.1 * 4 * x.size
     assert scratch(lambda x: jax.vjp(layer, x)[1](x[:, :32, :32]), x) < 0.6 * 4 * x.size
+    if jax.__version_info__ >= (0, 12):  # This step reads the result twice: see `merged_once`.
+        assert scratch(training_step(layer), x) < 0.6 * 4 * x.size
 
 
 @pytest.mark.parametrize("border", ["edge", "reflect"])

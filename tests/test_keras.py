@@ -216,8 +216,8 @@ def test_exponent_is_a_weight_that_trains_and_is_saved(tmp_path):
     (p,) = model.trainable_weights
     assert (p.name, p.numpy()) == ("p", 3)
     model.compile(keras.optimizers.SGD(0.1), "mse")
-    model.fit(IDS.astype("int32"), np.ones(2, "float32"), epochs=2, verbose=0)
-    assert p.numpy() < 2.95  # A lower exponent gives a lower mean.
+    model.fit(IDS.astype("int32"), np.ones(2, "float32"), epochs=3, verbose=0)
+    assert p.numpy() < 2.9  # A lower exponent gives a lower mean.
     model.save(tmp_path / "model.keras")
     loaded = keras.saving.load_model(tmp_path / "model.keras", safe_mode=True)
     np.testing.assert_array_equal(loaded(IDS), model(IDS))

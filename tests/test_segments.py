@@ -5,8 +5,7 @@ import pytest
 
 import poolnn
 from tests import reference
-from tests.helpers import assert_row, grad_of_sum, like, normal, training_step
-from tests.test_borders import scratch
+from tests.helpers import assert_row, grad_of_sum, like, normal, scratch, training_step
 
 pytestmark = pytest.mark.usefixtures("strict", "unoptimized")
 POOLS = {op: getattr(poolnn, f"segment_{op}_pool") for op in ("avg", "max", "sum")}

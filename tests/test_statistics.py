@@ -107,6 +107,7 @@ def test_constant_input_has_no_deviation_and_no_gradient(value):
 def test_large_mean_costs_a_deviation_no_precision():
     assert_row(poolnn.global_std_pool(row([10001, 10003])), [1])
     assert_row(poolnn.global_std_pool(row([2**23 + 1, 2**23 + 2])), [0.5])
+    assert_row(poolnn.global_std_pool(row([1e9, 1, 3]), weights=[[0, 1, 1]]), [1])
     assert_row(poolnn.global_std_pool(row([1e20, 1, 3]), weights=[[0, 1, 1]]), [1])
     assert_row(poolnn.global_std_pool(row([2**30 + 3, 2**30 + 1], "int32")), [1])
     assert_row(poolnn.global_std_pool(row([-(2**31), 2**31 - 1], "int32")), [2**31])

@@ -12,8 +12,7 @@ import poolnn
 from poolnn._lowering import ranks
 from tests import reference
 from tests.comparison import check, window_case
-from tests.helpers import assert_row, grad_of_sum, like, normal, row, training_step
-from tests.test_borders import scratch
+from tests.helpers import assert_row, grad_of_sum, like, normal, row, scratch, training_step
 
 pytestmark = pytest.mark.usefixtures("strict", "unoptimized")
 

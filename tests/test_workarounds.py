@@ -13,7 +13,7 @@ import pytest
 
 import poolnn
 from poolnn._lowering.targets import ONE_CPU, Quirk
-from tests.helpers import like, lowered, normal, training_step
+from tests.helpers import like, lowered, normal, scratch, training_step
 
 pytestmark = pytest.mark.skipif(jax.default_backend() != "cpu", reason="These concern the CPU.")
 X = like(4, 48, 48, 16)
@@ -28,10 +28,6 @@ def steps(function, *arguments):
     """The lines of the compiled program's entry, each of which is at most one loop."""
     entry = compiled(function, *arguments).as_text().split("\nENTRY ")[1]
     return [re.sub(r", metadata=.*", "", line) for line in entry.splitlines()[1:]]
-
-
-def scratch(function, *arguments):
-    return compiled(function, *arguments).memory_analysis().temp_size_in_bytes
 
 
 def test_fence_makes_each_pass_finish():

@@ -42,7 +42,7 @@ class GlobalGeMPool(GlobalLayer):
     def _build(self) -> Pooling[Array]:
         check, pooling = self._layout().check, gem(self._regions(), self.p, self.eps)
         if check.flag("learn_p", self.learn_p):
-            for p in np.ravel(self.p):
+            for p in (np.min(self.p, initial=1), np.max(self.p, initial=1)):
                 check_in_float_range(check, "a learned p", float(p), np.float32())
         return pooling
 

@@ -94,9 +94,10 @@ def _to_winners(cotangent: Array, winner: Array, *, plan: Plan, target: Target) 
     if not _is_sliced(plan):
         roomy = _roomy(plan.axes)
         outputs, shape = pooled_shape(winner.shape, roomy), unpooled_shape(winner.shape, roomy)
-        sent = _resized(widen(cotangent), outputs), _resized(winner, outputs)
-        gradient, _ = scatters.scatter(*sent, plan.dims, shape, add=True)
-        return _resized(gradient, unpooled_shape(shape, plan.axes)).astype(cotangent.dtype)
+        sent, cell = (slices.resize(Sum(), a, outputs, target) for a in (widen(cotangent), winner))
+        gradient, _ = scatters.scatter(sent, cell, plan.dims, shape, add=True)
+        gradient = slices.resize(Sum(), gradient, unpooled_shape(shape, plan.axes), target)
+        return gradient.astype(cotangent.dtype)
     extension = Extension.of_all(plan)
     axes: Any = numbered(extension.plan(plan).axes)
     routed = slices.spread(ArgmaxGradient(), Routed(widen(cotangent), winner), axes, target)
@@ -129,19 +130,13 @@ def _roomy(axes: Any) -> Any:
     )
 
 
-def _resized(array: Array, shape: Any) -> Array:
-    """Pad with zeros, or cut, at the end of each axis."""
-    if array.shape == shape:
-        return array
-    amounts = [(0, new - old, 0) for new, old in zip(shape, array.shape, strict=True)]
-    return lax.pad(array, np.zeros((), array.dtype), amounts)
-
-
 def _in_chunks(keys: Array, mask: Array, has_nan: bool, plan: Plan, target: Target) -> Best:
     """Take so few windows at a time that the stack of their taps is as large as the output."""
     axes: Any = plan.axes
     rank, roomy = len(axes), _roomy(axes)
-    keys, mask = (_resized(a, unpooled_shape(a.shape, roomy)) for a in (keys, mask))
+    keys, mask = (
+        slices.resize(Sum(), a, unpooled_shape(a.shape, roomy), target) for a in (keys, mask)
+    )
     keys, mask = (
         lax.collapse(jnp.moveaxis(a, plan.dims, range(rank)), 0, rank) for a in (keys, mask)
     )
@@ -182,7 +177,7 @@ def _in_chunks(keys: Array, mask: Array, has_nan: bool, plan: Plan, target: Targ
     def laid_out(found: Array) -> Array:
         found = lax.slice_in_dim(lax.collapse(found, 0, 2), 0, windows)
         found = jnp.moveaxis(found.reshape(*outputs, *found.shape[1:]), range(rank), plan.dims)
-        return _resized(found, pooled_shape(found.shape, axes))
+        return slices.resize(Sum(), found, pooled_shape(found.shape, axes), target)
 
     result: Best = jax.tree.map(laid_out, lax.map(chunk, jnp.arange(chunks)))
     return result

@@ -4,11 +4,12 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
 from poolnn._geometry.axes import Windows, pooled_shape, unpooled_shape
 from poolnn._geometry.tables import along
-from poolnn._lowering.reductions import Best, Reduction, move, shape_of
+from poolnn._lowering.reductions import Best, Reduction, shape_of
+from poolnn._lowering.slices import resize
 from poolnn._lowering.targets import Target
 
 
@@ -32,10 +33,8 @@ def fold(reduction: Reduction[Any], state: Any, axes: tuple[Windows, ...], targe
 
     def slide(state: Any) -> Any:
         result = reduction.reduce_window(state, **window_arguments(axes, len(shape)))
-        if shape_of(result) == pooled_shape(shape, axes):
-            return result
         # Without its last taps, which read only padding, a dilated window may fit more often.
-        return move(lambda a: lax.slice(a, [0] * a.ndim, pooled_shape(shape, axes)), result)
+        return resize(reduction, result, pooled_shape(shape, axes), target)
 
     if not reduction.traits.numbered:
         return slide(state)

@@ -114,4 +114,5 @@ def by_sorting(values: Array, counts: Array) -> Best:
     ranked = jnp.where(counts, values, highest(values.dtype))
     rank = (counts.sum(0, np.int32, keepdims=True) - 1) // 2
     median = jnp.take_along_axis(jnp.sort(ranked, 0), rank.clip(min=0), 0)
-    return Best(jnp.where(rank < 0, 0, median)[0], lax.full_like(values[0], -1, np.int32))
+    nobody = lax.full_like(values[0], no_cell(np.int32), np.int32)
+    return Best(jnp.where(rank < 0, 0, median)[0], nobody)

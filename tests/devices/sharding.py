@@ -103,7 +103,13 @@ def test_sharded_spatial_axis_exchanges_only_halos(force, target, layer):
 
 
 @pytest.mark.parametrize(
-    "layer", [poolnn.MaxPool2d(3, 1, "same", border="wrap"), poolnn.BlurPool2d()], ids=repr
+    "layer",
+    [
+        poolnn.MaxPool2d(3, 1, "same", border="wrap"),
+        poolnn.BlurPool2d(),
+        poolnn.MedianPool2d((3, 1), 1, "same", border="edge"),
+    ],
+    ids=repr,
 )
 def test_border_is_copied_across_a_sharded_spatial_axis(layer):
     x, step = normal(1, 96, 6, 8), training_step(layer)
