@@ -12,13 +12,14 @@ from pathlib import Path
 import jax
 
 from benchmarks import cases, race_peers, report, rivals
+from benchmarks.box_contests import BOX_CONTESTS
 from benchmarks.contests import CONTESTS
 from benchmarks.measure import measure, measure_growth, on_gpu
 from benchmarks.models import MODELS, NETWORKS
 from benchmarks.steps import measure_mnist, measure_step
 from benchmarks.wait import measure_wait
 
-SUITES = ("main", "other", "peers", "growth", "models", "mnist", "wait")
+SUITES = ("main", "other", "peers", "boxes", "growth", "models", "mnist", "wait")
 
 
 def for_device(chosen: list[cases.Case]) -> list[cases.Case]:
@@ -79,11 +80,12 @@ def main(arguments: list[str] | None = None) -> None:
             report.chart(results, title, options.chart)
             print(f"\n{report.costs(results)}\n\nThe chart is in {options.chart}.")
 
-    if "peers" in options.suites:
-        print("\n## peers\n")
-        contests = (contest.with_batch(8 if on_gpu() else 1) for contest in CONTESTS)
-        named = [contest for contest in contests if options.only in str(contest)]
-        race_peers.print_table(named, options.rounds, "PyTorch" in others)
+    for suite, contests in (("peers", CONTESTS), ("boxes", BOX_CONTESTS)):
+        if suite in options.suites:
+            print(f"\n## {suite}\n")
+            sized = (contest.with_batch(8 if on_gpu() else 1) for contest in contests)
+            named = [contest for contest in sized if options.only in str(contest)]
+            race_peers.print_table(named, options.rounds, "PyTorch" in others)
 
     if "growth" in options.suites:
         print(f"\n## growth\n\n{report.header('from', 'to', 'time', 'memory')}")

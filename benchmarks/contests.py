@@ -35,6 +35,11 @@ class Contest:
         return replace(self, shape=(self.shape[0] * factor, *self.shape[1:]))
 
     @property
+    def group(self) -> str:
+        """Leads are averaged within each group."""
+        return "segments" if self.peer == "jax" else "all but segments"
+
+    @property
     def learned(self) -> int:
         """How many of the arrays get a gradient."""
         return 2 if self.op == "learned GeM" else 1

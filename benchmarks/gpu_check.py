@@ -14,7 +14,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from benchmarks import report
+from benchmarks import box_contests, report
+from benchmarks.box_contests import BoxContest
 from benchmarks.cases import MAIN, OTHER, RESNET_STEM, Case
 from benchmarks.contenders import with_backward, with_flax, with_poolnn
 from benchmarks.contests import CONTESTS, Contest
@@ -154,17 +155,35 @@ def check(name: str, suite: Suite) -> bool:
     return passed and not too_high
 
 
+def check_boxes(cases: Sequence[BoxContest]) -> bool:
+    """The boxes decide how often a loop runs, so there is no estimate."""
+    print("\n## boxes\n\nKernels, and scratch over maps and output.\n")
+    print(report.header("case", "forward", "training step", "check"))
+    passed = True
+    for case in cases:
+        programs = compile_for_h100(case.function(), *case.like()[1:]), contested(case, True)
+        scratch = [program.temp_bytes / case.floor_bytes() for program in programs]
+        cells = (f"{p.distinct_kernels}, {s:.2f}×" for p, s in zip(programs, scratch, strict=True))
+        fits = max(scratch) <= case.most_scratch
+        print(report.row(case, *cells, "ok" if fits else "too much scratch"), flush=True)
+        passed &= fits
+    return passed
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.gpu_check", description=__doc__)
-    parser.add_argument("--suites", nargs="+", choices=SUITES, default=list(SUITES))
+    names = [*SUITES, "boxes"]
+    parser.add_argument("--suites", nargs="+", choices=names, default=names)
     parser.add_argument("--only", default="", metavar="TEXT", help="cases whose name holds TEXT")
     options = parser.parse_args()
     print(f"JAX {jax.__version__}. Kernels, bytes over the floor, and the estimate over the floor.")
     print("None of these is a time. + marks a loop, which the estimate charges for only once.")
     passed = True
     for name in options.suites:
-        if chosen := [case for case in SUITES[name].cases if options.only in str(case)]:
-            passed &= check(name, SUITES[name]._replace(cases=chosen))
+        suite = SUITES.get(name)
+        cases: Any = suite.cases if suite else box_contests.COMPILED
+        if chosen := [case for case in cases if options.only in str(case)]:
+            passed &= check(name, suite._replace(cases=chosen)) if suite else check_boxes(chosen)
     sys.exit(not passed)
 
 

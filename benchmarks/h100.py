@@ -81,6 +81,7 @@ class Program:
     floor_bytes: int
     temp_bytes: int
     hlo: str
+    distinct_kernels: int = 0  # with those in loops, which `kernels` shows as one
 
     @property
     def traffic(self) -> float:
@@ -155,4 +156,4 @@ def compile_for_h100(function: Callable[..., object], *arguments: jax.ShapeDtype
 
     memory: Any = compiled.memory_analysis()
     floor = memory.argument_size_in_bytes + memory.output_size_in_bytes
-    return Program(kernels, floor, memory.temp_size_in_bytes, hlo)
+    return Program(kernels, floor, memory.temp_size_in_bytes, hlo, len(launches))

@@ -48,9 +48,7 @@ def print_table(contests: Sequence[Contest], rounds: int, with_torch: bool) -> N
         times, agrees = measure(contest, rounds)
         ours, theirs = ([each[name] for each in times] for name in ("poolnn", "peer"))
         lead = np.divide(theirs, ours)
-        leads.setdefault("segments" if contest.peer == "jax" else "all but segments", []).append(
-            lead
-        )
+        leads.setdefault(contest.group, []).append(lead)
         cells = report.pair(ours), contest.peer, report.pair(theirs) + report.MARK * (not agrees)
         print(report.row(contest, *cells, report.pair(lead, "×")), flush=True)
     print(f"\n{report.header('lead in', 'geometric mean', 'least')}")

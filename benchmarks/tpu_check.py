@@ -27,7 +27,8 @@ from jax.experimental import topologies
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 import poolnn
-from benchmarks import report
+from benchmarks import box_contests, report
+from benchmarks.box_contests import BoxContest
 from benchmarks.cases import Case
 from benchmarks.contenders import with_flax, with_poolnn
 from benchmarks.contests import CONTESTS, Contest
@@ -54,10 +55,11 @@ CASES = [
 
 
 class Counts(NamedTuple):
-    """One program's bytes accessed, bytes of scratch, and whether chips exchange data."""
+    """One program's bytes accessed, bytes of scratch, kernels, and whether chips exchange data."""
 
     accessed: float
     scratch: int
+    fusions: int
     communicates: bool
 
 
@@ -94,6 +96,7 @@ def count(pool: Callable[..., Any], arrays: Sequence[Any], chips: Any, training:
     return Counts(
         compiled.cost_analysis()["bytes accessed"],
         compiled.memory_analysis().temp_size_in_bytes,
+        compiled.as_text().count(" fusion("),
         bool(re.search(r" (all-\w+|collective-permute)[-\w]*\(", compiled.as_text())),
     )
 
@@ -156,6 +159,20 @@ def contest_table(contests: Iterable[Contest], chips: Any) -> None:
         print(report.row(contest, *_ratios(ours, by_hand, chips)), flush=True)
 
 
+def check_boxes(cases: Iterable[BoxContest], chips: Any) -> list[str]:
+    """The boxes decide how often a loop runs, so the compiler cannot count its bytes."""
+    print("\nBoxes: kernels, and scratch over maps and output\n")
+    print(report.header("case", "forward", "training step"))
+    found = []
+    for case in cases:
+        both = [count(case.function(), case.like()[1:], chips, step) for step in (False, True)]
+        scratch = [counts.scratch / case.floor_bytes() for counts in both]
+        cells = (f"{c.fusions}, {s:.2f}×" for c, s in zip(both, scratch, strict=True))
+        print(report.row(case, *cells), flush=True)
+        found += [f"{case} takes too much scratch"] * (max(scratch) > case.most_scratch)
+    return found
+
+
 def check(cases: Sequence[Case], chips: Any) -> list[str]:
     """Print the tables, and return what falls short."""
     halves = [case for case in cases if case.dtype == "bfloat16"]
@@ -173,6 +190,7 @@ def main() -> None:
     chips = topologies.get_topology_desc("v5e:2x2", "tpu").devices
     found = check(CASES, chips)
     contest_table((replace(contest, dtype="bfloat16") for contest in CONTESTS), chips[:1])
+    found += check_boxes(box_contests.COMPILED, chips[:1])
     sys.exit("; ".join(found) or 0)
 
 

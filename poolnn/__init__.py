@@ -14,6 +14,7 @@ from poolnn._layers.adaptive import (
     AdaptiveMaxPool3d,
 )
 from poolnn._layers.blur import BlurPool, BlurPool1d, BlurPool2d, BlurPool3d
+from poolnn._layers.boxes import MultiScaleRoIAlign, RoIAlign, RoIMaxPool
 from poolnn._layers.fractional import (
     FractionalMaxPool,
     FractionalMaxPool1d,
@@ -90,6 +91,7 @@ from poolnn._ops.averages import (
     sum_pool,
 )
 from poolnn._ops.blur import blur_pool
+from poolnn._ops.boxes import multiscale_roi_align, roi_align, roi_max_pool
 from poolnn._ops.deviation import global_std_pool
 from poolnn._ops.extrema import (
     MaxWithIndices,
@@ -186,6 +188,9 @@ __all__ = [
     "MinPool1d",
     "MinPool2d",
     "MinPool3d",
+    "MultiScaleRoIAlign",
+    "RoIAlign",
+    "RoIMaxPool",
     "SegmentAvgPool",
     "SegmentMaxPool",
     "SegmentSumPool",
@@ -216,9 +221,12 @@ __all__ = [
     "max_unpool",
     "median_pool",
     "min_pool",
+    "multiscale_roi_align",
     "output_lengths",
     "plot",
     "portable",
+    "roi_align",
+    "roi_max_pool",
     "segment_avg_pool",
     "segment_max_pool",
     "segment_sum_pool",

@@ -12,6 +12,7 @@ from jax import Array
 
 import poolnn
 from poolnn._layers.base import Layer, PoolingLayer
+from poolnn._layers.boxes import BoxLayer
 from poolnn._ops.extrema import maximum
 from poolnn._options.arrays import as_mask, lacking_axes
 from poolnn._options.check import Check, Size, is_int
@@ -103,7 +104,7 @@ class Pooling(_Wrapper, keras.Layer):
 
     def call(
         self,
-        x: Array,
+        x: Any,
         indices: Array | None = None,
         output_size: Size | None = None,
         mask: Array | None = None,
@@ -112,22 +113,27 @@ class Pooling(_Wrapper, keras.Layer):
         key: Array | None = None,
         samples: Array | None = None,
         x_mask: Array | None = None,  # Keras's name for the mask, once there is a second array.
+        boxes: Array | None = None,
+        batch_indices: Array | None = None,
     ) -> Any:
-        self._check_has_batch(x.shape)
+        self._check_has_batch(x)
         mask = x_mask if mask is None else mask
-        if mask is not None:
+        if jax.tree.leaves(mask):  # A pyramid has one for each map.
             self._check_takes_mask()
             mask = _with_rank_of(x, mask, self.layer)
+        else:
+            mask = None
         x = self.dtype_policy.convert_input(x, self.casts_x, self.input_dtype)
         arrays = {"mask": mask, "weights": weights, "segment_ids": segment_ids}
         given = arrays | {"key": key, "samples": samples, "output_size": output_size}
-        second = () if indices is None else (indices,)  # Ids may come in this place too.
+        given |= {"boxes": boxes, "batch_indices": batch_indices}
+        second = () if indices is None else (indices,)  # Ids or boxes may come in this place too.
         learns = hasattr(self, "p")
         pool = functools.partial(self.layer._with_p, self.p.value) if learns else self.layer
         return pool(x, *second, **{n: value for n, value in given.items() if value is not None})
 
     def compute_mask(self, x: Any, mask: Any = None) -> Any:
-        if mask is None:
+        if not jax.tree.leaves(mask):
             return None
         self._check_takes_mask()
         if isinstance(self.layer._regions(), GlobalRegions):
@@ -138,7 +144,9 @@ class Pooling(_Wrapper, keras.Layer):
     def compute_output_spec(
         self, x: Any, indices: Any = None, output_size: Size | None = None, **arrays: Any
     ) -> Any:
-        self._check_has_batch(x.shape)  # `call` would show a stand-in for each None.
+        self._check_has_batch(x)  # `call` would show a stand-in for each None.
+        if isinstance(self.layer, BoxLayer):
+            return self._pooled_boxes(x, arrays.get("boxes", indices), arrays.get("batch_indices"))
         pools = isinstance(self.layer, PoolingLayer)
         unknown = _stand_in(self.layer._regions() if pools else None)
 
@@ -165,14 +173,29 @@ class Pooling(_Wrapper, keras.Layer):
         results = self.compute_output_spec(keras.KerasTensor(input_shape))
         return keras.tree.map_structure(lambda tensor: tensor.shape, results)
 
-    def _check_has_batch(self, shape: Any) -> None:
+    def _pooled_boxes(self, x: Any, boxes: Any, batch_indices: Any) -> Any:
+        if boxes is None:
+            raise _check.bad_type("boxes", "be given, as the call's second argument", boxes)
+        pooling = self.layer._build()
+        maps = pooling.regions.listed(x)
+        shapes = [each.shape for each in maps], boxes.shape, getattr(batch_indices, "shape", None)
+
+        def one_cell() -> Array:
+            ones = (jnp.ones((1, 1, 1), each.dtype) for each in maps)
+            cast = self.dtype_policy.convert_input(list(ones), self.casts_x, self.input_dtype)
+            return jnp.stack([pooling.method.as_map(_check, "x", each) for each in cast])
+
+        dtype = jax.eval_shape(one_cell).dtype.name
+        return keras.KerasTensor(pooling.regions.output_shape(*shapes), dtype)
+
+    def _check_has_batch(self, x: Any) -> None:
         """poolnn takes a single sample too, but in Keras the first axis is always the batch."""
         if isinstance(self.layer, PoolingLayer):
-            dims, channel = self.layer._regions().layout.locate(shape)
+            dims, channel = self.layer._regions().layout.locate(x.shape)
             if 0 in (*dims, channel):
                 channels = " and one of channels" * (channel is not None)
                 rule = f"have a batch axis, {len(dims)} to pool{channels}"
-                raise _check.bad_value("the shape of x", rule, tuple(shape))
+                raise _check.bad_value("the shape of x", rule, tuple(x.shape))
 
     def _check_takes_mask(self) -> None:
         if "mask" not in inspect.signature(self.layer.__call__).parameters:

@@ -1,6 +1,7 @@
 """The benchmark's machinery on tiny cases. No time is asserted."""
 
 from dataclasses import replace
+from importlib.util import find_spec
 from types import SimpleNamespace
 
 import flax.linen as nn
@@ -22,6 +23,7 @@ from benchmarks import (
     tpu_check,
     wait,
 )
+from benchmarks.box_contests import BOX_CONTESTS
 from benchmarks.cases import Case
 from benchmarks.contests import CONTESTS, Contest
 
@@ -41,6 +43,16 @@ def test_tpu_check_on_this_devices_compiler(capsys):
     level, heavy = tpu_check.Ratio(1, 0.6, False), tpu_check.Ratio(1.6, 0.7, False)
     assert tpu_check.faults([level, level._replace(accessed=1.2)]) == []
     assert len(tpu_check.faults([level, heavy])) == 3
+
+
+@pytest.mark.parametrize("contest", {c.op: c for c in BOX_CONTESTS}.values(), ids=lambda c: c.op)
+def test_boxes_are_counted_and_raced(unoptimized, capsys, contest):
+    options = contest.options | {"boxes": 9, "to": 2}
+    small = replace(contest, shape=(*contest.shape[:3], 8), options=options)
+    assert tpu_check.check_boxes([small], jax.devices()[:1]) == []
+    assert f"| {small} | " in capsys.readouterr().out
+    if find_spec("torchvision"):
+        assert race_peers.measure(small, rounds=1)[1]
 
 
 def test_measures_and_reports(tmp_path):

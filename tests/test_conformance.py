@@ -15,6 +15,8 @@ CASES = [json.loads(line) for path in FILES for line in path.read_text().splitli
 
 
 def unpack(array, dtype="float32"):
+    if isinstance(array, list):
+        return list(map(unpack, array))
     return np.array(array["data"], array.get("dtype", dtype)).reshape(array["shape"])
 
 
@@ -36,7 +38,7 @@ def replay(case, options, x, cotangent, given):
 
 
 def test_all_cases_are_present():
-    assert len(CASES) == 360
+    assert len(CASES) == 396
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["id"])
@@ -50,6 +52,5 @@ def test_recorded_case(strict, unoptimized, case):
     for got in run(unpack(case["x"]), unpack(case["cotangent"]) if "grad" in case else None, given):
         for name in got.keys() & case.keys():
             want = unpack(case[name], "int32" if name == "indices" else "float32")
-            np.testing.assert_allclose(
-                got[name], want, tolerance, tolerance, strict=True, err_msg=name
-            )
+            for a, b in zip(*map(jax.tree.leaves, (got[name], want)), strict=True):
+                np.testing.assert_allclose(a, b, tolerance, tolerance, strict=True, err_msg=name)

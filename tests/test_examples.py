@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import detection
 import digits
 import mnist
 import segnet
@@ -111,6 +112,10 @@ def test_download_checks_hashes_and_caches(folder, tmp_path, monkeypatch):
 
 def test_segnet_finds_the_discs():
     assert segnet.main() > 0.9
+
+
+def test_detector_names_held_out_digits():
+    assert detection.main(steps=250) > 0.9
 
 
 def test_masked_sequences_pool_as_they_would_alone():

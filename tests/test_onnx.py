@@ -1,3 +1,4 @@
+import re
 import warnings
 
 import jax
@@ -21,8 +22,10 @@ def test_every_pooling_node_test_of_onnx():
     with warnings.catch_warnings(action="ignore"):  # It builds the cases of every operator.
         cases = [case for case in collect_testcases() if len(case.model.graph.node) == 1]
     nodes = [(case, case.model.graph.node[0]) for case in cases]
-    pooling = [(c, n) for c, n in nodes if "pool" in n.op_type.lower() and "Roi" not in n.op_type]
+    pooling = [(c, n) for c, n in nodes if re.search("[pP]ool|Roi", n.op_type)]
+    pooling = [(case, node) for case, node in pooling if case.name != "test_roialign_mode_max"]
     assert len(pooling) >= 50
+    assert sum(node.op_type == "RoiAlign" for _, node in pooling) >= 2
     for case, node in pooling:
         attributes = {each.name: get_attribute_value(each) for each in node.attribute}
         for inputs, expected in case.data_sets:

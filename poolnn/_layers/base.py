@@ -20,7 +20,7 @@ def _frozen(value: object) -> object:
 
 
 @dataclass_transform(field_specifiers=(dataclasses.field,))  # Flax's own marker ignores `field`.
-class Layer(LayoutOptions, nn.Module, kw_only=True):
+class Layer(nn.Module, kw_only=True):
     """A module whose fields are the options of a pooling function."""
 
     _rank: ClassVar[int | None] = None
@@ -50,11 +50,6 @@ class Layer(LayoutOptions, nn.Module, kw_only=True):
         raise NotImplementedError
 
     @nn.nowrap
-    def _layout(self, rank: int | None = None) -> Layout:
-        options = self.data_format, self.spatial_dims, self.axis
-        return Layout.parse(type(self).__name__, *options, rank or self._rank)
-
-    @nn.nowrap
     def _options(self) -> list[dataclasses.Field[Any]]:
         return [field for field in dataclasses.fields(self) if field.name != "parent"]
 
@@ -74,7 +69,16 @@ class Layer(LayoutOptions, nn.Module, kw_only=True):
         return functools.partial(type(self), **self._given()), ()
 
 
-class PoolingLayer(Layer):
+class AxesLayer(LayoutOptions, Layer):
+    """A layer over any axes."""
+
+    @nn.nowrap
+    def _layout(self, rank: int | None = None) -> Layout:
+        options = self.data_format, self.spatial_dims, self.axis
+        return Layout.parse(type(self).__name__, *options, rank or self._rank)
+
+
+class PoolingLayer(AxesLayer):
     """A layer that pools."""
 
     @nn.nowrap

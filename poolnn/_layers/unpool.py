@@ -6,12 +6,12 @@ import flax.linen as nn
 from jax import Array
 from jax.typing import ArrayLike
 
-from poolnn._layers.base import Layer
+from poolnn._layers.base import AxesLayer
 from poolnn._ops.unpool import Unpooling
 from poolnn._options.check import Size
 
 
-class MaxUnpool(Layer):
+class MaxUnpool(AxesLayer):
     """Each value at its index, among zeros: `max_unpool` as a layer.
 
     >>> x = jnp.ones((8, 12, 12, 16))

@@ -156,7 +156,7 @@ def _transpose(cotangents: Sequence[Any], x: Any, *others: Array, work: _Work) -
     return [_primitive.bind(cotangent, *others, work=work)[0], *[None] * len(others)]
 
 
-def _is_whole(context: Any) -> bool:
+def is_whole(context: Any) -> bool:
     """Whether each array lies on one device, and int32 can index it flat."""
     module = context.module_context
     if module.lowering_parameters.for_export:  # Whoever calls the export may shard it.
@@ -171,7 +171,7 @@ def _is_whole(context: Any) -> bool:
 
 def _lower(platform: str | None, context: Any, *operands: Any, work: _Work) -> Any:
     # A gather transposes into a scatter, whose sums a GPU adds in no fixed order.
-    whole = _is_whole(context) and not (work.transposed and platform == "gpu")
+    whole = is_whole(context) and not (work.transposed and platform == "gpu")
     target = targets.choose(platform, whole, work.plan.native)
     return mlir.lower_fun(functools.partial(work.run, target))(context, *operands)
 

@@ -5,6 +5,11 @@ from collections.abc import Collection
 
 DESCRIPTIONS = {
     "x": "The input: `(*batch, *spatial, channels)`, or as `data_format` says.",
+    "features": "A list of maps, the finest first, each like `x` and with the same channels.",
+    "boxes": (
+        "`(x1, y1, x2, y2)` for each box: `(*batch, boxes, 4)`, or `(boxes, 4)` with "
+        "`batch_indices`. They get no gradient. One that is not finite gives 0, so pad with NaN."
+    ),
     "lengths": "The sequences' lengths, as integers.",
     "values": "The pooled array.",
     "indices": "Flat indices in the shape of `values`. One out of range, or -1, writes nothing.",
@@ -32,8 +37,23 @@ DESCRIPTIONS = {
     ),
     "output_size": (
         "The result's spatial shape: an int, or one per axis. In adaptive pooling, None keeps an "
-        "axis as it is. In unpooling, give the whole shape of the input that was pooled."
+        "axis as it is. In unpooling, give the whole shape of the input that was pooled. For boxes "
+        "it is each one's `(height, width)`."
     ),
+    "spatial_scales": (
+        "Each map's cells for each unit of a box: powers of two, each half of the one before."
+    ),
+    "batch_indices": "Each box's image, as integers. One out of range, such as -1, gives 0.",
+    "spatial_scale": "The map's cells for each unit of a box, such as 1 / 16 at a stride of 16.",
+    "sampling_ratio": (
+        "Samples along each side of a bin. None, 0 or -1 is that side in cells, rounded up."
+    ),
+    "aligned": (
+        "True takes cell `i` to span `i` to `i + 1`, as Detectron2 does. False, torchvision's "
+        "default, reads half a cell further, and makes each side of a box at least 1."
+    ),
+    "canonical_size": "A box whose area is the square of this is pooled at `canonical_level`.",
+    "canonical_level": "The level of such a box. A map's level is `-log2` of its scale.",
     "count_include_pad": "Whether padding counts in the divisor. What `ceil_mode` adds never does.",
     "divisor": "A number to divide by in place of the count.",
     "p": (

@@ -17,10 +17,12 @@ from jax.typing import ArrayLike
 from poolnn._geometry.numbering import ravel, unravel
 from poolnn._geometry.plan import IndexMode
 from poolnn._ops.averages import average
+from poolnn._ops.boxes import align, box_maximum
 from poolnn._ops.extrema import argmax, maximum
 from poolnn._ops.norms import norm
 from poolnn._ops.unpool import Unpooling
-from poolnn._options.arrays import as_array, index_dtype
+from poolnn._options.arrays import as_array, as_real, index_dtype
+from poolnn._options.boxes import BoxRegions
 from poolnn._options.check import Check, is_int, is_sequence
 from poolnn._options.layout import Layout
 from poolnn._options.regions import GlobalRegions
@@ -40,6 +42,12 @@ def _switch(check: Check, attributes: _Attributes, name: str) -> bool:
     return bool(value)
 
 
+def _word(check: Check, attributes: _Attributes, name: str, *choices: str) -> str:
+    """The first of the `choices` is the default."""
+    value = attributes.get(name, choices[0])
+    return check.choice(name, value.decode() if isinstance(value, bytes) else value, choices)
+
+
 def _window(layout: Layout, attributes: _Attributes) -> WindowRegions:
     check = layout.check
     if not is_sequence(attributes.get("kernel_shape")):
@@ -53,9 +61,7 @@ def _window(layout: Layout, attributes: _Attributes) -> WindowRegions:
     pads = attributes.get("pads", [0] * 2 * rank)
     if not is_sequence(pads) or len(pads) != 2 * rank:
         raise check.bad_value("pads", f"list {rank} starts and then {rank} ends", pads)
-    auto_pad = attributes.get("auto_pad", "NOTSET")
-    auto_pad = auto_pad.decode() if isinstance(auto_pad, bytes) else auto_pad
-    auto_pad = check.choice("auto_pad", auto_pad, ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"))
+    auto_pad = _word(check, attributes, "auto_pad", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
     is_explicit = auto_pad == "NOTSET"
     if any(pads) and not is_explicit:
         raise check.bad_value("pads", f"be absent with auto_pad={auto_pad!r}", pads)
@@ -122,6 +128,43 @@ def _global_lp_pool(layout: Layout, attributes: _Attributes, x: Array) -> tuple[
     return (norm(GlobalRegions.parse(layout, keepdims=True), attributes.get("p", 2))(x),)
 
 
+def _boxes(check: Check, attributes: _Attributes, size: Any) -> BoxRegions:
+    return BoxRegions.parse(check.owner, "NCHW", size, attributes.get("spatial_scale", 1.0))
+
+
+def _roi_align(
+    layout: Layout, attributes: _Attributes, x: Array, rois: Any, batch_indices: Any
+) -> tuple[Array, ...]:
+    check = layout.check
+    if _word(check, attributes, "mode", "avg", "max") == "max":
+        hint = (
+            "ONNX's text and its runtime disagree on 'max': one takes the largest sample, and the "
+            "other the largest of the weighted cells around the samples."
+        )
+        raise check.bad_value("mode", "be 'avg'", "max", hint)
+    shift = _word(check, attributes, _SHIFT, "half_pixel", "output_half_pixel")
+    size = [check.size(name, attributes.get(name, 1)) for name in _GRID]
+    pool = align(
+        _boxes(check, attributes, size), attributes.get("sampling_ratio"), shift == "half_pixel"
+    )
+    return (pool(x, rois, batch_indices),)
+
+
+def _max_roi_pool(
+    layout: Layout, attributes: _Attributes, x: Array, rois: Any
+) -> tuple[Array, ...]:
+    check, size = layout.check, attributes.get("pooled_shape")
+    if not is_sequence(size) or len(size) != 2:
+        raise check.bad_type("pooled_shape", "list a height and a width", size)
+    rois = as_real(check, "rois", rois)
+    if rois.shape[1:] != (5,):
+        raise check.bad_value("the shape of rois", "be (num_rois, 5)", rois.shape)
+    images = jnp.where(rois[:, 0] >= 0, rois[:, 0], -1).astype(np.int32)  # NaN would become 0.
+    pool = box_maximum(_boxes(check, attributes, check.size("pooled_shape", size)))
+    return (pool(x, rois[:, 1:], images),)
+
+
+_SHIFT, _GRID = "coordinate_transformation_mode", ("output_height", "output_width")
 _WINDOW = ("kernel_shape", "strides", "pads", "auto_pad", "dilations", "ceil_mode")
 
 # Each operator's function, its possible numbers of inputs, and its attributes.
@@ -133,6 +176,8 @@ _OPERATORS: dict[str, tuple[Callable[..., tuple[Array, ...]], tuple[int, ...], t
     "GlobalMaxPool": (_global_max_pool, (1,), ()),
     "GlobalAveragePool": (_global_average_pool, (1,), ()),
     "GlobalLpPool": (_global_lp_pool, (1,), ("p",)),
+    "RoiAlign": (_roi_align, (3,), (_SHIFT, "mode", *_GRID, "sampling_ratio", "spatial_scale")),
+    "MaxRoiPool": (_max_roi_pool, (2,), ("pooled_shape", "spatial_scale")),
 }
 
 
@@ -146,7 +191,7 @@ def run(op_type: str, *inputs: ArrayLike | None, **attributes: Any) -> tuple[Arr
 
     Args:
         op_type: "MaxPool", "AveragePool", "LpPool", "MaxUnpool", "GlobalMaxPool",
-            "GlobalAveragePool" or "GlobalLpPool".
+            "GlobalAveragePool", "GlobalLpPool", "RoiAlign" (as of opset 16) or "MaxRoiPool".
         *inputs: The node's inputs. MaxUnpool's `output_shape` must not be traced.
         **attributes: The node's attributes, as `onnx.helper.get_attribute_value` gives them.
     """

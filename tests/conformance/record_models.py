@@ -12,6 +12,7 @@ import scipy.ndimage
 import timm.layers.median_pool
 import torch
 import torch.nn.functional as F
+import torchvision.ops
 from sentence_transformers.sentence_transformer.modules import Pooling
 
 rng = np.random.default_rng(int(sys.argv[1]))
@@ -219,7 +220,68 @@ def sequence_segments():
     return case(f"segment_{op}_pool", {"num_segments": count}, x, peer, {"segment_ids": ids})
 
 
+def _boxes(count, side):
+    """Some are tiny, and some leave the map. Odd multiples keep samples off the rules' edges."""
+    corner = (2 * rng.integers(-8 * side, 64 * side, (count, 2)) + 1) / 128
+    extent = (2 * (rng.random((count, 2)) ** 2 * 128 * side).astype(int) + 1) / 256
+    return np.concatenate([corner, corner + extent], 1)
+
+
+def _roi(call, options, peer, boxes):
+    """Channels first with a flat list of boxes, or channels last with each image's own."""
+    x = distinct(2, 2, 7, 9)
+    if pick(True, False):
+        images = rng.integers(0, 2, len(boxes))
+        rois, arrays = torch.tensor(np.c_[images, boxes]), {"boxes": boxes, "batch_indices": images}
+        options = options | {"data_format": "channels_first"}
+        return case(call, options, x, lambda x: peer(x, rois), arrays, (), 1e-4)
+    own = boxes.reshape(2, -1, 4)
+
+    def turned(x):
+        return peer(x.movedim(-1, 1), list(torch.tensor(own))).movedim(1, -1).unflatten(0, (2, -1))
+
+    return case(call, options, np.moveaxis(x, 1, -1), turned, {"boxes": own}, (), 1e-4)
+
+
+def roi_align():
+    size, scale, ratio = sizes(1, 3, 2), pick(1.0, 0.5, 0.25), pick(None, None, 1, 2, 3)
+    aligned = pick(True, False)
+    options = {"output_size": size, "spatial_scale": scale, "sampling_ratio": ratio}
+    peer = torchvision.ops.RoIAlign(size, scale, ratio or -1, aligned)
+    return _roi("roi_align", options | {"aligned": aligned}, peer, _boxes(6, 9) / scale)
+
+
+def roi_max():
+    """torchvision finds bin edges in floats, which are exact for these output sizes."""
+    size, scale = [pick(1, 2, 4), pick(1, 2, 4)], pick(1.0, 0.5, 0.25)
+    options, peer = (
+        {"output_size": size, "spatial_scale": scale},
+        torchvision.ops.RoIPool(size, scale),
+    )
+    return _roi("roi_max_pool", options, peer, np.round(_boxes(6, 9) * 2) / 2 / scale)
+
+
+def roi_multiscale():
+    maps, boxes = [distinct(2, n, n, 1) for n in (12, 6, 3)], _boxes(8, 48).reshape(2, 4, 4)
+    ratio, canonical = pick(-1, 2), pick(12, 20)
+    pool = torchvision.ops.MultiScaleRoIAlign(
+        list("012"), 2, ratio, canonical_scale=canonical, canonical_level=3
+    )
+
+    def peer(maps):
+        named = {str(level): a.movedim(-1, 1) for level, a in enumerate(maps)}
+        return (
+            pool(named, list(torch.tensor(boxes)), [(48, 48)] * 2)
+            .movedim(1, -1)
+            .unflatten(0, (2, 4))
+        )
+
+    options = {"output_size": 2, "spatial_scales": [1 / 4, 1 / 8, 1 / 16], "sampling_ratio": ratio}
+    options |= {"aligned": False, "canonical_size": canonical, "canonical_level": 3}
+    return case("multiscale_roi_align", options, maps, peer, {"boxes": boxes}, (), 1e-4)
+
+
 for name, kind in list(globals().items()):
-    if name.startswith(("options_", "vision_", "sequence_")):
+    if name.startswith(("options_", "vision_", "sequence_", "roi_")):
         for number in range(int(sys.argv[2])):
             print(json.dumps({"id": f"{name}-{number}"} | kind(), separators=(",", ":")))

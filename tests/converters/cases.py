@@ -97,6 +97,25 @@ FIXED_BATCH = {
 }
 
 
+def in_boxes(layer, maps=lambda x: x):
+    """The boxes come from the input, so that the converter cannot work them out."""
+    return lambda x: layer(maps(x), 3 * x[:, :2, :4, 0] + np.float32([[[3, 3, 7, 8]]]))
+
+
+BOXES = {
+    "align": in_boxes(poolnn.RoIAlign((2, 3), sampling_ratio=2)),
+    "pyramid": in_boxes(
+        poolnn.MultiScaleRoIAlign(
+            2, (1, 0.5), sampling_ratio=1, canonical_size=4, canonical_level=1
+        ),
+        lambda x: [x, x[:, ::2, ::2]],
+    ),
+    "many samples": in_boxes(poolnn.RoIAlign(2, sampling_ratio=5)),
+    "adaptive": in_boxes(poolnn.RoIAlign(2)),
+    "max": in_boxes(poolnn.RoIMaxPool((2, 3))),
+}
+
+
 def check(convert, pool, shape, any_batch=False):
     """Convert, compare the runtime's result with poolnn's own, and return the model's nodes."""
     with poolnn.portable():

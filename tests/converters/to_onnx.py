@@ -56,6 +56,12 @@ def test_segments(name, any_batch):
     cases.check(convert, lambda x: layer(x, ids), cases.SEQUENCE, any_batch)
 
 
+@either_batch
+@pytest.mark.parametrize("name", cases.BOXES)
+def test_boxes(name, any_batch):
+    cases.check(convert, cases.BOXES[name], cases.IMAGE, any_batch)
+
+
 @pytest.mark.parametrize(
     ("layer", "misjudged"),
     [

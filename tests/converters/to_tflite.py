@@ -53,6 +53,11 @@ def test_agrees_for_a_fixed_batch(name):
     cases.check(convert, *cases.FIXED_BATCH[name])
 
 
+@pytest.mark.parametrize("name", cases.BOXES)
+def test_boxes(name):
+    cases.check(convert, cases.BOXES[name], cases.IMAGE)
+
+
 def test_manual():
     cases.check_manual("jax2tf")
 

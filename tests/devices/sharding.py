@@ -23,11 +23,11 @@ def mesh(kind, shape=(2, 2)):
     return jax.make_mesh(shape, ("a", "b"), axis_types=(kind, kind))
 
 
-def run(function, x):
+def run(function, *arrays):
     """The result, and the kinds of collective in the compiled program."""
-    compiled = jax.jit(function).lower(x).compile()
+    compiled = jax.jit(function).lower(*arrays).compile()
     kinds = "all-gather|all-reduce|all-to-all|collective-permute|reduce-scatter"
-    return compiled(x), set(re.findall(rf" ({kinds})(?:-start)?\(", compiled.as_text()))
+    return compiled(*arrays), set(re.findall(rf" ({kinds})(?:-start)?\(", compiled.as_text()))
 
 
 def assert_same(got, want):
@@ -187,3 +187,77 @@ def test_sharded_mask_on_an_input_that_has_no_mesh():
         got, collectives = run(pool, jax.device_put(X[..., 0] > 0, P("a")))
     assert not collectives
     assert_same(got, pool(X[..., 0] > 0))
+
+
+BOX_LAYERS = {
+    "fixed": poolnn.RoIAlign(2, sampling_ratio=2),
+    "adaptive": poolnn.RoIAlign(2),
+    "max": poolnn.RoIMaxPool(2),
+}
+MAPS, BOXES = normal(4, 8, 8, 6), normal(4, 3, 4) * 2 + np.float32([2, 2, 6, 6])
+
+
+def box_step(name):
+    return lambda x, boxes: training_step(lambda x: BOX_LAYERS[name](x, boxes))(x)
+
+
+def placed(devices, spec):
+    specs = spec, P(spec[0])
+    return [
+        jax.device_put(a, NamedSharding(devices, s))
+        for a, s in zip((MAPS, BOXES), specs, strict=True)
+    ]
+
+
+@pytest.mark.parametrize("name", BOX_LAYERS)
+@pytest.mark.parametrize(
+    ("kind", "shape", "mapped"),
+    [
+        (AxisType.Auto, (4, 1), False),
+        (AxisType.Auto, (4, 1), True),
+        (AxisType.Explicit, (2, 2), False),
+        (AxisType.Explicit, (4, 1), True),
+    ],
+    ids=["auto", "auto vmap", "explicit", "explicit vmap"],
+)
+def test_each_images_boxes_need_no_communication(name, kind, shape, mapped):
+    step = jax.vmap(box_step(name)) if mapped else box_step(name)
+    x, boxes = placed(mesh(kind, shape), BATCH_AND_CHANNELS if shape == (2, 2) else P("a"))
+    with jax.set_mesh(x.sharding.mesh) if mapped else nullcontext():
+        got, collectives = run(step, x, boxes)
+    assert not collectives
+    assert got[1].sharding.is_equivalent_to(x.sharding, 4)
+    assert_same(got, jax.jit(box_step(name))(MAPS, BOXES))
+
+
+@pytest.mark.parametrize("name", BOX_LAYERS)
+@pytest.mark.parametrize("exported", [False, True], ids=["two mesh axes", "exported"])
+def test_elsewhere_devices_agree_only_on_a_loops_length(name, exported):
+    step = jax.jit(box_step(name))
+    arrays = placed(mesh(AxisType.Auto), BATCH_AND_CHANNELS)
+    function = jax.export.export(step)(MAPS, BOXES).call if exported else step
+    compiled = jax.jit(function).lower(*arrays).compile()
+    sent = re.findall(r"= (\S+) (?:all-|collective-|reduce-scatter)[a-z-]*\(", compiled.as_text())
+    assert set(sent) <= (set() if name == "fixed" else {"s32[]"})
+    assert_same(compiled(*arrays), step(MAPS, BOXES))
+
+
+@pytest.mark.parametrize("name", BOX_LAYERS)
+def test_one_map_with_sharded_boxes(name):
+    layer, x, boxes = BOX_LAYERS[name], MAPS[0], BOXES.reshape(-1, 4)
+    mapped = jax.shard_map(
+        layer, mesh=mesh(AxisType.Auto), in_specs=(P(), P("a")), out_specs=P("a")
+    )
+    got = jax.jit(training_step(lambda x: mapped(x, boxes)))(x)
+    assert_same(got, jax.jit(box_step(name))(x, boxes))
+
+
+@pytest.mark.parametrize("kind", [AxisType.Auto, AxisType.Explicit])
+def test_flat_boxes_on_a_sharded_pyramid(kind):
+    layer = poolnn.MultiScaleRoIAlign(2, (1, 0.5), canonical_size=4, canonical_level=1)
+    boxes, images = BOXES.reshape(-1, 4), np.arange(12) % 4
+    step = jax.jit(training_step(lambda x: layer([x, x[:, ::2]], boxes, images)))
+    x, _ = placed(mesh(kind), BATCH_AND_CHANNELS)
+    with jax.set_mesh(x.sharding.mesh):
+        got = step(x)
+    assert_same(got, step(MAPS))

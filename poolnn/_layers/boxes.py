@@ -1,0 +1,120 @@
+"""Layers that pool by boxes."""
+
+from collections.abc import Sequence
+from dataclasses import field
+from typing import Any
+
+import flax.linen as nn
+from jax import Array
+from jax.typing import ArrayLike
+
+from poolnn._layers.base import Layer
+from poolnn._ops.box_pooling import BoxPooling
+from poolnn._ops.boxes import align, box_maximum
+from poolnn._options.boxes import BoxRegions
+from poolnn._options.check import Int, Size
+from poolnn._options.regions import Shape
+
+
+class BoxLayer(Layer):
+    """A layer that pools each box to a grid."""
+
+    _output_doc = (
+        "`(*batch, boxes, height, width, channels)`, or with the channels after\n"
+        "    the boxes. With `batch_indices` it has no batch axis."
+    )
+
+    output_size: Size = field(kw_only=False)
+    data_format: str = "channels_last"
+
+    @nn.nowrap
+    def _build(self) -> BoxPooling:
+        raise NotImplementedError
+
+    @nn.nowrap
+    def _regions(self, scale: object = 1.0) -> BoxRegions:
+        return BoxRegions.parse(type(self).__name__, self.data_format, self.output_size, scale)
+
+    @nn.nowrap
+    def output_shape(self, input_shape: Sequence[Any], boxes_shape: Sequence[int | None]) -> Shape:
+        """The output's shape, found without computing. A size of None passes through.
+
+        >>> poolnn.RoIAlign(7).output_shape((None, 50, 76, 256), (None, 100, 4))
+        (None, 100, 7, 7, 256)
+        """
+        regions = self._build().regions
+        maps = regions.listed(input_shape)
+        batch, _ = regions.batch_and_channels(maps)
+        indices = boxes_shape[:1] if batch and len(boxes_shape) == 2 else None
+        return regions.output_shape(maps, boxes_shape, indices)
+
+
+class RoIAlign(BoxLayer):
+    """Each box, resampled to a grid: `roi_align` as a layer.
+
+    >>> boxes = jnp.array([[[8.0, 16.0, 120.0, 90.0]]])
+    >>> poolnn.RoIAlign(7, spatial_scale=1 / 8)(jnp.ones((1, 16, 16, 32)), boxes).shape
+    (1, 1, 7, 7, 32)
+    """
+
+    spatial_scale: float = 1.0
+    sampling_ratio: Int | None = None
+    aligned: bool = True
+
+    @nn.nowrap
+    def _build(self) -> BoxPooling:
+        return align(self._regions(self.spatial_scale), self.sampling_ratio, self.aligned)
+
+    def __call__(
+        self, x: ArrayLike, boxes: ArrayLike, batch_indices: ArrayLike | None = None
+    ) -> Array:
+        return self._build()(x, boxes, batch_indices)
+
+
+class MultiScaleRoIAlign(BoxLayer):
+    """Each box, resampled from its level of a pyramid: `multiscale_roi_align` as a layer.
+
+    >>> features = [jnp.ones((1, 16, 16, 32)), jnp.ones((1, 8, 8, 32))]
+    >>> boxes = jnp.array([[[8.0, 16.0, 120.0, 90.0]]])
+    >>> poolnn.MultiScaleRoIAlign(7, (1 / 8, 1 / 16))(features, boxes).shape
+    (1, 1, 7, 7, 32)
+    """
+
+    spatial_scales: Sequence[float] = field(kw_only=False)
+    sampling_ratio: Int | None = None
+    aligned: bool = True
+    canonical_size: float = 224
+    canonical_level: Int = 4
+
+    @nn.nowrap
+    def _build(self) -> BoxPooling:
+        pyramid = self.spatial_scales, self.canonical_size, self.canonical_level
+        return align(self._regions().on_pyramid(*pyramid), self.sampling_ratio, self.aligned)
+
+    def __call__(
+        self,
+        features: Sequence[ArrayLike],
+        boxes: ArrayLike,
+        batch_indices: ArrayLike | None = None,
+    ) -> Array:
+        return self._build()(features, boxes, batch_indices)
+
+
+class RoIMaxPool(BoxLayer):
+    """The maxima of each box's bins: `roi_max_pool` as a layer.
+
+    >>> boxes, images = jnp.array([[8.0, 16.0, 120.0, 90.0]]), jnp.array([1])
+    >>> poolnn.RoIMaxPool(7, spatial_scale=1 / 8)(jnp.ones((2, 16, 16, 32)), boxes, images).shape
+    (1, 7, 7, 32)
+    """
+
+    spatial_scale: float = 1.0
+
+    @nn.nowrap
+    def _build(self) -> BoxPooling:
+        return box_maximum(self._regions(self.spatial_scale))
+
+    def __call__(
+        self, x: ArrayLike, boxes: ArrayLike, batch_indices: ArrayLike | None = None
+    ) -> Array:
+        return self._build()(x, boxes, batch_indices)

@@ -1,0 +1,87 @@
+"""RoIPool on a table `(*batch, cells, channels)`. A winner is a cell of its own map, or -1."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from poolnn._geometry import box_taps
+from poolnn._geometry.boxes import Cells
+from poolnn._lowering import pieces
+from poolnn._lowering.dtypes import filled, lowest, no_cell, widen
+from poolnn._lowering.pieces import Chunk
+from poolnn._lowering.rows import full_table, gather_rows, merge_into, rows_of, scatter_rows
+from poolnn._lowering.targets import Target
+from poolnn._lowering.xla_workarounds import fence
+
+CELLS = 3  # along a piece
+
+
+def greatest(table: Array, bins: tuple[Array, Cells, Cells], *, target: Target, finds: bool) -> Any:
+    """The maxima and, if it `finds` them, the winners. A bin without cells gives 0."""
+    table, (first_row, y, x) = fence(table, target), bins
+    taps, empty = range(CELLS**2), ((y.number == 0) | (x.number == 0))[..., None]
+
+    def fold(block: Callable[..., Array], state: Array) -> Array:
+        def visit(state: Array, chunk: Chunk) -> Array:
+            first_row, y, x = chunk.look_up(bins)
+            down, along = box_taps.cells(y, chunk.y, CELLS), box_taps.cells(x, chunk.x, CELLS)
+            rows = fence(first_row[..., None] + box_taps.in_plane(down, along, x.size), target)
+            return pieces.in_blocks(block, state, chunk, [rows], (1, table.shape[-1]), target)
+
+        sizes = y.number, x.number
+        return pieces.of_any_bins(sizes, CELLS, table.shape[-2], target, visit, state)
+
+    def merge(best: Array, into: Array, rows: Array) -> Array:
+        found = functools.reduce(lax.max, (widen(rows_of(table, rows[..., t])) for t in taps))
+        if target.portable:
+            return filled(lax.max(best, found), empty, 0)
+        return merge_into(best, lax.scatter_max, into, found)
+
+    zeros = widen(full_table(table, first_row.shape[-1], 0))
+    best = fold(merge, filled(zeros, ~empty, lowest(zeros.dtype)))
+    if not finds:
+        return best.astype(table.dtype)
+
+    def search(winner: Array, into: Array, rows: Array) -> Array:
+        wanted = rows_of(best, into)
+        first = lax.full_like(wanted, no_cell(np.int32), np.int32)
+        for tap in reversed(taps):
+            values = widen(rows_of(table, rows[..., tap]))
+            first = jnp.where((values == wanted) | (values != values), rows[..., tap, None], first)
+        return merge_into(winner, lax.scatter_min, into, first)
+
+    winner = fold(search, lax.full_like(best, no_cell(np.int32), np.int32))
+    return best.astype(table.dtype), filled(winner - first_row[..., None], empty, -1)
+
+
+def take(table: Array, won: tuple[Array, Array], *, target: Target) -> Array:
+    """Each winner's value."""
+    rows, dim = _rows(*won), table.ndim - 2
+    if not target.gathers_rows:
+        return gather_rows(table, rows, dim)
+    return gather_rows(table.ravel(), _flat(rows), 0).reshape(rows.shape)
+
+
+def give(pooled: Array, won: tuple[Array, Array], *, target: Target, cells: Any) -> Array:
+    """The transpose of `take`."""
+    rows, values = _rows(*won), widen(pooled)
+    zeros = full_table(values, cells, 0)
+    if target.gathers_rows:
+        total = scatter_rows(lax.scatter_add, zeros.ravel(), _flat(rows), values.ravel(), 0)
+    else:
+        total = scatter_rows(lax.scatter_add, zeros, rows, values, rows.ndim - 2)
+    return total.reshape(zeros.shape).astype(pooled.dtype)
+
+
+def _rows(first_row: Array, winner: Array) -> Array:
+    return filled(first_row[..., None] + winner, winner < 0, -1)
+
+
+def _flat(rows: Array) -> Array:
+    """One index for each value, where XLA would write out a pair. Channels then cannot shard."""
+    channel = lax.broadcasted_iota(np.int32, rows.shape, rows.ndim - 1)
+    return (rows * jnp.asarray(rows.shape[-1], np.int32) + channel).ravel()
