@@ -35,7 +35,7 @@ class BoxContest(Contest):
         shapes = [(images, height >> n, width >> n, channels) for n in range(1, self.learned)]
         maps = [rng.standard_normal(shape, np.float32).astype(self.dtype) for shape in shapes]
         count = images * self.options["boxes"]
-        side = np.exp(rng.uniform(*np.log(SIDES), (count, 1)))
+        side = np.exp(rng.uniform(*np.log(SIDES), size=(count, 1)))
         extent = side * 2 ** (rng.uniform(-0.5, 0.5, (count, 1)) * [1, -1])
         corner = rng.random((count, 2)) * (IMAGE - extent)
         boxes = np.hstack([corner, corner + extent]).astype(np.float32)

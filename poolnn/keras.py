@@ -117,12 +117,10 @@ class Pooling(_Wrapper, keras.Layer):
         batch_indices: Array | None = None,
     ) -> Any:
         self._check_has_batch(x)
-        mask = x_mask if mask is None else mask
-        if jax.tree.leaves(mask):  # A pyramid has one for each map.
+        masks = jax.tree.leaves((mask, x_mask))  # A pyramid has a None for each map.
+        if masks:
             self._check_takes_mask()
-            mask = _with_rank_of(x, mask, self.layer)
-        else:
-            mask = None
+        mask = _with_rank_of(x, masks[0], self.layer) if masks else None
         x = self.dtype_policy.convert_input(x, self.casts_x, self.input_dtype)
         arrays = {"mask": mask, "weights": weights, "segment_ids": segment_ids}
         given = arrays | {"key": key, "samples": samples, "output_size": output_size}

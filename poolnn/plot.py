@@ -14,23 +14,26 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from poolnn._geometry.axes import Axis, Bins, Windows
+from poolnn._geometry.boxes import FARTHEST, edges
 from poolnn._geometry.numbering import unravel
 from poolnn._geometry.tables import cells_of_windows
 from poolnn._layers.adaptive import AdaptiveMaxPool
 from poolnn._layers.base import PoolingLayer
+from poolnn._layers.boxes import RoIAlign, RoIMaxPool
 from poolnn._layers.global_ import GlobalMaxPool
 from poolnn._layers.windowed import MaxPool, MaxPoolWithArgmax
 from poolnn._ops.extrema import argmax
-from poolnn._options.arrays import as_array
+from poolnn._options.arrays import as_array, as_real
 from poolnn._options.check import Check, is_int, is_sequence
+from poolnn._options.layout import Layout
 from poolnn._options.regions import FractionalRegions, SegmentRegions
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-__all__ = ["windows"]
+__all__ = ["box", "windows"]
 
-_CHECK = Check("plot.windows")
+_CHECK, _BOX_CHECK = Check("plot.windows"), Check("plot.box")
 # In inches.
 _LARGEST_CELL, _SMALLEST_CELL = 0.45, 0.11
 _LONGEST_SIDE = {1: 8.0, 2: 4.6}  # by the number of pooled axes
@@ -97,25 +100,27 @@ def _around(centre: int, whole: range, length: int) -> range:
     return range(first, min(first + length, whole.stop))
 
 
-def _index(name: str, value: object, size: int) -> int:
+def _index(check: Check, name: str, value: object, size: int) -> int:
     if not is_int(value):
-        raise _CHECK.bad_type(name, "be an int", value)
+        raise check.bad_type(name, "be an int", value)
     if not -size <= value < size:
-        raise _CHECK.bad_value(name, f"be an index into {size}", value)
+        raise check.bad_value(name, f"be an index into {size}", value)
     return value % size
 
 
-def _sample(layer: PoolingLayer, x: ArrayLike, channel: int) -> Any:
+def _sample(check: Check, layout: Layout, x: ArrayLike, channel: int) -> Any:
     """One channel of the first sample, with size 1 on all axes but the pooled ones."""
-    layout, array = layer._build().regions.layout, as_array(_CHECK, "x", x)
+    array = as_array(check, "x", x)
     is_plane = array.ndim == layout.rank or (layout.rank is None and array.ndim < 3)
     if is_plane and not layout.axis:
         array = jnp.expand_dims(array, (0, -1) if layout.channels_last else (0, 1))
     dims, channel_dim = layout.locate(array.shape)
     if len(dims) > 2 or not array.size:
-        raise _CHECK.bad_value("x", "have cells, on 1 or 2 pooled axes", array.shape)
+        raise check.bad_value("x", "have cells, on 1 or 2 pooled axes", array.shape)
     index = [slice(None if dim in dims else 1) for dim in range(array.ndim)]
-    chosen = _index("channel", channel, 1 if channel_dim is None else array.shape[channel_dim])
+    chosen = _index(
+        check, "channel", channel, 1 if channel_dim is None else array.shape[channel_dim]
+    )
     if channel_dim is not None:
         index[channel_dim] = slice(chosen, chosen + 1)
     return array[tuple(index)]
@@ -145,6 +150,65 @@ def _figure(title: str, rank: int, views: Any, cell: float, overview: Any) -> tu
     return figure, axes.ravel()
 
 
+def _need_matplotlib() -> None:
+    try:
+        import matplotlib  # noqa: F401
+    except ImportError as error:
+        raise ImportError(
+            "poolnn.plot needs Matplotlib, from the extra poolnn[plot]. "
+            "In a clone of poolnn, run: pip install '.[plot]'"
+        ) from error
+
+
+def _color_limits(values: Any) -> dict[str, float]:
+    finite = values[np.isfinite(values)]
+    return {"vmin": finite.min(), "vmax": finite.max()} if finite.size else {}
+
+
+def box(layer: RoIAlign | RoIMaxPool, x: ArrayLike, box: Any, *, channel: int = 0) -> "Figure":
+    """Draw a box, its bins and their samples on one channel of a map, beside the layer's output.
+
+    >>> layer = poolnn.RoIAlign(2, sampling_ratio=2, aligned=False)
+    >>> figure = poolnn.plot.box(layer, jnp.arange(36.0).reshape(6, 6), (1, 1, 5, 4))
+
+    Cell `i` spans `i` to `i + 1` in the box's coordinates. With `aligned=False` the bins lie half a
+    cell past the box.
+
+    Args:
+        layer: A `RoIAlign` or a `RoIMaxPool`.
+        x: An input of the layer, of which the first sample is drawn, or just its height and width.
+        box: `(x1, y1, x2, y2)`, before the layer's `spatial_scale`.
+        channel: The channel to draw.
+    """
+    _need_matplotlib()
+    from poolnn._box_picture import draw_box, view
+    from poolnn._panels import draw_cells
+
+    if not isinstance(layer, RoIAlign | RoIMaxPool):
+        raise _BOX_CHECK.bad_type("layer", "be a RoIAlign or a RoIMaxPool", layer)
+    pooling, given = layer._build(), as_real(_BOX_CHECK, "box", box).astype(np.float32)
+    regions, corners = pooling.regions, np.asarray(given, float) * layer.spatial_scale
+    if given.shape != (4,) or not (np.abs(corners) <= FARTHEST).all():
+        raise _BOX_CHECK.bad_value("box", "be (x1, y1, x2, y2), finite and within 2**24 cells", box)
+    sample = _sample(_BOX_CHECK, regions.layout, x, channel)
+    height, width = (sample.shape[dim] for dim in regions.layout.locate(sample.shape).dims)
+    before = np.asarray(sample, float).reshape(height, width)
+    pooled = pooling(sample.reshape(sample.shape[-3:]), given[None])
+    after = np.asarray(pooled, float).reshape(regions.output_size)
+    placed = edges(given, *map(jnp.asarray, (regions.scales[0], height, width, True)))
+    lines = list(map(pooling.method.bins, placed, regions.output_size))
+
+    shown = [view(corners[1], corners[3], height), view(corners[0], corners[2], width)]
+    views = shown, [range(size) for size in after.shape]
+    cell = _cell_size(views, 2)
+    figure, axes = _figure(repr(layer), 2, views, cell, overview=None)
+    draw_cells(axes[0], "input", before, views[0], _color_limits(before), cell)
+    draw_cells(axes[1], "output", after, views[1], _color_limits(before), cell)
+    legend = draw_box(axes[0], corners, lines, shown, cell)
+    figure.legend(handles=legend, loc="outside lower center", ncols=6, frameon=False, fontsize=8)
+    return figure
+
+
 def windows(
     layer: PoolingLayer, x: ArrayLike, *, window: int | Sequence[int] = 0, channel: int = 0
 ) -> "Figure":
@@ -159,32 +223,31 @@ def windows(
     `savefig`.
 
     Args:
-        layer: Any pooling layer but a fractional one or one for segments.
+        layer: Any pooling layer but a fractional one, or one for segments or boxes.
         x: An input of the layer, of which the first sample is drawn, or just its spatial axes.
         window: The output whose window is outlined: an index for every axis, or one for each.
         channel: The channel to draw.
     """
-    try:
-        import matplotlib  # noqa: F401
-    except ImportError as error:
-        raise ImportError(
-            "poolnn.plot needs Matplotlib, from the extra poolnn[plot]. "
-            "In a clone of poolnn, run: pip install '.[plot]'"
-        ) from error
+    _need_matplotlib()
     from poolnn._panels import draw_cells, draw_marks, draw_overview
 
     if not isinstance(layer, PoolingLayer):
-        raise _CHECK.bad_type("layer", "be a pooling layer of poolnn", layer)
+        raise _CHECK.bad_type(
+            "layer", "be a pooling layer of poolnn", layer, "For boxes, use plot.box."
+        )
     if isinstance(layer._regions(), FractionalRegions | SegmentRegions):
         raise _CHECK.bad_type("layer", "have windows that its options alone place", layer)
 
-    sample, pooling = _sample(layer, x, channel), layer._build()
+    pooling = layer._build()
+    sample = _sample(_CHECK, pooling.regions.layout, x, channel)
     plan = pooling.regions.plan(sample.shape)
     plane = sample.reshape([axis.size for axis in plan.axes])
     asked = window if is_sequence(window) else [window] * plane.ndim
     if len(asked) != plane.ndim:
         raise _CHECK.bad_value("window", f"have an index for each of {plane.ndim} axes", window)
-    chosen = [_index("window", w, axis.count) for w, axis in zip(asked, plan.axes, strict=True)]
+    chosen = [
+        _index(_CHECK, "window", w, axis.count) for w, axis in zip(asked, plan.axes, strict=True)
+    ]
 
     # A 1-D input is drawn as a single row.
     lines = [_Line.of(axis) for axis in (Windows.tiling(0, 1, 1), *plan.axes)[-2:]]
@@ -198,8 +261,7 @@ def windows(
         np.asarray(output, float).reshape(shape),
     )
     found = np.asarray(indices).reshape(shape)
-    finite = before[np.isfinite(before)]
-    limits = {"vmin": finite.min(), "vmax": finite.max()} if finite.size else {}
+    limits = _color_limits(before)
 
     views = [line.drawn for line in lines], [range(size) for size in shape]
     too_large = _cell_size(views, plane.ndim) < _SMALLEST_CELL
@@ -213,12 +275,12 @@ def windows(
         title = f"{name}, close up" if too_large else name
         draw_cells(axes[index - 2], title, values, views[index], limits, cell)
         if too_large:
-            box = draw_overview(axes[index], name, values, views[index], limits)
+            outline = draw_overview(axes[index], name, values, views[index], limits)
     rows, columns = views[0]
     winners = (divmod(index, before.shape[1]) for index in found[found >= 0].tolist())
     in_view = {(row, column) for row, column in winners if row in rows and column in columns}
     legend = draw_marks(axes[-2], _marked_cells(lines, chosen, views[0]), in_view, cell)
     draw_marks(axes[-1], {"chosen window": {tuple(chosen)}}, set(), cell)
-    legend += [box] if too_large else []
+    legend += [outline] if too_large else []
     figure.legend(handles=legend, loc="outside lower center", ncols=6, frameon=False, fontsize=8)
     return figure

@@ -43,7 +43,7 @@ BOXES = np.float32([[(0.5, 1, 7.2, 6), (2, 2, 3, 9)], [(-2, 0, 4, 3.3), (0, 0, 9
 
 
 def random_boxes(rng, count, side):
-    """Odd 256ths, so that no sample is within rounding of the map's edge, and then the odd boxes."""
+    """Odd 256ths, which keep samples clear of the map's edge, and then the odd boxes."""
     corner = rng.integers(-32 * side, 128 * side, (count, 2)) / 128
     extent = (2 * (rng.random((count, 2)) ** 2 * 160 * side).astype(int) + 1) / 256
     return np.float32([*np.c_[corner, corner + extent], *ODD_BOXES])

@@ -59,7 +59,9 @@ def test_every_public_name_has_an_example_and_is_in_the_reference():
         assert f"`{family}" in reference, name
 
 
-@pytest.mark.parametrize("name", [name for name in poolnn.__all__ if re.match(".*[pP]ool", name)])
+@pytest.mark.parametrize(
+    "name", [name for name in poolnn.__all__ if re.match(".*([pP]ool|[aA]lign)", name)]
+)
 def test_help_gives_every_argument_and_an_example_of_that_very_name(name):
     value = getattr(poolnn, name)
     arguments = [*inspect.signature(value).parameters]

@@ -11,7 +11,7 @@ import pytest
 import poolnn
 from poolnn.keras import Pooling
 from tests.helpers import ROOT, assert_row, normal
-from tests.test_stored import newer_layers, objects
+from tests.test_stored import box_layers, newer_layers, objects
 
 pytestmark = pytest.mark.usefixtures("unoptimized")
 IDS = np.array([[1, 2, 1, 0, 0, 0, 0, 0], [2, 1, 1, 1, 1, 1, 2, 0]])
@@ -282,3 +282,36 @@ def test_unpooling_takes_the_shape_of_a_keras_tensor():
     x = keras.Input((5, 1))
     values, indices = Pooling(poolnn.MaxPoolWithArgmax1d(2))(x)
     assert Pooling(poolnn.MaxUnpool1d())(values, indices, output_size=x.shape).shape == x.shape
+
+
+def detector():
+    """`stored/format4.keras` is this model. Never rewrite it."""
+    x, boxes = keras.Input((None, None, 1)), keras.Input((None, 4))
+    pyramid = [x, Pooling(poolnn.MaxPool2d(2))(x)]
+    return keras.Model([x, boxes], Pooling(box_layers()[1])(pyramid, boxes))
+
+
+def test_boxes_on_a_pyramid_in_a_clone_and_in_files(tmp_path):
+    model = detector()
+    assert model.output_shape == (None, None, 1, 1, 1)
+    model.save(tmp_path / "model.keras")
+    files = map(
+        keras.saving.load_model, [tmp_path / "model.keras", ROOT / "tests/stored/format4.keras"]
+    )
+    arrays = [np.arange(16.0).reshape(1, 4, 4, 1), np.float32([[(1, 1, 2, 2), (0, 0, 4, 4)]])]
+    for each in (model, keras.models.clone_model(model), *files):
+        assert_row(each.predict(arrays, verbose=0), [5, 10])
+
+
+def test_mixed_precision_leaves_boxes_as_they_are():
+    pool = Pooling(poolnn.RoIMaxPool(1), dtype="mixed_bfloat16")
+    given = {"boxes": keras.Input((4,)), "batch_indices": keras.Input((), dtype="int32")}
+    spec = pool(keras.Input((None, None, 1), batch_size=1), **given)
+    x = (np.arange(700.0) == 601).reshape(1, 1, -1, 1).astype("float32")
+    y = pool(x, boxes=np.float32([(601, 0, 601, 0)]), batch_indices=np.int32([0]))
+    assert (spec.shape, spec.dtype, y.dtype, y.item()) == (
+        (None, 1, 1, 1),
+        "bfloat16",
+        "bfloat16",
+        1,
+    )

@@ -12,6 +12,7 @@ from flax import nnx
 import poolnn
 import poolnn.nnx
 from tests.helpers import normal
+from tests.test_stored import box_layers
 
 X = normal(2, 6, 6, 3)
 POOL = poolnn.MaxPool2d(3, 2, "same")
@@ -77,7 +78,9 @@ def test_in_every_sequential():
     np.testing.assert_allclose(eqx.filter_jit(jax.vmap(in_equinox))(X), theirs, atol=1e-6)
 
 
-@pytest.mark.parametrize("layer", [*LAYERS, poolnn.MaxUnpool2d(duplicates="add")], ids=repr)
+@pytest.mark.parametrize(
+    "layer", [*LAYERS, poolnn.MaxUnpool2d(duplicates="add"), *box_layers()], ids=repr
+)
 def test_is_a_value(layer):
     rebuilt = eval(repr(layer), vars(poolnn).copy())
     for twin in (pickle.loads(pickle.dumps(layer)), copy.deepcopy(layer), layer.clone(), rebuilt):

@@ -63,6 +63,21 @@ def test_global_lp():
     np.testing.assert_allclose(y, (abs(X) ** 3).sum((2, 3), keepdims=True) ** (1 / 3), rtol=1e-5)
 
 
+def test_max_roi_pool():
+    rois = np.float32([(1, 0, 0, 8, 2), (np.nan, 0, 0, 8, 2), (2, 0, 0, 8, 2)])
+    (y,) = run("MaxRoiPool", X, rois, pooled_shape=[2, 1], spatial_scale=0.5)
+    np.testing.assert_array_equal(y[0], X[1, :, :2].max(-1, keepdims=True))
+    assert y.shape == (3, 3, 2, 1) and not y[1:].any()
+
+
+def test_roi_align_has_the_defaults_of_opset_16_and_no_max():
+    inputs = X, np.float32([(1, 1, 4, 3)]), np.int64([1])
+    (y,) = run("RoiAlign", *inputs)
+    np.testing.assert_allclose(y[0], X[1, :, 1:3, 1:4].mean((1, 2), keepdims=True), 1e-5)
+    with pytest.raises(ValueError, match="text and its runtime disagree"):
+        run("RoiAlign", *inputs, mode=b"max")
+
+
 def test_symbolic_batch():
     like = jax.ShapeDtypeStruct(jax.export.symbolic_shape("b, 3, 4, 5"), "float32")
 

@@ -97,3 +97,38 @@ def test_error_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     with pytest.raises(ImportError, match=r"poolnn\[plot\]"):
         windows(poolnn.MaxPool1d(2), np.ones(4))
+
+
+def marks_of_box(layer, corners):
+    """The bins as `(x, y, width, height)`, and the samples of each kind as `(x, y)`."""
+    axes = poolnn.plot.box(layer, np.arange(16.0).reshape(4, 4), corners).axes[0]
+    bins = [patch.get_bbox().bounds for patch in axes.patches if patch.get_gid() == "bin"]
+    return bins, {line.get_gid(): line.get_xydata().tolist() for line in axes.lines}
+
+
+def test_box_shows_the_half_cell_shift():
+    layer = poolnn.RoIAlign((1, 2), spatial_scale=0.5)
+    bins, samples = marks_of_box(layer, (2, 2, 6, 4))
+    assert (bins, samples) == ([(0.5, 0.5, 1, 1), (1.5, 0.5, 1, 1)], {"sample": [[1, 1], [2, 1]]})
+    bins, samples = marks_of_box(layer.clone(aligned=False), (2, 2, 6, 4))
+    assert (bins[0], samples) == ((1, 1, 1, 1), {"sample": [[1.5, 1.5], [2.5, 1.5]]})
+
+
+def test_box_shows_samples_that_count_as_zero_and_the_bins_of_a_max():
+    _, samples = marks_of_box(poolnn.RoIAlign((1, 4)), (2, 1, 6, 2))
+    assert samples == {"sample": [[2, 1], [3, 1], [4, 1]], "sample outside: 0": [[5, 1]]}
+    assert marks_of_box(poolnn.RoIMaxPool(1), (1, 0, 2.5, 9)) == ([(0.5, -0.5, 3, 4)], {})
+
+
+@pytest.mark.parametrize("corners", [(-1e7, -1e7, 1e7, 1e7), (3, 3, 1, 1), (2, 2, 2, 2), (50,) * 4])
+@pytest.mark.parametrize("ratio", [None, 2])
+def test_odd_box_is_drawn_with_few_samples(corners, ratio):
+    _, samples = marks_of_box(poolnn.RoIAlign(2, sampling_ratio=ratio), corners)
+    assert sum(map(len, samples.values())) < 400
+
+
+def test_box_refuses_what_it_cannot_draw():
+    with pytest.raises(ValueError, match=r"plot\.box: box must"):
+        marks_of_box(poolnn.RoIAlign(2), (0, 0, np.nan, 1))
+    with pytest.raises(TypeError, match="RoIAlign or a RoIMaxPool"):
+        marks_of_box(poolnn.MultiScaleRoIAlign(2, [1]), (0, 0, 1, 1))

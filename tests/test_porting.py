@@ -66,3 +66,19 @@ def test_pytorch_geometric(theirs, ours):
     arrays = {"x": normal(7, 3), "batch": np.array([0, 0, 0, 2, 2, 3, 0])}
     want = run(theirs, layers, n=5, **{name: torch.tensor(a) for name, a in arrays.items()})
     assert_same(run(ours, poolnn, n=5, **arrays), want)
+
+
+@rows("torchvision")
+def test_torchvision(theirs, ours):
+    ops, torch = map(pytest.importorskip, ["torchvision.ops", "torch"])
+    maps = [normal(2, 3, n, n) for n in (64, 32)]
+    boxes = np.float32([[(9, 20, 90, 71.3), (3, 5, 250.7, 240)], [(-8, 7, 31, 44.1), (5, 5, 7, 6)]])
+    rois = np.float32(np.c_[[0, 0, 1, 1], boxes.reshape(-1, 4)])
+    names = {"size": 4, "s": 1 / 4, "r": 2, "scales": (1 / 4, 1 / 8), "sizes": [(256, 256)] * 2}
+    tensors = {"x": torch.tensor(maps[0]), "rois": torch.tensor(rois), "names": ["a", "b"]}
+    tensors |= {"boxes": list(torch.tensor(boxes))}
+    tensors |= {"features": dict(zip("ab", map(torch.tensor, maps), strict=True))}
+    want = run(theirs, ops, **names, **tensors).movedim(1, -1)
+    maps = [np.moveaxis(x, 1, -1) for x in maps]
+    got = run(ours, poolnn, **names, x=maps[0], features=maps, boxes=boxes, rois=rois)
+    np.testing.assert_allclose(got.reshape(want.shape), want, atol=1e-4)

@@ -1,7 +1,8 @@
 """What users stored with a release still opens.
 
 `stored/format1.pickle` is `pickle.dumps(objects())` as commit bd21bc9 wrote it, and
-`stored/format3.pickle` is `pickle.dumps(newer_layers())`. Never rewrite either.
+`stored/format3.pickle` and `stored/format4.pickle` are those of `newer_layers()` and
+`box_layers()`. Never rewrite one.
 """
 
 import functools
@@ -9,6 +10,7 @@ import pickle
 
 import jax
 import numpy as np
+import pytest
 
 import poolnn
 from tests.helpers import ROOT, assert_row, row
@@ -75,9 +77,18 @@ def newer_layers():
     return [*layers, *segments, poolnn.GlobalFirstPool(axis=(2, 1)), poolnn.GlobalLastPool()]
 
 
-def test_pickles_of_format_3():
-    stored = pickle.loads((ROOT / "tests/stored/format3.pickle").read_bytes())
-    assert (stored, repr(stored)) == (newer_layers(), repr(newer_layers()))
+def box_layers():
+    return [
+        poolnn.RoIAlign((2, 3), spatial_scale=0.5, sampling_ratio=2, aligned=False),
+        poolnn.MultiScaleRoIAlign(1, [1, 0.5], canonical_size=4, canonical_level=1),
+        poolnn.RoIMaxPool(7, spatial_scale=1 / 16, data_format="NCHW"),
+    ]
+
+
+@pytest.mark.parametrize(("version", "built"), [(3, newer_layers), (4, box_layers)])
+def test_pickles_of_later_formats(version, built):
+    stored = pickle.loads((ROOT / f"tests/stored/format{version}.pickle").read_bytes())
+    assert (stored, repr(stored)) == (built(), repr(built()))
 
 
 def test_pickles_of_format_1():
@@ -90,7 +101,7 @@ def test_pickles_of_format_1():
 
 
 def test_new_pickles_name_nothing_private():
-    assert b"poolnn._" not in pickle.dumps((objects(), newer_layers()))
+    assert b"poolnn._" not in pickle.dumps((objects(), newer_layers(), box_layers()))
 
 
 def test_export_keeps_the_named_tuple_under_its_name():

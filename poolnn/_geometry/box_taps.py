@@ -3,6 +3,7 @@
 A piece holds `side` points from number `first` on. Each result has a last axis of taps.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -52,8 +53,8 @@ def by_cells(line: Samples, first: Array, side: int) -> Taps:
     early = (centre - 1 - line.start) / line.step.clip(min=0.5) - 0.5
     early = jnp.floor(early).astype(np.int32).clip(min=0)
     near = (_sample(line, early + k) for k in range(NEAR_SAMPLES))
-    shares: Any = ((1 - jnp.abs(at - centre)).clip(min=0) * weight for at, weight in near)
-    return Taps(cell, sum(shares))
+    shares = ((1 - jnp.abs(at - centre)).clip(min=0) * weight for at, weight in near)
+    return Taps(cell, functools.reduce(lax.add, shares))
 
 
 def _sample(line: Samples, k: Array) -> tuple[Array, Array]:

@@ -12,8 +12,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from poolnn._geometry.sizes import ceil_div
-
 FARTHEST = 2**24  # Beyond this, float32 skips whole cells.
 
 
@@ -51,6 +49,11 @@ def levels(boxes: Array, least_sides: Sequence[float]) -> Array:
     return sum(reached, lax.full_like(area, 0, np.int32))
 
 
+def parts(length: Array, size: int) -> Array:
+    """`ceil(length / size)` for no negative length. jax2onnx has no `//` for a symbolic batch."""
+    return lax.div(length + (size - 1), np.int32(size))
+
+
 def product(a: Array, b: Array) -> Array:
     """`a * b`, always rounded before anything is added to it.
 
@@ -76,7 +79,7 @@ def sampled(boxes: Edges, bins: int, ratio: int | None, aligned: bool) -> Sample
     low, high, size, good = boxes
     low, high = (low - 0.5, high - 0.5) if aligned else (low, high)
     side = high - low if aligned else (high - low).clip(min=1)
-    wanted = ratio or ceil_div(jnp.ceil(side).astype(np.int32), bins).clip(min=0)
+    wanted = ratio or parts(jnp.ceil(side).astype(np.int32).clip(min=0), bins)
     number = good.astype(np.int32) * wanted
     # A constant divisor would become a rounded reciprocal, which can move a sample off the map.
     each = side / (good.astype(side.dtype) * bins).clip(min=1)
@@ -88,9 +91,10 @@ def covered(boxes: Edges, bins: int) -> Cells:
     """The bins of RoIPool: adaptive bins between rounded corners, cut to the map."""
     first, last, index = _rounded(boxes.low), _rounded(boxes.high), _numbered(bins, boxes.low)
     side = (last - first + 1).clip(min=1)
-    whole, rest = side // bins, side % bins  # `index * side` could overflow.
-    start = first + index * whole + index * rest // bins
-    stop = first + (index + 1) * whole + ceil_div((index + 1) * rest, bins)
+    whole = lax.div(side, np.int32(bins))
+    rest = side - whole * bins  # `index * side` could overflow.
+    start = first + index * whole + lax.div(index * rest, np.int32(bins))
+    stop = first + (index + 1) * whole + parts((index + 1) * rest, bins)
     start, stop = start.clip(0, boxes.size), stop.clip(0, boxes.size)
     return Cells(start, boxes.good.astype(np.int32) * (stop - start), boxes.size)
 
@@ -98,7 +102,7 @@ def covered(boxes: Edges, bins: int) -> Cells:
 def _rounded(corner: Array) -> Array:
     """Halves go away from 0. A converter may turn `lax.round` into rounding to even."""
     doubled = jnp.floor(2 * jnp.abs(corner)).astype(np.int32)
-    return jnp.sign(corner).astype(np.int32) * ((doubled + 1) // 2)
+    return jnp.sign(corner).astype(np.int32) * parts(doubled, 2)
 
 
 def _numbered(bins: int, like: Array) -> Array:

@@ -25,7 +25,7 @@ class BoxLayer(Layer):
     )
 
     output_size: Size = field(kw_only=False)
-    data_format: str = "channels_last"
+    data_format: str = field(default="channels_last", kw_only=True)
 
     @nn.nowrap
     def _build(self) -> BoxPooling:
@@ -57,9 +57,9 @@ class RoIAlign(BoxLayer):
     (1, 1, 7, 7, 32)
     """
 
-    spatial_scale: float = 1.0
-    sampling_ratio: Int | None = None
-    aligned: bool = True
+    spatial_scale: float = field(default=1.0, kw_only=True)
+    sampling_ratio: Int | None = field(default=None, kw_only=True)
+    aligned: bool = field(default=True, kw_only=True)
 
     @nn.nowrap
     def _build(self) -> BoxPooling:
@@ -81,10 +81,10 @@ class MultiScaleRoIAlign(BoxLayer):
     """
 
     spatial_scales: Sequence[float] = field(kw_only=False)
-    sampling_ratio: Int | None = None
-    aligned: bool = True
-    canonical_size: float = 224
-    canonical_level: Int = 4
+    sampling_ratio: Int | None = field(default=None, kw_only=True)
+    aligned: bool = field(default=True, kw_only=True)
+    canonical_size: float = field(default=224, kw_only=True)
+    canonical_level: Int = field(default=4, kw_only=True)
 
     @nn.nowrap
     def _build(self) -> BoxPooling:
@@ -108,7 +108,7 @@ class RoIMaxPool(BoxLayer):
     (1, 7, 7, 32)
     """
 
-    spatial_scale: float = 1.0
+    spatial_scale: float = field(default=1.0, kw_only=True)
 
     @nn.nowrap
     def _build(self) -> BoxPooling:

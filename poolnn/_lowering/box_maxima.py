@@ -63,7 +63,7 @@ def take(table: Array, won: tuple[Array, Array], *, target: Target) -> Array:
     rows, dim = _rows(*won), table.ndim - 2
     if not target.gathers_rows:
         return gather_rows(table, rows, dim)
-    return gather_rows(table.ravel(), _flat(rows), 0).reshape(rows.shape)
+    return gather_rows(table.ravel(), _flat(rows, target), 0).reshape(rows.shape)
 
 
 def give(pooled: Array, won: tuple[Array, Array], *, target: Target, cells: Any) -> Array:
@@ -71,7 +71,7 @@ def give(pooled: Array, won: tuple[Array, Array], *, target: Target, cells: Any)
     rows, values = _rows(*won), widen(pooled)
     zeros = full_table(values, cells, 0)
     if target.gathers_rows:
-        total = scatter_rows(lax.scatter_add, zeros.ravel(), _flat(rows), values.ravel(), 0)
+        total = scatter_rows(lax.scatter_add, zeros.ravel(), _flat(rows, target), values.ravel(), 0)
     else:
         total = scatter_rows(lax.scatter_add, zeros, rows, values, rows.ndim - 2)
     return total.reshape(zeros.shape).astype(pooled.dtype)
@@ -81,7 +81,7 @@ def _rows(first_row: Array, winner: Array) -> Array:
     return filled(first_row[..., None] + winner, winner < 0, -1)
 
 
-def _flat(rows: Array) -> Array:
+def _flat(rows: Array, target: Target) -> Array:
     """One index for each value, where XLA would write out a pair. Channels then cannot shard."""
     channel = lax.broadcasted_iota(np.int32, rows.shape, rows.ndim - 1)
-    return (rows * jnp.asarray(rows.shape[-1], np.int32) + channel).ravel()
+    return fence(rows * jnp.asarray(rows.shape[-1], np.int32) + channel, target).ravel()

@@ -20,7 +20,7 @@ def inexact(x: Array) -> Array:
     return x.astype(jnp.float64 if x.itemsize == 8 else jnp.float32)
 
 
-def filled(x: Array, where: Array, number: float) -> Array:
+def filled(x: Array, where: Array, number: Any) -> Array:
     """`x`, but `number` where that holds. In jax2onnx, `jnp.where` would give float64."""
     return lax.select(jnp.broadcast_to(where, x.shape), lax.full_like(x, number), x)
 

@@ -12,6 +12,7 @@ import numpy as np
 from jax import Array, lax
 from jax.core import max_dim, min_dim
 
+from poolnn._geometry.boxes import parts
 from poolnn._geometry.sizes import ceil_div, is_fixed
 from poolnn._lowering.rows import scatter_rows, take_rows
 from poolnn._lowering.targets import Target
@@ -55,7 +56,8 @@ def of_equal_bins(like: Array, points: int, side: int, visit: Visit[State], stat
     """Fold `visit` over bins that all have so many `points` on each axis."""
     count = ceil_div(points, side)
     if count == 1:
-        return visit(state, Chunk(_numbered(like), *[jnp.zeros_like(like)] * 2, None))
+        first = jnp.zeros_like(like)
+        return visit(state, Chunk(_numbered(like), first, first, None))
     return _in_step(like, np.int32(count), np.int32(count), side, visit, state)
 
 
@@ -78,7 +80,7 @@ def of_any_bins(
 
     All pieces form one list, whose length is known only at run time. A trip takes a chunk of it.
     """
-    down, across = (ceil_div(size, side) for size in sizes)
+    down, across = (parts(size, side) for size in sizes)
     if target.portable:  # Converters cannot scatter, so every bin takes as long as the largest.
         return _in_step(down, down.max(), across.max(), side, visit, state)
     counts, last = down * across, down.ndim - 1
