@@ -11,7 +11,7 @@ import poolnn
 from benchmarks.contests import Contest
 
 IMAGE = np.array([1216, 800])  # width, height
-SIDES, LEVELS = (32, 400), 4
+SMALLEST, LARGEST, LEVELS = 32, 400, 4
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class BoxContest(Contest):
         shapes = [(images, height >> n, width >> n, channels) for n in range(1, self.learned)]
         maps = [rng.standard_normal(shape, np.float32).astype(self.dtype) for shape in shapes]
         count = images * self.options["boxes"]
-        side = np.exp(rng.uniform(*np.log(SIDES), size=(count, 1)))
+        side = SMALLEST * (LARGEST / SMALLEST) ** rng.random((count, 1))
         extent = side * 2 ** (rng.uniform(-0.5, 0.5, (count, 1)) * [1, -1])
         corner = rng.random((count, 2)) * (IMAGE - extent)
         boxes = np.hstack([corner, corner + extent]).astype(np.float32)
@@ -59,8 +59,8 @@ class BoxContest(Contest):
 
     @property
     def most_scratch(self) -> float:
-        """Over `floor_bytes`: two copies, in the float32 that sums need."""
-        return 2 * 4 / np.dtype(self.dtype).itemsize
+        """Over `floor_bytes`: three copies in float32. A pyramid's table and gradient are two."""
+        return 3 * 4 / np.dtype(self.dtype).itemsize
 
     def floor_bytes(self) -> int:
         """Those of the maps and the output."""
@@ -82,5 +82,11 @@ BOX_CONTESTS = [
     _contest("RoIPool", STRIDE_8, boxes=256, to=7),
     _contest("RoIPool", STRIDE_16, boxes=300, to=7),
 ]
-# What a compiler for an accelerator is given.
-COMPILED = [replace(c, dtype=dtype) for dtype in ("bfloat16", "float32") for c in BOX_CONTESTS]
+# An accelerator's compiler is given the first of each kind.
+_KINDS = {(each.op, each.options.get("ratio")): each for each in reversed(BOX_CONTESTS)}
+COMPILED = [
+    replace(each, dtype=dtype)
+    for dtype in ("bfloat16", "float32")
+    for each in BOX_CONTESTS
+    if each in _KINDS.values()
+]

@@ -115,23 +115,30 @@ class Pooling(_Wrapper, keras.Layer):
         x_mask: Array | None = None,  # Keras's name for the mask, once there is a second array.
         boxes: Array | None = None,
         batch_indices: Array | None = None,
+        indices_mask: Array | None = None,
+        boxes_mask: Array | None = None,
     ) -> Any:
         self._check_has_batch(x)
-        masks = jax.tree.leaves((mask, x_mask))  # A pyramid has a None for each map.
-        if masks:
+        if isinstance(self.layer, BoxLayer):
+            per_box = _box_arrays(indices, output_size, boxes, batch_indices)
+            if jax.tree.leaves((mask, x_mask, indices_mask, boxes_mask)):
+                self._check_takes_mask()
+            return self.layer(self._cast(x), *per_box)
+        mask = x_mask if mask is None else mask
+        if mask is not None:
             self._check_takes_mask()
-        mask = _with_rank_of(x, masks[0], self.layer) if masks else None
-        x = self.dtype_policy.convert_input(x, self.casts_x, self.input_dtype)
+            mask = _with_rank_of(x, mask, self.layer)
+        x = self._cast(x)
         arrays = {"mask": mask, "weights": weights, "segment_ids": segment_ids}
         given = arrays | {"key": key, "samples": samples, "output_size": output_size}
-        given |= {"boxes": boxes, "batch_indices": batch_indices}
-        second = () if indices is None else (indices,)  # Ids or boxes may come in this place too.
+        given |= {"boxes": boxes, "batch_indices": batch_indices}  # for the layer to refuse
+        second = () if indices is None else (indices,)  # Ids may come in this place too.
         learns = hasattr(self, "p")
         pool = functools.partial(self.layer._with_p, self.p.value) if learns else self.layer
         return pool(x, *second, **{n: value for n, value in given.items() if value is not None})
 
     def compute_mask(self, x: Any, mask: Any = None) -> Any:
-        if not jax.tree.leaves(mask):
+        if not jax.tree.leaves(mask):  # A pyramid has a None for each map.
             return None
         self._check_takes_mask()
         if isinstance(self.layer._regions(), GlobalRegions):
@@ -144,7 +151,10 @@ class Pooling(_Wrapper, keras.Layer):
     ) -> Any:
         self._check_has_batch(x)  # `call` would show a stand-in for each None.
         if isinstance(self.layer, BoxLayer):
-            return self._pooled_boxes(x, arrays.get("boxes", indices), arrays.get("batch_indices"))
+            if jax.tree.leaves([mask for name, mask in arrays.items() if name.endswith("mask")]):
+                self._check_takes_mask()
+            by_name = arrays.get("boxes"), arrays.get("batch_indices")
+            return self._pooled_boxes(x, *_box_arrays(indices, output_size, *by_name))
         pools = isinstance(self.layer, PoolingLayer)
         unknown = _stand_in(self.layer._regions() if pools else None)
 
@@ -171,23 +181,29 @@ class Pooling(_Wrapper, keras.Layer):
         results = self.compute_output_spec(keras.KerasTensor(input_shape))
         return keras.tree.map_structure(lambda tensor: tensor.shape, results)
 
+    def _cast(self, x: Any) -> Any:
+        return self.dtype_policy.convert_input(x, self.casts_x, self.input_dtype)
+
     def _pooled_boxes(self, x: Any, boxes: Any, batch_indices: Any) -> Any:
-        if boxes is None:
-            raise _check.bad_type("boxes", "be given, as the call's second argument", boxes)
         pooling = self.layer._build()
         maps = pooling.regions.listed(x)
-        shapes = [each.shape for each in maps], boxes.shape, getattr(batch_indices, "shape", None)
-
-        def one_cell() -> Array:
-            ones = (jnp.ones((1, 1, 1), each.dtype) for each in maps)
-            cast = self.dtype_policy.convert_input(list(ones), self.casts_x, self.input_dtype)
-            return jnp.stack([pooling.method.as_map(_check, "x", each) for each in cast])
-
-        dtype = jax.eval_shape(one_cell).dtype.name
-        return keras.KerasTensor(pooling.regions.output_shape(*shapes), dtype)
+        indices = None if batch_indices is None else np.shape(batch_indices)
+        shape = pooling.regions.output_shape(
+            [each.shape for each in maps], np.shape(boxes), indices
+        )
+        cell = jax.ShapeDtypeStruct((), maps[0].dtype)
+        pooled = jax.eval_shape(lambda x: pooling.method.as_map(_check, "x", self._cast(x)), cell)
+        return keras.KerasTensor(shape, pooled.dtype.name)
 
     def _check_has_batch(self, x: Any) -> None:
         """poolnn takes a single sample too, but in Keras the first axis is always the batch."""
+        if isinstance(self.layer, BoxLayer):
+            shapes = [np.shape(each) for each in keras.tree.flatten(x)]
+            if any(len(shape) < 4 for shape in shapes):
+                rule = "have a batch axis, 2 to pool and one of channels"
+                raise _check.bad_value(
+                    "the shape of x", rule, shapes, "Boxes are a second argument."
+                )
         if isinstance(self.layer, PoolingLayer):
             dims, channel = self.layer._regions().layout.locate(x.shape)
             if 0 in (*dims, channel):
@@ -220,6 +236,13 @@ class PooledMask(_Wrapper, keras.Operation):
         lacking = _lacking(x, mask, self.layer)
         shape = enumerate(self.layer.output_shape(x.shape))
         return keras.KerasTensor([size for dim, size in shape if dim not in lacking], "bool")
+
+
+def _box_arrays(second: Any, third: Any, boxes: Any, batch_indices: Any) -> tuple[Any, Any]:
+    """The boxes and their batch indices, each given by position or by name."""
+    if second is None and boxes is None:
+        raise _check.bad_type("boxes", "be given, as the call's second argument", None)
+    return boxes if second is None else second, batch_indices if third is None else third
 
 
 def _lacking(x: Any, mask: Any, layer: Any) -> tuple[int, ...]:

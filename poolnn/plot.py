@@ -19,7 +19,7 @@ from poolnn._geometry.numbering import unravel
 from poolnn._geometry.tables import cells_of_windows
 from poolnn._layers.adaptive import AdaptiveMaxPool
 from poolnn._layers.base import PoolingLayer
-from poolnn._layers.boxes import RoIAlign, RoIMaxPool
+from poolnn._layers.boxes import BoxLayer, RoIAlign, RoIMaxPool
 from poolnn._layers.global_ import GlobalMaxPool
 from poolnn._layers.windowed import MaxPool, MaxPoolWithArgmax
 from poolnn._ops.extrema import argmax
@@ -190,6 +190,8 @@ def box(layer: RoIAlign | RoIMaxPool, x: ArrayLike, box: Any, *, channel: int = 
     regions, corners = pooling.regions, np.asarray(given, float) * layer.spatial_scale
     if given.shape != (4,) or not (np.abs(corners) <= FARTHEST).all():
         raise _BOX_CHECK.bad_value("box", "be (x1, y1, x2, y2), finite and within 2**24 cells", box)
+    if np.ndim(x) < 2:
+        raise _BOX_CHECK.bad_value("the shape of x", "have a height and a width", np.shape(x))
     sample = _sample(_BOX_CHECK, regions.layout, x, channel)
     height, width = (sample.shape[dim] for dim in regions.layout.locate(sample.shape).dims)
     before = np.asarray(sample, float).reshape(height, width)
@@ -232,9 +234,8 @@ def windows(
     from poolnn._panels import draw_cells, draw_marks, draw_overview
 
     if not isinstance(layer, PoolingLayer):
-        raise _CHECK.bad_type(
-            "layer", "be a pooling layer of poolnn", layer, "For boxes, use plot.box."
-        )
+        hint = "For boxes, use plot.box." * isinstance(layer, BoxLayer)
+        raise _CHECK.bad_type("layer", "be a pooling layer of poolnn", layer, hint)
     if isinstance(layer._regions(), FractionalRegions | SegmentRegions):
         raise _CHECK.bad_type("layer", "have windows that its options alone place", layer)
 

@@ -208,6 +208,7 @@ def test_bad_boxes_trip_no_check_for_nan(pool):
 def test_wild_integers_do_not_wrap_into_range(pool):
     boxes, images = np.int64([(0, 0, 2**32 + 3, 3), (0, 0, 3, 3)]), np.int64([0, 2**32])
     assert not pool(X, boxes, 2, batch_indices=images).any()
+    assert not pool(X, list(boxes), 2, batch_indices=images.tolist()).any()
     with jax.enable_x64():
         assert not pool(X, jnp.asarray(boxes), 2, batch_indices=jnp.asarray(images)).any()
 
@@ -250,6 +251,35 @@ def test_nothing_to_pool(pool, images, boxes, channels):
     flat = functools.partial(pool, batch_indices=np.zeros(boxes, int))
     y, gradient = step(lambda x: flat(x, np.ones((boxes, 4)), 2))(x)
     assert (y.shape, y.any(), gradient.any()) == ((boxes, 2, 2, channels), False, False)
+
+
+@quick
+@each_pool
+def test_no_boxes_as_lists_or_under_vmap(pool):
+    assert pool(X, [[], []], 2).shape == (2, 0, 2, 2, 3)
+    assert pool(X, [], 2, batch_indices=[]).shape == (0, 2, 2, 3)
+    each = jax.vmap(lambda x, box: pool(x, box, 2), (None, 0))
+    y, gradient = training_step(lambda x: each(x, np.zeros((0, 1, 4))))(X[0])
+    assert (y.shape, gradient.any()) == ((0, 1, 2, 2, 3), False)
+
+
+@quick
+@each_pool
+def test_symbolic_size_that_may_be_0_gets_the_constraint_to_add(pool):
+    def model(x, boxes):
+        return pool(poolnn.max_pool(x, 3, 1), boxes[:, 1:], 2)
+
+    def export(constraints):
+        shapes = "b, h, w, 3", "b, r, 4"
+        sizes = jax.export.symbolic_args_specs((X, BOXES), shapes, constraints=constraints)
+        return jax.export.export(jax.jit(model))(*sizes)
+
+    constraints = []
+    for _ in range(2):
+        with pytest.raises(ValueError, match="constraints") as caught:
+            export(constraints)
+        constraints.append(str(caught.value).split('"')[1])
+    np.testing.assert_allclose(export(constraints).call(X, BOXES), model(X, BOXES), 1e-5, 1e-6)
 
 
 @each_pool
@@ -393,7 +423,7 @@ def test_memory_is_of_the_order_of_map_and_output(pool, mapped):
         (lambda: poolnn.roi_align(X, np.ones((3, 5)), 2), ValueError, r"batch_indices=rois\[:, 0"),
         (lambda: poolnn.roi_align(X, np.ones((3, 4)), 2), ValueError, "give batch_indices too"),
         (lambda: poolnn.roi_align(X, np.ones((3, 2, 4)), 2), ValueError, r"\(2, boxes, 4\)"),
-        (lambda: poolnn.roi_align(X, [BOXES[0], BOXES[0, 1:]], 2), ValueError, "Pad them"),
+        (lambda: poolnn.roi_align(X, [BOXES[0], BOXES[0, 1:]], 2), ValueError, "Pad each"),
         (lambda: poolnn.roi_align(X, BOXES > 0, 2), TypeError, "boxes"),
         (lambda: poolnn.roi_align(X, BOXES, 2, batch_indices=[0, 1]), ValueError, r"\(K, 4\)"),
         (lambda: poolnn.roi_align(X, BOXES[0], 2, batch_indices=[0]), ValueError, r"\(K,\)"),
@@ -407,8 +437,15 @@ def test_memory_is_of_the_order_of_map_and_output(pool, mapped):
         (lambda: poolnn.roi_align(X[0, 0], BOXES[0], 2), ValueError, "a height, a width"),
         (lambda: poolnn.roi_max_pool(X * 1j, BOXES, 2), TypeError, "real"),
         (lambda: poolnn.multiscale_roi_align(X, BOXES, 2, [1, 0.5]), TypeError, "list or tuple"),
-        (lambda: poolnn.multiscale_roi_align({"0": X}, BOXES, 2, [1]), TypeError, "its values"),
+        (
+            lambda: poolnn.multiscale_roi_align({"0": X}, BOXES, 2, [1]),
+            TypeError,
+            r"list\(features.values",
+        ),
         (lambda: poolnn.multiscale_roi_align([X], BOXES, 2, [1, 0.5]), ValueError, "number of"),
+        (lambda: poolnn.roi_align(X, [[(1, 1, 2, 2)], []], 2), ValueError, "Pad each"),
+        (lambda: poolnn.RoIAlign(2).output_shape(X.shape, BOXES), TypeError, "shape of boxes"),
+        (lambda: pyramid(X, X.astype("float16")), TypeError, "one dtype"),
         (lambda: pyramid(X[:, ::2, ::2], X), ValueError, "shrink"),
         (lambda: pyramid(X, X[..., 1:]), ValueError, "same batch and channels"),
         (lambda: jax.eval_shape(pyramid, *[like(2, 2**15, 2**15, 1)] * 2), ValueError, "limit"),

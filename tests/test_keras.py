@@ -315,3 +315,20 @@ def test_mixed_precision_leaves_boxes_as_they_are():
         "bfloat16",
         1,
     )
+
+
+def test_batch_indices_may_come_third():
+    pool, given = Pooling(poolnn.RoIAlign(1)), [np.float32([(0, 0, 1, 1)]), np.int32([1])]
+    assert pool(np.arange(2.0).reshape(2, 1, 1, 1), *given).item() == 1
+    assert pool(keras.Input((4, 4, 3)), *given).shape == (1, 1, 1, 3)
+
+
+def test_boxes_need_a_batch_of_maps_and_take_no_mask():
+    with pytest.raises(ValueError, match="have a batch axis"):
+        Pooling(poolnn.RoIAlign(2))(keras.Input((8, 8)), keras.Input((4,)))
+    for x, boxes in [
+        (keras.Input((8, 8, 1)), keras.Input((3, 4))),
+        (normal(1, 8, 8, 1), normal(1, 3, 4)),
+    ]:
+        with pytest.raises(ValueError, match="take the mask"):
+            Pooling(poolnn.RoIAlign(2))(x, keras.layers.Masking()(boxes))

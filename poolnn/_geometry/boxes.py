@@ -50,8 +50,11 @@ def levels(boxes: Array, least_sides: Sequence[float]) -> Array:
 
 
 def parts(length: Array, size: int) -> Array:
-    """`ceil(length / size)` for no negative length. jax2onnx has no `//` for a symbolic batch."""
-    return lax.div(length + (size - 1), np.int32(size))
+    """`ceil(length / size)`, where no length is negative.
+
+    jax2onnx has no `//` for a symbolic batch, and takes half of a sum for a mean of floats.
+    """
+    return lax.div(length - (1 - size), np.int32(size))
 
 
 def product(a: Array, b: Array) -> Array:

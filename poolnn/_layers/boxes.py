@@ -12,7 +12,7 @@ from poolnn._layers.base import Layer
 from poolnn._ops.box_pooling import BoxPooling
 from poolnn._ops.boxes import align, box_maximum
 from poolnn._options.boxes import BoxRegions
-from poolnn._options.check import Int, Size
+from poolnn._options.check import Int, Size, is_sequence
 from poolnn._options.regions import Shape
 
 
@@ -45,7 +45,8 @@ class BoxLayer(Layer):
         regions = self._build().regions
         maps = regions.listed(input_shape)
         batch, _ = regions.batch_and_channels(maps)
-        indices = boxes_shape[:1] if batch and len(boxes_shape) == 2 else None
+        is_flat = batch and is_sequence(boxes_shape) and len(boxes_shape) == 2
+        indices = boxes_shape[:1] if is_flat else None
         return regions.output_shape(maps, boxes_shape, indices)
 
 

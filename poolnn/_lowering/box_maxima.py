@@ -1,6 +1,5 @@
 """RoIPool on a table `(*batch, cells, channels)`. A winner is a cell of its own map, or -1."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -23,7 +22,7 @@ CELLS = 3  # along a piece
 def greatest(table: Array, bins: tuple[Array, Cells, Cells], *, target: Target, finds: bool) -> Any:
     """The maxima and, if it `finds` them, the winners. A bin without cells gives 0."""
     table, (first_row, y, x) = fence(table, target), bins
-    taps, empty = range(CELLS**2), ((y.number == 0) | (x.number == 0))[..., None]
+    empty = ((y.number == 0) | (x.number == 0))[..., None]
 
     def fold(block: Callable[..., Array], state: Array) -> Array:
         def visit(state: Array, chunk: Chunk) -> Array:
@@ -36,7 +35,7 @@ def greatest(table: Array, bins: tuple[Array, Cells, Cells], *, target: Target, 
         return pieces.of_any_bins(sizes, CELLS, table.shape[-2], target, visit, state)
 
     def merge(best: Array, into: Array, rows: Array) -> Array:
-        found = functools.reduce(lax.max, (widen(rows_of(table, rows[..., t])) for t in taps))
+        found = pieces.merge_taps(jnp.maximum, lambda values, _: values, table, [rows], target)
         if target.portable:
             return filled(lax.max(best, found), empty, 0)
         return merge_into(best, lax.scatter_max, into, found)
@@ -48,10 +47,12 @@ def greatest(table: Array, bins: tuple[Array, Cells, Cells], *, target: Target, 
 
     def search(winner: Array, into: Array, rows: Array) -> Array:
         wanted = rows_of(best, into)
-        first = lax.full_like(wanted, no_cell(np.int32), np.int32)
-        for tap in reversed(taps):
-            values = widen(rows_of(table, rows[..., tap]))
-            first = jnp.where((values == wanted) | (values != values), rows[..., tap, None], first)
+
+        def if_it_holds(values: Array, row: Array) -> Array:
+            holds = (values == lax.broadcast_to_rank(wanted, values.ndim)) | (values != values)
+            return jnp.where(holds, row, no_cell(np.int32))
+
+        first = pieces.merge_taps(jnp.minimum, if_it_holds, table, [rows], target)
         return merge_into(winner, lax.scatter_min, into, first)
 
     winner = fold(search, lax.full_like(best, no_cell(np.int32), np.int32))

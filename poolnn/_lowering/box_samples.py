@@ -1,6 +1,5 @@
 """RoIAlign and its transpose, which move whole rows of a table `(*batch, cells, channels)`."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -25,12 +24,11 @@ MOST_SAMPLES = 3  # along a piece, with a fixed ratio
 def sample(table: Array, bins: Bins, *, target: Target, ratio: int | None) -> Array:
     table = fence(table, target)
 
-    def sums(rows: Array, weights: Array) -> Array:
-        def term(tap: int) -> Array:
-            values, weight = widen(rows_of(table, rows[..., tap])), weights[..., tap, None]
-            return filled(values * weight.astype(values.dtype), weight == 0, 0)
+    def term(values: Array, _: Array, weight: Array) -> Array:
+        return filled(values * weight.astype(values.dtype), weight == 0, 0)
 
-        return functools.reduce(lax.add, map(term, range(rows.shape[-1])))
+    def sums(*taps: Array) -> Array:
+        return pieces.merge_taps(jnp.add, term, table, taps, target)
 
     def block(total: Array, into: Array, *taps: Array) -> Array:
         return merge_into(total, lax.scatter_add, into, sums(*taps))

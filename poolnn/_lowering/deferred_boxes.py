@@ -44,11 +44,12 @@ class OnBins:
     finds: bool = False
 
     def __call__(self, table: Array, bins: Any) -> Any:
-        if is_portable():
-            return self.body(table, bins, target=targets.PORTABLE, **dict(self.options))
         leaves, tree = jax.tree.flatten(bins)
         work = _Work(self, tree, table.shape[-2])
-        results = _primitive.bind(*vary_together(table, *leaves), work=work)
+        if is_portable():
+            results = work.results(targets.PORTABLE, table, *leaves)
+        else:
+            results = _primitive.bind(*vary_together(table, *leaves), work=work)
         return tuple(results) if self.finds else results[0]
 
 
@@ -67,21 +68,29 @@ class _Work:
         rows = self.cells if self.transposed else first_row.shape[-1]
         return (*table.shape[:-2], rows, table.shape[-1])
 
-    def run(self, target: Target, table: Array, first_row: Array, *others: Array) -> list[Array]:
-        batch = first_row.shape[:-1]
+    def run(self, target: Target, *arrays: Array) -> list[Array]:
+        with jax.enable_x64(self.x64), not_portable():
+            return self.results(target, *arrays)
+
+    def results(
+        self, target: Target, table: Array, first_row: Array, *others: Array
+    ) -> list[Array]:
+        batch, shape = first_row.shape[:-1], self.shape(table, first_row)
+        if 0 in (*shape, *table.shape):
+            zeros = lax.full_like(table, 0, shape=shape)
+            return [zeros, *[lax.full_like(zeros, -1, np.int32)] * self.function.finds]
         if batch and target.gathers_rows:  # As one image, all share one list of pieces.
             images = math.prod(batch)
             offsets = np.arange(images, dtype=np.int32).reshape(*batch, 1) * np.int32(self.cells)
             merged = (
                 lax.collapse(a, 0, len(batch) + 1) for a in (table, first_row + offsets, *others)
             )
-            results = replace(self, cells=images * self.cells).run(target, *merged)
-            return [result.reshape(self.shape(table, first_row)) for result in results]
+            results = replace(self, cells=images * self.cells).results(target, *merged)
+            return [result.reshape(shape) for result in results]
         body: Any = self.function.transpose if self.transposed else self.function.body
         options = dict(self.function.options) | ({"cells": self.cells} if self.transposed else {})
         bins = jax.tree.unflatten(self.tree, [first_row, *others])
-        with jax.enable_x64(self.x64), not_portable():
-            return jax.tree.leaves(body(table, bins, target=target, **options))
+        return jax.tree.leaves(body(table, bins, target=target, **options))
 
 
 _primitive = Primitive("poolnn_boxes")

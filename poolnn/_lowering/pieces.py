@@ -3,6 +3,8 @@
 Arrays have the shape `(*batch, bins)` or `(*batch, pieces)`.
 """
 
+import functools
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
@@ -14,7 +16,8 @@ from jax.core import max_dim, min_dim
 
 from poolnn._geometry.boxes import parts
 from poolnn._geometry.sizes import ceil_div, is_fixed
-from poolnn._lowering.rows import scatter_rows, take_rows
+from poolnn._lowering.dtypes import widen
+from poolnn._lowering.rows import rows_of, scatter_rows, take_rows
 from poolnn._lowering.targets import Target
 
 State = TypeVar("State")
@@ -143,3 +146,22 @@ def _repeat(times: Any, body: Callable[[Array, State], State], state: State) -> 
         return carry[0] + 1, body(*carry)
 
     return lax.while_loop(lambda carry: carry[0] < times, trip, (np.int32(0), state))[1]
+
+
+def merge_taps(
+    merge: Any, term: Callable[..., Array], table: Array, taps: Sequence[Array], target: Target
+) -> Array:
+    """Merge `term(values, *taps)` over each piece's taps by the ufunc `merge`.
+
+    `taps` have a last axis of taps, and the first holds their rows in `table`. `term` gets one tap,
+    or all of them on a first axis, with a last axis for the channels.
+    """
+    rows = taps[0]
+    if not target.reduces_gathers:
+        each = ([array[..., tap, None] for array in taps] for tap in range(rows.shape[-1]))
+        values = ((widen(take_rows(table, tap[0], table.ndim - 2)), *tap) for tap in each)
+        return functools.reduce(merge, itertools.starmap(term, values))
+    flat = rows_of(table, lax.collapse(rows, rows.ndim - 2))
+    arrays = widen(flat.reshape(*rows.shape, table.shape[-1])), *(a[..., None] for a in taps)
+    merged: Array = merge.reduce(term(*(jnp.moveaxis(array, -2, 0) for array in arrays)), 0)
+    return merged

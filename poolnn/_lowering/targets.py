@@ -41,6 +41,8 @@ class Target:
         compares_halves: Whether it compares 16-bit floats as they are, and not as float32.
         selects_freely: Whether `select_and_scatter` may select by any rule. XLA shards it only if
             the rule is one bare comparison, and otherwise gathers the whole array on each device.
+        reduces_gathers: Whether one gather of all taps fuses into a `reduce`, where each tap's own
+            indices would cost a kernel.
         portable: Whether to keep to operations that converters know.
     """
 
@@ -55,6 +57,7 @@ class Target:
     native: bool = False
     compares_halves: bool = False
     selects_freely: bool = False
+    reduces_gathers: bool = False
     portable: bool = False
     quirks: Quirk = Quirk.NONE
 
@@ -63,7 +66,9 @@ class Target:
 # also shards and runs anywhere.
 ACCELERATOR = Target("accelerator", max_taps=27)
 # In 16 bits a GPU is bound by instructions too, and under a `pad` it loads one value at a time.
-SHARDED_GPU = Target("sharded GPU", max_taps=27, slides_natively=True, compares_halves=True)
+SHARDED_GPU = Target(
+    "sharded GPU", max_taps=27, slides_natively=True, compares_halves=True, reduces_gathers=True
+)
 ONE_GPU = replace(SHARDED_GPU, name="one GPU", gathers_rows=True, max_table=2**13)
 # A TPU's compiler writes out the taps of a pass, but has dedicated code for windows.
 SHARDED_TPU = Target("sharded TPU", max_taps=27, native=True, compares_halves=True)

@@ -16,7 +16,6 @@ from poolnn._geometry import boxes as geometry
 from poolnn._geometry.boxes import Edges
 from poolnn._lowering.dtypes import filled
 from poolnn._lowering.portability import jit_unless_portable
-from poolnn._lowering.rows import take_rows
 from poolnn._lowering.xla_workarounds import within_32_bits
 from poolnn._options.boxes import BoxRegions
 from poolnn._options.check import Check
@@ -42,6 +41,8 @@ class BoxPooling:
     def __call__(self, x: Any, boxes: Any, batch_indices: Any = None) -> Array:
         regions, check = self.regions, self.regions.layout.check
         maps = [self.method.as_map(check, regions.name, each) for each in regions.listed(x)]
+        if len({x.dtype for x in maps}) > 1:
+            raise check.bad_type("features", "have one dtype", [x.dtype.name for x in maps])
         return _on_any_mesh(maps, *regions.arrays(maps, boxes, batch_indices), pooling=self)
 
 
@@ -77,13 +78,10 @@ def _pool(maps: Sequence[Array], boxes: Array, images: Array | None, pooling: Bo
     first = boxes.ndim - 2  # With `images`, the batch is part of the table.
     tables = [lax.collapse(x, first, x.ndim - 1) for x in maps]
     table = jnp.concatenate(tables, first)
+    first_row, *edges = _place(boxes, images, maps, tables, regions)
+    bins = geometry.for_each_bin(first_row, *map(method.bins, edges, regions.output_size))
     shape = (*boxes.shape[:-1], *regions.output_size, table.shape[-1])
-    if 0 in (*shape, *table.shape):
-        pooled = lax.full_like(table, 0, shape=shape)
-    else:
-        first_row, *edges = _place(boxes, images, maps, tables, regions)
-        bins = geometry.for_each_bin(first_row, *map(method.bins, edges, regions.output_size))
-        pooled = method.pool(table, bins).reshape(shape)
+    pooled = method.pool(table, bins).reshape(shape)
     return pooled if is_last else jnp.moveaxis(pooled, -1, -3)
 
 
@@ -100,7 +98,10 @@ def _place(
     level = geometry.levels(boxes, regions.least_sides or ())
 
     def of_level(values: Any, dtype: Any = np.int32) -> Array:
-        return take_rows(jnp.array(list(values), dtype), level.ravel(), 0).reshape(level.shape)
+        chosen = jnp.zeros_like(level, dtype)
+        for index, value in enumerate(values):
+            chosen = jnp.where(level == index, jnp.asarray(value, dtype), chosen)
+        return chosen
 
     height, width = (of_level(x.shape[dim] for x in maps) for dim in (-3, -2))
     first_row = of_level(itertools.accumulate((t.shape[-2] for t in tables[:-1]), initial=0))

@@ -67,7 +67,8 @@ def multiscale_roi_align(
 
     >>> features = [jnp.full((1, 64, 64, 1), 3.0), jnp.full((1, 32, 32, 1), 4.0)]
     >>> boxes = jnp.array([[[0, 0, 100, 100], [0, 0, 224, 224]]])
-    >>> poolnn.multiscale_roi_align(features, boxes, 1, (1 / 8, 1 / 16)).ravel().round(3).tolist()
+    >>> pooled = poolnn.multiscale_roi_align(features, boxes, 1, (1 / 8, 1 / 16), sampling_ratio=1)
+    >>> pooled.ravel().tolist()
     [3.0, 4.0]
     """
     regions = BoxRegions.parse("multiscale_roi_align", data_format, output_size)

@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from poolnn._options.arrays import as_integers, as_real, is_wide_numpy
+from poolnn._options.arrays import as_integers, as_real, check_not_empty, is_wide_numpy
 from poolnn._options.check import Check, is_int, is_sequence, is_size, per_axis
 from poolnn._options.layout import Layout
 from poolnn._options.regions import Shape
@@ -39,12 +40,14 @@ class BoxRegions:
         cls, owner: str, data_format: object, output_size: object, scale: object = 1.0
     ) -> "BoxRegions":
         layout = Layout.parse(owner, data_format, named_rank=2)
+        layout = replace(layout, rank_source="pooling by boxes")
         size = layout.check.size("output_size", output_size, limit=MOST_POINTS)
         scales = (_scale(layout.check, "spatial_scale", scale),)
         return cls(layout.with_sizes(output_size=size), per_axis(size, 2), scales)
 
     def on_pyramid(self, scales: Any, size: object, level: Any) -> "BoxRegions":
         check = self.layout.check
+        scales = scales.tolist() if isinstance(scales, np.ndarray) else scales
         if not is_sequence(scales) or not scales:
             raise check.bad_type("spatial_scales", "be a list with a number for each map", scales)
         checked = tuple(_scale(check, "spatial_scales", scale) for scale in scales)
@@ -71,7 +74,7 @@ class BoxRegions:
             return [x]
         check = self.layout.check
         if not is_sequence(x):
-            hint = "For a dict, pass its values, the finest map first." * isinstance(x, dict)
+            hint = "For a dict, pass list(features.values()), with the finest map first."
             raise check.bad_type("features", "be a list or tuple of maps", type(x), hint)
         if len(x) != len(self.scales):
             rule = f"be {len(self.scales)}, that of spatial_scales"
@@ -82,6 +85,7 @@ class BoxRegions:
         """Check the shapes of a call. A size of None fits any."""
         batch, channels = self.batch_and_channels(maps)
         check = self.layout.check
+        _check_shape(check, "the shape of boxes", boxes)
         if len(boxes) < 2 or boxes[-1] not in (4, None):
             hint = (
                 "For torchvision's rois of shape (K, 5), pass rois[:, 1:] as boxes, and "
@@ -106,8 +110,7 @@ class BoxRegions:
         check, name = self.layout.check, f"the shape of {self.name}"
         planes, others = [], []
         for shape in maps:
-            if not is_sequence(shape) or not all(n is None or is_size(n) for n in shape):
-                raise check.bad_type(name, "be a tuple or list of sizes", shape)
+            _check_shape(check, name, shape)
             if len(shape) < 3:
                 raise check.bad_value(name, "have a height, a width and channels", tuple(shape))
             dims, _ = self.layout.locate(shape)
@@ -125,10 +128,10 @@ class BoxRegions:
     def arrays(self, maps: Sequence[Array], boxes: Any, indices: Any) -> tuple[Array, Array | None]:
         """A call's checked boxes and batch indices."""
         check = self.layout.check
-        if is_sequence(boxes) and len({getattr(each, "shape", None) for each in boxes}) > 1:
-            hint = "Pad them with NaN, or join them and give batch_indices."
-            shapes = [np.shape(each) for each in boxes]
-            raise check.bad_value("boxes", "be as many for each image", shapes, hint)
+        if _is_ragged(boxes):
+            hint = "Pad each image's with NaN, or join them and give batch_indices."
+            raise check.bad_value("boxes", "not be ragged", boxes, hint)
+        boxes, indices = _from_list(boxes, (0, 4), float), _from_list(indices, (0,), int)
         # JAX would wrap 64-bit integers into int32, which could make a bad box a good one.
         boxes = as_real(check, "boxes", boxes.astype(float) if is_wide_numpy(boxes) else boxes)
         if boxes.dtype == jnp.bool:
@@ -137,12 +140,39 @@ class BoxRegions:
         self.output_shape([x.shape for x in maps], boxes.shape, getattr(indices, "shape", None))
         dims, _ = self.layout.locate(maps[0].shape)
         dims += (0,) * (indices is not None)
-        cells = sum(math.prod(x.shape[dim] for dim in dims) for x in maps)
-        bins = boxes.shape[-2] * math.prod(self.output_size)
+        each = [math.prod(x.shape[dim] for dim in dims) for x in maps]
+        cells, bins = sum(each), boxes.shape[-2] * math.prod(self.output_size)
+        for count in each:
+            check_not_empty(check, f"the cells of {self.name}", count)
+        check_not_empty(check, "the number of boxes", boxes.shape[-2])
         for what, count in {f"the cells of {self.name}": cells, "the bins of boxes": bins}.items():
             if is_int(count) and count > MOST_CELLS:
                 raise check.bad_value(what, f"be within the limit of {MOST_CELLS:,}", count)
         return boxes, indices
+
+
+def _is_ragged(value: Any) -> bool:
+    def shape(entry: Any) -> Any:
+        if not is_sequence(entry):
+            return getattr(entry, "shape", ())
+        return (len(entry), *shape(entry[0])) if entry else (0,)
+
+    return is_sequence(value) and (len(set(map(shape, value))) > 1 or any(map(_is_ragged, value)))
+
+
+def _from_list(value: Any, if_empty: tuple[int, ...], dtype: type) -> Any:
+    """A list of plain numbers as NumPy's array. An empty one shows neither rank nor dtype."""
+    if not is_sequence(value) or any(isinstance(leaf, Array) for leaf in jax.tree.leaves(value)):
+        return value
+    array = np.array(value)
+    return np.zeros((*array.shape[:-1], *if_empty), dtype) if array.shape[-1] == 0 else array
+
+
+def _check_shape(check: Check, name: str, shape: Any) -> None:
+    if not is_sequence(shape) or not all(n is None or is_size(n) for n in shape):
+        raise check.bad_type(name, "be a tuple or list of sizes", shape)
+    if any(is_int(n) and n < 0 for n in shape):
+        raise check.bad_value(name, "have no size below 0", shape)
 
 
 def _fit(a: Sequence[Any], b: Sequence[Any]) -> bool:
