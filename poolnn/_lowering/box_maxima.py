@@ -85,4 +85,5 @@ def _rows(first_row: Array, winner: Array) -> Array:
 def _flat(rows: Array, target: Target) -> Array:
     """One index for each value, where XLA would write out a pair. Channels then cannot shard."""
     channel = lax.broadcasted_iota(np.int32, rows.shape, rows.ndim - 1)
+    # Fused with the reshape, each index would cost a division.
     return fence(rows * jnp.asarray(rows.shape[-1], np.int32) + channel, target).ravel()

@@ -15,7 +15,7 @@ import numpy as np
 from jax import Array, lax
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
-from jax.sharding import PartitionSpec
+from jax.sharding import AbstractMesh, AxisType, PartitionSpec
 
 from poolnn._geometry.sizes import is_fixed
 from poolnn._lowering import targets
@@ -144,6 +144,10 @@ def _by_image(context: Any, work: _Work) -> Callable[..., Any] | None:
     mesh axis splits is not known yet.
     """
     mesh, batch = context.avals_in[0].sharding.mesh, context.avals_in[1].shape[:-1]
+    devices = context.module_context.axis_context
+    is_unnamed = mesh.empty and jax.sharding.get_abstract_mesh().empty  # as with `in_shardings`
+    if is_unnamed and isinstance(devices, mlir.ShardingContext):
+        mesh = AbstractMesh((devices.num_devices,), ("images",), (AxisType.Auto,))
     names = [name for name, size in mesh.shape.items() if size > 1]
     if not (work.function.loops and batch and len(names) == 1 and mesh.are_all_axes_auto):
         return None

@@ -94,6 +94,7 @@ def of_any_bins(
         ends = lax.cumsum(left.astype(np.float32), last)  # The list may be too long for int32.
         ends = ends.clip(max=jnp.asarray(length, np.float32)).astype(np.int32)
         starts = jnp.concatenate([jnp.zeros_like(ends[..., :1]), ends[..., :-1]], last)
+        # A piece's bin is the number of bins that end at or before it.
         ended = lax.full_like(ends, 0, shape=(*ends.shape[:-1], length))
         ended = scatter_rows(lax.scatter_add, ended, ends, jnp.ones_like(ends), last)
         bins = lax.cumsum(ended, last)

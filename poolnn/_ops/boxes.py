@@ -148,12 +148,14 @@ _take = OnBins(box_maxima.take, box_maxima.give)
 
 @jax.custom_jvp
 def _with_gradient(table: Array, bins: Any) -> Array:
+    """Only its derivative pays for finding the winners."""
     result: Array = _maxima(table, bins)
     return result
 
 
 @jax.custom_jvp
 def _search(table: Array, bins: Any) -> Any:
+    """A higher derivative goes through this one's maxima, so it needs the rule too."""
     return _with_winners(table, bins)
 
 

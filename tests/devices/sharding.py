@@ -231,6 +231,15 @@ def test_each_images_boxes_need_no_communication(name, kind, shape, mapped):
 
 
 @pytest.mark.parametrize("name", BOX_LAYERS)
+@pytest.mark.parametrize("shape", [(4, 1), (2, 2)], ids=str)
+def test_boxes_that_only_in_shardings_splits(name, shape):
+    by_image = NamedSharding(mesh(AxisType.Auto, shape), P("a"))
+    compiled = jax.jit(box_step(name), in_shardings=by_image).lower(MAPS, BOXES).compile()
+    assert shape == (2, 2) or not re.search(" all-[a-z-]+\\(", compiled.as_text())
+    assert_same(compiled(MAPS, BOXES), jax.jit(box_step(name))(MAPS, BOXES))
+
+
+@pytest.mark.parametrize("name", BOX_LAYERS)
 @pytest.mark.parametrize("exported", [False, True], ids=["two mesh axes", "exported"])
 def test_elsewhere_devices_agree_only_on_a_loops_length(name, exported):
     step = jax.jit(box_step(name))
@@ -261,3 +270,13 @@ def test_flat_boxes_on_a_sharded_pyramid(kind):
     with jax.set_mesh(x.sharding.mesh):
         got = step(x)
     assert_same(got, step(MAPS))
+
+
+@pytest.mark.parametrize("kind", [AxisType.Auto, AxisType.Explicit])
+def test_maps_and_boxes_without_a_mesh_in_a_program_that_has_one(kind):
+    def scaled(weights):
+        return weights.sum() * poolnn.roi_align(MAPS, BOXES, 2)
+
+    with jax.set_mesh(mesh(kind, (4, 1))):
+        got = jax.jit(scaled)(jax.device_put(np.full(4, 0.25), P("a")))
+    assert_same(got, poolnn.roi_align(MAPS, BOXES, 2))
