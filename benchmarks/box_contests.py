@@ -1,4 +1,4 @@
-"""Pooling by boxes at Faster R-CNN's sizes: images of 800×1216, and boxes of 32 to 400 pixels."""
+"""Pooling by boxes of 32 to 400 pixels in images of 800×1216, as Faster R-CNN has them."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -20,7 +20,7 @@ class BoxContest(Contest):
 
     @property
     def group(self) -> str:
-        return "boxes"
+        return "few channels" if self.shape[-1] < 16 else "Faster R-CNN's sizes"
 
     @property
     def learned(self) -> int:
@@ -72,6 +72,7 @@ def _contest(op: str, shape: tuple[int, ...], **options: Any) -> BoxContest:
 
 
 STRIDE_4, STRIDE_8, STRIDE_16 = (2, 200, 304, 256), (2, 100, 152, 256), (1, 50, 76, 512)
+COLOURS = (*STRIDE_8[:-1], 3)
 BOX_CONTESTS = [
     _contest("RoIAlign", STRIDE_8, boxes=256, to=7, ratio=2),
     _contest("pyramid", STRIDE_4, boxes=512, to=7, ratio=2),
@@ -81,6 +82,9 @@ BOX_CONTESTS = [
     _contest("RoIAlign", STRIDE_16, boxes=128, to=14, ratio=None),
     _contest("RoIPool", STRIDE_8, boxes=256, to=7),
     _contest("RoIPool", STRIDE_16, boxes=300, to=7),
+    _contest("RoIAlign", COLOURS, boxes=256, to=7, ratio=2),
+    _contest("RoIAlign", COLOURS, boxes=256, to=7, ratio=None),
+    _contest("RoIPool", COLOURS, boxes=256, to=7),
 ]
 # An accelerator's compiler is given the first of each kind.
 _KINDS = {(each.op, each.options.get("ratio")): each for each in reversed(BOX_CONTESTS)}
