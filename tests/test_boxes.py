@@ -396,8 +396,10 @@ def test_memory_is_of_the_order_of_map_and_output(pool, mapped):
         y, gradient = training_step(lambda x: each(x, boxes) if mapped else pool(x, boxes, 7))(x)
         return y, gradient, (y + 1).sum(), (y * y).sum()
 
-    map_and_output = 4 * 256 * (200 * 304 + 1000 * 49)
-    assert scratch(step, like(200, 304, 256), like(1000, 4)) < 1.5 * map_and_output
+    one_map, output = 4 * 256 * 200 * 304, 4 * 256 * 1000 * 49
+    # For the sums, JAX 0.10 on a CPU may copy a result that has an axis of size 1.
+    allowed = 1.5 * (one_map + output) + mapped * output
+    assert scratch(step, like(200, 304, 256), like(1000, 4)) < allowed
 
 
 @pytest.mark.parametrize(
