@@ -1,15 +1,18 @@
 """The one layer that has a parameter, as an NNX module. All others work in NNX as they are."""
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 from flax import nnx
 from jax import Array
 from jax.typing import ArrayLike
 
 import poolnn
+from poolnn._layers.base import frozen_error
 from poolnn._options.check import Size
 
 __all__ = ["GlobalGeMPool", "GlobalGeMPool1d", "GlobalGeMPool2d", "GlobalGeMPool3d"]
+
+_OPTIONS = ("p", "learn_p", "eps", "keepdims", "data_format", "spatial_dims", "axis")
 
 
 class GlobalGeMPool(nnx.Module):
@@ -32,13 +35,25 @@ class GlobalGeMPool(nnx.Module):
         *,
         eps: float = 1e-6,
         keepdims: bool = False,
-        data_format: str = "channels_last",
+        data_format: str | None = None,
         spatial_dims: int | None = None,
         axis: Size | None = None,
     ) -> None:
         layout: Any = {"data_format": data_format, "spatial_dims": spatial_dims, "axis": axis}
         self.layer = self._linen(p, learn_p, eps=eps, keepdims=keepdims, **layout)
         self.p = nnx.Param(self.layer._first_p()) if learn_p else self.layer.p
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        is_built = "p" in vars(self)
+        if is_built and name in _OPTIONS and not (name == "p" and self.layer.learn_p):
+            raise frozen_error(self, name, value)
+        super().__setattr__(name, value)
+
+    def clone(self, **changes: Any) -> Self:
+        """A new layer with these options changed. It starts from the `p` that this one has now."""
+        options = {name: getattr(self.layer, name) for name in _OPTIONS}
+        p = self.p[...] if self.layer.learn_p else self.p
+        return type(self)(**options | {"p": p} | changes)
 
     def __call__(self, x: ArrayLike, *, mask: ArrayLike | None = None) -> Array:
         if not self.layer.learn_p:

@@ -114,6 +114,8 @@ def _sample(check: Check, layout: Layout, x: ArrayLike, channel: int) -> Any:
     is_plane = array.ndim == layout.rank or (layout.rank is None and array.ndim < 3)
     if is_plane and not layout.axis:
         array = jnp.expand_dims(array, (0, -1) if layout.channels_last else (0, 1))
+    if layout.lacks_batch(array.shape):  # A picture shows how it was read.
+        array = array[None]
     dims, channel_dim = layout.locate(array.shape)
     if len(dims) > 2 or not array.size:
         raise check.bad_value("x", "have cells, on 1 or 2 pooled axes", array.shape)

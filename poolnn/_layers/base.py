@@ -10,9 +10,16 @@ import flax.linen as nn
 
 from poolnn._layers.docstrings import full_docstring
 from poolnn._ops.pooling import Pooling
-from poolnn._options.check import is_sequence
+from poolnn._options.check import is_sequence, shown
 from poolnn._options.layout import Layout, LayoutOptions
 from poolnn._options.regions import Regions, Shape
+
+
+def frozen_error(layer: object, name: str, value: object) -> AttributeError:
+    return AttributeError(
+        f"{type(layer).__name__}: {name} cannot be set, because layers are frozen. "
+        f"Replace the layer with layer.clone({name}={shown(value)})."
+    )
 
 
 def _frozen(value: object) -> object:
@@ -43,6 +50,13 @@ class Layer(nn.Module, kw_only=True):
         for field in self._options():
             object.__setattr__(self, field.name, _frozen(getattr(self, field.name)))
         super().__post_init__()
+        object.__setattr__(self, "_is_built", True)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        # Caches such as `nnx.jit`'s hold the layer itself, and would miss the change.
+        if "_is_built" in vars(self) and any(name == field.name for field in self._options()):
+            raise frozen_error(self, name, value)
+        super().__setattr__(name, value)
 
     @nn.nowrap
     def _build(self) -> Any:

@@ -25,7 +25,7 @@ class BoxLayer(Layer):
     )
 
     output_size: Size = field(kw_only=False)
-    data_format: str = field(default="channels_last", kw_only=True)
+    data_format: str | None = field(default=None, kw_only=True)
 
     @nn.nowrap
     def _build(self) -> BoxPooling:

@@ -34,7 +34,7 @@ def roi_align(
     spatial_scale: float = 1.0,
     sampling_ratio: Int | None = None,
     aligned: bool = True,
-    data_format: str = "channels_last",
+    data_format: str | None = None,
 ) -> Array:
     """Resample each box to a grid of bins, each the mean of bilinear samples: RoIAlign.
 
@@ -61,7 +61,7 @@ def multiscale_roi_align(
     aligned: bool = True,
     canonical_size: float = 224,
     canonical_level: Int = 4,
-    data_format: str = "channels_last",
+    data_format: str | None = None,
 ) -> Array:
     """`roi_align`, with each box read from the level of a pyramid that suits its size.
 
@@ -84,7 +84,7 @@ def roi_max_pool(
     *,
     batch_indices: ArrayLike | None = None,
     spatial_scale: float = 1.0,
-    data_format: str = "channels_last",
+    data_format: str | None = None,
 ) -> Array:
     """The maxima of each box's adaptive bins: RoIPool. Both rounded corners belong to the box.
 

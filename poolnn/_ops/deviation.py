@@ -26,7 +26,7 @@ def global_std_pool(
     weights: ArrayLike | None = None,
     keepdims: bool = False,
     mask: ArrayLike | None = None,
-    data_format: str = "channels_last",
+    data_format: str | None = None,
     spatial_dims: int | None = None,
     axis: Size | None = None,
 ) -> Array:

@@ -90,7 +90,7 @@ def global_max_pool(
     *,
     keepdims: bool = False,
     mask: ArrayLike | None = None,
-    data_format: str = "channels_last",
+    data_format: str | None = None,
     spatial_dims: int | None = None,
     axis: Size | None = None,
 ) -> Array:
@@ -109,7 +109,7 @@ def global_min_pool(
     *,
     keepdims: bool = False,
     mask: ArrayLike | None = None,
-    data_format: str = "channels_last",
+    data_format: str | None = None,
     spatial_dims: int | None = None,
     axis: Size | None = None,
 ) -> Array:
@@ -128,7 +128,7 @@ def adaptive_max_pool(
     output_size: OutputSize,
     *,
     mask: ArrayLike | None = None,
-    data_format: str = "channels_last",
+    data_format: str | None = None,
     spatial_dims: int | None = None,
     axis: Size | None = None,
 ) -> Array:
@@ -148,7 +148,7 @@ def adaptive_max_pool_with_argmax(
     *,
     index_mode: str = "plane",
     mask: ArrayLike | None = None,
-    data_format: str = "channels_last",
+    data_format: str | None = None,
     spatial_dims: int | None = None,
     axis: Size | None = None,
 ) -> MaxWithIndices:

@@ -34,7 +34,7 @@ def fractional_max_pool(
     *,
     key: ArrayLike | None = None,
     samples: ArrayLike | None = None,
-    data_format: str = "channels_last",
+    data_format: str | None = None,
     spatial_dims: int | None = None,
     axis: Size | None = None,
 ) -> Array:
@@ -58,7 +58,7 @@ def fractional_max_pool_with_argmax(
     key: ArrayLike | None = None,
     samples: ArrayLike | None = None,
     index_mode: str = "plane",
-    data_format: str = "channels_last",
+    data_format: str | None = None,
     spatial_dims: int | None = None,
     axis: Size | None = None,
 ) -> MaxWithIndices:

@@ -32,7 +32,7 @@ def global_gem_pool(
     eps: float = 1e-6,
     keepdims: bool = False,
     mask: ArrayLike | None = None,
-    data_format: str = "channels_last",
+    data_format: str | None = None,
     spatial_dims: int | None = None,
     axis: Size | None = None,
 ) -> Array:

@@ -57,7 +57,7 @@ def global_lp_pool(
     p: float = 2.0,
     keepdims: bool = False,
     mask: ArrayLike | None = None,
-    data_format: str = "channels_last",
+    data_format: str | None = None,
     spatial_dims: int | None = None,
     axis: Size | None = None,
 ) -> Array:

@@ -13,6 +13,7 @@ from poolnn._lowering import targets
 from poolnn._lowering.deferred import deferred
 from poolnn._lowering.steps import Direction
 from poolnn._lowering.targets import Target
+from poolnn._lowering.vmap_guard import refuse_if_mapped, refuse_unless_mapped
 from poolnn._options.arrays import as_array, as_mask, as_real
 from poolnn._options.layout import Layout
 from poolnn._options.regions import Regions
@@ -32,9 +33,20 @@ class Pooling(Generic[Result]):
     def __call__(self, x: ArrayLike, mask: ArrayLike | None = None, **arrays: Any) -> Result:
         check = self.regions.layout.check
         x = (as_array if self.takes_complex else as_real)(check, "x", x)
+        x = with_known_axes(x, self.regions.layout)
         plan = self.regions.plan(x.shape)
         plan = replace(plan, maybe_native=plan.native or targets.TPU_IS_POSSIBLE)
         return self.op(x, as_mask(check, mask, x.shape, plan), plan=plan, **arrays)
+
+
+def with_known_axes(x: Array, layout: Layout, name: str = "x") -> Array:
+    """Refuse an input whose axes can be read in two ways. That depends on whether it is mapped."""
+    layout.locate(x.shape, name)
+    if error := layout.lacks_batch(x.shape, name):
+        return refuse_unless_mapped(x, str(error))
+    if error := layout.lacks_rank(x.shape, name):
+        return refuse_if_mapped(x, str(error))
+    return x
 
 
 @dataclass(eq=False, repr=False)

@@ -18,11 +18,12 @@ from poolnn._lowering.portability import is_portable
 from poolnn._lowering.rows import gather_rows, scatter_rows
 from poolnn._lowering.steps import Direction
 from poolnn._lowering.targets import Target
+from poolnn._lowering.vmap_guard import refuse_unless_mapped
 from poolnn._lowering.xla_workarounds import within_32_bits
 from poolnn._ops.compiled import compiled
 from poolnn._ops.pooling import Pooling, zero_unless
 from poolnn._options.arrays import as_integers, per_cell
-from poolnn._options.check import Int, Size
+from poolnn._options.check import Check, Int, Size
 from poolnn._options.layout import Layout
 from poolnn._options.regions import SegmentRegions
 from poolnn._options.signatures import documented
@@ -34,7 +35,7 @@ def segment_sum_pool(
     segment_ids: ArrayLike,
     num_segments: Int,
     *,
-    data_format: str = "channels_last",
+    data_format: str | None = None,
     spatial_dims: int | None = None,
     axis: Size | None = None,
 ) -> Array:
@@ -53,7 +54,7 @@ def segment_avg_pool(
     segment_ids: ArrayLike,
     num_segments: Int,
     *,
-    data_format: str = "channels_last",
+    data_format: str | None = None,
     spatial_dims: int | None = None,
     axis: Size | None = None,
 ) -> Array:
@@ -73,7 +74,7 @@ def segment_max_pool(
     segment_ids: ArrayLike,
     num_segments: Int,
     *,
-    data_format: str = "channels_last",
+    data_format: str | None = None,
     spatial_dims: int | None = None,
     axis: Size | None = None,
 ) -> Array:
@@ -104,11 +105,22 @@ def _by_ids(regions: SegmentRegions, pool: Callable[..., Array], takes_complex: 
 
     def op(x: Array, mask: None, plan: Plan, segment_ids: Any = None) -> Array:
         ids = as_integers(check, "segment_ids", segment_ids)
+        if regions.layout.is_default and x.ndim == ids.ndim == 2:
+            x = refuse_unless_mapped(x, str(_two_readings(check, x.shape)))
         return _segments(
             x, per_cell(check, "segment_ids", ids, x.shape, plan), plan=plan, pool=pool
         )
 
     return Pooling(regions, op, takes_complex)
+
+
+def _two_readings(check: Check, shape: tuple[int, ...]) -> ValueError:
+    rule = "have a batch axis, 1 to pool and one of channels, when segment_ids has 2 axes too"
+    hint = (
+        'If it is one example with ids for each channel, pass data_format="LC". '
+        "If it is a batch without channels, pass axis=1."
+    )
+    return check.bad_value("the shape of x", rule, shape, hint)
 
 
 @compiled

@@ -25,7 +25,7 @@ def global_first_pool(
     *,
     keepdims: bool = False,
     mask: ArrayLike | None = None,
-    data_format: str = "channels_last",
+    data_format: str | None = None,
     spatial_dims: int | None = None,
     axis: Size | None = None,
 ) -> Array:
@@ -44,7 +44,7 @@ def global_last_pool(
     *,
     keepdims: bool = False,
     mask: ArrayLike | None = None,
-    data_format: str = "channels_last",
+    data_format: str | None = None,
     spatial_dims: int | None = None,
     axis: Size | None = None,
 ) -> Array:

@@ -19,6 +19,7 @@ from poolnn._lowering.dtypes import widen
 from poolnn._lowering.steps import Direction
 from poolnn._lowering.xla_workarounds import within_32_bits
 from poolnn._ops.compiled import compiled
+from poolnn._ops.pooling import with_known_axes
 from poolnn._options.arrays import as_array, as_integers, check_not_empty, index_dtype
 from poolnn._options.check import Size, is_sequence, is_size, per_axis
 from poolnn._options.layout import Layout
@@ -33,7 +34,7 @@ def max_unpool(
     *,
     index_mode: str = "plane",
     duplicates: str = "overwrite",
-    data_format: str = "channels_last",
+    data_format: str | None = None,
     spatial_dims: int | None = None,
     axis: Size | None = None,
 ) -> Array:
@@ -70,10 +71,14 @@ class Unpooling:
             raise check.bad_value("the shape of indices", rule, indices.shape)
         if self.add and values.dtype == jnp.bool:
             raise check.bad_type("values", "be numbers with duplicates='add'", values.dtype)
-        if is_sequence(output_size) and len(output_size) == values.ndim:
+        is_whole = is_sequence(output_size) and len(output_size) == values.ndim
+        if is_whole:  # Such a shape does not say how many axes are pooled.
+            values = with_known_axes(values, self.layout, "values")
             output_size = self._pooled_sizes(output_size, values.shape)
         size = check.size("output_size", output_size, allow_symbols=True, limit=2**62)
-        dims, channel = self.layout.with_sizes(output_size=size).locate(values.shape, "values")
+        layout = self.layout.with_sizes(output_size=size)
+        values = values if is_whole else with_known_axes(values, layout, "values")
+        dims, channel = layout.locate(values.shape, "values")
         sizes = zip(dims, per_axis(size, len(dims)), strict=True)
         axes = (Windows.tiling(dim, n, values.shape[dim]) for dim, n in sizes)
         plan = Plan(in_array_order(axes), channel)
@@ -83,7 +88,7 @@ class Unpooling:
         index_dtype(check, "output_size", _flat_sizes(values, plan, self.mode))
         return _unpool(values, indices, plan=plan, mode=self.mode, add=self.add)
 
-    def _pooled_sizes(self, whole: Sequence[Any], shape: Sequence[int]) -> list[Any]:
+    def _pooled_sizes(self, whole: Any, shape: Sequence[int]) -> list[Any]:
         """Check the `whole` shape of the result against that of the values. None fits any size."""
         check, (dims, _) = self.layout.check, self.layout.locate(shape, "values")
         if not all(size is None or is_size(size) for size in whole):

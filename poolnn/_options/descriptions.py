@@ -63,7 +63,10 @@ DESCRIPTIONS = {
     "learn_p": 'Whether `p` is the first value of a parameter, which is named "p".',
     "eps": "Cells below this count as this, and get no gradient.",
     "correction": "What to take from the count before dividing: 1 gives the sample's deviation.",
-    "weights": "How much each cell counts, in the shapes of a mask. None may be negative.",
+    "weights": (
+        "How much each cell counts, in the shapes of a mask. In an average they may be negative, "
+        "but a negative one makes a deviation NaN."
+    ),
     "key": "A PRNG key, from which `samples` are drawn. Give either.",
     "samples": (
         "Numbers in `[0, 1)` that place the windows, and broadcast to `(*other axes, pooled axes)`."
@@ -76,10 +79,18 @@ DESCRIPTIONS = {
     "keepdims": "Whether to keep the pooled axes, with size 1.",
     "mask": (
         "Booleans or integers, True or not 0 where a cell counts. It has the shape of `x`, with or "
-        "without channels, and any size may be 1. Where no cell is left, the result is 0."
+        "without channels, and any size may be 1. Where no cell is left, the result is 0. A "
+        "negative integer is refused, since it is the mark of an additive mask."
     ),
-    "data_format": '"channels_last", "channels_first", or letters such as "NHWC" and "NCL".',
-    "spatial_dims": "How many axes to pool, if nothing else says so. Else all but two.",
+    "data_format": (
+        'None is channels last, with a batch axis. Letters such as "NHWC" and "NCL" need a batch '
+        'axis too. "channels_last", "channels_first" and letters without N, such as "HWC", also '
+        "take one example. Boxes and segments take one example in any format."
+    ),
+    "spatial_dims": (
+        "How many axes to pool. If nothing says so, all but two are pooled, and a call that `vmap` "
+        "maps is refused."
+    ),
     "axis": (
         "The axis or axes to pool, in place of `data_format`. The input then needs no batch or "
         "channel axis, and per-axis options follow this order."

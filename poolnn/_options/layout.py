@@ -19,14 +19,23 @@ _FORMATS = {
     "NCW": (False, 1),
     "NCHW": (False, 2),
     "NCDHW": (False, 3),
+    "LC": (True, 1),
+    "WC": (True, 1),
+    "HWC": (True, 2),
+    "DHWC": (True, 3),
+    "CL": (False, 1),
+    "CW": (False, 1),
+    "CHW": (False, 2),
+    "CDHW": (False, 3),
 }
+_DEFAULT = "channels_last"
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class LayoutOptions:
     """The options that say which axes to pool, as users give them."""
 
-    data_format: str = "channels_last"
+    data_format: str | None = None
     spatial_dims: int | None = None
     axis: Size | None = None
 
@@ -40,35 +49,46 @@ class Located(NamedTuple):
 
 @dataclass(frozen=True)
 class Layout:
-    """Checked `LayoutOptions`. `rank` counts the pooled axes; None leaves that to the input."""
+    """Checked `LayoutOptions`.
+
+    Attributes:
+        rank: The number of pooled axes. None leaves that to the input.
+        has_batch: Whether the input must have a batch axis, or else may be one example.
+        is_default: Whether neither `data_format` nor `axis` was given.
+    """
 
     check: Check
     channels_last: bool
     rank: int | None
     rank_source: str = ""
     axis: tuple[int, ...] | None = None
+    has_batch: bool = False
+    is_default: bool = False
 
     @classmethod
     def parse(
         cls,
         owner: str,
-        data_format: object = "channels_last",
+        data_format: object = None,
         spatial_dims: object = None,
         axis: object = None,
         named_rank: int | None = None,
     ) -> "Layout":
         check = Check(owner)
-        spelling = check.choice("data_format", data_format, _FORMATS)
+        is_given = data_format is not None
+        spelling = check.choice("data_format", data_format, _FORMATS) if is_given else _DEFAULT
         channels_last, spelled_rank = _FORMATS[spelling]
         dims = None if axis is None else _parse_axis(check, axis)
-        if dims and spelling != "channels_last":
+        if dims and spelling != _DEFAULT:
             raise check.bad_value("data_format", "be left out when axis is given", data_format)
         if spatial_dims is not None:
             if not is_int(spatial_dims):
                 raise check.bad_type("spatial_dims", "be an int or None", spatial_dims)
             spatial_dims = check.size("spatial_dims", spatial_dims, limit=MAX_RANK)
+        is_default = not (is_given or dims)
+        has_batch = is_default or spelling.startswith("N")
         return (
-            cls(check, channels_last, named_rank, f"the name {owner}", dims)
+            cls(check, channels_last, named_rank, f"the name {owner}", dims, has_batch, is_default)
             ._with_rank("axis", axis, dims and len(dims))
             ._with_rank("spatial_dims", spatial_dims, spatial_dims)
             ._with_rank("data_format", data_format, spelled_rank)
@@ -109,7 +129,8 @@ class Layout:
         if rank < 1:
             rule = "have at least 3 axes: batch, spatial and channel"
             hint = (
-                "For an input without a batch axis, set spatial_dims, or name the axes with axis."
+                f'For one example, pass data_format="{self.one_example(1)}". For an input without '
+                "channels, name the axes to pool with axis."
             )
             raise self.check.bad_value(f"the shape of {name}", rule, tuple(shape), hint)
         if ndim <= rank:
@@ -119,6 +140,35 @@ class Layout:
         if self.channels_last:
             return Located(tuple(range(ndim - 1 - rank, ndim - 1)), ndim - 1)
         return Located(tuple(range(ndim - rank, ndim)), ndim - 1 - rank)
+
+    def one_example(self, rank: int) -> str:
+        """The `data_format` of an input that has `rank` pooled axes, and channels."""
+        spellings = (s for s, means in _FORMATS.items() if means == (self.channels_last, rank))
+        any_rank = "channels_last" if self.channels_last else "channels_first"
+        return next((s for s in spellings if not s.startswith("N")), any_rank)
+
+    def lacks_batch(self, shape: Sequence[Any], name: str = "x") -> ValueError | None:
+        """The error for an input that may be one example, or a batch without channels."""
+        if not (self.has_batch and self.rank and len(shape) == self.rank + 1):
+            return None
+        rule = f"have a batch axis, {self.rank} to pool and one of channels"
+        axis = tuple(range(1, len(shape))) if self.rank > 1 else 1
+        hint = (
+            f'If it is one example with channels, pass data_format="{self.one_example(self.rank)}".'
+            f" If it is a batch without channels, pass axis={axis}"
+            f"{'' if self.is_default else ' in place of data_format'}."
+        )
+        return self.check.bad_value(f"the shape of {name}", rule, tuple(shape), hint)
+
+    def lacks_rank(self, shape: Sequence[Any], name: str = "x") -> ValueError | None:
+        """The error for an input that `vmap` maps, if only its shape gives the pooled axes."""
+        if self.rank:
+            return None
+        hint = (
+            f"Inside vmap, {name} has the shape {tuple(shape)}. Pass spatial_dims={len(shape) - 1} "
+            f"if that is one example, or spatial_dims={len(shape) - 2} if it is still a batch."
+        )
+        return self.check.bad_value("spatial_dims", f"be given when vmap maps {name}", None, hint)
 
 
 def _parse_axis(check: Check, axis: object) -> tuple[int, ...]:

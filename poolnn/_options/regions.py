@@ -41,6 +41,8 @@ class Regions(ABC):
         if not is_sequence(shape) or any(isinstance(size, str | float) for size in shape):
             raise check.bad_type("input_shape", rule, shape)
         dims, _ = self.layout.locate(shape)
+        if error := self.layout.lacks_batch(shape):
+            raise error
         if not all(shape[dim] is None or is_size(shape[dim]) for dim in dims):
             raise check.bad_type("input_shape", rule, shape)
         if any(is_int(size) and size < 0 for size in shape):
@@ -151,7 +153,7 @@ class SegmentRegions(Regions):
             hint = "It sets the result's shape, so an array of one number needs int() around it."
             raise check.bad_type("num_segments", "be a static int", num_segments, hint)
         count: Any = check.size("num_segments", num_segments, allow_symbols=True, limit=2**31 - 1)
-        return cls(layout, count)
+        return cls(replace(layout, has_batch=False), count)  # The ids show whether there is one.
 
     def _count_for_any_size(self, index: int, rank: int) -> int:
         return self.count
