@@ -4,7 +4,7 @@ The maps are read as one table, with a row of channels for each cell.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -77,17 +77,26 @@ def edges(
     return Edges(y1, y2, height[..., None], good), Edges(x1, x2, width[..., None], good)
 
 
-def sampled(boxes: Edges, bins: int, ratio: int | None, aligned: bool) -> Samples:
-    """The bins of RoIAlign. A `ratio` of None follows each bin's side."""
+def sampled(
+    boxes: Edges,
+    bins: int,
+    ratio: int | None,
+    aligned: bool,
+    divide: Callable[[Array, Array], Array],
+) -> Samples:
+    """The bins of RoIAlign. A `ratio` of None follows each bin's side.
+
+    `divide` must round correctly, since a sample on the map's rim counts and one past it does not.
+    """
     low, high, size, good = boxes
     low, high = (low - 0.5, high - 0.5) if aligned else (low, high)
     side = high - low if aligned else (high - low).clip(min=1)
     wanted = ratio or parts(jnp.ceil(side).astype(np.int32).clip(min=0), bins)
     number = good.astype(np.int32) * wanted
     # A constant divisor would become a rounded reciprocal, which can move a sample off the map.
-    each = side / (good.astype(side.dtype) * bins).clip(min=1)
+    each = divide(side, (good.astype(side.dtype) * bins).clip(min=1))
     start = low + product(_numbered(bins, low).astype(side.dtype), each)
-    return Samples(start, each / number.clip(min=1).astype(side.dtype), number, size)
+    return Samples(start, divide(each, number.clip(min=1).astype(side.dtype)), number, size)
 
 
 def covered(boxes: Edges, bins: int) -> Cells:

@@ -12,7 +12,8 @@ from poolnn._geometry.boxes import Cells
 from poolnn._lowering import pieces
 from poolnn._lowering.dtypes import filled, lowest, no_cell, widen
 from poolnn._lowering.pieces import Chunk
-from poolnn._lowering.rows import full_table, gather_rows, merge_into, rows_of, scatter_rows
+from poolnn._lowering.rows import full_table, gather_rows, merge_into, rows_of
+from poolnn._lowering.scatter_sums import sum_by_index
 from poolnn._lowering.targets import Target
 from poolnn._lowering.xla_workarounds import fence
 
@@ -70,12 +71,12 @@ def take(table: Array, won: tuple[Array, Array], *, target: Target) -> Array:
 def give(pooled: Array, won: tuple[Array, Array], *, target: Target, cells: Any) -> Array:
     """The transpose of `take`."""
     rows, values = _rows(*won), widen(pooled)
-    zeros = full_table(values, cells, 0)
     if target.gathers_rows:
-        total = scatter_rows(lax.scatter_add, zeros.ravel(), _flat(rows, target), values.ravel(), 0)
+        size, bins = cells * values.shape[-1], values.shape[-2]
+        total = sum_by_index(values.ravel(), _flat(rows, target), size, 0, target, most=bins)
     else:
-        total = scatter_rows(lax.scatter_add, zeros, rows, values, rows.ndim - 2)
-    return total.reshape(zeros.shape).astype(pooled.dtype)
+        total = sum_by_index(values, rows, cells, rows.ndim - 2, target)
+    return total.reshape(*values.shape[:-2], cells, values.shape[-1]).astype(pooled.dtype)
 
 
 def _rows(first_row: Array, winner: Array) -> Array:

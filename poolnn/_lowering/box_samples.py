@@ -1,5 +1,6 @@
 """RoIAlign and its transpose, which move whole rows of a table `(*batch, cells, channels)`."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -7,11 +8,14 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from poolnn._geometry import box_taps
-from poolnn._geometry.boxes import Samples
+from poolnn._geometry.boxes import Samples, parts
+from poolnn._geometry.sizes import ceil_div
 from poolnn._lowering import pieces
 from poolnn._lowering.dtypes import filled, widen
+from poolnn._lowering.long_sums import may_drift
 from poolnn._lowering.pieces import Chunk
-from poolnn._lowering.rows import full_table, merge_into, rows_of
+from poolnn._lowering.rows import merge_into, rows_of, scatter_rows
+from poolnn._lowering.scatter_sums import Copies, pays_to_count, unless_long
 from poolnn._lowering.targets import Target
 from poolnn._lowering.xla_workarounds import fence
 
@@ -31,34 +35,67 @@ def sample(table: Array, bins: Bins, *, target: Target, ratio: int | None) -> Ar
         return pieces.merge_taps(jnp.add, term, table, taps, target)
 
     def block(total: Array, into: Array, *taps: Array) -> Array:
-        return merge_into(total, lax.scatter_add, into, sums(*taps))
+        return merge_into(total, lax.scatter_add, into, sums(*taps).astype(total.dtype))
 
     def visit(total: Array, chunk: Chunk, *taps: Array) -> Array:
         if chunk.used is None:
-            return total + sums(*taps)
+            return total + sums(*taps).astype(total.dtype)
         return pieces.in_blocks(block, total, chunk, taps, (1, table.shape[-1]), target)
 
-    zeros = widen(full_table(table, bins[0].shape[-1], 0))
-    total = _each_chunk(bins, ratio, table.shape[-2], target, visit, zeros)
+    def add(zeros: Array, copies: Copies) -> Array:
+        return _each_chunk(bins, ratio, table.shape[-2], target, visit, zeros)
+
+    def pieces_of_bins(_: Copies) -> Array:
+        down, across = (parts(box_taps.reached(line).number, CELLS) for line in bins[1:])
+        return down * across
+
+    like, one = widen(table), Copies(bins[0].shape[-1], table.ndim - 2)
+    most = ceil_div(ratio, _side(ratio)) ** 2 if ratio else table.shape[-2]
+    if may_drift(most, like.dtype, target):
+        total = unless_long(add, None if ratio else pieces_of_bins, like, one)
+    else:
+        total = add(one.zeros(like), one)
     return fence(total.astype(table.dtype), target)
 
 
 def spread(pooled: Array, bins: Bins, *, target: Target, ratio: int | None, cells: Any) -> Array:
     pooled, dim = fence(pooled, target), pooled.ndim - 2
 
+    def cells_of(chunk: Chunk, rows: Array, copies: Copies) -> Array:
+        return copies.dealt(filled(rows, (chunk.bin >= pooled.shape[dim])[..., None], -1))
+
     def block(total: Array, source: Array, rows: Array, weights: Array) -> Array:
-        sent = widen(rows_of(pooled, source))
+        sent = rows_of(pooled, source).astype(total.dtype)
         shares = sent[..., None, :] * weights[..., None].astype(sent.dtype)
         flat = (lax.collapse(array, dim, dim + 2) for array in (rows, shares))
         return merge_into(total, lax.scatter_add, *flat)
 
-    def visit(total: Array, chunk: Chunk, rows: Array, weights: Array) -> Array:
-        rows = filled(rows, (chunk.bin >= pooled.shape[dim])[..., None], -1)
-        written = rows.shape[-1], pooled.shape[-1]
-        return pieces.in_blocks(block, total, chunk, (rows, weights), written, target)
+    def add(zeros: Array, copies: Copies) -> Array:
+        def visit(total: Array, chunk: Chunk, rows: Array, weights: Array) -> Array:
+            taps, written = (cells_of(chunk, rows, copies), weights), (rows.shape[-1], channels)
+            return pieces.in_blocks(block, total, chunk, taps, written, target)
 
-    zeros = widen(full_table(pooled, cells, 0))
-    return _each_chunk(bins, ratio, cells, target, visit, zeros).astype(pooled.dtype)
+        return _each_chunk(bins, ratio, cells, target, visit, zeros)
+
+    def taps_of_cells(copies: Copies) -> Array:
+        def visit(counts: Array, chunk: Chunk, rows: Array, _: Array) -> Array:
+            rows = lax.collapse(cells_of(chunk, rows, copies), dim)
+            return scatter_rows(lax.scatter_add, counts, rows, jnp.ones_like(rows), dim)
+
+        return _each_chunk(bins, ratio, cells, target, visit, copies.zeros(bins[0]))
+
+    like, (*batch, count, channels) = widen(pooled), pooled.shape
+    # With the adaptive ratio, a bin reaches each cell once.
+    if not may_drift(count * (ratio or 1) ** 2, like.dtype, target):
+        one = Copies(cells, dim)
+        return add(one.zeros(like), one).astype(pooled.dtype)
+    chains = taps_of_cells if pays_to_count(channels, math.prod(batch), target) else None
+    copies = Copies.for_terms(count * CELLS**2, cells, dim)
+    return unless_long(add, chains, like, copies).astype(pooled.dtype)
+
+
+def _side(ratio: int | None) -> int:
+    return CELLS if ratio is None else ratio if ratio <= MOST_SAMPLES else 2
 
 
 def _each_chunk(
@@ -70,8 +107,7 @@ def _each_chunk(
     total: Array,
 ) -> Array:
     """Fold `visit(total, chunk, rows, weights)`. A tap that weighs nothing has the row -1."""
-    side = CELLS if ratio is None else ratio if ratio <= MOST_SAMPLES else 2
-    taps = box_taps.by_samples if ratio else box_taps.by_cells
+    side, taps = _side(ratio), box_taps.by_samples if ratio else box_taps.by_cells
 
     def with_taps(total: Array, chunk: Chunk) -> Array:
         first_row, y, x = chunk.look_up(bins)

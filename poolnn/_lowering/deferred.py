@@ -30,6 +30,7 @@ def deferred(
     direction: Direction,
     *,
     linear: bool = False,
+    transpose: Body | None = None,
     finds: Callable[[Plan], Any] | None = None,
 ) -> Callable[[Body], Body]:
     """Call `body(x, *arrays, plan=, target=, **options)` when lowering, which fills in `target`.
@@ -37,6 +38,8 @@ def deferred(
     Args:
         direction: Whether the result has the pooled shape or the unpooled one. Its dtype is `x`'s.
         linear: Whether the result is linear in `x`, so that it can be transposed.
+        transpose: The body of that transpose. With None, JAX derives it, which turns a gather into
+            a scatter, and leaves the order of a long sum to XLA.
         finds: The dtype of a second result, which holds indices in the pooled shape.
     """
 
@@ -49,13 +52,21 @@ def deferred(
             if plan.native and direction is Direction.FOLD:  # It is the same on every platform.
                 return body(*given, plan=plan, target=targets.SHARDED_TPU, **options)
             found = finds and np.dtype(finds(plan))
-            work = _Work(body, plan, tuple(options.items()), direction, linear, found)
+            work = _Work(body, plan, tuple(options.items()), direction, linear, transpose, found)
             results = _primitive.bind(*vary_together(*given), work=work)
             return tuple(results) if finds else results[0]
 
         return call
 
     return decorate
+
+
+def deferred_pair(fold: Body, spread: Body) -> tuple[Body, Body]:
+    """Defer two linear bodies, each of which is the other's transpose."""
+    return (
+        deferred(Direction.FOLD, linear=True, transpose=spread)(fold),
+        deferred(Direction.SPREAD, linear=True, transpose=fold)(spread),
+    )
 
 
 def vary_together(*arrays: Array) -> list[Array]:
@@ -74,6 +85,7 @@ class _Work:
     options: tuple[tuple[str, Any], ...]
     direction: Direction
     linear: bool
+    transpose: Body | None
     found_dtype: Any
     transposed: bool = False
     # A program may be lowered after the `enable_x64` block that traced it has ended.
@@ -88,15 +100,17 @@ class _Work:
         return (pooled_shape if pools else unpooled_shape)(operand.shape, self.plan.axes)
 
     def run(self, target: Target, x: Array, *others: Array) -> Sequence[Array]:
-        def results(x: Array) -> list[Array]:
+        def results(body: Body, x: Array) -> list[Array]:
             options = dict(self.options)
-            return jax.tree.leaves(self.body(x, *others, plan=self.plan, target=target, **options))
+            return jax.tree.leaves(body(x, *others, plan=self.plan, target=target, **options))
 
         with jax.enable_x64(self.x64), not_portable():
             if not self.transposed:
-                return results(x)
+                return results(self.body, x)
+            if self.transpose:
+                return results(self.transpose, x)
             like = jnp.zeros_like(x, shape=self.shape(x))
-            return jax.linear_transpose(lambda x: results(x)[0], like)(x)
+            return jax.linear_transpose(lambda x: results(self.body, x)[0], like)(x)
 
 
 _primitive = Primitive("poolnn")

@@ -25,6 +25,22 @@ def filled(x: Array, where: Array, number: Any) -> Array:
     return lax.select(jnp.broadcast_to(where, x.shape), lax.full_like(x, number), x)
 
 
+def nan_where(is_invalid: Array, x: Array) -> Array:
+    """`x` and its gradient as NaN where that holds. A literal NaN would trip `jax_debug_nans`."""
+    valid = (~is_invalid).astype(x.dtype)
+    return x * (valid / valid)
+
+
+def toward_one(magnitude: Array) -> Array:
+    """A power of two that brings `magnitude` within 2**16 of 1. Such a factor rounds nothing."""
+    factor, step = jnp.ones_like(magnitude), jnp.finfo(magnitude.dtype).maxexp // 2
+    while step >= 16:
+        scaled, up = magnitude * factor, lax.full_like(magnitude, 2.0**step)
+        factor *= filled(filled(up, scaled >= 2.0**-step, 1), scaled > up, 2.0**-step)
+        step //= 2
+    return factor
+
+
 def lowest(dtype: Any) -> np.ndarray[Any, Any]:
     if jnp.issubdtype(dtype, jnp.integer):
         return np.array(jnp.iinfo(dtype).min, dtype)

@@ -4,14 +4,17 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeAlias, assert_never, cast
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
 from poolnn._geometry.axes import cells, unpooled_shape
 from poolnn._geometry.plan import Plan
+from poolnn._geometry.sizes import is_fixed, surely_at_most
 from poolnn._geometry.symbolic import SymbolicWindows
 from poolnn._lowering import branchless, gathers, native, plain, slices, xla_workarounds
 from poolnn._lowering.extension import Extension
+from poolnn._lowering.long_sums import in_double, may_drift
 from poolnn._lowering.reductions import Reduction, State, move, shape_of
 from poolnn._lowering.schedule import Shape, by_table, schedule
 from poolnn._lowering.slices import Edges
@@ -41,6 +44,8 @@ def fold(
     reduction: Reduction[State], state: State, plan: Plan, target: Target, finish: Finish = _as_is
 ) -> State:
     """Merge the cells of each window. `finish` maps each result, within the last pass's loop."""
+    if not reduction.traits.idempotent and _has_long_border(state, plan, target):
+        return in_double(lambda state: fold(reduction, state, plan, target, finish), state)
     extension = _extension(Direction.FOLD, plan, shape_of(state), target)
     state, plan = move(extension.extend, state), extension.plan(plan)
     if target.portable and (folded := plain.fold(reduction, state, plan)) is not None:
@@ -62,6 +67,10 @@ def spread(
 
     `gradient` maps each cell's result, and its value in each of the `inputs`, to one number.
     """
+    if _has_long_border(state, plan, target):
+        return in_double(
+            lambda s, *xs: spread(reduction, s, plan, target, gradient, *xs), state, *inputs
+        )
     shape = unpooled_shape(shape_of(state), plan.axes)
     extension = _extension(Direction.SPREAD, plan, shape, target)
     axes = extension.plan(plan).trimmed
@@ -69,6 +78,16 @@ def spread(
     result = _executor(reduction, state, target).spread(steps, state)
     merged = gradient(result, *map(extension.extend, inputs))
     return extension.retract(_merged_once(merged, steps, target), target)
+
+
+def _has_long_border(state: Any, plan: Plan, target: Target) -> bool:
+    """Whether a border is longer than its axis, so that a loop or a scatter adds up its cells."""
+    dtype = jax.tree.leaves(state)[0].dtype
+    lengths = ((axis.before + axis.after, axis.size) for axis in Extension.of_all(plan).axes)
+    return any(
+        is_fixed(border) and may_drift(border, dtype, target) and not surely_at_most(border, size)
+        for border, size in lengths
+    )
 
 
 def _merged_once(result: State, steps: Schedule, target: Target) -> State:

@@ -134,7 +134,7 @@ def fold(
 ) -> State:
     """Merge the cells of each window. `origin`, a zero, is added to each index."""
     tables = [reduction.links(cells_of_windows(axis, target.max_table), state) for axis in axes]
-    reduce = functools.partial(reduction.reduce, dims=[axes[0].dim])
+    reduce = functools.partial(reduction.reduce_precisely, dims=[axes[0].dim], target=target)
     rereads = reduction.traits.idempotent and all(map(clamps_into_window, axes))
     return _merged(reduction, state, axes, tables, target, origin, reduce, rereads)
 

@@ -1,6 +1,7 @@
 """What is computed over a window, apart from how the window is read."""
 
 import functools
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -13,9 +14,11 @@ from jax import Array, lax
 
 from poolnn._geometry.tables import Links
 from poolnn._lowering.dtypes import lowest, no_cell
+from poolnn._lowering.long_sums import in_double, may_drift
 from poolnn._lowering.portability import jit_unless_portable
 from poolnn._lowering.schedule import Traits
-from poolnn._lowering.xla_workarounds import above, max_with_nan, not_below
+from poolnn._lowering.targets import Target
+from poolnn._lowering.xla_workarounds import above, max_with_nan, not_below, sum_in_short_chains
 
 # An array, or a named tuple of arrays of one shape. Before a fold, a second one may be a scalar.
 State = TypeVar("State")
@@ -83,6 +86,17 @@ class Reduction(ABC, Generic[State]):
     def reduce(self, state: State, dims: Sequence[int]) -> State:
         return lax.reduce(state, self.identity(state), self.merge, dims)
 
+    def reduce_precisely(self, state: State, dims: Sequence[int], target: Target) -> State:
+        """`reduce`, for any number of cells."""
+        first = jax.tree.leaves(state)[0]
+        is_long = may_drift(math.prod(first.shape[dim] for dim in dims), first.dtype, target)
+        if self.traits.idempotent or target.reduces_in_trees or not is_long:
+            return self.reduce(state, dims)
+        return self._reduce_long(state, dims, target)
+
+    def _reduce_long(self, state: State, dims: Sequence[int], target: Target) -> State:
+        return in_double(lambda state: self.reduce(state, dims), state)
+
     def reduce_window(self, state: State, **window: Any) -> Any:
         return lax.reduce_window(state, self.identity(state), self.merge, **window)
 
@@ -124,6 +138,9 @@ class Sum(Reduction[Array]):
 
     def reduce(self, state: Array, dims: Sequence[int]) -> Array:
         return lax.reduce_sum(state, dims)  # Unlike a general `reduce`, it transposes.
+
+    def _reduce_long(self, state: Array, dims: Sequence[int], target: Target) -> Array:
+        return sum_in_short_chains(state, dims, target)
 
     def reduce_window(self, state: Array, **window: Any) -> Any:
         return lax.reduce_window(state, self.identity(state), lax.add, **window)  # Likewise.

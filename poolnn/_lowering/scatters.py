@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import jax.numpy as jnp
 from jax import Array, lax
@@ -11,6 +12,7 @@ from poolnn._geometry.axes import all_windows, unpooled_shape
 from poolnn._geometry.plan import IndexMode, Plan
 from poolnn._lowering import blocks
 from poolnn._lowering.rows import gather_rows, scatter_rows
+from poolnn._lowering.scatter_sums import sum_by_index
 from poolnn._lowering.schedule import has_long_rows
 from poolnn._lowering.targets import Target
 from poolnn._lowering.xla_workarounds import fence
@@ -31,15 +33,26 @@ def _unflatten(array: Array, dims: Sequence[int], shape: Sequence[int]) -> Array
     return jnp.moveaxis(array, _together(dims), dims)
 
 
-def scatter(
-    values: Array, indices: Array, dims: Sequence[int], shape: Sequence[int], add: bool
+def added(
+    values: Array,
+    indices: Array,
+    dims: Sequence[int],
+    shape: Sequence[int],
+    target: Target,
+    most: Any = None,
+) -> Array:
+    """The sum of the values at each index, of which there are no more than `most`."""
+    sources, targets = _flatten(values, dims), _flatten(indices, dims)
+    rows = math.prod(shape[d] for d in dims)
+    return _unflatten(sum_by_index(sources, targets, rows, dims[0], target, most), dims, shape)
+
+
+def _overwritten(
+    values: Array, indices: Array, dims: Sequence[int], shape: Sequence[int]
 ) -> tuple[Array, Array]:
     sources, targets, dim = _flatten(values, dims), _flatten(indices, dims), dims[0]
     flat = list(sources.shape)
     flat[dim] = math.prod(shape[d] for d in dims)
-    if add:
-        result = scatter_rows(lax.scatter_add, jnp.zeros(flat, values.dtype), targets, sources, dim)
-        return _unflatten(result, dims, shape), indices
     # Which of several writes lasts is up to the device, but which position is highest is not.
     position = lax.broadcasted_iota(targets.dtype, targets.shape, dim)
     last = scatter_rows(lax.scatter_max, jnp.full(flat, -1, position.dtype), targets, position, dim)
@@ -54,17 +67,22 @@ def put(
     """`values` at `indices` among zeros, and the indices whose values were not overwritten."""
     axes = plan.axes
 
-    def anywhere() -> tuple[Array, Array]:
-        dims = plan.flat_dims(mode, values.ndim)
-        return scatter(values, indices, dims, unpooled_shape(values.shape, axes), add)
+    def anywhere(most: int | None = None) -> tuple[Array, Array]:
+        dims, shape = plan.flat_dims(mode, values.ndim), unpooled_shape(values.shape, axes)
+        if add:
+            return added(values, indices, dims, shape, target, most), indices
+        return _overwritten(values, indices, dims, shape)
 
     if not (target.serial_scatter and mode is IndexMode.PLANE and all_windows(axes)):
         return anywhere()
 
     def overlapping() -> tuple[Array, Array]:
-        if add or not has_long_rows(axes, values.shape):
+        if add:  # Only a block and its neighbours then reach a cell, so each sum is short.
+            fill = functools.partial(anywhere, most=3 ** len(axes))
+        elif has_long_rows(axes, values.shape):
+            fill = functools.partial(blocks.fill_overlapping, values, indices, axes, target)
+        else:
             return anywhere()
-        fill = functools.partial(blocks.fill_overlapping, values, indices, axes, target)
         return lax.cond(blocks.hold(indices, axes, overlapping=True), fill, anywhere)
 
     fill = functools.partial(blocks.fill, values, indices, axes)

@@ -109,7 +109,8 @@ def fold_tiles(
         stop[dim], step[dim] = axis.extent, axis.dilation
         number = number + axis.number(along(xp, dim, axis.kernel, len(shape)))
     taps = move(lambda a: lax.slice(a.reshape(shape), [0] * len(shape), stop, step), state)
-    return reduction.reduce(reduction.through_tap(taps, number, axes[-1].span), tap_dims)
+    taps = reduction.through_tap(taps, number, axes[-1].span)
+    return reduction.reduce_precisely(taps, tap_dims, target)
 
 
 def _shifts(axis: Windows) -> Sequence[int]:

@@ -43,6 +43,7 @@ class Target:
             the rule is one bare comparison, and otherwise gathers the whole array on each device.
         reduces_gathers: Whether one gather of all taps fuses into a `reduce`, where each tap's own
             indices would cost a kernel.
+        reduces_in_trees: Whether any `reduce` merges only a few cells one after another.
         portable: Whether to keep to operations that converters know.
     """
 
@@ -58,6 +59,7 @@ class Target:
     compares_halves: bool = False
     selects_freely: bool = False
     reduces_gathers: bool = False
+    reduces_in_trees: bool = False
     portable: bool = False
     quirks: Quirk = Quirk.NONE
 
@@ -67,7 +69,12 @@ class Target:
 ACCELERATOR = Target("accelerator", max_taps=27)
 # In 16 bits a GPU is bound by instructions too, and under a `pad` it loads one value at a time.
 SHARDED_GPU = Target(
-    "sharded GPU", max_taps=27, slides_natively=True, compares_halves=True, reduces_gathers=True
+    "sharded GPU",
+    max_taps=27,
+    slides_natively=True,
+    compares_halves=True,
+    reduces_gathers=True,
+    reduces_in_trees=True,
 )
 ONE_GPU = replace(SHARDED_GPU, name="one GPU", gathers_rows=True, max_table=2**13)
 # A TPU's compiler writes out the taps of a pass, but has dedicated code for windows.

@@ -14,13 +14,17 @@ import numpy as np
 from jax import Array, lax
 from jax.experimental.xla_metadata import set_xla_metadata
 
+from poolnn._geometry.sizes import is_fixed
 from poolnn._lowering.dtypes import lowest, no_cell
+from poolnn._lowering.long_sums import in_double
 from poolnn._lowering.portability import is_portable
 from poolnn._lowering.targets import Quirk, Target
 
 Tree = TypeVar("Tree")
 
 UNROLLED_SIZE = 300  # The most instructions into which LLVM unrolls a whole loop.
+LIBRARY_SIZE = 2**15  # The cells of an array that surely goes to a library, even in several shards.
+MOST_PRODUCTS = 2**11  # The terms that such a library adds precisely, whatever comes before.
 
 
 def fence(state: Tree, target: Target) -> Tree:
@@ -207,32 +211,25 @@ def above(x: Array, y: Array) -> Array:
     return lax.bitwise_and(lax.bitwise_not(lax.ge(y, x)), lax.ge(y, lowest(y.dtype)))
 
 
-def divide(sums: Array, count: Array) -> Array:
-    """`sums / count`, whose derivative multiplies.
+def sum_in_short_chains(x: Array, dims: Sequence[int], target: Target) -> Array:
+    """`x.sum(dims)`, in a form that XLA adds up as a tree.
 
-    Symptom: a constant table of counts is replaced by its rounded reciprocals, while the
-    cotangent's division is redone for every window that covers a cell. GPU and CPU, JAX 0.10 to
-    0.12.
+    Symptom: a large real array goes to a library, which is precise. Any other is cut into blocks of
+    32 cells on each axis, and a block is one chain. CPU, JAX 0.10 to 0.12. On JAX 0.10 the library
+    also takes in a product that comes before the sum, and then adds in long chains.
     """
-    if is_portable():
-        return sums / count
-    is_table = isinstance(count, np.ndarray) and count.size > 1
-    return _divide(sums, lax.optimization_barrier(count) if is_table else count, 1 / count)
-
-
-_divide = jax.custom_jvp(lambda sums, count, reciprocal: sums / count)
-_divide.defjvps(lambda tangent, _, sums, count, reciprocal: tangent * reciprocal, None, None)
-
-
-def divide_last(total: Callable[[Array], Array], x: Array, count: Array) -> Array:
-    """`divide(total(x), count)` for one count, whose gradient multiplies last.
-
-    Symptom: even a multiplication is redone for every window that covers a cell. GPU and CPU, JAX
-    0.10 to 0.12.
-    """
-    mean = jax.custom_jvp(lambda x, count: total(x) / count)
-    mean.defjvps(lambda dx, _, x, count: jax.jvp(total, (x,), (dx * (1 / count),))[1], None)
-    return mean(x, count)
+    is_large = math.prod(filter(is_fixed, x.shape)) >= LIBRARY_SIZE and x.dtype == np.float32
+    if len(dims) > 1 and not is_large:
+        inner = fence(sum_in_short_chains(x, dims[-1:], target), target)
+        return sum_in_short_chains(inner, dims[:-1], target)
+    terms = math.prod(x.shape[dim] for dim in dims)
+    if jax.__version_info__ >= (0, 11) or (is_fixed(terms) and terms <= MOST_PRODUCTS):
+        return lax.reduce_sum(x, dims)
+    if Quirk.DROPS_BARRIERS not in target.quirks:  # Then `x` may be sharded, and takes no call.
+        return in_double(lambda x: lax.reduce_sum(x, dims), x)
+    with set_xla_metadata(inlineable="false"):
+        result: Array = jax.jit(lambda x: lax.reduce_sum(x, dims))(x)
+    return result
 
 
 def within_32_bits(indices: Array, size: int) -> Array:

@@ -14,15 +14,14 @@ from poolnn._geometry.axes import Windows
 from poolnn._geometry.plan import Plan
 from poolnn._geometry.tables import divisors, library
 from poolnn._lowering import plain
-from poolnn._lowering.deferred import deferred
+from poolnn._lowering.deferred import deferred_pair
 from poolnn._lowering.derivatives import with_transpose
 from poolnn._lowering.dtypes import inexact, widen
 from poolnn._lowering.execute import fold, spread
 from poolnn._lowering.portability import is_portable
+from poolnn._lowering.quotients import divide, divide_last
 from poolnn._lowering.reductions import Sum
-from poolnn._lowering.steps import Direction
 from poolnn._lowering.targets import Target
-from poolnn._lowering.xla_workarounds import divide, divide_last
 from poolnn._ops.compiled import compiled
 from poolnn._ops.pooling import Pooling, WindowCall, zero_unless
 from poolnn._ops.weights import Shares, as_weights
@@ -163,7 +162,7 @@ def _average(
     x = inexact(x)
     wide = zero_unless(mask, widen(x))
     if divisor is not None:
-        return (window_sum(wide, plan) / divisor).astype(x.dtype)
+        return divide(window_sum(wide, plan), np.array(divisor, wide.dtype)).astype(x.dtype)
     as_one_node = is_portable() and mask is None
     if as_one_node and (mean := plain.average(wide, plan, include_padding)) is not None:
         return mean.astype(x.dtype)
@@ -200,11 +199,12 @@ def window_sum(x: Array, plan: Plan) -> Array:
     return with_transpose(there, back)(x, None)
 
 
-@deferred(Direction.FOLD, linear=True)
-def _sum(x: Array, *, plan: Plan, target: Target) -> Array:
+def _fold_sum(x: Array, *, plan: Plan, target: Target) -> Array:
     return fold(Sum(), x, plan, target)
 
 
-@deferred(Direction.SPREAD, linear=True)
-def _sum_gradient(cotangent: Array, *, plan: Plan, target: Target) -> Array:
+def _spread_sum(cotangent: Array, *, plan: Plan, target: Target) -> Array:
     return spread(Sum(), cotangent, plan, target)
+
+
+_sum, _sum_gradient = deferred_pair(_fold_sum, _spread_sum)

@@ -17,6 +17,7 @@ from poolnn._lowering.deferred import vary_together
 from poolnn._lowering.deferred_boxes import OnBins
 from poolnn._lowering.dtypes import inexact
 from poolnn._lowering.portability import is_portable
+from poolnn._lowering.quotients import rounded_quotient
 from poolnn._ops.box_pooling import BoxPooling
 from poolnn._options.arrays import as_array, as_real
 from poolnn._options.boxes import BoxRegions, parse_ratio
@@ -117,7 +118,7 @@ class _Align:
         return inexact(as_array(check, name, x))
 
     def bins(self, boxes: Edges, count: int) -> Samples:
-        return geometry.sampled(boxes, count, self.ratio, self.aligned)
+        return geometry.sampled(boxes, count, self.ratio, self.aligned, rounded_quotient)
 
     def pool(self, table: Array, bins: Any) -> Array:
         options, loops = (("ratio", self.ratio),), self.ratio is None

@@ -7,7 +7,8 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from poolnn._geometry.plan import Plan
-from poolnn._lowering.dtypes import filled, inexact, widen
+from poolnn._lowering.dtypes import filled, inexact, nan_where, toward_one, widen
+from poolnn._lowering.totals import stretched, summed
 from poolnn._ops.compiled import compiled
 from poolnn._ops.pooling import Pooling, zero_unless
 from poolnn._ops.sequences import end_cell
@@ -60,11 +61,15 @@ def _deviation(
     x: Array, mask: Array | None, weights: Array | None, *, plan: Plan, correction: float
 ) -> Array:
     if weights is None:
-        variance = _variance(x, mask, plan, correction)
+        variance, scale = _variance(x, mask, plan, correction)
     else:
-        variance = _weighted_variance(x, mask, weights, plan)
+        variance, scale = _weighted_variance(x, mask, weights, plan)
     is_flat = variance == 0  # The root's slope is infinite there.
-    return filled(jnp.sqrt(filled(variance, is_flat, 1)), is_flat, 0).astype(inexact(x).dtype)
+    result = filled(jnp.sqrt(filled(variance, is_flat, 1)), is_flat, 0) / scale
+    if weights is not None:
+        is_negative = weights < 0 if mask is None else (weights < 0) & mask
+        result = nan_where(is_negative.any(plan.dims, keepdims=True), result)
+    return result.astype(inexact(x).dtype)
 
 
 def _from_a_cell(x: Array, among: Array | None, plan: Plan) -> Array:
@@ -77,24 +82,34 @@ def _from_a_cell(x: Array, among: Array | None, plan: Plan) -> Array:
     return jnp.where(x < cell, -distance, distance)
 
 
-def _variance(x: Array, mask: Array | None, plan: Plan, correction: float) -> Array:
+def _scale_for(distances: Array, plan: Plan) -> Array:
+    """A factor with which the squares of these neither overflow nor underflow."""
+    farthest = lax.reduce_max(jnp.abs(lax.stop_gradient(distances)), plan.dims)
+    return toward_one(lax.expand_dims(farthest, plan.dims))
+
+
+def _variance(x: Array, mask: Array | None, plan: Plan, correction: float) -> tuple[Array, Array]:
+    """The variance of `x` times a scale, and that scale."""
     x = _from_a_cell(x, mask, plan)
     count = cell_count(mask, plan, x.dtype)
     is_enough = count > correction
     if correction:
         mask = lax.broadcast_to_rank(is_enough, x.ndim) if mask is None else mask & is_enough
     x = zero_unless(mask, x)
-    mean = x.sum(plan.dims, keepdims=True) / count.clip(min=1)
-    squares = jnp.square(zero_unless(mask, x - mean)).sum(plan.dims, keepdims=True)
-    return squares / filled(count - correction, ~is_enough, 1)
+    mean, scale = summed(x, plan.dims) / count.clip(min=1), _scale_for(x, plan)
+    squares = jnp.square(zero_unless(mask, (x - stretched(mean, x.shape)) * scale))
+    return summed(squares, plan.dims) / filled(count - correction, ~is_enough, 1), scale
 
 
-def _weighted_variance(x: Array, mask: Array | None, weights: Array, plan: Plan) -> Array:
+def _weighted_variance(
+    x: Array, mask: Array | None, weights: Array, plan: Plan
+) -> tuple[Array, Array]:
     shares = Shares.of(weights, mask, plan.dims, widen(inexact(x)).dtype)
     # A light cell may lie far from the mean.
-    share = lax.stop_gradient(shares.of_cell)
+    share = jnp.abs(lax.stop_gradient(shares.of_cell))
     is_heavy = share >= lax.expand_dims(lax.reduce_max(share, plan.dims), plan.dims) / 2
     counts = shares.exist if mask is None else shares.exist & mask
     x = zero_unless(counts, _from_a_cell(x, is_heavy, plan))
-    x -= shares.mean(x, plan.dims)
-    return (shares.of_cell * x * x).sum(plan.dims, keepdims=True)  # The square alone may overflow.
+    scale = _scale_for(jnp.sqrt(share) * x, plan)
+    x = (x - stretched(shares.mean(x, plan.dims), x.shape)) * scale
+    return summed(shares.weigh(x) * x, plan.dims), scale  # The square alone may overflow.

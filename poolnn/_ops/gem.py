@@ -10,7 +10,8 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from poolnn._geometry.plan import Plan
-from poolnn._lowering.dtypes import filled, inexact, widen
+from poolnn._lowering.dtypes import filled, inexact, nan_where, widen
+from poolnn._lowering.totals import stretched
 from poolnn._ops.averages import window_sum
 from poolnn._ops.compiled import compiled
 from poolnn._ops.pooling import Pooling
@@ -94,8 +95,7 @@ def _gem(
         return _root_of_mean(x, mask, whole_p, plan, eps).astype(x.dtype)
     p = p.astype(widen(x).dtype)
     result = _root_of_mean(x, mask, filled(p, ~(p > 0), 1), plan, eps)
-    valid = (p > 0).astype(p.dtype)  # A literal NaN would trip `jax_debug_nans`.
-    return (result * lax.stop_gradient(valid / valid)).astype(x.dtype)
+    return nan_where(~(p > 0), result).astype(x.dtype)
 
 
 def _root_of_mean(x: Array, mask: Array | None, p: Any, plan: Plan, eps: float) -> Array:
@@ -110,7 +110,7 @@ def _root_of_mean(x: Array, mask: Array | None, p: Any, plan: Plan, eps: float) 
     if isinstance(p, int):
         powers = (raised / scale) ** p
     else:  # Here the ratio could underflow.
-        powers = jnp.exp(p * (jnp.log(raised) - jnp.log(scale)))
+        powers = jnp.exp(stretched(p, raised.shape) * (jnp.log(raised) - jnp.log(scale)))
     if not eps:
         powers = filled(powers, cells < least, 0)
     if mask is not None:
@@ -118,5 +118,6 @@ def _root_of_mean(x: Array, mask: Array | None, p: Any, plan: Plan, eps: float) 
     total = window_sum(powers, plan)
     is_empty = total == 0
     mean = filled(total / cell_count(mask, plan, total.dtype).clip(min=1), is_empty, 1)
+    p = p if isinstance(p, int) else stretched(p, mean.shape)
     half = mean ** (0.5 / p)  # The whole root could underflow.
     return filled(scale * half * half, is_empty, 0)

@@ -1,19 +1,23 @@
 """Pooling by a `p`-norm."""
 
+import functools
 import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
+from poolnn._geometry.axes import cells
 from poolnn._geometry.plan import Plan
 from poolnn._lowering.deferred import deferred
 from poolnn._lowering.derivatives import differentiate
 from poolnn._lowering.dtypes import filled, inexact, widen
 from poolnn._lowering.execute import fold, spread
+from poolnn._lowering.long_sums import in_double, may_drift
 from poolnn._lowering.maxima import window_max
 from poolnn._lowering.reductions import Max, Reduction, Sum, select
 from poolnn._lowering.schedule import Traits
@@ -137,14 +141,29 @@ def _nonzero(x: Array) -> Array:
     return filled(x, x == 0, 1)
 
 
-@deferred(Direction.SPREAD, linear=True)
-def _norm_gradient(
+def _spread_norm(
     cotangent: Array, x: Array, y: Array, *, plan: Plan, target: Target, p: float
 ) -> Array:
     def gradient(arrived: Scaled, x: Array) -> Array:
         return arrived.total * _power_of_ratio(x, arrived.scale, p - 1)
 
     return spread(NormGradient(p), Scaled(cotangent, y), plan, target, gradient, x)
+
+
+def _fold_tangent(
+    tangent: Array, x: Array, y: Array, *, plan: Plan, target: Target, p: float
+) -> Any:
+    """The transpose of `_spread_norm`, in which JAX may add up a window in one chain."""
+
+    def transpose(tangent: Array, x: Array, y: Array) -> Any:
+        back = functools.partial(_spread_norm, x=x, y=y, plan=plan, target=target, p=p)
+        return jax.linear_transpose(back, y)(tangent)
+
+    is_long = may_drift(cells(plan.axes), x.dtype, target)
+    return in_double(transpose, tangent, x, y) if is_long else transpose(tangent, x, y)
+
+
+_norm_gradient = deferred(Direction.SPREAD, linear=True, transpose=_fold_tangent)(_spread_norm)
 
 
 class Scaled(NamedTuple):

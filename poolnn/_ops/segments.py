@@ -1,6 +1,5 @@
 """Pooling by segments: each cell names its output, as a graph's nodes name their graph."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -11,11 +10,13 @@ from jax.typing import ArrayLike
 
 from poolnn._geometry.axes import pooled_shape
 from poolnn._geometry.plan import Plan
-from poolnn._lowering.deferred import deferred
+from poolnn._lowering.deferred import deferred, deferred_pair
 from poolnn._lowering.derivatives import differentiate
 from poolnn._lowering.dtypes import inexact, lowest, widen
 from poolnn._lowering.portability import is_portable
+from poolnn._lowering.quotients import divide
 from poolnn._lowering.rows import gather_rows, scatter_rows
+from poolnn._lowering.scatter_sums import count_by_index, sum_by_index
 from poolnn._lowering.steps import Direction
 from poolnn._lowering.targets import Target
 from poolnn._lowering.vmap_guard import refuse_unless_mapped
@@ -136,22 +137,34 @@ def _merged(scatter: Any, fill: Any, x: Array, ids: Array, plan: Plan) -> Array:
     return scatter_rows(scatter, into, ids, x, dim)
 
 
-_added = functools.partial(_merged, lax.scatter_add, 0)
+def _scatter_sums(x: Array, ids: Array, *, plan: Plan, target: Target) -> Array:
+    if target.portable:
+        return _merged(lax.scatter_add, 0, x, ids, plan)
+    return sum_by_index(x, ids, plan.axes[0].count, plan.dims[0], target)
+
+
+def _gather_sums(sums: Array, ids: Array, *, plan: Plan, target: Target) -> Array:
+    return gather_rows(sums, ids, plan.dims[0])
+
+
+_added, _ = deferred_pair(_scatter_sums, _gather_sums)
 
 
 def _sum(x: Array, ids: Array, plan: Plan) -> Array:
     x = x.astype(jnp.zeros(0, x.dtype).sum().dtype)
-    return _added(widen(x), ids, plan).astype(x.dtype)
+    return _added(widen(x), ids, plan=plan).astype(x.dtype)
 
 
 def _sizes(ids: Array, plan: Plan) -> Array:
-    return _added(jnp.ones_like(ids), ids, plan)
+    if is_portable():
+        return _merged(lax.scatter_add, 0, jnp.ones_like(ids), ids, plan)
+    return count_by_index(ids, plan.axes[0].count, plan.dims[0])
 
 
 def _average(x: Array, ids: Array, plan: Plan) -> Array:
     x = inexact(x)
-    total = _added(widen(x), ids, plan)
-    return (total / _sizes(ids, plan).clip(min=1).astype(total.dtype)).astype(x.dtype)
+    total = _added(widen(x), ids, plan=plan)
+    return divide(total, _sizes(ids, plan).clip(min=1).astype(total.dtype)).astype(x.dtype)
 
 
 @deferred(Direction.FOLD)

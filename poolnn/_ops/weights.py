@@ -8,8 +8,9 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from poolnn._geometry.plan import Plan
-from poolnn._lowering.dtypes import filled
-from poolnn._options.arrays import as_real, float_range, is_wide_numpy, per_cell
+from poolnn._lowering.dtypes import filled, toward_one
+from poolnn._lowering.totals import stretched, summed
+from poolnn._options.arrays import as_real, is_wide_numpy, per_cell
 from poolnn._options.check import Check
 
 
@@ -39,12 +40,15 @@ class Shares(NamedTuple):
         weights = weights.astype(jnp.finfo(dtype).dtype)
         weights = weights if mask is None else jnp.where(mask, weights, jnp.zeros_like(weights))
         # The total must not overflow, nor its square, which a quotient's derivative takes.
-        heaviest = lax.expand_dims(lax.reduce_max(lax.stop_gradient(weights), dims), dims)
-        least, _ = float_range(weights)
-        weights /= heaviest.clip(least, 1 / least)
-        total = weights.sum(dims, keepdims=True)
+        heaviest = lax.expand_dims(lax.reduce_max(jnp.abs(lax.stop_gradient(weights)), dims), dims)
+        weights *= toward_one(heaviest)
+        total = summed(weights, dims)
         exist = total != 0
-        return cls((filled(weights, ~exist, 0) / filled(total, ~exist, 1)).astype(dtype), exist)
+        total = stretched(filled(total, ~exist, 1), weights.shape)
+        return cls((filled(weights, ~exist, 0) / total).astype(dtype), exist)
+
+    def weigh(self, x: Array) -> Array:
+        return stretched(self.of_cell, x.shape) * x
 
     def mean(self, x: Array, dims: Sequence[int]) -> Array:
-        return filled((self.of_cell * x).sum(dims, keepdims=True), ~self.exist, 0)
+        return filled(summed(self.weigh(x), dims), ~self.exist, 0)

@@ -74,7 +74,19 @@ def as_mask(check: Check, mask: Any, shape: Sequence[int], plan: Plan) -> Array 
             "counts. Pass mask == 0 for such a mask, and mask != 0 for one of ones and zeros."
         )
         raise check.bad_type("mask", rule, array.dtype, hint)
+    if jnp.issubdtype(array.dtype, jnp.signedinteger) or is_wide_numpy(mask):
+        _check_not_additive(check, mask)
     return per_cell(check, "mask", array if array.dtype == jnp.bool else array != 0, shape, plan)
+
+
+def _check_not_additive(check: Check, mask: Any) -> None:
+    if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(mask)):
+        return
+    with jax.ensure_compile_time_eval():
+        least = int((mask if isinstance(mask, Array) else np.asarray(mask)).min(initial=0))
+    if least < 0:
+        hint = "If it is an additive mask, which is 0 where a cell counts, pass mask == 0."
+        raise check.bad_value("mask", "hold no negative number", least, hint)
 
 
 def per_cell(check: Check, name: str, array: Array, shape: Sequence[int], plan: Plan) -> Array:

@@ -1,0 +1,38 @@
+"""Sums that stay precise however many terms they have.
+
+Each addition in float32 may lose 6e-8 of the total so far, and a total of ones stops growing at
+2**24. So no more than `LONGEST_CHAIN` terms are added one after another, except in float64.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+from jax.export import is_symbolic_dim
+
+from poolnn._lowering.targets import Target
+
+Result = TypeVar("Result")
+
+LONGEST_CHAIN = 150  # It loses less than 9e-6 of its terms' magnitudes.
+
+_DOUBLED = {np.dtype("f4"): np.dtype("f8"), np.dtype("c8"): np.dtype("c16")}
+_HALVED = {double: single for single, double in _DOUBLED.items()}
+
+
+def may_drift(terms: Any, dtype: Any, target: Target) -> bool:
+    """Whether a chain of so many `terms` is too long. A TPU or converter has its own order."""
+    is_long = is_symbolic_dim(terms) or terms > LONGEST_CHAIN
+    return is_long and dtype in _DOUBLED and not (target.native or target.portable)
+
+
+def in_double(function: Callable[..., Result], *arrays: Any) -> Result:
+    """`function(*arrays)`, with their single precision doubled, and the results' halved again."""
+
+    def converted(tree: Any, dtypes: dict[Any, Any]) -> Any:
+        return jax.tree.map(lambda array: array.astype(dtypes.get(array.dtype, array.dtype)), tree)
+
+    with jax.enable_x64(True):
+        result: Result = converted(function(*converted(arrays, _DOUBLED)), _HALVED)
+    return result
