@@ -1,10 +1,14 @@
 """The dtypes that pooling computes in, and their special values."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+
+Result = TypeVar("Result")
 
 
 def widen(x: Array) -> Array:
@@ -18,6 +22,19 @@ def inexact(x: Array) -> Array:
     if jnp.issubdtype(x.dtype, jnp.inexact):
         return x
     return x.astype(jnp.float64 if x.itemsize == 8 else jnp.float32)
+
+
+def in_whole_bytes(pool: Callable[[Array], Result], x: Array) -> Result:
+    """`pool(x)`, with integers such as int4 as bytes meanwhile: XLA fails on many uses of them."""
+    if not jnp.issubdtype(x.dtype, jnp.integer) or (info := jnp.iinfo(x.dtype)).bits >= 8:
+        return pool(x)
+    byte = np.int8 if info.min else np.uint8
+
+    def narrowed(y: Array) -> Array:  # The clip is for a window without cells.
+        return y.clip(info.min, info.max).astype(x.dtype) if y.dtype == byte else y
+
+    result: Result = jax.tree.map(narrowed, pool(x.astype(byte)))
+    return result
 
 
 def filled(x: Array, where: Array, number: Any) -> Array:

@@ -49,7 +49,7 @@ def _extend(x: Array, axis: Windows) -> Array:
 
     def copies(start: int, stop: int) -> Array:
         cells = axis.source(library(stop - start).arange(stop - start) + start)
-        return jnp.take(x, cells, dim, mode="clip")
+        return jnp.take(x, cells.astype(jnp.int32), dim, mode="clip")
 
     def side(at_end: bool, length: int) -> Array:
         """What lies before the input or after it. Slices, unlike a gather, exchange halos."""

@@ -16,7 +16,6 @@ from jax.experimental.xla_metadata import set_xla_metadata
 
 from poolnn._geometry.sizes import is_fixed
 from poolnn._lowering.dtypes import lowest, no_cell
-from poolnn._lowering.long_sums import in_double
 from poolnn._lowering.portability import is_portable
 from poolnn._lowering.targets import Quirk, Target
 
@@ -24,7 +23,6 @@ Tree = TypeVar("Tree")
 
 UNROLLED_SIZE = 300  # The most instructions into which LLVM unrolls a whole loop.
 LIBRARY_SIZE = 2**15  # The cells of an array that surely goes to a library, even in several shards.
-MOST_PRODUCTS = 2**11  # The terms that such a library adds precisely, whatever comes before.
 
 
 def fence(state: Tree, target: Target) -> Tree:
@@ -216,17 +214,15 @@ def sum_in_short_chains(x: Array, dims: Sequence[int], target: Target) -> Array:
 
     Symptom: a large real array goes to a library, which is precise. Any other is cut into blocks of
     32 cells on each axis, and a block is one chain. CPU, JAX 0.10 to 0.12. On JAX 0.10 the library
-    also takes in a product that comes before the sum, and then adds in long chains.
+    also takes in a product that comes before the sum, and then adds in one chain, unless a call
+    parts the two.
     """
     is_large = math.prod(filter(is_fixed, x.shape)) >= LIBRARY_SIZE and x.dtype == np.float32
     if len(dims) > 1 and not is_large:
         inner = fence(sum_in_short_chains(x, dims[-1:], target), target)
         return sum_in_short_chains(inner, dims[:-1], target)
-    terms = math.prod(x.shape[dim] for dim in dims)
-    if jax.__version_info__ >= (0, 11) or (is_fixed(terms) and terms <= MOST_PRODUCTS):
+    if jax.__version_info__ >= (0, 11):
         return lax.reduce_sum(x, dims)
-    if Quirk.DROPS_BARRIERS not in target.quirks:  # Then `x` may be sharded, and takes no call.
-        return in_double(lambda x: lax.reduce_sum(x, dims), x)
     with set_xla_metadata(inlineable="false"):
         result: Array = jax.jit(lambda x: lax.reduce_sum(x, dims))(x)
     return result
