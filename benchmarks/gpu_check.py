@@ -1,10 +1,13 @@
-"""Check training steps that are compiled for an H100, without one. `make gpu-check` runs it."""
+"""Check the values and costs of programs that are compiled for an H100, without one.
+
+`make gpu-check` runs this.
+"""
 
 import argparse
 import itertools
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from statistics import geometric_mean
@@ -20,6 +23,8 @@ from benchmarks.cases import MAIN, OTHER, RESNET_STEM, Case
 from benchmarks.contenders import with_backward, with_flax, with_poolnn
 from benchmarks.contests import CONTESTS, Contest
 from benchmarks.h100 import Program, compile_for_h100
+from benchmarks.h100_values import on_h100
+from benchmarks.trials import TRIALS
 
 SMALL_WINDOW_CELLS = 27
 MOST_TRAFFIC = 1.15
@@ -170,20 +175,42 @@ def check_boxes(cases: Sequence[BoxContest]) -> bool:
     return passed
 
 
+def check_values(names: Sequence[str]) -> bool:
+    print("\n## values\n\nThe compiled program's results, against the tests' plain loops.\n")
+    print(report.header("call", "exact division", "approximate division"))
+    passed = True
+    for name in names:
+        trial = TRIALS[name]()
+        try:
+            program = on_h100(trial.function, *trial.arrays)
+            found = [trial.faults(program(approximate_division=each)) for each in (False, True)]
+        except NotImplementedError as error:
+            found = [[str(error)]] * 2
+        print(report.row(name, *("; ".join(each) or "ok" for each in found)), flush=True)
+        passed &= not any(found)
+    return passed
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.gpu_check", description=__doc__)
-    names = [*SUITES, "boxes"]
+    names = ["values", *SUITES, "boxes"]
     parser.add_argument("--suites", nargs="+", choices=names, default=names)
     parser.add_argument("--only", default="", metavar="TEXT", help="cases whose name holds TEXT")
     options = parser.parse_args()
+
+    def chosen(cases: Iterable[Any]) -> list[Any]:
+        return [case for case in cases if options.only in str(case)]
+
     print(f"JAX {jax.__version__}. Kernels, bytes over the floor, and the estimate over the floor.")
     print("None of these is a time. + marks a loop, which the estimate charges for only once.")
     passed = True
     for name in options.suites:
-        suite = SUITES.get(name)
-        cases: Any = suite.cases if suite else box_contests.COMPILED
-        if chosen := [case for case in cases if options.only in str(case)]:
-            passed &= check(name, suite._replace(cases=chosen)) if suite else check_boxes(chosen)
+        if name == "values" and (cases := chosen(TRIALS)):
+            passed &= check_values(cases)
+        if name == "boxes" and (cases := chosen(box_contests.COMPILED)):
+            passed &= check_boxes(cases)
+        if name in SUITES and (cases := chosen(SUITES[name].cases)):
+            passed &= check(name, SUITES[name]._replace(cases=cases))
     sys.exit(not passed)
 
 

@@ -127,15 +127,20 @@ def _machine_code(dump: Path) -> dict[str, tuple[tuple[str, ...], bool]]:
     return code
 
 
-def compile_for_h100(function: Callable[..., object], *arguments: jax.ShapeDtypeStruct) -> Program:
-    """Compile `function` for an H100 and list the kernels of its entry computation."""
+def lower_for_h100(jitted: Any, *arguments: Any) -> jax.stages.Lowered:
+    """Lower a `jax.jit` function for an H100. Only the arguments' shapes and dtypes are read."""
     devices = topologies.get_topology_desc("h100", "cuda", target_config=H100, topology="1x1x1")
     mesh = jax.sharding.Mesh(np.array(devices.devices), ("gpu",))
     on_gpu = jax.sharding.NamedSharding(mesh, jax.sharding.PartitionSpec())
     placed = [jax.ShapeDtypeStruct(a.shape, a.dtype, sharding=on_gpu) for a in arguments]
+    return jitted.lower(*placed)
+
+
+def compile_for_h100(function: Callable[..., object], *arguments: jax.ShapeDtypeStruct) -> Program:
+    """Compile `function` for an H100 and list the kernels of its entry computation."""
     with tempfile.TemporaryDirectory() as dump:
         options: Any = {"xla_dump_to": dump, "xla_dump_emitter_re": "ptx|llvm"}
-        compiled = jax.jit(function).lower(*placed).compile(compiler_options=options)
+        compiled = lower_for_h100(jax.jit(function), *arguments).compile(compiler_options=options)
         code = _machine_code(Path(dump))
         thunks = next(Path(dump).glob("*thunk_sequence.txt")).read_text()
     launches = {

@@ -1,0 +1,51 @@
+"""Compute the values of a function as it is compiled for an H100, on a machine without a GPU.
+
+    program = on_h100(jax.grad(loss), x)
+    exact, approximate = program(), program(approximate_division=True)
+
+The real GPU compiler runs, and NumPy interprets its final HLO, so keep the arrays small. That shows
+what the GPU's lowering and graph passes make of a function: rewrites, fusions, layouts and changes
+of precision. It does not show code generation, fused multiply-adds, the last bits of `exp` and its
+like, or the order of atomics and of a reduction. An operation that the interpreter does not know,
+such as a call into cuBLAS, raises `NotImplementedError`.
+"""
+
+import contextlib
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from benchmarks.h100 import lower_for_h100
+from benchmarks.hlo.interpreter import interpret
+
+
+@contextlib.contextmanager
+def _embedded_constants() -> Iterator[None]:
+    """JAX would pass large constants as hidden arguments, whose values no public API gives."""
+    name = "jax_embedded_constants_max_bytes"
+    before = getattr(jax.config, name)
+    jax.config.update(name, 2**31 - 1)
+    try:
+        yield
+    finally:
+        jax.config.update(name, before)
+
+
+def on_h100(function: Callable[..., object], *arrays: Any) -> Callable[..., Any]:
+    """Compile `function(*arrays)`. Calling the result gives its values, as NumPy arrays."""
+    arguments = [np.asarray(jnp.asarray(array)) for array in arrays]
+    with _embedded_constants():
+        lowered = lower_for_h100(jax.jit(function, keep_unused=True), *arguments)
+    with tempfile.TemporaryDirectory() as dump:  # `as_text` would leave large constants out.
+        lowered.compile(compiler_options={"xla_dump_to": dump, "xla_dump_large_constants": True})
+        hlo = next(Path(dump).glob("*after_optimizations.txt")).read_text()
+
+    def program(approximate_division: bool = False) -> Any:
+        return jax.tree.unflatten(lowered.out_tree, interpret(hlo, arguments, approximate_division))
+
+    return program

@@ -1,0 +1,118 @@
+"""Run a program's instructions one after another."""
+
+import functools
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from jax import lax
+
+from benchmarks.hlo import elementwise, movement, reductions
+from benchmarks.hlo.text import Array, Op, constant, integers, parse
+
+
+def interpret(hlo: str, arguments: Sequence[Array], approximate_division: bool) -> list[Array]:
+    """The program's results, as a flat list.
+
+    A GPU's float32 division is up to 2 ulp off. `approximate_division` mimics it as `a * (1 / b)`,
+    which errs by as much, but not always for the same operands.
+    """
+    with np.errstate(all="ignore"):
+        results = _Interpreter(parse(hlo), approximate_division).merge("ENTRY", *arguments)
+    return list(map(np.array, results))
+
+
+@dataclass(frozen=True)
+class _Interpreter:
+    computations: dict[str, dict[str, Op]]
+    approximate_division: bool
+
+    def call(self, computation: str, *arguments: Any) -> Any:
+        ops = self.computations[computation]
+        values: dict[str, Any] = {}
+        for name, op in ops.items():
+            operands = [values[operand] for operand in op.operands]
+            is_given = op.opcode == "parameter"
+            value = arguments[int(op.inside)] if is_given else self.apply(op, ops, *operands)
+            values[name] = value if isinstance(value, tuple) else np.asarray(value)
+        return next(values[name] for name, op in ops.items() if op.is_root)
+
+    def merge(self, computation: str, *arguments: Array) -> tuple[Array, ...]:
+        """Call a computation of scalars on whole arrays."""
+        result = self.call(computation, *arguments)
+        return result if isinstance(result, tuple) else (result,)
+
+    def apply(self, op: Op, ops: dict[str, Op], *operands: Any) -> Any:
+        x: Any = operands[0] if operands else None
+        attributes = op.attributes
+        match op.opcode:
+            case "divide" if self.approximate_division and op.dtype == np.float32:
+                return x * (np.float32(1) / operands[1])
+            case opcode if opcode in elementwise.FUNCTIONS:
+                return np.asarray(elementwise.FUNCTIONS[opcode](*operands)).astype(op.dtype)
+            case opcode if opcode in reductions.FUNCTIONS:
+                merge = functools.partial(self.merge, attributes["to_apply"])
+                results = reductions.FUNCTIONS[opcode](op, merge, *operands)
+                return tuple(results) if len(results) > 1 else results[0]
+            case "fusion" | "call" | "async-start" | "fusion-start":
+                return self.call(attributes.get("calls") or attributes["to_apply"], *operands)
+            case "while":
+                while self.call(attributes["condition"], x):
+                    x = self.call(attributes["body"], x)
+                return x
+            case "conditional":
+                keys = "true_computation", "false_computation", "branch_computations"
+                listed = re.findall(r"%[\w.-]+", " ".join(attributes.get(key, "") for key in keys))
+                index = int(~x if x.dtype == bool else x if 0 <= x < len(listed) else -1)
+                return self.call(listed[index], operands[1:][index])
+            case "tuple":
+                return operands
+            case "get-tuple-element":
+                return x[int(attributes["index"])]
+            case "constant":
+                return constant(op)
+            case "iota":
+                (dim,) = op.ints("iota_dimension")
+                return movement.broadcast(
+                    np.arange(op.shape[dim]).astype(op.dtype), [dim], op.shape
+                )
+            case "copy" | "opt-barrier" | "async-done" | "fusion-done":
+                return x
+            case "convert":
+                return elementwise.convert(x, op.dtype)
+            case "reduce-precision":
+                return lax.reduce_precision(x, *op.ints("exponent_bits"), *op.ints("mantissa_bits"))
+            case "compare":
+                return elementwise.compare(op, *operands)
+            case "bitcast":
+                return movement.bitcast(op, ops[op.operands[0]], x)
+            case "bitcast-convert" if x.itemsize == op.dtype.itemsize:
+                return x.view(op.dtype)
+            case "broadcast":
+                return movement.broadcast(x, op.ints("dimensions"), op.shape) if op.shape else x
+            case "reshape":
+                return x.reshape(op.shape)
+            case "transpose":
+                return x.transpose(op.ints("dimensions"))
+            case "reverse":
+                return np.flip(x, tuple(op.ints("dimensions")))
+            case "concatenate":
+                return np.concatenate(operands, op.ints("dimensions")[0])
+            case "pad":
+                return movement.pad(
+                    x, operands[1], list(map(integers, attributes["padding"].split("x")))
+                )
+            case "slice":
+                return x[tuple(slice(*integers(each)) for each in attributes["slice"].split(","))]
+            case "dynamic-slice":
+                return x[movement.clamped(x, operands[1:], op.shape)]
+            case "dynamic-update-slice":
+                updated = x.copy()
+                updated[movement.clamped(x, operands[2:], operands[1].shape)] = operands[1]
+                return updated
+            case "gather":
+                return movement.gather(op, *operands)
+        known_as = attributes.get("custom_call_target", f"%{op.name}")
+        raise NotImplementedError(f"The interpreter does not know {op.opcode} ({known_as}).")
