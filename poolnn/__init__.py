@@ -112,6 +112,8 @@ from poolnn._ops.segments import segment_avg_pool, segment_max_pool, segment_sum
 from poolnn._ops.sequences import global_first_pool, global_last_pool
 from poolnn._ops.unpool import max_unpool
 
+__version__ = "0.2.0"
+
 __all__ = [
     "AdaptiveAvgPool",
     "AdaptiveAvgPool1d",

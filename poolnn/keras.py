@@ -22,10 +22,11 @@ _SET_BACKEND = "Set the environment variable KERAS_BACKEND=jax before Keras is i
 
 try:
     import keras
-except ModuleNotFoundError as error:  # Keras imports TensorFlow unless it is told otherwise.
-    error.add_note(
-        f"poolnn.keras needs poolnn's keras extra and JAX as the backend. {_SET_BACKEND}"
-    )
+except ModuleNotFoundError as error:
+    if error.name == "keras":
+        error.add_note("poolnn.keras needs the extra poolnn[keras]: pip install '.[keras]'")
+    elif error.name in ("tensorflow", "torch", "openvino"):  # Keras imports its backend at once.
+        error.add_note(f"poolnn.keras needs JAX as Keras's backend. {_SET_BACKEND}")
     raise
 
 __all__ = ["Pooling"]

@@ -153,7 +153,9 @@ def _figure(title: str, rank: int, views: Any, cell: float, overview: Any) -> tu
 def _need_matplotlib() -> None:
     try:
         import matplotlib  # noqa: F401
-    except ImportError as error:
+    except ModuleNotFoundError as error:
+        if error.name != "matplotlib":  # It is installed, but something that it imports is not.
+            raise
         raise ImportError(
             "poolnn.plot needs Matplotlib, from the extra poolnn[plot]. "
             "In a clone of poolnn, run: pip install '.[plot]'"
