@@ -3,7 +3,9 @@
 import argparse
 import sys
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from pathlib import Path
+from typing import Any
 
 import flax.linen as nn
 import jax
@@ -12,10 +14,10 @@ import optax
 from flax.training.train_state import TrainState
 from jax import Array
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
-from tqdm import tqdm
 
 import digits
 import poolnn
+from extras import require
 
 BATCH_SIZE = 128
 
@@ -60,6 +62,13 @@ def accuracy(state: TrainState, test: digits.Digits) -> float:
     return float(np.mean(predictions == test.labels))
 
 
+def progress_bar(steps: int) -> Any:
+    require("tqdm")
+    from tqdm import tqdm
+
+    return tqdm(total=steps, unit="step")
+
+
 def train(
     model: CNN, data: digits.Digits, epochs: int, progress: bool = True
 ) -> Iterator[tuple[TrainState, list[float]]]:
@@ -71,7 +80,7 @@ def train(
     state = create_state(model, epochs * steps)
     state = jax.device_put(state, NamedSharding(mesh, PartitionSpec()))
     rng = np.random.default_rng(0)
-    with tqdm(total=epochs * steps, unit="step", disable=not progress) as bar:
+    with progress_bar(epochs * steps) if progress else nullcontext() as bar:
         for _ in range(epochs):
             losses = []
             # `resize` fills the last batch from the first, so that every step has one shape.
@@ -79,8 +88,9 @@ def train(
                 batch = jax.device_put((data.images[rows], data.labels[rows]), by_batch)
                 state, loss = train_step(state, *batch)
                 losses.append(float(loss))
-                bar.set_postfix(loss=f"{losses[-1]:.3f}", refresh=False)
-                bar.update()
+                if bar is not None:
+                    bar.set_postfix(loss=f"{losses[-1]:.3f}", refresh=False)
+                    bar.update()
             yield state, losses
 
 

@@ -65,6 +65,7 @@ def test_measures_and_reports(tmp_path):
         "| max k2 s2 p0, 2×6×6×3, channels first |"
     )
     assert "Flax, max pooling" in report.summary([result])
+    pytest.importorskip("matplotlib")
     report.chart([result], "title", tmp_path / "chart.png")
     assert (tmp_path / "chart.png").stat().st_size
 

@@ -365,6 +365,7 @@ def test_export_for_any_sizes(pool, flat):
     sizes = jax.export.symbolic_args_specs(
         arrays, ("b, h, w, c", "k, 4" if flat else "b, r, 4", "k")
     )
+    pytest.importorskip("flatbuffers")
     stored = jax.export.export(jax.jit(step))(*sizes).serialize()
     for a, b in zip(jax.export.deserialize(stored).call(*arrays), step(*arrays), strict=True):
         np.testing.assert_allclose(a, b, 1e-5, 1e-6)

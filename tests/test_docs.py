@@ -14,9 +14,17 @@ from tests.helpers import ROOT, output_of, start_python
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 SOURCES = [path for path in sorted(ROOT.glob("poolnn/**/*.py")) if ">>>" in path.read_text()]
+OPTIONAL = {"keras": r"import keras\b", "matplotlib": r"poolnn\.plot\.\w+\("}
+
+
+def skip_without_its_packages(code):
+    for package, use in OPTIONAL.items():
+        if re.search(use, code):
+            pytest.importorskip(package)
 
 
 def run_session(text, namespace, name):
+    skip_without_its_packages(text)
     test = doctest.DocTestParser().get_doctest(text, namespace, name, name, 0)
     result = doctest.DocTestRunner().run(test, clear_globs=False)
     namespace.update(test.globs)
@@ -44,6 +52,7 @@ def test_page(page, tmp_path, monkeypatch):
     text, namespace = page.read_text(), {"__name__": "page"}
     for language, code in re.findall(r"```(python|pycon)\n(.*?)```", text, re.DOTALL):
         if language == "python":
+            skip_without_its_packages(code)
             exec(code, namespace)
         else:
             run_session(code, namespace, page.name)

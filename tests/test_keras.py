@@ -4,9 +4,12 @@ import json
 import math
 
 import jax
-import keras
 import numpy as np
 import pytest
+
+pytest.importorskip("keras")
+
+import keras
 
 import poolnn
 from poolnn.keras import Pooling

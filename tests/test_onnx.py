@@ -4,6 +4,9 @@ import warnings
 import jax
 import numpy as np
 import pytest
+
+pytest.importorskip("onnx")
+
 from onnx.backend.test.case.node import collect_testcases
 from onnx.helper import get_attribute_value
 

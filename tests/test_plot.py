@@ -7,6 +7,8 @@ import pytest
 import poolnn
 from poolnn.plot import windows
 
+pytest.importorskip("matplotlib")
+
 
 def marked(figure, name, panel=0):
     patches = (patch for patch in figure.axes[panel].patches if patch.get_gid() == name)

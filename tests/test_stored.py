@@ -105,6 +105,7 @@ def test_new_pickles_name_nothing_private():
 
 
 def test_export_keeps_the_named_tuple_under_its_name():
+    pytest.importorskip("flatbuffers")
     pool, x = jax.jit(poolnn.MaxPoolWithArgmax1d(2).__call__), row([1, 3, 4, 2])
     stored = jax.export.export(pool)(x).serialize()
     assert b"poolnn.MaxWithIndices" in stored

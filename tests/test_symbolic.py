@@ -22,6 +22,7 @@ def any_size(spec, **options):
 
 
 def exported(function, spec, **options):
+    pytest.importorskip("flatbuffers")
     stored = export.export(jax.jit(function))(any_size(spec, **options)).serialize()
     return export.deserialize(stored).call
 

@@ -70,6 +70,7 @@ def test_third_derivative():
 
 @every_op
 def test_export_with_a_symbolic_batch(op):
+    pytest.importorskip("flatbuffers")
     like = jax.ShapeDtypeStruct(export.symbolic_shape("batch, 4, 4, 8"), "float32")
     step = jax.jit(training_step(op))
     exported = export.export(step, platforms=["cpu", "cuda", "tpu"])(like)
