@@ -12,7 +12,7 @@ export XLA_PYTHON_CLIENT_PREALLOCATE ?= false
 # glibc maps large buffers afresh for each call, and the page faults cost more than the pooling.
 KEEP_HEAP := MALLOC_MMAP_MAX_=0 MALLOC_TRIM_THRESHOLD_=17179869184 MALLOC_ARENA_MAX=1
 
-.PHONY: mnist test lint notebooks package bench gpu-check tpu-check convert-check
+.PHONY: mnist test lint notebooks package extras bench gpu-check tpu-check convert-check
 .PRECIOUS: $(VENV)/has-%
 
 mnist: $(VENV)/has-examples
@@ -33,10 +33,13 @@ notebooks: $(VENV)/has-dev
 package: $(VENV)/has-dev
 	bash .ci/package $(abspath $(BIN))
 
+extras: $(BIN)/uv
+	bash .ci/extras $(abspath $(BIN))
+
 # From 2.11 on PyTorch brings CUDA 13's libraries, which overwrite those of `jax[cuda12]`.
 $(VENV)/has-bench: PINS = $(if $(findstring cuda12,$(CUDA)),'torch<2.11')
 bench: $(VENV)/has-bench
-	$(KEEP_HEAP) PYTHONPATH=examples $(BIN)/python -m benchmarks $(ARGS)
+	$(KEEP_HEAP) $(BIN)/python -m benchmarks $(ARGS)
 
 # These need packages that would clash in one environment, so each extra gets its own.
 apart = $(MAKE) --no-print-directory VENV=$(VENV)-$1 CUDA= $(VENV)-$1/has-$1 && \

@@ -5,7 +5,6 @@
 
 import argparse
 import os
-from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 
@@ -23,10 +22,7 @@ SUITES = ("main", "other", "peers", "boxes", "growth", "models", "mnist", "wait"
 
 
 def for_device(chosen: list[cases.Case]) -> list[cases.Case]:
-    if not on_gpu():
-        return chosen
-    both = (replace(c.with_batch(8), dtype=t) for c in chosen for t in ("float32", "bfloat16"))
-    return list(dict.fromkeys(both))
+    return cases.in_each_dtype(chosen, 8) if on_gpu() else chosen
 
 
 def available(wanted: list[str]) -> list[str]:

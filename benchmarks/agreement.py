@@ -32,8 +32,9 @@ class Reference:
 
 
 def _planes(case: Case, array: Any) -> np.ndarray:
-    last = np.moveaxis(np.asarray(array), 1, -1) if case.channels_first else np.asarray(array)
-    return np.stack([last[0, ..., :1], last[-1, ..., -1:]]).astype(float)
+    """The planes are cut out first, so that a GPU need not send the whole array."""
+    planes = (array[n, n] if case.channels_first else array[n, ..., n] for n in (0, -1))
+    return np.array([plane.tolist() for plane in planes], float)[..., None]
 
 
 def _results(case: Case, same: bool, x: np.ndarray, cotangent: np.ndarray) -> list[np.ndarray]:

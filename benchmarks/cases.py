@@ -1,6 +1,9 @@
 """The shapes that are measured."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
+
+DTYPES = ("float32", "bfloat16")
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,12 @@ class Case:
         detail = {"adaptive": f"to {self.kernel}", "global": ""}.get(self.op.split()[0], window)
         notes = ["channels first"] * self.channels_first + [self.dtype] * (self.dtype != "float32")
         return ", ".join([f"{self.op} {detail}".strip(), "×".join(map(str, self.shape)), *notes])
+
+
+def in_each_dtype(chosen: Iterable[Case], batch_factor: int) -> list[Case]:
+    """Each case in float32 and in bfloat16, with `batch_factor` times its batch."""
+    larger = (case.with_batch(batch_factor) for case in chosen)
+    return list(dict.fromkeys(replace(case, dtype=dtype) for case in larger for dtype in DTYPES))
 
 
 RESNET_STEM = Case("max", (32, 112, 112, 64), 3, 2, 1)

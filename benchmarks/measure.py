@@ -1,12 +1,12 @@
 """Check the contenders on a case, and then measure them."""
 
+import functools
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
 from benchmarks import rivals
 from benchmarks.agreement import Reference
@@ -16,7 +16,7 @@ from benchmarks.timing import Runner, jax_runner, race
 
 # On a GPU, each timed call walks through this many bytes of inputs: far more than its L2 cache.
 GPU_INPUT_BYTES = 2**30
-MOST_GPU_INPUTS = 32
+MOST_GPU_INPUTS = 16  # Each one is another copy of the pooling to compile.
 
 
 @dataclass(frozen=True)
@@ -35,12 +35,18 @@ def on_gpu() -> bool:
     return jax.default_backend() == "gpu"
 
 
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _normal(shapes: tuple[tuple[int, ...], ...], dtype: str) -> list[jax.Array]:
+    """Drawn on the device, since NumPy takes seconds for each of a GPU's inputs."""
+    keys = jax.random.split(jax.random.key(0), len(shapes))
+    return [drawn.astype(dtype) for drawn in map(jax.random.normal, keys, shapes)]
+
+
 def _inputs(case: Case) -> Inputs:
     like = jax.ShapeDtypeStruct(case.stored_shape, case.dtype)
     count = math.ceil(GPU_INPUT_BYTES / (like.size * like.dtype.itemsize)) if on_gpu() else 1
-    rng = np.random.default_rng(0)
     shapes = like.shape, jax.eval_shape(with_poolnn(case), like).shape
-    x, cotangent = (jnp.asarray(rng.standard_normal(s, np.float32), case.dtype) for s in shapes)
+    x, cotangent = _normal(shapes, case.dtype)
     pairs = [(x.copy(), cotangent.copy()) for _ in range(min(count, MOST_GPU_INPUTS))]
     return jax.block_until_ready(pairs)
 

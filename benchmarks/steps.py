@@ -1,5 +1,7 @@
 """Whole training steps, with poolnn's pooling and with Flax's."""
 
+import sys
+from pathlib import Path
 from typing import Any
 
 import flax.linen as nn
@@ -11,6 +13,9 @@ import poolnn
 from benchmarks.measure import on_gpu
 from benchmarks.models import Model, loss_and_gradient
 from benchmarks.timing import Runner, jax_runner, race
+
+# The examples are scripts, and not a package.
+sys.path.append(str(Path(__file__).parent.parent / "examples"))
 
 IMAGES = (32, 64, 64, 3)
 
@@ -43,6 +48,18 @@ def measure_mnist(rounds: int) -> dict[str, float]:
         for name, model in models.items()
     }
     return _race(runners, rounds)
+
+
+def mnist_losses(steps: int = 30) -> list[float]:
+    """Train the example on noise in which a bright row tells the label."""
+    import digits
+    import mnist
+
+    rng, count = np.random.default_rng(0), steps * mnist.BATCH_SIZE
+    images, labels = rng.random((count, 28, 28, 1), np.float32) / 2, rng.integers(0, 10, count)
+    images[np.arange(count), 4 + 2 * labels] = 1
+    _, losses = next(mnist.train(mnist.CNN(), digits.Digits(images, labels), 1, progress=False))
+    return losses
 
 
 def _race(runners: dict[str, Runner], rounds: int) -> dict[str, float]:

@@ -12,9 +12,9 @@ import jax
 import numpy as np
 
 import poolnn
+from benchmarks.cases import DTYPES
 from tests import box_reference, comparison, reference
 
-DTYPES = ("float32", "bfloat16")
 TOLERANCES = {"float32": 5e-5, "bfloat16": 0.02}
 CHANNELS = 8  # Fewer would take another form than a network's layers do.
 

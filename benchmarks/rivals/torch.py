@@ -29,7 +29,7 @@ def _entry(case: Case, inputs: Inputs) -> Entry:
         return tensor
 
     with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
-        results = [tensor.float().cpu().numpy() for tensor in step(*tensors[0])]
+        results = step(*tensors[0])
     forward = runner(pool, [pair[:1] for pair in tensors])
     return Entry(case, results, forward, runner(step, tensors), sum(saved.values()))
 
