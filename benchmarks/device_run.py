@@ -40,7 +40,7 @@ class Verdict(NamedTuple):
 
 def describe_device() -> tuple[str, bool]:
     device = jax.devices()[0]
-    return f"{device.device_kind} ({device.platform})", on_gpu()
+    return device.device_kind, on_gpu()
 
 
 def check_values(name: str) -> Verdict:
@@ -158,6 +158,8 @@ def main(arguments: list[str] | None = None) -> int:
     packages = ["jax", "flax", *["torch"] * rivals.is_installed("PyTorch")]
     versions = [f"poolnn {poolnn.__version__}", *(f"{name} {version(name)}" for name in packages)]
     log.write(f"{device}; {', '.join(versions)}")
+    if not is_gpu:
+        log.write("JAX uses no GPU, so this is a rehearsal. `make bench` gives fair CPU times.")
 
     checks: dict[str, Callable[[], Verdict]] = {}
     if "mnist" in options.parts:
