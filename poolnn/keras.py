@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-import warnings
 from typing import Any
 
 import jax
@@ -13,10 +12,13 @@ from jax import Array
 import poolnn
 from poolnn._layers.base import Layer, PoolingLayer
 from poolnn._layers.boxes import BoxLayer
+from poolnn._layers.segments import SegmentLayer
 from poolnn._ops.extrema import maximum
+from poolnn._ops.lengths import within_sequence
 from poolnn._options.arrays import as_mask, lacking_axes
 from poolnn._options.check import Check, Size, is_int
 from poolnn._options.regions import AdaptiveRegions, FractionalRegions, GlobalRegions, Regions
+from poolnn._options.window import WindowRegions
 
 _SET_BACKEND = "Set the environment variable KERAS_BACKEND=jax before Keras is imported."
 
@@ -53,7 +55,19 @@ class _Wrapper:
         family = getattr(poolnn, name, None)
         if not (isinstance(family, type) and issubclass(family, Layer)):
             raise _check.bad_value("the stored layer", "be one that this poolnn has", name)
-        return cls(**config | {"layer": family(**options)})
+        layer = family(**options)
+        wrapper = cls(**config | {"layer": layer})
+        wrapper.layer = layer  # The stored layout holds, whatever Keras's default is now.
+        return wrapper
+
+
+def _in_keras_layout(layer: Any) -> Any:
+    """A layer that says nothing of its axes follows `image_data_format`, as Keras's own do."""
+    is_silent = layer.data_format is None and getattr(layer, "axis", None) is None
+    follows = is_silent and not isinstance(layer, SegmentLayer)
+    if follows and keras.config.image_data_format() == "channels_first":
+        return layer.clone(data_format="channels_first")
+    return layer
 
 
 def _as_json(value: Any) -> Any:
@@ -65,8 +79,9 @@ def _as_json(value: Any) -> Any:
 class Pooling(_Wrapper, keras.Layer):
     """A Keras layer around a poolnn layer. It reads Keras's mask, and passes one on.
 
-    An output counts if any of its cells did, and a global pool ends the mask. Import this module
-    before you load a `.keras` file that holds one.
+    An output counts if any of its cells did, except that padding at the end of a sequence adds no
+    output to it. A global pool ends the mask. Import this module before you load a `.keras` file
+    that holds such a layer.
 
     >>> import keras, poolnn.keras
     >>> pool = poolnn.keras.Pooling(poolnn.MaxPool1d(3, 2))
@@ -75,7 +90,8 @@ class Pooling(_Wrapper, keras.Layer):
 
     Args:
         layer: Any poolnn layer. Its arrays, such as `weights`, are arguments of the call. A `p`
-            that it learns is this layer's weight.
+            that it learns is this layer's weight. Without `data_format` or `axis` it follows
+            Keras's `image_data_format()` as that is now, unless it pools segments.
         **options: Those of any Keras layer, such as `name` and `dtype`.
     """
 
@@ -84,19 +100,12 @@ class Pooling(_Wrapper, keras.Layer):
             raise _check.bad_value("Keras's backend", "be 'jax'", backend, _SET_BACKEND)
         if not isinstance(layer, Layer):
             raise _check.bad_type("layer", "be a poolnn layer, such as poolnn.MaxPool2d(2)", layer)
-        is_default = "data_format" not in layer._given()
-        if is_default and keras.config.image_data_format() == "channels_first":
-            warnings.warn(
-                f"{layer} pools channels last, though Keras's image_data_format is channels_first. "
-                "Give the poolnn layer its own data_format.",
-                stacklevel=2,
-            )
         kind = type(layer).__name__
         name = options.pop("name", None) or f"{kind}_{keras.backend.get_uid(kind)}"
         casts = options.pop("autocast", True)
         super().__init__(name=name, autocast=False, **options)  # It would round weights too.
         self.casts_x = casts
-        self.layer = layer
+        self.layer = _in_keras_layout(layer)
         self.supports_masking = True
         if isinstance(layer, poolnn.GlobalGeMPool) and layer.learn_p:
             first = np.array(layer.p, "float32")
@@ -228,10 +237,12 @@ class PooledMask(_Wrapper, keras.Operation):
 
     def call(self, x: Array, mask: Array) -> Array:
         regions = self.layer._regions()
-        full: Any = as_mask(
-            _check, _with_rank_of(x, mask, self.layer), x.shape, regions.plan(x.shape)
-        )
-        return maximum(regions)(full).any(_lacking(x, mask, self.layer))
+        plan = regions.plan(x.shape)
+        full: Any = as_mask(_check, _with_rank_of(x, mask, self.layer), x.shape, plan)
+        counts = maximum(regions)(full)
+        if isinstance(regions, WindowRegions) and len(plan.axes) == 1:
+            counts &= within_sequence(regions, full, plan.axes[0])
+        return counts.any(_lacking(x, mask, self.layer))
 
     def compute_output_spec(self, x: Any, mask: Any) -> Any:
         lacking = _lacking(x, mask, self.layer)

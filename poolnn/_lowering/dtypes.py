@@ -11,10 +11,13 @@ from jax import Array, lax
 Result = TypeVar("Result")
 
 
+def is_narrow(x: Array) -> bool:
+    return jnp.issubdtype(x.dtype, jnp.floating) and x.dtype.itemsize < 4
+
+
 def widen(x: Array) -> Array:
     """Narrow floats as float32: sums need its digits, CPUs its speed, and float8 its infinity."""
-    is_narrow = jnp.issubdtype(x.dtype, jnp.floating) and x.dtype.itemsize < 4
-    return x.astype(jnp.float32) if is_narrow else x
+    return x.astype(jnp.float32) if is_narrow(x) else x
 
 
 def inexact(x: Array) -> Array:

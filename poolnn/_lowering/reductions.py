@@ -92,9 +92,9 @@ class Reduction(ABC, Generic[State]):
         is_long = may_drift(math.prod(first.shape[dim] for dim in dims), first.dtype, target)
         if self.traits.idempotent or target.reduces_in_trees or not is_long:
             return self.reduce(state, dims)
-        return self._reduce_long(state, dims, target)
+        return self._reduce_long(state, dims)
 
-    def _reduce_long(self, state: State, dims: Sequence[int], target: Target) -> State:
+    def _reduce_long(self, state: State, dims: Sequence[int]) -> State:
         return in_double(lambda state: self.reduce(state, dims), state)
 
     def reduce_window(self, state: State, **window: Any) -> Any:
@@ -139,8 +139,8 @@ class Sum(Reduction[Array]):
     def reduce(self, state: Array, dims: Sequence[int]) -> Array:
         return lax.reduce_sum(state, dims)  # Unlike a general `reduce`, it transposes.
 
-    def _reduce_long(self, state: Array, dims: Sequence[int], target: Target) -> Array:
-        return sum_in_short_chains(state, dims, target)
+    def _reduce_long(self, state: Array, dims: Sequence[int]) -> Array:
+        return sum_in_short_chains(state, dims)
 
     def reduce_window(self, state: Array, **window: Any) -> Any:
         return lax.reduce_window(state, self.identity(state), lax.add, **window)  # Likewise.

@@ -4,16 +4,20 @@
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import jax.numpy as jnp
 from jax import Array
 
-from poolnn._geometry.axes import Bins, unpooled_shape
+from poolnn._geometry.axes import Bins, Windows, unpooled_shape
 from poolnn._geometry.plan import Plan
 from poolnn._lowering.deferred import deferred_pair
+from poolnn._lowering.execute import fold
 from poolnn._lowering.reductions import Sum
+from poolnn._lowering.schedule import has_long_rows
 from poolnn._lowering.targets import Target
+from poolnn._lowering.xla_workarounds import fence
 
 
 def summed(x: Array, dims: Sequence[int]) -> Array:
@@ -33,10 +37,15 @@ def _whole(dims: Sequence[int], shape: Sequence[Any]) -> Plan:
 
 
 def total(x: Array, *, plan: Plan, target: Target) -> Array:
+    sizes = [axis.size for axis in plan.axes]
+    if target.gathers_rows and target.streams and has_long_rows(plan.axes, x.shape):
+        axes = tuple(map(Windows.tiling, plan.dims, sizes, [1] * len(sizes)))
+        return fence(fold(Sum(), x, replace(plan, axes=axes), target), target)
     return jnp.expand_dims(Sum().reduce_precisely(x, plan.dims, target), plan.dims)
 
 
 def broadcast(x: Array, *, plan: Plan, target: Target) -> Array:
+    x = fence(x, target) if target.branchless else x  # or a CPU would compute it for each copy
     return jnp.broadcast_to(x, unpooled_shape(x.shape, plan.axes))
 
 

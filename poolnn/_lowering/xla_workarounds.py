@@ -209,20 +209,17 @@ def above(x: Array, y: Array) -> Array:
     return lax.bitwise_and(lax.bitwise_not(lax.ge(y, x)), lax.ge(y, lowest(y.dtype)))
 
 
-def sum_in_short_chains(x: Array, dims: Sequence[int], target: Target) -> Array:
+def sum_in_short_chains(x: Array, dims: Sequence[int]) -> Array:
     """`x.sum(dims)`, in a form that XLA adds up as a tree.
 
-    Symptom: a large real array goes to a library, which is precise. Any other is cut into blocks of
-    32 cells on each axis, and a block is one chain. CPU, JAX 0.10 to 0.12. On JAX 0.10 the library
-    also takes in a product that comes before the sum, and then adds in one chain, unless a call
-    parts the two.
+    Symptom: a library adds a large real array precisely, but only along neighbouring axes, and only
+    if it takes in none of the arithmetic that comes before. A call keeps that out. Any other array
+    is cut into blocks of 32 cells on each axis, and a block is one chain. CPU, JAX 0.10 to 0.12.
     """
     is_large = math.prod(filter(is_fixed, x.shape)) >= LIBRARY_SIZE and x.dtype == np.float32
-    if len(dims) > 1 and not is_large:
-        inner = fence(sum_in_short_chains(x, dims[-1:], target), target)
-        return sum_in_short_chains(inner, dims[:-1], target)
-    if jax.__version_info__ >= (0, 11):
-        return lax.reduce_sum(x, dims)
+    has_gap = any(x.shape[dim] != 1 for dim in range(dims[0], dims[-1]) if dim not in dims)
+    if len(dims) > 1 and (has_gap or not is_large):
+        return sum_in_short_chains(sum_in_short_chains(x, dims[-1:]), dims[:-1])
     with set_xla_metadata(inlineable="false"):
         result: Array = jax.jit(lambda x: lax.reduce_sum(x, dims))(x)
     return result

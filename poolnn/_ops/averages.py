@@ -2,7 +2,7 @@
 
 import functools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import jax.numpy as jnp
@@ -200,7 +200,8 @@ def window_sum(x: Array, plan: Plan) -> Array:
 
 
 def _fold_sum(x: Array, *, plan: Plan, target: Target) -> Array:
-    return fold(Sum(), x, plan, target)
+    # For 16 bits XLA's own order is precise enough, and any other would write out the widened `x`.
+    return fold(Sum(), x, plan, replace(target, reduces_in_trees=True) if plan.narrow else target)
 
 
 def _spread_sum(cotangent: Array, *, plan: Plan, target: Target) -> Array:

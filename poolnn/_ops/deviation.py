@@ -90,13 +90,14 @@ def _scale_for(distances: Array, plan: Plan) -> Array:
 
 def _variance(x: Array, mask: Array | None, plan: Plan, correction: float) -> tuple[Array, Array]:
     """The variance of `x` times a scale, and that scale."""
+    scale = _scale_for(zero_unless(mask, widen(inexact(x))), plan)
     x = _from_a_cell(x, mask, plan)
     count = cell_count(mask, plan, x.dtype)
     is_enough = count > correction
     if correction:
         mask = lax.broadcast_to_rank(is_enough, x.ndim) if mask is None else mask & is_enough
     x = zero_unless(mask, x)
-    mean, scale = summed(x, plan.dims) / count.clip(min=1), _scale_for(x, plan)
+    mean = summed(x, plan.dims) / count.clip(min=1)
     squares = jnp.square(zero_unless(mask, (x - stretched(mean, x.shape)) * scale))
     return summed(squares, plan.dims) / filled(count - correction, ~is_enough, 1), scale
 

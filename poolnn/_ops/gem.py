@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
+from poolnn._geometry.axes import pooled_shape
 from poolnn._geometry.plan import Plan
 from poolnn._lowering.dtypes import filled, inexact, nan_where, widen
 from poolnn._lowering.totals import stretched
@@ -23,6 +24,7 @@ from poolnn._options.regions import GlobalRegions
 from poolnn._options.signatures import documented
 
 MULTIPLIED = (1, 2, 3, 4)  # The static exponents that need no logarithm.
+TINY_P = 0.01  # A plain mean of powers has a relative error of 1e-7 / p in float32.
 
 
 @documented
@@ -59,13 +61,15 @@ def gem(regions: GlobalRegions, p: Any, eps: object, learned: bool = False) -> P
         if isinstance(exponent, np.ndarray) and exponent.size:
             for extreme in (exponent.min(), exponent.max()):
                 check_in_float_range(check, "p", float(extreme), x)
-        if isinstance(exponent, np.ndarray) and not exponent.ndim and exponent in MULTIPLIED:
+        is_known = isinstance(exponent, np.ndarray)
+        if is_known and not exponent.ndim and exponent in MULTIPLIED:
             return _gem(x, mask, None, plan=plan, eps=floor, whole_p=int(exponent))
         result = tuple(size for dim, size in enumerate(x.shape) if dim not in plan.dims)
         if not broadcasts(exponent.shape, result):
             raise check.bad_value("the shape of p", f"broadcast to {result}", exponent.shape)
         aligned = jnp.expand_dims(lax.broadcast_to_rank(exponent, len(result)), plan.dims)
-        return _gem(x, mask, aligned, plan=plan, eps=floor, whole_p=None)
+        may_be_tiny = not is_known or bool((exponent < TINY_P).any())
+        return _gem(x, mask, aligned, plan=plan, eps=floor, may_be_tiny=may_be_tiny)
 
     return Pooling(regions, op)
 
@@ -88,17 +92,26 @@ def _as_exponent(check: Check, p: Any) -> Any:
 
 @compiled
 def _gem(
-    x: Array, mask: Array | None, p: Any, *, plan: Plan, eps: float, whole_p: int | None
+    x: Array,
+    mask: Array | None,
+    p: Any,
+    *,
+    plan: Plan,
+    eps: float,
+    whole_p: int | None = None,
+    may_be_tiny: bool = False,
 ) -> Array:
     x = inexact(x)
     if whole_p:
         return _root_of_mean(x, mask, whole_p, plan, eps).astype(x.dtype)
-    p = p.astype(widen(x).dtype)
-    result = _root_of_mean(x, mask, filled(p, ~(p > 0), 1), plan, eps)
+    p = stretched(p.astype(widen(x).dtype), pooled_shape(x.shape, plan.axes))
+    result = _root_of_mean(x, mask, filled(p, ~(p > 0), 1), plan, eps, may_be_tiny)
     return nan_where(~(p > 0), result).astype(x.dtype)
 
 
-def _root_of_mean(x: Array, mask: Array | None, p: Any, plan: Plan, eps: float) -> Array:
+def _root_of_mean(
+    x: Array, mask: Array | None, p: Any, plan: Plan, eps: float, may_be_tiny: bool = False
+) -> Array:
     least, greatest = float_range(x)
     floor = max(eps, least)
     cells = widen(x) if mask is None else filled(widen(x), ~mask, 0)
@@ -107,17 +120,36 @@ def _root_of_mean(x: Array, mask: Array | None, p: Any, plan: Plan, eps: float) 
     most = 1 / least if isinstance(p, int) else greatest  # XLA may multiply by the reciprocal.
     scale = lax.expand_dims(largest, plan.dims).clip(floor, most)
     raised = filled(cells, cells < floor, floor)  # A CPU's `maximum` may drop NaN before a sum.
+    # With a tiny `p` all powers are near 1, so their distances from 1 are added up.
+    is_tiny = p < TINY_P if may_be_tiny else np.False_
+    offset = is_tiny.astype(cells.dtype)
     if isinstance(p, int):
         powers = (raised / scale) ** p
     else:  # Here the ratio could underflow.
-        powers = jnp.exp(stretched(p, raised.shape) * (jnp.log(raised) - jnp.log(scale)))
+        logs = stretched(p, raised.shape) * (jnp.log(raised) - jnp.log(scale))
+        powers = _exp_less(logs, offset) if may_be_tiny else jnp.exp(logs)
     if not eps:
-        powers = filled(powers, cells < least, 0)
+        powers = jnp.where(cells < least, -offset, powers)
     if mask is not None:
         powers *= mask.astype(powers.dtype)
-    total = window_sum(powers, plan)
-    is_empty = total == 0
-    mean = filled(total / cell_count(mask, plan, total.dtype).clip(min=1), is_empty, 1)
-    p = p if isinstance(p, int) else stretched(p, mean.shape)
-    half = mean ** (0.5 / p)  # The whole root could underflow.
-    return filled(scale * half * half, is_empty, 0)
+    count = cell_count(mask, plan, powers.dtype)
+    mean = window_sum(powers, plan) / count.clip(min=1)
+    is_empty = (mean + offset <= 0) | (count == 0)
+    mean = filled(mean, is_empty, 1)
+    half = mean ** (0.5 / p) if not may_be_tiny else _root(mean, is_tiny, 0.5 / p)
+    return filled(scale * half * half, is_empty, 0)  # The whole root could underflow.
+
+
+def _exp_less(x: Array, offset: Array) -> Array:
+    """`exp(x) - offset`, for an offset of 0 or 1. In float32 a series costs less than `expm1`."""
+    if x.dtype == np.float64:
+        return jnp.where(offset == 1, jnp.expm1(x), jnp.exp(x))
+    exp, x = jnp.exp(x), lax.stop_gradient(x)
+    series = x * (1 + x * (1 / 2 + x * (1 / 6 + x * (1 / 24 + x / 120))))
+    value = lax.select((offset == 1) & (x > -0.15), series, lax.stop_gradient(exp) - offset)
+    return value + (exp - lax.stop_gradient(exp))  # The derivative needs no series.
+
+
+def _root(mean: Array, is_offset: Array, exponent: Array) -> Array:
+    of_offset = jnp.exp(jnp.log1p(mean) * filled(exponent, ~is_offset, 0))
+    return lax.select(is_offset, of_offset, filled(mean, is_offset, 1) ** exponent)

@@ -8,6 +8,8 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
+from poolnn._geometry.axes import Axis
+from poolnn._geometry.tables import along
 from poolnn._options.arrays import as_integers, is_wide_numpy
 from poolnn._options.layout import Layout
 from poolnn._options.signatures import takes
@@ -51,3 +53,14 @@ def pooled_lengths(windows: WindowRegions, lengths: ArrayLike) -> Array:
     strides -= xp.minimum(loss, xp.maximum(strides, 0))
     count = xp.minimum(strides, np.iinfo(dtype).max - gain) + gain
     return jnp.asarray(xp.maximum(count, 0).astype(dtype))
+
+
+def within_sequence(windows: WindowRegions, mask: Array, axis: Axis) -> Array:
+    """Which outputs a sequence would have without the padding that `mask` marks around it."""
+    (rule,), dim = windows.rules(1), axis.dim
+    cell, output = (along(jnp, dim, size, mask.ndim) for size in (axis.size, axis.count))
+    end = jnp.where(mask, cell + 1, 0).max(dim, keepdims=True)
+    is_within: Array = output < pooled_lengths(windows, end)
+    if rule.stride > 1:  # Padding at the start then moves the windows themselves.
+        return is_within
+    return is_within & (output >= mask.argmax(dim, keepdims=True))

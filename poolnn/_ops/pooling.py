@@ -11,7 +11,7 @@ from jax.typing import ArrayLike
 from poolnn._geometry.plan import Plan
 from poolnn._lowering import targets
 from poolnn._lowering.deferred import deferred
-from poolnn._lowering.dtypes import in_whole_bytes
+from poolnn._lowering.dtypes import in_whole_bytes, is_narrow
 from poolnn._lowering.steps import Direction
 from poolnn._lowering.targets import Target
 from poolnn._lowering.vmap_guard import refuse_if_mapped, refuse_unless_mapped
@@ -36,7 +36,8 @@ class Pooling(Generic[Result]):
         x = (as_array if self.takes_complex else as_real)(check, "x", x)
         x = with_known_axes(x, self.regions.layout)
         plan = self.regions.plan(x.shape)
-        plan = replace(plan, maybe_native=plan.native or targets.TPU_IS_POSSIBLE)
+        maybe_native = plan.native or targets.TPU_IS_POSSIBLE
+        plan = replace(plan, maybe_native=maybe_native, narrow=is_narrow(x))
         mask = as_mask(check, mask, x.shape, plan)
         return in_whole_bytes(lambda x: self.op(x, mask, plan=plan, **arrays), x)
 
