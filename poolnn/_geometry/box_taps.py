@@ -31,6 +31,12 @@ def cells(line: Cells, first: Array, side: int) -> Array:
     return line.start[..., None] + jnp.minimum(_points(first, side), line.number[..., None] - 1)
 
 
+def once(line: Cells, first: Array, side: int) -> Taps:
+    """Each of a bin's cells with the weight True, and none repeated."""
+    points = _points(first, side)
+    return Taps(line.start[..., None] + points, points < line.number[..., None])
+
+
 def by_samples(line: Samples, first: Array, side: int) -> Taps:
     """The two cells beside each sample."""
     position, weight = _sample(_with_taps(line), _points(first, side))

@@ -1,5 +1,6 @@
 """RoIPool on a table `(*batch, cells, channels)`. A winner is a cell of its own map, or -1."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -11,16 +12,20 @@ from poolnn._geometry import box_taps
 from poolnn._geometry.boxes import Cells
 from poolnn._lowering import pieces
 from poolnn._lowering.dtypes import filled, lowest, no_cell, widen
+from poolnn._lowering.long_sums import may_drift
 from poolnn._lowering.pieces import Chunk
-from poolnn._lowering.rows import full_table, gather_rows, merge_into, rows_of
-from poolnn._lowering.scatter_sums import sum_by_index
+from poolnn._lowering.rows import full_table, gather_rows, merge_into, rows_of, scatter_rows
+from poolnn._lowering.scatter_sums import Copies, in_single, pays_to_count, unless_long
 from poolnn._lowering.targets import Target
 from poolnn._lowering.xla_workarounds import fence
+
+Bins = tuple[Array, Cells, Cells]
+Won = tuple[Bins, Array]  # with each bin's winners
 
 CELLS = 3  # along a piece
 
 
-def greatest(table: Array, bins: tuple[Array, Cells, Cells], *, target: Target, finds: bool) -> Any:
+def greatest(table: Array, bins: Bins, *, target: Target, finds: bool) -> Any:
     """The maxima and, if it `finds` them, the winners. A bin without cells gives 0."""
     table, (first_row, y, x) = fence(table, target), bins
     empty = ((y.number == 0) | (x.number == 0))[..., None]
@@ -60,26 +65,35 @@ def greatest(table: Array, bins: tuple[Array, Cells, Cells], *, target: Target, 
     return best.astype(table.dtype), filled(winner - first_row[..., None], empty, -1)
 
 
-def take(table: Array, won: tuple[Array, Array], *, target: Target) -> Array:
+def take(table: Array, won: Won, *, target: Target) -> Array:
     """Each winner's value."""
-    rows, dim = _rows(*won), table.ndim - 2
+    rows, dim = _rows(won), table.ndim - 2
     if not target.gathers_rows:
         return gather_rows(table, rows, dim)
     return gather_rows(table.ravel(), _flat(rows, target), 0).reshape(rows.shape)
 
 
-def give(pooled: Array, won: tuple[Array, Array], *, target: Target, cells: Any) -> Array:
+def give(pooled: Array, won: Won, *, target: Target, cells: Any) -> Array:
     """The transpose of `take`."""
-    rows, values = _rows(*won), widen(pooled)
-    if target.gathers_rows:
-        size, bins = cells * values.shape[-1], values.shape[-2]
-        total = sum_by_index(values.ravel(), _flat(rows, target), size, 0, target, most=bins)
-    else:
-        total = sum_by_index(values, rows, cells, rows.ndim - 2, target)
-    return total.reshape(*values.shape[:-2], cells, values.shape[-1]).astype(pooled.dtype)
+    rows, values, (*batch, count, channels) = _rows(won), widen(pooled), pooled.shape
+    one = Copies(cells, len(batch))
+
+    def add(zeros: Array, _: Copies) -> Array:
+        terms = values.astype(zeros.dtype)
+        if not target.gathers_rows:
+            return scatter_rows(lax.scatter_add, zeros, rows, terms, one.dim)
+        total = scatter_rows(lax.scatter_add, zeros.ravel(), _flat(rows, target), terms.ravel(), 0)
+        return total.reshape(zeros.shape)
+
+    if not may_drift(count, values.dtype, target):
+        return in_single(add, values, one).astype(pooled.dtype)
+    counts = target.gathers_rows and pays_to_count(channels, math.prod(batch), target)
+    chains = pieces.bins_on_cells(won[0], CELLS, one, target) if counts else None
+    return unless_long(add, chains, values, one).astype(pooled.dtype)
 
 
-def _rows(first_row: Array, winner: Array) -> Array:
+def _rows(won: Won) -> Array:
+    (first_row, _, _), winner = won
     return filled(first_row[..., None] + winner, winner < 0, -1)
 
 

@@ -14,8 +14,8 @@ from poolnn._lowering import pieces
 from poolnn._lowering.dtypes import filled, widen
 from poolnn._lowering.long_sums import may_drift
 from poolnn._lowering.pieces import Chunk
-from poolnn._lowering.rows import merge_into, rows_of, scatter_rows
-from poolnn._lowering.scatter_sums import Copies, pays_to_count, unless_long
+from poolnn._lowering.rows import merge_into, rows_of
+from poolnn._lowering.scatter_sums import Copies, in_single, pays_to_count, unless_long
 from poolnn._lowering.targets import Target
 from poolnn._lowering.xla_workarounds import fence
 
@@ -45,24 +45,22 @@ def sample(table: Array, bins: Bins, *, target: Target, ratio: int | None) -> Ar
     def add(zeros: Array, copies: Copies) -> Array:
         return _each_chunk(bins, ratio, table.shape[-2], target, visit, zeros)
 
-    def pieces_of_bins(_: Copies) -> Array:
+    def pieces_of_bins() -> Array:
         down, across = (parts(box_taps.reached(line).number, CELLS) for line in bins[1:])
         return down * across
 
     like, one = widen(table), Copies(bins[0].shape[-1], table.ndim - 2)
     most = ceil_div(ratio, _side(ratio)) ** 2 if ratio else table.shape[-2]
     if may_drift(most, like.dtype, target):
-        total = unless_long(add, None if ratio else pieces_of_bins, like, one)
+        total = unless_long(add, None if ratio else pieces_of_bins(), like, one)
     else:
-        total = add(one.zeros(like), one)
+        total = in_single(add, like, one)
     return fence(total.astype(table.dtype), target)
 
 
 def spread(pooled: Array, bins: Bins, *, target: Target, ratio: int | None, cells: Any) -> Array:
-    pooled, dim = fence(pooled, target), pooled.ndim - 2
-
-    def cells_of(chunk: Chunk, rows: Array, copies: Copies) -> Array:
-        return copies.dealt(filled(rows, (chunk.bin >= pooled.shape[dim])[..., None], -1))
+    pooled, (*batch, count, channels) = fence(pooled, target), pooled.shape
+    like, dim = widen(pooled), len(batch)
 
     def block(total: Array, source: Array, rows: Array, weights: Array) -> Array:
         sent = rows_of(pooled, source).astype(total.dtype)
@@ -72,25 +70,27 @@ def spread(pooled: Array, bins: Bins, *, target: Target, ratio: int | None, cell
 
     def add(zeros: Array, copies: Copies) -> Array:
         def visit(total: Array, chunk: Chunk, rows: Array, weights: Array) -> Array:
-            taps, written = (cells_of(chunk, rows, copies), weights), (rows.shape[-1], channels)
+            rows = copies.dealt(filled(rows, (chunk.bin >= count)[..., None], -1))
+            taps, written = (rows, weights), (rows.shape[-1], channels)
             return pieces.in_blocks(block, total, chunk, taps, written, target)
 
         return _each_chunk(bins, ratio, cells, target, visit, zeros)
 
-    def taps_of_cells(copies: Copies) -> Array:
+    def taps_on_cells(copies: Copies) -> Array:
+        if ratio is None:
+            reached: Any = bins[0], *map(box_taps.reached, bins[1:])
+            return pieces.bins_on_cells(reached, CELLS, copies, target)
+
         def visit(counts: Array, chunk: Chunk, rows: Array, _: Array) -> Array:
-            rows = lax.collapse(cells_of(chunk, rows, copies), dim)
-            return scatter_rows(lax.scatter_add, counts, rows, jnp.ones_like(rows), dim)
+            return copies.count(counts, rows)
 
         return _each_chunk(bins, ratio, cells, target, visit, copies.zeros(bins[0]))
 
-    like, (*batch, count, channels) = widen(pooled), pooled.shape
     # With the adaptive ratio, a bin reaches each cell once.
     if not may_drift(count * (ratio or 1) ** 2, like.dtype, target):
-        one = Copies(cells, dim)
-        return add(one.zeros(like), one).astype(pooled.dtype)
-    chains = taps_of_cells if pays_to_count(channels, math.prod(batch), target) else None
+        return in_single(add, like, Copies(cells, dim)).astype(pooled.dtype)
     copies = Copies.for_terms(count * CELLS**2, cells, dim)
+    chains = taps_on_cells(copies) if pays_to_count(channels, math.prod(batch), target) else None
     return unless_long(add, chains, like, copies).astype(pooled.dtype)
 
 

@@ -14,11 +14,14 @@ import numpy as np
 from jax import Array, lax
 from jax.core import max_dim, min_dim
 
-from poolnn._geometry.boxes import parts
+from poolnn._geometry import box_taps
+from poolnn._geometry.boxes import Cells, parts
 from poolnn._geometry.sizes import ceil_div, is_fixed
-from poolnn._lowering.dtypes import widen
+from poolnn._lowering.dtypes import filled, widen
 from poolnn._lowering.rows import rows_of, scatter_rows, take_rows
+from poolnn._lowering.scatter_sums import Copies
 from poolnn._lowering.targets import Target
+from poolnn._lowering.xla_workarounds import fence
 
 State = TypeVar("State")
 Tree = TypeVar("Tree")
@@ -103,6 +106,25 @@ def of_any_bins(
         return left - (ends - starts), visit(state, Chunk(bins, y, x, ends[..., -1]))
 
     return lax.while_loop(lambda carry: carry[0].max() > 0, trip, (counts, state))[1]
+
+
+def bins_on_cells(
+    bins: tuple[Array, Cells, Cells], side: int, copies: Copies, target: Target
+) -> Array:
+    """How many bins hold each cell of a table, if `of_any_bins` deals their pieces to `copies`."""
+
+    def visit(counts: Array, chunk: Chunk) -> Array:
+        first_row, y, x = chunk.look_up(bins)
+        down, along = fence(
+            (box_taps.once(y, chunk.y, side), box_taps.once(x, chunk.x, side)), target
+        )
+        rows = first_row[..., None] + box_taps.in_plane(down.cell, along.cell, x.size)
+        is_held = box_taps.in_pairs(jnp.logical_and, down.weight, along.weight)
+        is_real = (chunk.bin < bins[0].shape[-1])[..., None]
+        return copies.count(counts, fence(filled(rows, ~(is_held & is_real), -1), target))
+
+    sizes = bins[1].number, bins[2].number
+    return of_any_bins(sizes, side, copies.rows, target, visit, copies.zeros(bins[0]))
 
 
 def in_blocks(

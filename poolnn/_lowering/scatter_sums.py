@@ -4,19 +4,18 @@ A scatter adds its terms one after another. In float64 it takes several times as
 are dealt out over a few copies of the result, and counted. Only a long chain is left to float64.
 """
 
-import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeAlias
 
+import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
 from poolnn._geometry.sizes import ceil_div, is_fixed
 from poolnn._lowering.dtypes import filled
 from poolnn._lowering.long_sums import LONGEST_CHAIN, in_double, may_drift
-from poolnn._lowering.portability import is_portable
 from poolnn._lowering.rows import scatter_rows
 from poolnn._lowering.targets import Target
 
@@ -30,15 +29,19 @@ LEAST_ROW = 8
 
 @dataclass(frozen=True)
 class Copies:
-    """So many `copies` of a result that has `rows` along `dim`, one after another on that axis."""
+    """So many `copies` of a result that has `rows` along `dim`, one after another on that axis.
+
+    The terms go to each copy in turn, a `run` of them at a time.
+    """
 
     rows: Any
     dim: int
     copies: int = 1
+    run: int = 1
 
     @classmethod
     def for_terms(cls, terms: Any, rows: Any, dim: int) -> "Copies":
-        has_room = is_fixed(terms, rows) and rows and not is_portable()
+        has_room = is_fixed(terms, rows) and rows
         return cls(rows, dim, max(terms // (SHARE * rows), 1) if has_room else 1)
 
     def zeros(self, like: Array, dtype: Any = None) -> Array:
@@ -46,17 +49,23 @@ class Copies:
         return lax.full_like(like, 0, dtype, shape)
 
     def dealt(self, indices: Array) -> Array:
-        """The indices along `dim` point into each copy in turn."""
+        """`indices` into the result, as indices into its copies."""
         if self.copies == 1:
             return indices
         position = lax.broadcasted_iota(indices.dtype, indices.shape, self.dim)
-        dealt = indices + lax.rem(position, lax.full_like(position, self.copies)) * self.rows
+        turn = lax.div(position, lax.full_like(position, self.run))
+        dealt = indices + lax.rem(turn, lax.full_like(turn, self.copies)) * self.rows
         return filled(dealt, (indices < 0) | (indices >= self.rows), -1)
 
     def counted(self, indices: Array) -> Array:
         """How many of `indices` point at each row of each copy."""
         ones = lax.full_like(indices, 1, np.int32)
         return scatter_rows(lax.scatter_add, self.zeros(ones), self.dealt(indices), ones, self.dim)
+
+    def count(self, counts: Array, groups: Array) -> Array:
+        """Add to `counts` indices that are dealt out in groups, which lie along a last axis."""
+        indices = lax.collapse(self.dealt(groups), self.dim)
+        return scatter_rows(lax.scatter_add, counts, indices, jnp.ones_like(indices), self.dim)
 
     def joined(self, table: Array) -> Array:
         if self.copies == 1:
@@ -65,28 +74,29 @@ class Copies:
         return lax.reduce_sum(table.reshape(shape), [self.dim])
 
 
-def unless_long(
-    add: Callable[[Array, Copies], Array],
-    chains: Callable[[Copies], Array] | None,
-    like: Array,
-    copies: Copies,
-) -> Array:
-    """`add(zeros, copies)` in single precision if all `chains(copies)` are short, else in double.
+Add: TypeAlias = Callable[[Array, Copies], Array]  # Adds all terms to zeros in these copies.
 
-    The zeros are `like` this array, but for their rows. Without `chains`, any may be long.
-    """
 
-    def single() -> Array:
-        return copies.joined(add(copies.zeros(like), copies))
+def in_single(add: Add, like: Array, copies: Copies) -> Array:
+    """The sums, as an array `like` this one but for its rows."""
+    return copies.joined(add(copies.zeros(like), copies))
+
+
+def unless_long(add: Add, chains: Array | None, like: Array, copies: Copies) -> Array:
+    """`in_single` if all `chains` of terms are short. If they are not, or unknown, in float64."""
 
     def double() -> Array:
         one = replace(copies, copies=1)
-        return in_double(functools.partial(add, copies=one), one.zeros(like))
+        return in_double(lambda zeros: add(zeros, one), one.zeros(like))
 
     if chains is None:
         return double()
-    result: Array = lax.cond(chains(copies).max(initial=0) > LONGEST_CHAIN, double, single)
+    result: Array = lax.cond(_is_long(chains), double, lambda: in_single(add, like, copies))
     return result
+
+
+def _is_long(chains: Array) -> Array:
+    return chains.max(initial=0) > LONGEST_CHAIN
 
 
 def pays_to_count(row: Any, lists: Any, target: Target) -> bool:
@@ -95,13 +105,6 @@ def pays_to_count(row: Any, lists: Any, target: Target) -> bool:
     Several lists may lie on several devices, which would have to agree on the answer.
     """
     return (target.gathers_rows or lists == 1) and (not is_fixed(row) or row >= LEAST_ROW)
-
-
-def _copies_for(indices: Array, rows: Any, dim: int) -> Copies:
-    terms = indices.shape[dim]
-    if is_fixed(terms, rows) and rows <= FEW_ROWS and not is_portable():
-        return Copies(rows, dim, max(ceil_div(terms, LONGEST_CHAIN), 1))
-    return Copies.for_terms(terms, rows, dim)
 
 
 def sum_by_index(
@@ -113,20 +116,26 @@ def sum_by_index(
         terms = values.astype(zeros.dtype)
         return scatter_rows(lax.scatter_add, zeros, copies.dealt(indices), terms, dim)
 
-    terms = indices.shape[dim]
-    may_be_long = may_drift(most or terms, values.dtype, target)
-    copies = _copies_for(indices, rows, dim) if may_be_long else Copies(rows, dim)
-    if not may_be_long or (is_fixed(terms) and terms <= copies.copies * LONGEST_CHAIN):
-        return copies.joined(add(copies.zeros(values), copies))
-    others = [
-        (a, b) for d, (a, b) in enumerate(zip(values.shape, indices.shape, strict=True)) if d != dim
-    ]
-    row, lists = math.prod(a for a, b in others if b == 1), math.prod(b for _, b in others)
-    chains = (lambda copies: copies.counted(indices)) if pays_to_count(row, lists, target) else None
-    return unless_long(add, chains, values, copies)
+    terms, one = indices.shape[dim], Copies(rows, dim)
+    if not may_drift(most or terms, values.dtype, target):
+        return in_single(add, values, one)
+    if is_fixed(terms, rows) and rows <= FEW_ROWS:
+        return in_single(
+            add, values, Copies(rows, dim, ceil_div(terms, LONGEST_CHAIN), LONGEST_CHAIN)
+        )
+    lists = math.prod(size for d, size in enumerate(indices.shape) if d != dim)
+    row = math.prod(
+        values.shape[d] for d, size in enumerate(indices.shape) if size == 1 and d != dim
+    )
+    if not pays_to_count(row, lists, target):
+        return unless_long(add, None, values, one)
 
+    def with_copies() -> Array:
+        copies = Copies.for_terms(terms, rows, dim)
+        return unless_long(add, copies.counted(indices) if copies != one else None, values, copies)
 
-def count_by_index(indices: Array, rows: Any, dim: int) -> Array:
-    """How many of `indices` point at each row. XLA shares this count with `sum_by_index`'s."""
-    copies = _copies_for(indices, rows, dim)
-    return copies.joined(copies.counted(indices))
+    if is_fixed(terms, rows) and terms > rows * LONGEST_CHAIN * 3 // 4:  # Hardly all are short.
+        return with_copies()
+    hopeful = in_single(add, values, one)  # It need not wait for the count.
+    result: Array = lax.cond(_is_long(one.counted(indices)), with_copies, lambda: hopeful)
+    return result

@@ -163,7 +163,7 @@ def _search(table: Array, bins: Any) -> Any:
 @_search.defjvp
 def _search_jvp(primals: Any, tangents: Any) -> Any:
     maxima, winner = _search(*primals)
-    tangent = _take(tangents[0], (primals[1][0], winner))
+    tangent = _take(tangents[0], (primals[1], winner))
     return (maxima, winner), (tangent, jax.custom_derivatives.zero_from_primal(winner))
 
 

@@ -16,7 +16,7 @@ from poolnn._lowering.dtypes import inexact, lowest, widen
 from poolnn._lowering.portability import is_portable
 from poolnn._lowering.quotients import divide
 from poolnn._lowering.rows import gather_rows, scatter_rows
-from poolnn._lowering.scatter_sums import count_by_index, sum_by_index
+from poolnn._lowering.scatter_sums import sum_by_index
 from poolnn._lowering.steps import Direction
 from poolnn._lowering.targets import Target
 from poolnn._lowering.vmap_guard import refuse_unless_mapped
@@ -156,9 +156,7 @@ def _sum(x: Array, ids: Array, plan: Plan) -> Array:
 
 
 def _sizes(ids: Array, plan: Plan) -> Array:
-    if is_portable():
-        return _merged(lax.scatter_add, 0, jnp.ones_like(ids), ids, plan)
-    return count_by_index(ids, plan.axes[0].count, plan.dims[0])
+    return _merged(lax.scatter_add, 0, jnp.ones_like(ids), ids, plan)  # as `sum_by_index` counts
 
 
 def _average(x: Array, ids: Array, plan: Plan) -> Array:
