@@ -1,5 +1,6 @@
 """`poolnn.keras.Pooling` in real Keras models."""
 
+import contextlib
 import json
 import math
 
@@ -13,7 +14,7 @@ import keras
 
 import poolnn
 from poolnn.keras import Pooling
-from tests.helpers import ROOT, assert_row, normal
+from tests.helpers import ROOT, assert_row, normal, row
 from tests.test_stored import box_layers, newer_layers, objects
 
 pytestmark = pytest.mark.usefixtures("unoptimized")
@@ -148,13 +149,63 @@ def test_batch_axis_is_not_taken_for_another(layer):
             Pooling(layer)(x)
 
 
-def test_keras_default_layout_is_not_ignored_silently(monkeypatch):
-    monkeypatch.setattr(keras.config, "image_data_format", lambda: "channels_first")
-    with pytest.warns(UserWarning, match=r"MaxPool2d\(kernel_size=2\) pools channels last"):
-        Pooling(poolnn.MaxPool2d(2))
-    for data_format, shape in (("channels_first", (1, 8, 2, 2)), ("NHWC", (1, 4, 2, 4))):
-        pool = Pooling(poolnn.MaxPool2d(2, data_format=data_format))
-        assert pool(normal(1, 8, 4, 4)).shape == shape
+@contextlib.contextmanager
+def channels_first():
+    keras.config.set_image_data_format("channels_first")
+    try:
+        yield
+    finally:
+        keras.config.set_image_data_format("channels_last")
+
+
+def test_layout_follows_keras_unless_the_layer_has_its_own():
+    x, boxes, ids = normal(1, 8, 4, 4), np.ones((1, 3, 4)), np.zeros((1, 8), int)
+    with channels_first():
+        follows = Pooling(poolnn.MaxPool2d(2))
+        np.testing.assert_array_equal(follows(x), keras.layers.MaxPooling2D(2)(x))
+        assert Pooling(poolnn.RoIAlign(2))(x, boxes).shape == (1, 3, 8, 2, 2)
+        for own in ({"data_format": "channels_last"}, {"data_format": "NHWC"}, {"axis": (1, 2)}):
+            assert Pooling(poolnn.MaxPool2d(2, **own))(x).shape == (1, 4, 2, 4)
+        assert Pooling(poolnn.SegmentSumPool(3))(x[..., 0], ids).shape == (1, 3, 4)
+    assert follows(x).shape == (1, 8, 2, 2)
+
+
+def test_a_file_keeps_its_layout_whatever_keras_says_when_it_is_loaded(tmp_path):
+    def save(name):
+        pool = Pooling(poolnn.MaxPool2d(2))
+        keras.Sequential([keras.Input((8, 4, 4)), pool]).save(tmp_path / name)
+
+    save("last.keras")
+    with channels_first():
+        save("first.keras")
+        assert keras.saving.load_model(tmp_path / "last.keras").output_shape == (None, 4, 2, 4)
+        assert_is_masked_chain(keras.saving.load_model(ROOT / "tests/stored/format2.keras"))
+    assert keras.saving.load_model(tmp_path / "first.keras").output_shape == (None, 8, 2, 2)
+
+
+@pytest.mark.parametrize(
+    ("layer", "before"),
+    [
+        (poolnn.AvgPool1d(2, 1, "causal"), 2),
+        (poolnn.AvgPool1d(3, 1, "same"), 2),
+        (poolnn.MaxPool1d(2, 1, dilation=2), 3),
+        (poolnn.SumPool(3, 1, padding=2, axis=1), 1),
+        (poolnn.AvgPool1d(2), 0),
+        (poolnn.AvgPool1d(3, 2, ceil_mode=True), 0),
+        (poolnn.MinPool1d(3, 2, "causal"), 0),
+    ],
+    ids=repr,
+)
+def test_padding_adds_no_output_to_a_sequence(layer, before):
+    model = keras.Sequential([keras.layers.Masking(), Pooling(layer)])
+    for cells in ([1, 3, 5], [1, 3, 5, 2, 8, 4]):
+        padded = model(row([0] * before + cells + [0] * (9 - before - len(cells))))
+        assert_row(padded[padded._keras_mask], layer(row(cells)).ravel())
+
+
+def test_average_of_a_causal_average_ignores_the_padding():
+    pools = map(Pooling, (poolnn.AvgPool1d(2, 1, "causal"), poolnn.GlobalAvgPool1d()))
+    assert_row(keras.Sequential([keras.layers.Masking(), *pools])(row([1, 3, 5, 0, 0])), [7 / 3])
 
 
 def test_default_names_tell_the_pools_apart():

@@ -186,3 +186,27 @@ def test_nnx_learns_p():
     fixed = poolnn.nnx.GlobalGeMPool([2, 3, 4], keepdims=True)
     assert not nnx.state(fixed)
     assert nnx.jit(lambda pool: pool(X))(fixed).shape == (2, 1, 1, 3)
+
+
+@pytest.mark.parametrize(
+    ("layer", "name", "value"),
+    [
+        (POOL, "stride", 1),
+        (poolnn.RoIAlign(7), "aligned", False),
+        (poolnn.MaxUnpool2d(), "data_format", "NCHW"),
+        (poolnn.nnx.GlobalGeMPool2d(), "p", 2.0),
+        (poolnn.nnx.GlobalGeMPool2d(learn_p=True), "keepdims", True),
+    ],
+)
+def test_setting_an_option_is_refused_since_jit_would_keep_the_old_one(layer, name, value):
+    with pytest.raises(AttributeError, match=re.escape(f"clone({name}={value!r})")):
+        setattr(nnx.Sequential(layer).layers[0], name, value)
+
+
+def test_nnx_gem_is_cloned_with_the_p_that_it_has_learned():
+    pool = poolnn.nnx.GlobalGeMPool2d(learn_p=True)
+    pool.p = nnx.Param(np.float32(2))
+    clone = pool.clone(keepdims=True)
+    expected = poolnn.global_gem_pool(X, 2, keepdims=True)
+    np.testing.assert_allclose(nnx.jit(lambda pool: pool(X))(clone), expected, rtol=1e-5)
+    assert clone.p is not pool.p

@@ -78,8 +78,8 @@ DESCRIPTIONS = {
     "duplicates": 'Where indices repeat, "overwrite" keeps the last value and "add" sums them.',
     "keepdims": "Whether to keep the pooled axes, with size 1.",
     "mask": (
-        "Booleans or integers, True or not 0 where a cell counts. It has the shape of `x`, with or "
-        "without channels, and any size may be 1. Where no cell is left, the result is 0. A "
+        "Booleans or integers, True or above 0 where a cell counts. It has the shape of `x`, with "
+        "or without channels, and any size may be 1. Where no cell is left, the result is 0. A "
         "negative integer is refused, since it is the mark of an additive mask."
     ),
     "data_format": (
