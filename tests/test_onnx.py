@@ -5,7 +5,8 @@ import jax
 import numpy as np
 import pytest
 from onnx.backend.test.case.node import collect_testcases
-from onnx.helper import get_attribute_value
+from onnx.helper import get_attribute_value, make_attribute, make_node
+from onnx.reference import ReferenceEvaluator
 
 from poolnn.compat.onnx import run
 from tests.helpers import grad_of_sum, normal
@@ -76,6 +77,64 @@ def test_roi_align_has_the_defaults_of_opset_16_and_no_max():
     np.testing.assert_allclose(y[0], X[1, :, 1:3, 1:4].mean((1, 2), keepdims=True), 1e-5)
     with pytest.raises(ValueError, match="text and its runtime disagree"):
         run("RoiAlign", *inputs, mode=b"max")
+
+
+def by_onnx(op_type, *inputs, **attributes):
+    named = {f"input{index}": value for index, value in enumerate(inputs)}
+    return ReferenceEvaluator(make_node(op_type, named, ["y"], **attributes)).run(None, named)[0]
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        {"auto_pad": ""},
+        {"auto_pad": b""},
+        {"auto_pad": np.bytes_("NOTSET")},
+        {"auto_pad": None, "ceil_mode": None, "strides": None},
+        {"strides": [], "dilations": ()},
+        {"kernel_shape": np.array([2, 3]), "pads": np.int32([1, 0, 0, 1])},
+        {"kernel_shape": make_attribute("kernel_shape", [2, 3]).ints},
+        {"ceil_mode": np.False_, "count_include_pad": np.array(0)},
+    ],
+    ids=lambda spelling: " ".join(spelling),
+)
+def test_other_spellings_of_a_node(spelling):
+    node = {"kernel_shape": [2, 3], "pads": [1, 0, 0, 1]}
+    (y,) = run("AveragePool", X, **node | spelling)
+    np.testing.assert_allclose(y, by_onnx("AveragePool", X, **node), 1e-5, 1e-6, strict=True)
+
+
+@pytest.mark.parametrize("shape", [(2, 3, 5), (2, 3, 4, 5)], ids=str)
+@pytest.mark.parametrize("op_type", ["MaxPool", "AveragePool", "LpPool", "GlobalAveragePool"])
+def test_first_two_axes_are_batch_and_channels_under_vmap_too(op_type, shape):
+    node = {} if "Global" in op_type else {"kernel_shape": [2] * (len(shape) - 2)}
+    inputs = normal(2, *shape)
+    want = np.stack([by_onnx(op_type, x, **node) for x in inputs])
+    np.testing.assert_allclose(run(op_type, inputs[0], **node)[0], want[0], 1e-5, 1e-6)
+    got = jax.vmap(lambda x: run(op_type, x, **node)[0])(inputs)
+    np.testing.assert_allclose(got, want, 1e-5, 1e-6, strict=True)
+
+
+def test_indices_and_boxes_under_vmap():
+    def outputs(x):
+        window, rois = {"kernel_shape": [2, 2], "strides": [2, 2]}, np.float32([(1, 1, 1, 4, 3)])
+        values, indices = run("MaxPool", x, **window)
+        return (
+            indices,
+            *run("MaxUnpool", values, indices, np.array(X.shape), **window),
+            *run("RoiAlign", x, rois[:, 1:], np.int64([1]), output_width=2),
+            *run("MaxRoiPool", x, rois, pooled_shape=np.array([2, 1])),
+        )
+
+    for got, *want in zip(
+        jax.vmap(outputs)(np.stack([X, -X])), outputs(X), outputs(-X), strict=True
+    ):
+        np.testing.assert_allclose(got, np.stack(want), 1e-5, 1e-6, strict=True)
+
+
+def test_boxes_need_a_batch_of_images():
+    with pytest.raises(ValueError, match=r"must be \(N, C, H, W\)"):
+        run("RoiAlign", X[0], np.float32([(1, 1, 4, 3)]), np.int64([0]))
 
 
 def test_symbolic_batch():

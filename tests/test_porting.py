@@ -7,6 +7,7 @@ import re
 
 import numpy as np
 import pytest
+from flax.linen import pooling as flax_pooling
 
 import poolnn
 from tests.helpers import ROOT, normal
@@ -18,7 +19,7 @@ pytestmark = [
 
 
 def rows(heading):
-    section = (ROOT / "docs/porting.md").read_text().split(f"\n## {heading}\n")[1].split("\n## ")[0]
+    section = (ROOT / "docs/porting.md").read_text().split(f"\n## {heading}\n")[1].split("\n##")[0]
     found = re.findall(r"^\| `([^`]+)` \| `([^`]+)` \|$", section, re.MULTILINE)
     assert len(found) == section.count("\n| ") - 1 > 0
     return pytest.mark.parametrize(("theirs", "ours"), found, ids=[row[0] for row in found])
@@ -30,6 +31,17 @@ def run(code, module, **names):
 
 def assert_same(got, want):
     np.testing.assert_allclose(got, np.asarray(want), 1e-5, 1e-6, strict=True)
+
+
+@rows("Flax")
+@pytest.mark.parametrize("batch", [(), (2,), (2, 4)], ids=str)
+def test_flax(theirs, ours, batch):
+    names = {"k": 3, "s": 2, "a": 1, "b": 2}
+    x = normal(*batch, 7, 6, 3)
+    images = x.reshape(-1, 7, 6, 3)  # Flax takes explicit padding only with one batch axis.
+    want = run(theirs, flax_pooling, x=images, **names)
+    ours = ours if batch else f"{ours[:-1]}, data_format='channels_last')"
+    assert_same(run(ours, poolnn, x=x, **names), want.reshape(*batch, *want.shape[1:]))
 
 
 @rows("timm")

@@ -3,28 +3,33 @@
 >>> from poolnn.compat.flax import avg_pool, max_pool, min_pool
 """
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeAlias
 
 from jax import Array
 from jax.typing import ArrayLike
 
 from poolnn._ops.averages import average
 from poolnn._ops.extrema import maximum, minimum
-from poolnn._options.check import is_sequence
+from poolnn._options.check import Int, is_sequence
 from poolnn._options.layout import Layout
 from poolnn._options.window import WindowRegions, WindowShape
+from poolnn.compat._arguments import as_python
 
 __all__ = ["avg_pool", "max_pool", "min_pool"]
 
+_Padding: TypeAlias = str | Iterable[Iterable[Int]]
+
 
 def _window(name: str, window_shape: object, strides: object, padding: Any) -> WindowRegions:
-    layout = Layout.parse(f"compat.flax.{name}")
+    # As in Flax, the window gives the number of pooled axes, and a batch axis is optional.
+    layout = Layout.parse(f"compat.flax.{name}", "channels_last")
     check = layout.check
+    window_shape, strides, padding = map(as_python, (window_shape, strides, padding))
     if not is_sequence(window_shape):
         raise check.bad_type("window_shape", "be a tuple with one size per axis", window_shape)
     kernel = check.size("window_shape", window_shape)
-    is_default = strides is None or (is_sequence(strides) and not strides)
+    is_default = isinstance(strides, int | tuple | list | None) and not strides
     stride = 1 if is_default else check.size("strides", strides)
     layout = layout.with_sizes(window_shape=kernel, strides=stride)
     pad_mode = "VALID"
@@ -35,9 +40,9 @@ def _window(name: str, window_shape: object, strides: object, padding: Any) -> W
 
 def max_pool(
     inputs: ArrayLike,
-    window_shape: Sequence[int],
-    strides: Sequence[int] | None = None,
-    padding: str | Sequence[Sequence[int]] = "VALID",
+    window_shape: Sequence[Int],
+    strides: Sequence[Int] | None = None,
+    padding: _Padding = "VALID",
 ) -> Array:
     """`flax.linen.max_pool`: channels last, and a default stride of 1.
 
@@ -49,9 +54,9 @@ def max_pool(
 
 def min_pool(
     inputs: ArrayLike,
-    window_shape: Sequence[int],
-    strides: Sequence[int] | None = None,
-    padding: str | Sequence[Sequence[int]] = "VALID",
+    window_shape: Sequence[Int],
+    strides: Sequence[Int] | None = None,
+    padding: _Padding = "VALID",
 ) -> Array:
     """`flax.linen.pooling.min_pool`: channels last, and a default stride of 1.
 
@@ -63,9 +68,9 @@ def min_pool(
 
 def avg_pool(
     inputs: ArrayLike,
-    window_shape: Sequence[int],
-    strides: Sequence[int] | None = None,
-    padding: str | Sequence[Sequence[int]] = "VALID",
+    window_shape: Sequence[Int],
+    strides: Sequence[Int] | None = None,
+    padding: _Padding = "VALID",
     count_include_pad: bool = True,
 ) -> Array:
     """`flax.linen.avg_pool`: channels last, a default stride of 1, and padding that counts.

@@ -6,6 +6,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import jax
@@ -27,10 +28,21 @@ from poolnn._options.check import Check, is_int, is_sequence
 from poolnn._options.layout import Layout
 from poolnn._options.regions import GlobalRegions
 from poolnn._options.window import WindowRegions, WindowShape
+from poolnn.compat._arguments import as_python
 
 __all__ = ["run"]
 
 _Attributes = dict[str, Any]
+
+
+def _stated(attributes: _Attributes) -> _Attributes:
+    """Exporters write an empty string or list for a default, and `make_node` takes None for one."""
+    values = {name: as_python(value) for name, value in attributes.items()}
+    return {
+        name: value
+        for name, value in values.items()
+        if not (isinstance(value, str | tuple | list | None) and not value)
+    }
 
 
 def _switch(check: Check, attributes: _Attributes, name: str) -> bool:
@@ -44,8 +56,7 @@ def _switch(check: Check, attributes: _Attributes, name: str) -> bool:
 
 def _word(check: Check, attributes: _Attributes, name: str, *choices: str) -> str:
     """The first of the `choices` is the default."""
-    value = attributes.get(name, choices[0])
-    return check.choice(name, value.decode() if isinstance(value, bytes) else value, choices)
+    return check.choice(name, attributes.get(name, choices[0]), choices)
 
 
 def _window(layout: Layout, attributes: _Attributes) -> WindowRegions:
@@ -128,8 +139,12 @@ def _global_lp_pool(layout: Layout, attributes: _Attributes, x: Array) -> tuple[
     return (norm(GlobalRegions.parse(layout, keepdims=True), attributes.get("p", 2))(x),)
 
 
-def _boxes(check: Check, attributes: _Attributes, size: Any) -> BoxRegions:
-    return BoxRegions.parse(check.owner, "NCHW", size, attributes.get("spatial_scale", 1.0))
+def _boxes(check: Check, attributes: _Attributes, x: Array, size: Any) -> BoxRegions:
+    if x.ndim != 4:
+        raise check.bad_value("the shape of the input", "be (N, C, H, W)", x.shape)
+    return BoxRegions.parse(
+        check.owner, "channels_first", size, attributes.get("spatial_scale", 1.0)
+    )
 
 
 def _roi_align(
@@ -145,7 +160,7 @@ def _roi_align(
     shift = _word(check, attributes, _SHIFT, "half_pixel", "output_half_pixel")
     size = [check.size(name, attributes.get(name, 1)) for name in _GRID]
     pool = align(
-        _boxes(check, attributes, size), attributes.get("sampling_ratio"), shift == "half_pixel"
+        _boxes(check, attributes, x, size), attributes.get("sampling_ratio"), shift == "half_pixel"
     )
     return (pool(x, rois, batch_indices),)
 
@@ -160,7 +175,7 @@ def _max_roi_pool(
     if rois.shape[1:] != (5,):
         raise check.bad_value("the shape of rois", "be (num_rois, 5)", rois.shape)
     images = jnp.where(rois[:, 0] >= 0, rois[:, 0], -1).astype(np.int32)  # NaN would become 0.
-    pool = box_maximum(_boxes(check, attributes, check.size("pooled_shape", size)))
+    pool = box_maximum(_boxes(check, attributes, x, check.size("pooled_shape", size)))
     return (pool(x, rois[:, 1:], images),)
 
 
@@ -194,6 +209,7 @@ def run(op_type: str, *inputs: ArrayLike | None, **attributes: Any) -> tuple[Arr
             "GlobalAveragePool", "GlobalLpPool", "RoiAlign" (as of opset 16) or "MaxRoiPool".
         *inputs: The node's inputs. MaxUnpool's `output_shape` must not be traced.
         **attributes: The node's attributes, as `onnx.helper.get_attribute_value` gives them.
+            Arrays may stand for lists, and one that is empty or None has its default.
     """
     op_type = Check("compat.onnx.run").choice("op_type", op_type, _OPERATORS)
     function, input_counts, known = _OPERATORS[op_type]
@@ -203,8 +219,11 @@ def run(op_type: str, *inputs: ArrayLike | None, **attributes: Any) -> tuple[Arr
         raise check.bad_type("the number of inputs", rule, len(inputs))
     if unknown := [name for name in attributes if name not in known]:
         raise check.bad_type("attributes", f"be among {list(known)}", unknown)
+    attributes = _stated(attributes)
     x = as_array(check, "the input", inputs[0])
     if x.ndim < 3:
         raise check.bad_value("the shape of the input", "be (N, C, D1, ...)", x.shape)
-    layout = Layout(check, channels_last=False, rank=x.ndim - 2, rank_source="the input's shape")
+    # An ONNX input always has a batch axis, so its shape gives the pooled axes, even under `vmap`.
+    layout = Layout.parse(check.owner, "channels_first", named_rank=x.ndim - 2)
+    layout = replace(layout, rank_source="the input's shape")
     return function(layout, attributes, x, *inputs[1:])
