@@ -12,7 +12,7 @@ from jax import export, lax
 import poolnn
 from poolnn._geometry.rules import PadMode, Rounding, WindowRule
 from tests import reference
-from tests.helpers import assert_row, normal, row
+from tests.helpers import assert_row, normal, row, training_step
 
 pytestmark = pytest.mark.usefixtures("strict", "unoptimized")
 
@@ -102,7 +102,30 @@ CALLS = {
     "global max of what may be empty": lambda x: poolnn.global_max_pool(poolnn.avg_pool(x, 2)),
     "masked global average": masked(poolnn.GlobalAvgPool2d()),
     "one bin": poolnn.AdaptiveMaxPool2d(1),
+    "one bin for each row": poolnn.AdaptiveAvgPool2d((None, 1)),
+    "indices for each column": lambda x: poolnn.adaptive_max_pool_with_argmax(x, (1, None)),
 }
+# After an unpadded window, JAX cannot tell that an axis holds a cell.
+AFTER_A_WINDOW = {
+    "blur": poolnn.BlurPool2d(),
+    "edge": poolnn.AvgPool2d((2, 1), 1, "same", border="edge"),
+    "wrap": poolnn.MaxPoolWithArgmax2d((1, 3), 2, "same", border="wrap"),
+    "deviation": poolnn.GlobalStdPool2d(),
+    "weighted deviation": lambda x: poolnn.global_std_pool(x, weights=x * x + 1),
+    "first": poolnn.GlobalFirstPool(),
+    "last": poolnn.GlobalLastPool(),
+    "masked last": masked(poolnn.GlobalLastPool()),
+    "last of each row": masked(poolnn.GlobalLastPool(axis=2)),
+    "median of each row": poolnn.MedianPool1d(3, 2, "same"),
+    "segments of each row": lambda x: poolnn.segment_max_pool(x, (x[..., 0] > 0).astype(int), 2),
+}
+
+
+def after_a_window(pool):
+    return lambda x: pool(poolnn.max_pool(x, 2))
+
+
+CALLS |= {f"{name} after a window": after_a_window(pool) for name, pool in AFTER_A_WINDOW.items()}
 
 
 @pytest.mark.parametrize("pool", CALLS.values(), ids=CALLS)
@@ -120,6 +143,41 @@ def test_values_and_derivatives_are_those_of_a_fixed_size(pool):
         x = np.round(normal(2, *size, 3) * 2)
         for got, want in zip(*map(jax.tree.leaves, (call(x), jax.jit(step)(x))), strict=True):
             np.testing.assert_allclose(got, want, 1e-5, 1e-5, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("pool", "want"),
+    [
+        (poolnn.BlurPool1d(), []),
+        (poolnn.GlobalStdPool1d(), [0]),
+        (poolnn.GlobalLastPool(), [0]),
+        (lambda x: poolnn.adaptive_max_pool_with_argmax(x, 1).indices, [-1]),
+    ],
+)
+def test_axis_that_turns_out_empty_has_no_cell_that_counts(pool, want):
+    assert exported(after_a_window(pool), "1, n, 1")(row([7])).ravel().tolist() == want
+
+
+@pytest.mark.parametrize(
+    ("spec", "size"), [("2, h, 7, 3", (1, 3)), ("2, 5, w, 3", (2, 1)), ("2, h, 7, 3", (None, 3))]
+)
+def test_bins_on_a_fixed_axis_beside_a_symbolic_one(spec, size):
+    def step(x):
+        indices = poolnn.adaptive_max_pool_with_argmax(x, size).indices
+        return indices, *training_step(poolnn.AdaptiveAvgPool2d(size))(x)
+
+    x = np.round(normal(2, 5, 7, 3))
+    for got, want in zip(exported(step, spec)(x), jax.jit(step)(x), strict=True):
+        np.testing.assert_allclose(got, want, 1e-5, 1e-6, strict=True)
+
+
+@pytest.mark.parametrize("pool", [poolnn.roi_align, poolnn.roi_max_pool])
+def test_boxes_after_a_window_show_a_constraint_that_works(pool):
+    model = after_a_window(lambda x: pool(x, np.float32([[(0, 0, 2, 1.5)]]), 2))
+    with pytest.raises(ValueError, match=r'Pass constraints=\[".*"\]') as caught:
+        exported(model, "1, h, w, 3")
+    call = exported(model, "1, h, w, 3", constraints=str(caught.value).split('"')[1::2])
+    np.testing.assert_allclose(call(x := normal(1, 7, 6, 3)), jax.jit(model)(x), 1e-5, 1e-6)
 
 
 def test_where_a_constraint_is_needed_the_error_shows_it():

@@ -17,3 +17,8 @@ def is_fixed(*sizes: Any) -> bool:
 def surely_at_most(a: Any, b: Any) -> bool:
     """`a <= b`, or False if that depends on a symbol."""
     return bool(max_dim(a, b) == b)
+
+
+def may_be_empty(size: Any) -> bool:
+    """Whether `size` is symbolic, and JAX cannot prove it to be above 0."""
+    return not (is_fixed(size) or surely_at_most(1, size))

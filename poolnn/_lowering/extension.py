@@ -13,6 +13,7 @@ from poolnn._geometry.borders import Border
 from poolnn._geometry.plan import Plan
 from poolnn._geometry.sizes import is_fixed
 from poolnn._geometry.tables import library
+from poolnn._lowering.empty_axes import not_empty
 from poolnn._lowering.targets import Target
 from poolnn._lowering.xla_workarounds import fence
 
@@ -64,6 +65,8 @@ def _extend(x: Array, axis: Windows) -> Array:
         return cells if wraps or length == 1 else lax.rev(cells, [dim])
 
     if not is_fixed(size):
+        x = not_empty(x, [dim])
+        axis = replace(axis, size=x.shape[dim])
         return copies(-before, size + after)
     parts: Any = [side(False, before) if before else None, x, side(True, after) if after else None]
     return lax.concatenate(jax.tree.leaves(parts), dim)

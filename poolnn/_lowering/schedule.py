@@ -58,6 +58,12 @@ def schedule(
     """How to fold an array of `shape`, or spread into one. `axes` are trimmed and numbered."""
     folding = direction is Direction.FOLD
     native = target.native and all_windows(axes) and not sparse(axes)
+    if not (is_fixed(cells(axes)) or _one_window(axes)):  # Only some axes are pooled whole.
+        inner, outer, _ = splits.by_axis(axes, axes[-1])
+        return Chain(
+            schedule(direction, inner, shape, traits, target),
+            schedule(direction, outer, pooled_shape(shape, inner), traits, target),
+        )
     if (native and _one_window(axes)) or not is_fixed(cells(axes)):
         return Pass(Reader.TILES if folding else Reader.SLICES, axes)  # A reduction, a broadcast.
     if native and folding and _fixed_padding(axes):

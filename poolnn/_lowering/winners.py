@@ -15,7 +15,7 @@ from jax import Array, lax
 from poolnn._geometry.axes import Windows, cells, pooled_shape, unpooled_shape
 from poolnn._geometry.numbering import ravel, unravel
 from poolnn._geometry.plan import IndexMode, Plan
-from poolnn._geometry.sizes import ceil_div, is_fixed, surely_at_most
+from poolnn._geometry.sizes import ceil_div, is_fixed, may_be_empty, surely_at_most
 from poolnn._geometry.tables import (
     along,
     cell_counts,
@@ -99,7 +99,7 @@ def _first_cells(plan: Plan, shape: tuple[int, ...], dtype: Any) -> Array | None
 
 def _skipped(axis: Windows, dtype: Any) -> Any:
     """This axis's share of the number of each window's first cell."""
-    if not is_fixed(axis.size):
+    if not is_fixed(axis.size, axis.span):
         return axis.number(taps_before(axis, jnp.arange(axis.count), 0)).astype(dtype)
     # Only windows that start in the padding skip a tap, so a constant serves any input.
     early: Any = np.arange(min(ceil_div(axis.before, axis.stride), axis.count))
@@ -132,7 +132,10 @@ def flat_indices(winner: Array, plan: Plan, mode: IndexMode, dtype: Any) -> Arra
             cell = position(axis, at[axis.dim], tap)
             at[axis.dim] = axis.source(cell) if isinstance(axis, Windows) else cell
         index = ravel(at.values(), [shape[dim] for dim in dims])
-    return jnp.where(winner == no_cell(winner.dtype), -1, index).astype(dtype)
+    is_missing = winner == no_cell(winner.dtype)
+    for size in filter(may_be_empty, (axis.size for axis in plan.axes)):
+        is_missing |= jnp.asarray(size) == 0
+    return jnp.where(is_missing, -1, index).astype(dtype)
 
 
 def _taps_trimmed_in_front(axis: Any, trimmed: Any) -> int:

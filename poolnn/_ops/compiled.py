@@ -9,7 +9,8 @@ import jax
 from jax import Array
 from jax.sharding import NamedSharding, PartitionSpec
 
-from poolnn._lowering.portability import jit_unless_portable
+from poolnn._lowering.empty_axes import with_other_axes_not_empty
+from poolnn._lowering.portability import is_portable, jit_unless_portable
 
 Op = TypeVar("Op", bound=Callable[..., Any])
 
@@ -19,7 +20,10 @@ def compiled(op: Op) -> Op:
 
     @functools.wraps(op)
     def run(x: Array, *arrays: Array | None, **options: Any) -> Any:
-        plan, body = options["plan"], functools.partial(op, **options)
+        plan = options["plan"]
+        body: Callable[..., Any] = functools.partial(op, **options)
+        if not is_portable():  # TFLite cannot pad by a symbolic amount.
+            body = with_other_axes_not_empty(body, plan.dims)
         shardings = [jax.typeof(array).sharding for array in jax.tree.leaves((x, arrays))]
         sharding = next((each for each in shardings if each.mesh.explicit_axes), None)
         if sharding is None:

@@ -3,6 +3,7 @@
 import functools
 import math
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
@@ -10,6 +11,7 @@ from jax.typing import ArrayLike
 from poolnn._geometry.numbering import ravel, unravel
 from poolnn._geometry.plan import Plan
 from poolnn._geometry.tables import along
+from poolnn._lowering.empty_axes import not_empty
 from poolnn._lowering.portability import is_portable
 from poolnn._ops.compiled import compiled
 from poolnn._ops.pooling import Pooling, zero_unless
@@ -68,13 +70,14 @@ def _end(x: Array, mask: Array | None, *, plan: Plan, last: bool) -> Array:
 
 def end_cell(x: Array, mask: Array | None, plan: Plan, last: bool = False) -> Array:
     """The first or last cell that counts, or 0. It reads no other."""
-    sizes = [axis.size for axis in plan.axes]
+    x, mask = jax.tree.map(lambda array: not_empty(array, plan.dims), (x, mask))
+    sizes = [x.shape[dim] for dim in plan.dims]
     if mask is None:
         for dim, size in zip(plan.dims, sizes, strict=True):
             x = lax.slice_in_dim(x, (size - 1) * last, (size - 1) * last + 1, axis=dim)
         return x
     count = math.prod(sizes)
-    number = ravel((along(jnp, axis.dim, axis.size, x.ndim) for axis in plan.axes), sizes)
+    number = ravel((along(jnp, dim, x.shape[dim], x.ndim) for dim in plan.dims), sizes)
     score = jnp.where(mask, number + 1 if last else count - number, 0)
     best = lax.expand_dims(lax.reduce_max(score, plan.dims), plan.dims)
     if is_portable():  # TFLite gathers from no array whose batch is symbolic.

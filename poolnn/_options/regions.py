@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 from poolnn._geometry.axes import Axis, Bins, Windows, in_array_order
 from poolnn._geometry.plan import Plan
 from poolnn._geometry.sizes import is_fixed
-from poolnn._geometry.symbolic import SymbolicWhole
+from poolnn._geometry.symbolic import SymbolicWhole, SymbolicWindows
 from poolnn._options.check import Int, PerAxis, is_int, is_sequence, is_size, per_axis
 from poolnn._options.layout import Layout
 
@@ -74,9 +74,12 @@ class AdaptiveRegions(Regions):
 
     def _axis(self, dim: int, size: int, index: int, rank: int) -> Axis:
         if not is_fixed(size):
-            if set(per_axis(self.output_size, rank)) != {1}:
-                rule = "be fixed, unless output_size is 1 on every axis"
+            wanted = self._count_for_any_size(index, rank)
+            if wanted not in (1, None):
+                rule = "be fixed, unless output_size is 1 or None on that axis"
                 raise self.layout.check.bad_type(f"the size of axis {dim}", rule, size)
+            if wanted is None:
+                return SymbolicWindows(dim, size, count=size, kernel=1, stride=1)
             return SymbolicWhole.of(dim, size)
         if size < 1:
             raise self.layout.check.bad_value(f"the size of axis {dim}", "be at least 1", size)
