@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from poolnn._geometry import irregular
 from poolnn._geometry.axes import Axes, Axis, Bins, Windows, is_irregular
@@ -40,8 +40,11 @@ def library(entries: int, allowance: int = 0) -> ModuleType:
 
 def along(xp: ModuleType, dim: int, size: int, ndim: int) -> Array:
     """`0, 1, ...` along `dim`, shaped to broadcast against `ndim` axes."""
+    shape = [size if d == dim else 1 for d in range(ndim)]
+    if not is_fixed(size):  # jax2onnx's `arange` loses track of a symbolic size.
+        return lax.broadcasted_iota(jnp.result_type(int), shape, dim)
     steps: Array = xp.arange(size)
-    return steps.reshape([size if d == dim else 1 for d in range(ndim)])
+    return steps.reshape(shape)
 
 
 def _scaled_divmod(index: Array, most: int, factor: int, divisor: int) -> tuple[Array, Array]:

@@ -12,7 +12,7 @@ from poolnn._geometry.axes import Windows, unpooled_shape
 from poolnn._geometry.borders import Border
 from poolnn._geometry.plan import Plan
 from poolnn._geometry.sizes import is_fixed
-from poolnn._geometry.tables import library
+from poolnn._geometry.tables import along, library
 from poolnn._lowering.empty_axes import not_empty
 from poolnn._lowering.targets import Target
 from poolnn._lowering.xla_workarounds import fence
@@ -49,8 +49,8 @@ def _extend(x: Array, axis: Windows) -> Array:
     dim, size, before, after = axis.dim, axis.size, axis.before, axis.after
 
     def copies(start: int, stop: int) -> Array:
-        cells = axis.source(library(stop - start).arange(stop - start) + start)
-        return jnp.take(x, cells, dim, mode="clip")
+        cells = axis.source(along(library(stop - start), 0, stop - start, 1) + start)
+        return jnp.take(x, cells, axis=dim, mode="clip")
 
     def side(at_end: bool, length: int) -> Array:
         """What lies before the input or after it. Slices, unlike a gather, exchange halos."""

@@ -19,7 +19,7 @@ from poolnn._geometry.axes import Windows, cells, numbered, pooled_shape, unpool
 from poolnn._geometry.numbering import ravel, unravel
 from poolnn._geometry.plan import Plan
 from poolnn._geometry.sizes import ceil_div, is_fixed
-from poolnn._geometry.tables import always_full
+from poolnn._geometry.tables import along, always_full
 from poolnn._lowering import ranks, scatters, slices, winners
 from poolnn._lowering.deferred import deferred
 from poolnn._lowering.derivatives import differentiate
@@ -147,7 +147,7 @@ def _in_chunks(keys: Array, mask: Array, has_nan: bool, plan: Plan, target: Targ
     others = tuple(range(2, keys.ndim + 1))
 
     def chunk(number: Array) -> Best:
-        window = unravel(number * length + jnp.arange(length)[None], outputs)
+        window = unravel(number * length + along(jnp, 1, length, 2), outputs)
         tap = unravel(jnp.arange(taps)[:, None], [axis.kernel for axis in axes])
         sources = []
         inside: Any = True
@@ -157,7 +157,7 @@ def _in_chunks(keys: Array, mask: Array, has_nan: bool, plan: Plan, target: Targ
             bordered &= position < axis.size + axis.after
             inside &= bordered if axis.border else (position >= 0) & (position < axis.size)
         cell = ravel(sources, [axis.size for axis in roomy]).astype(np.int32)
-        stack, counts = (jnp.take(array, cell, 0, mode="clip") for array in (keys, mask))
+        stack, counts = (jnp.take(array, cell, axis=0, mode="clip") for array in (keys, mask))
         cell, inside, bordered = (jnp.expand_dims(a, others) for a in (cell, inside, bordered))
         stack, counts = (
             jnp.where(inside, stack, 0),

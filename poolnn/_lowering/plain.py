@@ -6,8 +6,7 @@ replaces those while it traces. It has no working rule for a bare `reduce_window
 
 import functools
 import math
-import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import flax.linen as nn
@@ -18,22 +17,17 @@ from jax import Array, lax
 
 from poolnn._geometry.axes import Axis, Windows, all_windows, cells, is_irregular
 from poolnn._geometry.plan import Plan
-from poolnn._geometry.sizes import surely_at_most
-from poolnn._geometry.tables import always_full, cell_counts, divisors, start
-from poolnn._lowering import native, slices
+from poolnn._geometry.sizes import is_fixed, surely_at_most
+from poolnn._geometry.tables import always_full, cell_counts, clamps_into_window, divisors, start
+from poolnn._lowering import jax2onnx_plugin, native, slices
 from poolnn._lowering.extension import Extension
+from poolnn._lowering.portability import is_for_onnx
 from poolnn._lowering.reductions import Max, Reduction, Sum
 from poolnn._lowering.schedule import sparse
 from poolnn._lowering.targets import PORTABLE
 
 # Each bin is a few nodes. More bins than this gather.
 MAX_BINS = 256
-
-_SIZE_KEPT = (
-    "jax2onnx takes a pooled axis of symbolic size to keep that size, as it does with Flax's "
-    "pooling. Whatever reads the size later, such as a mean of the input, may be wrong. "
-    "Fix the pooled sizes, or compare the converted model's results."
-)
 
 
 def fold(reduction: Reduction[Any], x: Any, plan: Plan) -> Array | None:
@@ -45,12 +39,14 @@ def fold(reduction: Reduction[Any], x: Any, plan: Plan) -> Array | None:
         return _reduce(reduction, x, plan.dims)
     if any(map(is_irregular, axes)):
         return None
-    if not all_windows(axes):
-        few = sum(axis.count for axis in axes) <= MAX_BINS
+    if not (all_windows(axes) and is_fixed(cells(axes))):
+        few = sum(filter(is_fixed, (axis.count for axis in axes))) <= MAX_BINS
         return functools.reduce(functools.partial(_by_bin, reduction), axes, x) if few else None
     if isinstance(reduction, Sum):
-        return None if sparse(axes) else native.fold(reduction, x, axes, PORTABLE)
-    return _by_flax(nn.max_pool, reduction, x, plan) if _flax_can(x, plan) else None
+        return native.fold(reduction, x, axes, PORTABLE) if _sum_slides(x, axes) else None
+    # For a window with no cell, a runtime's node gives the lowest finite float and not `-inf`.
+    is_one_node = _flax_can(x, plan) and all(map(clamps_into_window, axes))
+    return _as_one_node(reduction, x, plan) if is_one_node else None
 
 
 def average(x: Array, plan: Plan, include_padding: bool) -> Array | None:
@@ -63,8 +59,8 @@ def average(x: Array, plan: Plan, include_padding: bool) -> Array | None:
     if not _flax_can(x, plan):
         return None
     if _named_padding(plan) == "SAME" and not include_padding:
-        return _by_flax(nn.avg_pool, Sum(), x, plan, count_include_pad=False)
-    mean, taps = _by_flax(nn.avg_pool, Sum(), x, plan), cells(plan.trimmed)
+        return _as_one_node(Sum(), x, plan, count_include_pad=False)
+    mean, taps = _as_one_node(Sum(), x, plan, count_include_pad=True), cells(plan.trimmed)
     if taps == cells(plan.axes) and all(always_full(a, include_padding) for a in plan.axes):
         return mean
     return mean * (taps / divisors(plan.axes, x.ndim, include_padding, x.dtype, np).clip(min=1))
@@ -81,6 +77,8 @@ def _reduce(reduction: Max | Sum, x: Array, dims: Sequence[int]) -> Array:
 def _by_bin(reduction: Max | Sum, x: Array, axis: Axis) -> Array:
     if axis.count == axis.size:
         return x
+    if axis.count == 1:
+        return _reduce(reduction, x, [axis.dim])
     index: Any = np.arange(axis.count)
     starts = start(axis, index)
     ends = zip(starts.tolist(), (starts + cell_counts(axis, index)).tolist(), strict=True)
@@ -88,9 +86,19 @@ def _by_bin(reduction: Max | Sum, x: Array, axis: Axis) -> Array:
     return lax.concatenate([_reduce(reduction, each, [axis.dim]) for each in bins], axis.dim)
 
 
+def _sum_slides(x: Array, axes: tuple[Windows, ...]) -> bool:
+    """Whether a `reduce_window` suits. jax2onnx makes a convolution of it."""
+    if sparse(axes):
+        return False
+    # A convolution adds integers as float32, takes no padding below 0, and finds a window in a
+    # symbolic axis that is too short for one.
+    convolves = all(is_fixed(axis.size) and axis.before >= 0 for axis in axes)
+    return not is_for_onnx() or (convolves and jnp.issubdtype(x.dtype, jnp.floating))
+
+
 def _flax_can(x: Array, plan: Plan) -> bool:
     axes = plan.trimmed
-    if not (jnp.issubdtype(x.dtype, jnp.floating) and all_windows(axes)):
+    if not (jnp.issubdtype(x.dtype, jnp.floating) and all_windows(axes) and is_fixed(cells(axes))):
         return False
     return not sparse(axes) and all(axis.dilation == 1 for axis in axes)
 
@@ -99,10 +107,20 @@ def _stride(axis: Windows) -> int:
     return max(axis.stride, axis.exact_stride)
 
 
+def _may_stop_short(axis: Windows) -> bool:
+    """Whether the last window may end before the input does.
+
+    JAX then pads "SAME" windows by 0. ONNX Runtime pads them by less than 0, which moves them.
+    """
+    return axis.past_end < 0 if is_fixed(axis.size) else axis.kernel < axis.stride
+
+
 def _named_padding(plan: Plan) -> str | None:
     """The name under which Flax gives these windows, if there is one."""
 
     def fits(axis: Any, name: str) -> bool:
+        if name == "SAME" and _may_stop_short(axis):
+            return False
         window = [axis.size], [axis.kernel], [_stride(axis)]
         padding = lax.padtype_to_pads(*window, name)
         (count,) = lax.reduce_window_shape_tuple(*window, padding)
@@ -111,9 +129,8 @@ def _named_padding(plan: Plan) -> str | None:
     return next((n for n in ("VALID", "SAME") if all(fits(a, n) for a in plan.trimmed)), None)
 
 
-def _by_flax(
-    pool: Callable[..., Array], reduction: Reduction[Array], x: Array, plan: Plan, **options: Any
-) -> Array:
+def _as_one_node(reduction: Max | Sum, x: Array, plan: Plan, **options: bool) -> Array:
+    """Each window's maximum or, for a `Sum`, its average."""
     axes: Any = plan.trimmed
     padding = _named_padding(plan)
     if padding is None:  # jax2onnx would drop amounts without a word.
@@ -125,10 +142,20 @@ def _by_flax(
     lead, spatial, depth = ([x.shape[dim] for dim in dims] for dims in (batch, plan.dims, channel))
     x = lax.reshape(lax.transpose(x, order), (math.prod(lead), *row, *spatial, math.prod(depth)))
     kernel, strides = (*row, *(axis.kernel for axis in axes)), (*row, *map(_stride, axes))
-    with jax.numpy_dtype_promotion("standard"):  # Flax divides by a NumPy integer.
-        y = pool(x, window_shape=kernel, strides=strides, padding=padding or "VALID", **options)
-    counts = y.shape[-1 - len(axes) : -1]
-    if any(n == size != axis.count for n, size, axis in zip(counts, spatial, axes, strict=True)):
-        warnings.warn(_SIZE_KEPT, stacklevel=1)
+    counts, is_max = [axis.count for axis in axes], isinstance(reduction, Max)
+    if is_for_onnx() and not is_fixed(*spatial):
+        y = jax2onnx_plugin.pool(
+            "MaxPool" if is_max else "AveragePool",
+            x,
+            (*row, *counts),
+            kernel_shape=kernel,
+            strides=strides,
+            auto_pad="SAME_UPPER" if padding == "SAME" else "VALID",
+            **{name: int(flag) for name, flag in options.items()},
+        )
+    else:
+        pool: Any = nn.max_pool if is_max else nn.avg_pool
+        with jax.numpy_dtype_promotion("standard"):  # Flax divides by a NumPy integer.
+            y = pool(x, window_shape=kernel, strides=strides, padding=padding or "VALID", **options)
     y = lax.reshape(y, (*lead, *counts, *depth))
     return lax.transpose(y, np.argsort(order).tolist())

@@ -7,9 +7,12 @@ from typing import Any, TypeVar, cast
 
 import jax
 
+from poolnn._geometry.sizes import is_fixed
+from poolnn._lowering import jax2onnx_plugin
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_portable = jax.make_user_context(False)
+_portable = jax.make_user_context(None)  # None leaves it to whether jax2onnx is tracing.
 
 
 @contextlib.contextmanager
@@ -18,6 +21,7 @@ def portable() -> Iterator[None]:
 
     Values are the same for input without NaN, up to rounding. Which cell gets a tie's gradient, and
     what NaN does, is up to the runtime. A jitted function is traced afresh on either side.
+    jax2onnx, which Keras's export to ONNX uses too, gets these operations even outside the block.
 
     >>> import jax
     >>> with poolnn.portable():
@@ -36,7 +40,11 @@ def not_portable() -> contextlib.AbstractContextManager[Any]:
 
 
 def is_portable() -> bool:
-    return bool(_portable.value)
+    return jax2onnx_plugin.is_converting() if _portable.value is None else bool(_portable.value)
+
+
+def is_for_onnx() -> bool:
+    return is_portable() and jax2onnx_plugin.is_converting()
 
 
 def jit_unless_portable(function: Function, **options: Any) -> Function:
@@ -44,6 +52,11 @@ def jit_unless_portable(function: Function, **options: Any) -> Function:
 
     @functools.wraps(function)
     def call(*arguments: Any, **keywords: Any) -> Any:
-        return (function if is_portable() else jitted)(*arguments, **keywords)
+        if not is_portable():
+            return jitted(*arguments, **keywords)
+        shapes = (getattr(leaf, "shape", ()) for leaf in jax.tree.leaves(arguments))
+        if is_for_onnx() and not all(is_fixed(*shape) for shape in shapes):
+            jax2onnx_plugin.correct_sizes()
+        return function(*arguments, **keywords)
 
     return cast(Function, call)

@@ -15,6 +15,8 @@ from poolnn._geometry.axes import Windows, unpooled_shape
 from poolnn._geometry.sizes import ceil_div, is_fixed
 from poolnn._geometry.symbolic import SymbolicWhole
 from poolnn._geometry.tables import along, library, tap_at
+from poolnn._lowering import jax2onnx_plugin
+from poolnn._lowering.portability import is_for_onnx
 from poolnn._lowering.reductions import Reduction, State, move, shape_of
 from poolnn._lowering.targets import Target
 from poolnn._lowering.xla_workarounds import fence
@@ -31,7 +33,10 @@ def pad(reduction: Reduction[State], state: State, edges: Edges, target: Target)
     def pad_one(array: Array, fill: Any) -> Array:
         if not array.ndim:
             return array
-        if not (target.portable and is_fixed(*itertools.chain(*amounts))):
+        is_known = is_fixed(*itertools.chain(*amounts))
+        if not is_known and is_for_onnx():
+            return jax2onnx_plugin.pad(array, fill, amounts)
+        if not (target.portable and is_known):
             return lax.pad(array, fill, [(*pair, 0) for pair in amounts])
         # With a symbolic batch, jax2onnx fails on `lax.pad`, and TFLite on a negative amount.
         added, cut = np.maximum(amounts, 0), np.maximum(np.negative(amounts), 0).T.tolist()

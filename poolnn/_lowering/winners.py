@@ -100,7 +100,7 @@ def _first_cells(plan: Plan, shape: tuple[int, ...], dtype: Any) -> Array | None
 def _skipped(axis: Windows, dtype: Any) -> Any:
     """This axis's share of the number of each window's first cell."""
     if not is_fixed(axis.size, axis.span):
-        return axis.number(taps_before(axis, jnp.arange(axis.count), 0)).astype(dtype)
+        return axis.number(taps_before(axis, along(jnp, 0, axis.count, 1), 0)).astype(dtype)
     # Only windows that start in the padding skip a tap, so a constant serves any input.
     early: Any = np.arange(min(ceil_div(axis.before, axis.stride), axis.count))
     skipped = axis.number(taps_before(axis, early, 0)).astype(dtype)

@@ -1,0 +1,158 @@
+"""What jax2onnx gets wrong about symbolic sizes, as a plugin for it.
+
+Its own pooling nodes claim that a symbolic axis keeps its size, it cannot pad by a symbolic amount,
+and it rounds a negative quotient of sizes the wrong way. Nothing here imports jax2onnx before it
+is converting.
+"""
+
+import ast
+import functools
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.extend.core import Primitive
+
+from poolnn._geometry.sizes import is_fixed, may_be_empty
+
+# The ONNX operator for each operation that JAX writes in a symbolic size. Mod rounds down.
+_OPERATORS: dict[Any, str] = {
+    ast.Add: "Add",
+    ast.Sub: "Sub",
+    ast.Mult: "Mul",
+    ast.Pow: "Pow",
+    "max": "Max",
+    "min": "Min",
+    "mod": "Mod",
+}
+
+
+def is_converting() -> bool:
+    """Whether jax2onnx is tracing, which it does with its own functions in place of Flax's."""
+    return getattr(nn.max_pool, "__module__", "").startswith("jax2onnx.")
+
+
+def correct_sizes() -> None:
+    """Have every size from here on computed as JAX does. This adds no node."""
+    _primitive().bind(emit=lambda graph: None, shape=None)
+
+
+def pad(x: Array, fill: Any, amounts: Sequence[tuple[Any, Any]]) -> Array:
+    """Pad each axis before and after, or crop where an amount is negative."""
+    shape = tuple(size + sum(pair) for size, pair in zip(x.shape, amounts, strict=True))
+
+    def emit(graph: _Graph, x: Any, fill: Any) -> Any:
+        return graph.node("Pad", x, graph([*itertools.chain(*zip(*amounts, strict=True))]), fill)
+
+    return _bind(emit, shape, x, jnp.asarray(fill, x.dtype))
+
+
+def pool(operator: str, x: Array, counts: Sequence[Any], **attributes: Any) -> Array:
+    """One pooling node with `counts` windows on each axis, between a batch and the channels."""
+    x = lax.transpose(x, (0, x.ndim - 1, *range(1, x.ndim - 1)))
+    shape = (*x.shape[:2], *counts)
+
+    def emit(graph: _Graph, x: Any) -> Any:
+        y = graph.node(operator, x, **attributes)
+        if not any(map(may_be_empty, counts)):
+            return y
+        # ONNX Runtime finds one window in an input that is a little too short for any.
+        return graph.node("Slice", y, graph([0] * len(shape)), graph(shape))
+
+    return lax.transpose(_bind(emit, shape, x), (0, *range(2, x.ndim), 1))
+
+
+def _bind(emit: Callable[..., Any], shape: tuple[Any, ...], *arrays: Array) -> Array:
+    result: Array = _primitive().bind(*arrays, emit=emit, shape=shape)[0]
+    return result
+
+
+@functools.cache
+def _primitive() -> Primitive:
+    """An equation that `emit` turns into nodes. Its result has `shape`, unless that is None."""
+    from jax2onnx.plugins import plugin_system
+
+    def results(*arrays: Any, emit: Any, shape: Any) -> list[Any]:
+        return [] if shape is None else [arrays[0].update(shape=shape)]
+
+    primitive = Primitive("poolnn_onnx")
+    primitive.multiple_results = True
+    primitive.def_abstract_eval(results)
+
+    @plugin_system.register_primitive(jaxpr_primitive=primitive.name)
+    class Plugin(plugin_system.PrimitiveLeafPlugin):
+        def lower(self, context: Any, equation: Any) -> None:
+            if not isinstance(context.dim_expr_lowerer, _Graph):
+                context.dim_expr_lowerer = _Graph(context)
+            graph, inputs = (
+                context.dim_expr_lowerer,
+                map(context.get_value_for_var, equation.invars),
+            )
+            value = equation.params["emit"](graph, *inputs)
+            for variable in equation.outvars:
+                context.bind_value_for_var(variable, _with_shape(value, variable.aval.shape))
+
+    return primitive
+
+
+def _with_shape(value: Any, shape: Sequence[Any]) -> Any:
+    import onnx_ir
+
+    value.shape = onnx_ir.Shape([size if is_fixed(size) else str(size) for size in shape])
+    return value
+
+
+class _Graph:
+    """Adds nodes to an ONNX graph. jax2onnx calls it for a vector of sizes, in place of its own."""
+
+    def __init__(self, context: Any) -> None:
+        self._context = context
+        self._sizes: dict[str, Any] = {}
+
+    def __call__(self, sizes: Sequence[Any]) -> Any:
+        texts = (str(size).replace("^", "**") for size in sizes)
+        values = [self._size(ast.parse(text, mode="eval").body) for text in texts]
+        return _with_shape(self.node("Concat", *values, axis=0), [len(values)])
+
+    def node(self, operator: str, *inputs: Any, **attributes: Any) -> Any:
+        """A node whose result has the dtype of its first input."""
+        value = self._untyped(operator, *inputs, **attributes)
+        value.type = inputs[0].type
+        return value
+
+    def _untyped(self, operator: str, *inputs: Any, **attributes: Any) -> Any:
+        name = self._context.fresh_name(f"poolnn_{operator}")
+        return getattr(self._context.builder, operator)(*inputs, _outputs=[name], **attributes)
+
+    def _size(self, expression: ast.expr) -> Any:
+        import onnx_ir
+
+        key = ast.dump(expression)
+        if key not in self._sizes:
+            self._sizes[key] = _with_shape(self._computed(expression), [1])
+            self._sizes[key].dtype = onnx_ir.DataType.INT64
+        return self._sizes[key]
+
+    def _computed(self, expression: ast.expr) -> Any:
+        match expression:
+            case ast.Constant(number):
+                return self._untyped("Constant", value_ints=[number])
+            case ast.Name(name) if origin := self._context.get_symbolic_dim_origin(name):
+                return self._untyped("Shape", origin.value, start=origin.axis, end=origin.axis + 1)
+            case ast.UnaryOp(ast.USub(), operand):
+                return self.node("Neg", self._size(operand))
+            case ast.BinOp(left, operator, right):
+                return self.node(_OPERATORS[type(operator)], self._size(left), self._size(right))
+            case ast.Call(ast.Name("floordiv"), operands):
+                # Div rounds towards 0, so JAX's `-(-n // 2)` would be one too few for an odd `n`.
+                dividend, divisor = map(self._size, operands)
+                multiple = self.node("Sub", dividend, self.node("Mod", dividend, divisor))
+                return self.node("Div", multiple, divisor)
+            case ast.Call(ast.Name(name), operands):
+                return self.node(_OPERATORS[name], *map(self._size, operands))
+        raise ValueError(
+            f"poolnn finds no array in the ONNX graph of size {ast.unparse(expression)}."
+        )
