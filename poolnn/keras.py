@@ -13,6 +13,7 @@ from jax import Array
 import poolnn
 from poolnn._layers.base import Layer, PoolingLayer
 from poolnn._layers.boxes import BoxLayer
+from poolnn._lowering.portability import portable_if_converting
 from poolnn._ops.extrema import maximum
 from poolnn._options.arrays import as_mask, lacking_axes
 from poolnn._options.check import Check, Size, is_int
@@ -37,6 +38,10 @@ class _Wrapper:
     """Stores `layer` by its public name and options, so that loading runs no code of the file's."""
 
     layer: Any
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        with portable_if_converting():
+            return super().__call__(*arguments, **keywords)  # type: ignore[misc]
 
     def get_config(self) -> dict[str, Any]:
         name = type(self.layer).__name__

@@ -135,7 +135,9 @@ def test_program_traced_outside_keeps_its_form_if_lowered_inside():
     assert text == traced().lower().as_text()
 
 
-def test_flaxs_functions_are_looked_up_at_the_call_and_get_keywords(monkeypatch):
+@pytest.fixture
+def paddings(monkeypatch):
+    """The `padding` of each call of Flax's pooling, which has to come with keywords."""
     calls = []
 
     def spy(original, x, **keywords):
@@ -144,9 +146,20 @@ def test_flaxs_functions_are_looked_up_at_the_call_and_get_keywords(monkeypatch)
 
     for name in ("max_pool", "avg_pool"):
         monkeypatch.setattr(nn, name, functools.partial(spy, getattr(nn, name)))
+    return calls
+
+
+def test_flaxs_functions_are_looked_up_at_the_call_and_get_keywords(paddings):
     with poolnn.portable():
         jax.eval_shape(lambda x: poolnn.avg_pool(poolnn.max_pool(x, 3, 1, "same"), 2, padding=1), X)
-    assert calls == ["SAME", "VALID"]
+    assert paddings == ["SAME", "VALID"]
+
+
+def test_windows_that_end_before_the_input_are_never_named_same(paddings):
+    x = np.float32([[1, 2, 3], [1, 2, 3]]).reshape(1, 2, 3, 1)
+    with poolnn.portable():
+        assert_row(poolnn.avg_pool(x, (2, 1), (1, 3), "same"), [1, 1])
+    assert paddings == ["VALID"]
 
 
 def test_symbolic_sizes():

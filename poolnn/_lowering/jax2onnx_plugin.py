@@ -36,8 +36,18 @@ def is_converting() -> bool:
 
 
 def correct_sizes() -> None:
-    """Have every size from here on computed as JAX does. This adds no node."""
-    _primitive().bind(emit=lambda graph: None, shape=None)
+    """Have jax2onnx compute symbolic sizes as JAX does, for the rest of the process.
+
+    It has no hook for this, and a pooled size may be read anywhere, even in the body of a loop.
+    """
+    from jax2onnx.converter import ir_context  # type: ignore[import-not-found]
+
+    if not hasattr(ir_context, "LowerDimExpr"):
+        raise ValueError(
+            "poolnn cannot correct how this version of jax2onnx computes symbolic sizes. "
+            "Give every axis a fixed size, or use jax2onnx 0.17."
+        )
+    ir_context.LowerDimExpr = _Graph
 
 
 def pad(x: Array, fill: Any, amounts: Sequence[tuple[Any, Any]]) -> Array:
@@ -57,49 +67,43 @@ def pool(operator: str, x: Array, counts: Sequence[Any], **attributes: Any) -> A
 
     def emit(graph: _Graph, x: Any) -> Any:
         y = graph.node(operator, x, **attributes)
-        if not any(map(may_be_empty, counts)):
+        if attributes["auto_pad"] != "VALID" or not any(map(may_be_empty, counts)):
             return y
-        # ONNX Runtime finds one window in an input that is a little too short for any.
-        return graph.node("Slice", y, graph([0] * len(shape)), graph(shape))
+        # ONNX Runtime finds one window in an input that is a little too short for any. The sizes
+        # come from `x`, since the body of an ONNX function cannot see those of the model's input.
+        kernel, stride = (graph([1, 1, *attributes[name]]) for name in ("kernel_shape", "strides"))
+        room = graph.node("Add", graph.node("Sub", stride, kernel), graph.integers("Shape", x))
+        return graph.node("Slice", y, graph([0] * len(shape)), graph.node("Div", room, stride))
 
     return lax.transpose(_bind(emit, shape, x), (0, *range(2, x.ndim), 1))
 
 
 def _bind(emit: Callable[..., Any], shape: tuple[Any, ...], *arrays: Array) -> Array:
-    result: Array = _primitive().bind(*arrays, emit=emit, shape=shape)[0]
+    correct_sizes()
+    result: Array = _primitive().bind(*arrays, emit=emit, shape=shape)
     return result
 
 
 @functools.cache
 def _primitive() -> Primitive:
-    """An equation that `emit` turns into nodes. Its result has `shape`, unless that is None."""
-    from jax2onnx.plugins import plugin_system
-
-    def results(*arrays: Any, emit: Any, shape: Any) -> list[Any]:
-        return [] if shape is None else [arrays[0].update(shape=shape)]
+    """An equation that `emit` turns into nodes. Its result has `shape`."""
+    from jax2onnx.plugins import plugin_system  # type: ignore[import-not-found]
 
     primitive = Primitive("poolnn_onnx")
-    primitive.multiple_results = True
-    primitive.def_abstract_eval(results)
+    primitive.def_abstract_eval(lambda x, *others, emit, shape: x.update(shape=shape))
 
     @plugin_system.register_primitive(jaxpr_primitive=primitive.name)
     class Plugin(plugin_system.PrimitiveLeafPlugin):
         def lower(self, context: Any, equation: Any) -> None:
-            if not isinstance(context.dim_expr_lowerer, _Graph):
-                context.dim_expr_lowerer = _Graph(context)
-            graph, inputs = (
-                context.dim_expr_lowerer,
-                map(context.get_value_for_var, equation.invars),
-            )
-            value = equation.params["emit"](graph, *inputs)
-            for variable in equation.outvars:
-                context.bind_value_for_var(variable, _with_shape(value, variable.aval.shape))
+            (result,), inputs = equation.outvars, map(context.get_value_for_var, equation.invars)
+            value = equation.params["emit"](context.dim_expr_lowerer, *inputs)
+            context.bind_value_for_var(result, _with_shape(value, result.aval.shape))
 
     return primitive
 
 
 def _with_shape(value: Any, shape: Sequence[Any]) -> Any:
-    import onnx_ir
+    import onnx_ir  # type: ignore[import-not-found]
 
     value.shape = onnx_ir.Shape([size if is_fixed(size) else str(size) for size in shape])
     return value
@@ -119,29 +123,34 @@ class _Graph:
 
     def node(self, operator: str, *inputs: Any, **attributes: Any) -> Any:
         """A node whose result has the dtype of its first input."""
-        value = self._untyped(operator, *inputs, **attributes)
+        value = self._added(operator, *inputs, **attributes)
         value.type = inputs[0].type
         return value
 
-    def _untyped(self, operator: str, *inputs: Any, **attributes: Any) -> Any:
+    def integers(self, operator: str, *inputs: Any, **attributes: Any) -> Any:
+        """A node whose result holds sizes."""
+        import onnx_ir
+
+        value = self._added(operator, *inputs, **attributes)
+        value.dtype = onnx_ir.DataType.INT64
+        return value
+
+    def _added(self, operator: str, *inputs: Any, **attributes: Any) -> Any:
         name = self._context.fresh_name(f"poolnn_{operator}")
         return getattr(self._context.builder, operator)(*inputs, _outputs=[name], **attributes)
 
     def _size(self, expression: ast.expr) -> Any:
-        import onnx_ir
-
         key = ast.dump(expression)
         if key not in self._sizes:
             self._sizes[key] = _with_shape(self._computed(expression), [1])
-            self._sizes[key].dtype = onnx_ir.DataType.INT64
         return self._sizes[key]
 
     def _computed(self, expression: ast.expr) -> Any:
         match expression:
             case ast.Constant(number):
-                return self._untyped("Constant", value_ints=[number])
+                return self.integers("Constant", value_ints=[number])
             case ast.Name(name) if origin := self._context.get_symbolic_dim_origin(name):
-                return self._untyped("Shape", origin.value, start=origin.axis, end=origin.axis + 1)
+                return self.integers("Shape", origin.value, start=origin.axis, end=origin.axis + 1)
             case ast.UnaryOp(ast.USub(), operand):
                 return self.node("Neg", self._size(operand))
             case ast.BinOp(left, operator, right):
@@ -154,5 +163,6 @@ class _Graph:
             case ast.Call(ast.Name(name), operands):
                 return self.node(_OPERATORS[name], *map(self._size, operands))
         raise ValueError(
-            f"poolnn finds no array in the ONNX graph of size {ast.unparse(expression)}."
+            f"poolnn cannot compute the size {ast.unparse(expression)} in this part of the ONNX "
+            "graph. If that is the body of an onnx_function, convert it without the decorator."
         )

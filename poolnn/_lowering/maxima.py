@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from poolnn._geometry.plan import Plan
-from poolnn._lowering import selection, winners
+from poolnn._lowering import plain, selection, winners
 from poolnn._lowering.deferred import deferred, vary_together
 from poolnn._lowering.derivatives import differentiate
 from poolnn._lowering.dtypes import widen
@@ -72,7 +72,9 @@ def _backward(plan: Plan, saved: Any, cotangent: Array) -> Any:
 
 @deferred(Direction.FOLD)
 def _max(x: Array, mask: Array | None = None, *, plan: Plan, target: Target) -> Array:
-    return winners.as_given(fold(Max(), winners.contenders(x, mask, target), plan, target), x.dtype)
+    maxima = fold(Max(), winners.contenders(x, mask, target), plan, target)
+    maxima = plain.with_infinity_where_empty(maxima, plan) if target.portable else maxima
+    return winners.as_given(maxima, x.dtype)
 
 
 _argmax = deferred(Direction.FOLD, finds=winners.dtype_of)(winners.search)

@@ -19,12 +19,13 @@ from poolnn._geometry.axes import Windows, cells, numbered, pooled_shape, unpool
 from poolnn._geometry.numbering import ravel, unravel
 from poolnn._geometry.plan import Plan
 from poolnn._geometry.sizes import ceil_div, is_fixed
-from poolnn._geometry.tables import along, always_full
+from poolnn._geometry.tables import always_full
 from poolnn._lowering import ranks, scatters, slices, winners
 from poolnn._lowering.deferred import deferred
 from poolnn._lowering.derivatives import differentiate
 from poolnn._lowering.dtypes import widen
 from poolnn._lowering.extension import Extension
+from poolnn._lowering.portability import is_for_onnx
 from poolnn._lowering.reductions import ArgmaxGradient, Best, Routed, Sum
 from poolnn._lowering.schedule import sparse
 from poolnn._lowering.steps import Direction
@@ -63,6 +64,11 @@ def _is_sliced(plan: Plan) -> bool:
 
 
 def _find(x: Array, mask: Array | None, plan: Plan, target: Target) -> Best:
+    if is_for_onnx() and not _is_sliced(plan):  # It would make a loop that no runtime loads.
+        raise ValueError(
+            "median_pool: for jax2onnx, the pooled axes must have fixed sizes, and a window must "
+            f"have at most {ranks.MAX_NETWORK} cells and not be mostly padding."
+        )
     keys = winners.contenders(x, None, target) if target.portable else ranks.as_keys(x)
     has_nan = jnp.issubdtype(x.dtype, jnp.floating) and not target.portable
     if mask is None:
@@ -147,7 +153,7 @@ def _in_chunks(keys: Array, mask: Array, has_nan: bool, plan: Plan, target: Targ
     others = tuple(range(2, keys.ndim + 1))
 
     def chunk(number: Array) -> Best:
-        window = unravel(number * length + along(jnp, 1, length, 2), outputs)
+        window = unravel(number * length + jnp.arange(length)[None], outputs)
         tap = unravel(jnp.arange(taps)[:, None], [axis.kernel for axis in axes])
         sources = []
         inside: Any = True
@@ -157,7 +163,7 @@ def _in_chunks(keys: Array, mask: Array, has_nan: bool, plan: Plan, target: Targ
             bordered &= position < axis.size + axis.after
             inside &= bordered if axis.border else (position >= 0) & (position < axis.size)
         cell = ravel(sources, [axis.size for axis in roomy]).astype(np.int32)
-        stack, counts = (jnp.take(array, cell, axis=0, mode="clip") for array in (keys, mask))
+        stack, counts = (jnp.take(array, cell, 0, mode="clip") for array in (keys, mask))
         cell, inside, bordered = (jnp.expand_dims(a, others) for a in (cell, inside, bordered))
         stack, counts = (
             jnp.where(inside, stack, 0),

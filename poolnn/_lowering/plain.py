@@ -43,7 +43,8 @@ def fold(reduction: Reduction[Any], x: Any, plan: Plan) -> Array | None:
         few = sum(filter(is_fixed, (axis.count for axis in axes))) <= MAX_BINS
         return functools.reduce(functools.partial(_by_bin, reduction), axes, x) if few else None
     if isinstance(reduction, Sum):
-        return native.fold(reduction, x, axes, PORTABLE) if _sum_slides(x, axes) else None
+        slides = _sum_slides(x, axes)
+        return native.fold(reduction, _hiding_transpose(x), axes, PORTABLE) if slides else None
     # For a window with no cell, a runtime's node gives the lowest finite float and not `-inf`.
     is_one_node = _flax_can(x, plan) and all(map(clamps_into_window, axes))
     return _as_one_node(reduction, x, plan) if is_one_node else None
@@ -64,6 +65,25 @@ def average(x: Array, plan: Plan, include_padding: bool) -> Array | None:
     if taps == cells(plan.axes) and all(always_full(a, include_padding) for a in plan.axes):
         return mean
     return mean * (taps / divisors(plan.axes, x.ndim, include_padding, x.dtype, np).clip(min=1))
+
+
+def with_infinity_where_empty(maxima: Array, plan: Plan) -> Array:
+    """Let each window with no cell overflow to `-inf`. TFLite makes that constant a finite one."""
+    axes = plan.trimmed
+    if is_for_onnx() or not jnp.issubdtype(maxima.dtype, jnp.floating):
+        return maxima
+    if all(map(clamps_into_window, axes)) or not is_fixed(*(axis.size for axis in axes)):
+        return maxima
+    is_empty = divisors(axes, maxima.ndim, False, np.float32, np) == 0
+    return maxima * (1 + is_empty).astype(maxima.dtype) if is_empty.any() else maxima
+
+
+def _hiding_transpose(x: Array) -> Array:
+    """`x`, by way of a product that TFLite's converter drops only after it has moved transposes.
+
+    It would move one that makes `x` past the windows' sum, and then return the average transposed.
+    """
+    return x if is_for_onnx() else x * np.ones((), x.dtype)
 
 
 def _reduce(reduction: Max | Sum, x: Array, dims: Sequence[int]) -> Array:
@@ -155,6 +175,7 @@ def _as_one_node(reduction: Max | Sum, x: Array, plan: Plan, **options: bool) ->
         )
     else:
         pool: Any = nn.max_pool if is_max else nn.avg_pool
+        x = x if is_max else _hiding_transpose(x)
         with jax.numpy_dtype_promotion("standard"):  # Flax divides by a NumPy integer.
             y = pool(x, window_shape=kernel, strides=strides, padding=padding or "VALID", **options)
     y = lax.reshape(y, (*lead, *counts, *depth))

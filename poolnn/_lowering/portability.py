@@ -12,7 +12,7 @@ from poolnn._lowering import jax2onnx_plugin
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_portable = jax.make_user_context(None)  # None leaves it to whether jax2onnx is tracing.
+_portable = jax.make_user_context(False)
 
 
 @contextlib.contextmanager
@@ -21,7 +21,6 @@ def portable() -> Iterator[None]:
 
     Values are the same for input without NaN, up to rounding. Which cell gets a tie's gradient, and
     what NaN does, is up to the runtime. A jitted function is traced afresh on either side.
-    jax2onnx, which Keras's export to ONNX uses too, gets these operations even outside the block.
 
     >>> import jax
     >>> with poolnn.portable():
@@ -33,6 +32,11 @@ def portable() -> Iterator[None]:
         yield
 
 
+def portable_if_converting() -> contextlib.AbstractContextManager[None]:
+    """For Keras's layers, whose export to ONNX calls jax2onnx out of the user's sight."""
+    return portable() if jax2onnx_plugin.is_converting() else contextlib.nullcontext()
+
+
 def not_portable() -> contextlib.AbstractContextManager[Any]:
     """For lowering what was traced outside `portable`, wherever that happens."""
     outside: contextlib.AbstractContextManager[Any] = _portable(False)
@@ -40,7 +44,7 @@ def not_portable() -> contextlib.AbstractContextManager[Any]:
 
 
 def is_portable() -> bool:
-    return jax2onnx_plugin.is_converting() if _portable.value is None else bool(_portable.value)
+    return bool(_portable.value)
 
 
 def is_for_onnx() -> bool:

@@ -24,6 +24,7 @@ from poolnn._geometry.tables import (
     position,
     taps_before,
 )
+from poolnn._lowering import plain
 from poolnn._lowering.dtypes import lowest, no_cell, widen
 from poolnn._lowering.execute import fold, spread
 from poolnn._lowering.reductions import Argmax, ArgmaxGradient, Best, Routed
@@ -79,6 +80,7 @@ def search(x: Array, mask: Array | None = None, *, plan: Plan, target: Target) -
     # The branchless search widens each tap as it reads it.
     reader = replace(target, compares_halves=True) if target.branchless else target
     maxima, winner = best_of(contenders(x, mask, reader), finish)
+    maxima = plain.with_infinity_where_empty(maxima, plan) if target.portable else maxima
     return searched_once(as_given(maxima, x.dtype), winner, target)
 
 

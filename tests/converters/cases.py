@@ -1,6 +1,7 @@
 """What both converters are given. `make convert-check` runs the files beside this one."""
 
 import functools
+import random
 import re
 
 import jax
@@ -12,6 +13,7 @@ import poolnn
 from tests.helpers import ROOT, normal
 
 IMAGE, SEQUENCE, VOLUME = (2, 9, 8, 3), (2, 9, 3), (2, 4, 5, 4, 3)
+SQUARE = (2, 4, 8, 8)  # Pooled by 2, it has the same shape with its channels first or last.
 
 
 def masked(layer, per_channel=False):
@@ -85,6 +87,19 @@ OTHERS = {
     "masked last": (masked(poolnn.GlobalLastPool()), SEQUENCE),
     "int32": (in_dtype("int32", poolnn.MaxPool2d(3, 2, "same")), IMAGE),
     "int8": (in_dtype("int8", poolnn.MaxPool2d(3, 2, "same")), IMAGE),
+    "average that stops short": (poolnn.AvgPool2d((2, 1), (1, 3), "same"), IMAGE),
+    "max that stops short": (poolnn.MaxPool2d((2, 1), (1, 4), "same"), IMAGE),
+    "border longer than the input": (poolnn.MaxPool1d(12, 1, "causal", border="wrap"), SEQUENCE),
+    "taps that only read padding": (lambda x: poolnn.sum_pool(x, 2, 9, "same", dilation=2), IMAGE),
+    "window with no cell": (poolnn.MaxPool2d(2, 4, ceil_mode="cover_all"), IMAGE),
+    "min with no cell": (lambda x: poolnn.min_pool(x, 2, 4, ceil_mode="cover_all"), IMAGE),
+    "channels-first average": (poolnn.AvgPool2d(2, data_format="NCHW"), SQUARE),
+    "padded channels-first average": (
+        poolnn.AvgPool2d(3, 2, padding=1, data_format="NCHW"),
+        SQUARE,
+    ),
+    "transposed average": (lambda x: poolnn.avg_pool(x.transpose(0, 2, 3, 1), 2), SQUARE),
+    "transposed sum": (lambda x: poolnn.avg_pool(x.transpose(0, 2, 3, 1), 2, divisor=4), SQUARE),
     "float16": (in_dtype("float16", poolnn.MaxPool2d(2)), IMAGE),
 }
 # Each of these needs a fixed batch in at least one converter.
@@ -124,6 +139,33 @@ def check(convert, pool, shape, any_batch=False):
     x = normal(shape[0] + 3 * any_batch, *shape[1:]) - 0.5
     np.testing.assert_allclose(run(x), pool(x), 1e-5, 1e-6, strict=True)
     return nodes
+
+
+def check_same_windows_that_stop_short(convert):
+    with poolnn.portable():
+        _, run = convert(lambda x: poolnn.avg_pool(x, (2, 1), (1, 3), "same"), (1, 2, 3, 1), False)
+    assert run(np.float32([[1, 2, 3], [1, 2, 3]]).reshape(1, 2, 3, 1)).ravel().tolist() == [1, 1]
+
+
+def check_sums_of_large_integers(convert):
+    with poolnn.portable():
+        _, run = convert(lambda x: poolnn.sum_pool(x.astype("int32"), 2), (1, 2, 1), False)
+    assert run(np.float32([[[2**24], [1]]])).item() == 2**24 + 1
+
+
+def random_window(seed):
+    """A seeded call on an `IMAGE`. Its strides are often longer than its kernel."""
+    rng = random.Random(seed)
+    pool = [poolnn.max_pool, poolnn.avg_pool, poolnn.min_pool, poolnn.sum_pool, poolnn.lp_pool]
+    kernel, stride = ([rng.randint(1, most) for _ in "hw"] for most in (4, 5))
+    options = {
+        "pad_mode": rng.choice(["valid", "valid", "same", "same", "same_lower", "causal"]),
+        "dilation": rng.choice([1, 1, 1, 2]),
+    }
+    if options["pad_mode"] == "valid":
+        options["padding"] = [(rng.randrange(k), rng.randrange(k)) for k in kernel]
+        options["ceil_mode"] = rng.choice([False, True, "cover_all"])
+    return functools.partial(pool[seed % len(pool)], kernel_size=kernel, stride=stride, **options)
 
 
 def check_manual(converter):

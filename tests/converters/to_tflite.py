@@ -58,6 +58,19 @@ def test_boxes(name):
     cases.check(convert, cases.BOXES[name], cases.IMAGE)
 
 
+@pytest.mark.parametrize("seed", range(30))
+def test_random_window(seed):
+    cases.check(convert, cases.random_window(seed), cases.IMAGE)
+
+
+def test_same_windows_that_stop_short():
+    cases.check_same_windows_that_stop_short(convert)
+
+
+def test_sums_of_large_integers():
+    cases.check_sums_of_large_integers(convert)
+
+
 def test_manual():
     cases.check_manual("jax2tf")
 
