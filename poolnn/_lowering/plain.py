@@ -1,7 +1,8 @@
 """Maxima, sums and averages in the forms that converters know best.
 
 Windows go through Flax's functions, looked up at each call and given keywords, because jax2onnx
-replaces those while it traces. It has no working rule for a bare `reduce_window` by `max`.
+replaces those while it traces. It has no working rule for a bare `reduce_window` by `max`. Its
+replacements misjudge symbolic sizes, so those go through `jax2onnx_plugin.py`.
 """
 
 import functools
@@ -158,16 +159,17 @@ def _as_one_node(reduction: Max | Sum, x: Array, plan: Plan, **options: bool) ->
     # Flax wants one batch axis and then channels last. TFLite wants two pooled axes.
     channel = [] if plan.channel is None else [plan.channel]
     batch = [dim for dim in range(x.ndim) if dim not in (*plan.dims, *channel)]
-    order, row = [*batch, *plan.dims, *channel], (1,) * (len(axes) == 1)
+    by_plugin = is_for_onnx() and not is_fixed(*(axis.size for axis in axes))
+    order, row = [*batch, *plan.dims, *channel], (1,) * (len(axes) == 1 and not by_plugin)
     lead, spatial, depth = ([x.shape[dim] for dim in dims] for dims in (batch, plan.dims, channel))
     x = lax.reshape(lax.transpose(x, order), (math.prod(lead), *row, *spatial, math.prod(depth)))
     kernel, strides = (*row, *(axis.kernel for axis in axes)), (*row, *map(_stride, axes))
     counts, is_max = [axis.count for axis in axes], isinstance(reduction, Max)
-    if is_for_onnx() and not is_fixed(*spatial):
+    if by_plugin:
         y = jax2onnx_plugin.pool(
             "MaxPool" if is_max else "AveragePool",
             x,
-            (*row, *counts),
+            counts,
             kernel_shape=kernel,
             strides=strides,
             auto_pad="SAME_UPPER" if padding == "SAME" else "VALID",

@@ -89,7 +89,6 @@ OTHERS = {
     "int8": (in_dtype("int8", poolnn.MaxPool2d(3, 2, "same")), IMAGE),
     "average that stops short": (poolnn.AvgPool2d((2, 1), (1, 3), "same"), IMAGE),
     "max that stops short": (poolnn.MaxPool2d((2, 1), (1, 4), "same"), IMAGE),
-    "border longer than the input": (poolnn.MaxPool1d(12, 1, "causal", border="wrap"), SEQUENCE),
     "taps that only read padding": (lambda x: poolnn.sum_pool(x, 2, 9, "same", dilation=2), IMAGE),
     "window with no cell": (poolnn.MaxPool2d(2, 4, ceil_mode="cover_all"), IMAGE),
     "min with no cell": (lambda x: poolnn.min_pool(x, 2, 4, ceil_mode="cover_all"), IMAGE),
@@ -108,6 +107,7 @@ FIXED_BATCH = {
     "adaptive indices": (lambda x: poolnn.adaptive_max_pool_with_argmax(x, 4).indices, SEQUENCE),
     "many bins": (poolnn.AdaptiveAvgPool1d(300), (2, 710, 3)),
     "mostly padding": (poolnn.MaxPool1d(90, padding=89), SEQUENCE),
+    "border longer than the input": (poolnn.MaxPool1d(12, 1, "causal", border="wrap"), SEQUENCE),
     "fractional": (lambda x: poolnn.fractional_max_pool(x, 2, 5, samples=0.7), IMAGE),
 }
 
