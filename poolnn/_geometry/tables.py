@@ -40,11 +40,9 @@ def library(entries: int, allowance: int = 0) -> ModuleType:
 
 def along(xp: ModuleType, dim: int, size: int, ndim: int) -> Array:
     """`0, 1, ...` along `dim`, shaped to broadcast against `ndim` axes."""
-    shape = [size if d == dim else 1 for d in range(ndim)]
-    if not is_fixed(size):  # jax2onnx's `arange` loses track of a symbolic size.
-        return lax.broadcasted_iota(jnp.result_type(int), shape, dim)
-    steps: Array = xp.arange(size)
-    return steps.reshape(shape)
+    # jax2onnx's `arange` loses track of a symbolic size.
+    steps: Array = xp.arange(size) if is_fixed(size) else lax.iota(jnp.result_type(int), size)
+    return steps.reshape([size if d == dim else 1 for d in range(ndim)])
 
 
 def _scaled_divmod(index: Array, most: int, factor: int, divisor: int) -> tuple[Array, Array]:

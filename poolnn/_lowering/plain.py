@@ -46,9 +46,9 @@ def fold(reduction: Reduction[Any], x: Any, plan: Plan) -> Array | None:
     if isinstance(reduction, Sum):
         slides = _sum_slides(x, axes)
         return native.fold(reduction, _hiding_transpose(x), axes, PORTABLE) if slides else None
-    # For a window with no cell, a runtime's node gives the lowest finite float and not `-inf`.
-    is_one_node = _flax_can(x, plan) and all(map(clamps_into_window, axes))
-    return _as_one_node(reduction, x, plan) if is_one_node else None
+    if is_for_onnx() and not all(map(clamps_into_window, axes)):
+        return None  # For a window with no cell, MaxPool gives the lowest finite float.
+    return _as_one_node(reduction, x, plan) if _flax_can(x, plan) else None
 
 
 def average(x: Array, plan: Plan, include_padding: bool) -> Array | None:
@@ -71,12 +71,13 @@ def average(x: Array, plan: Plan, include_padding: bool) -> Array | None:
 def with_infinity_where_empty(maxima: Array, plan: Plan) -> Array:
     """Let each window with no cell overflow to `-inf`. TFLite makes that constant a finite one."""
     axes = plan.trimmed
-    if is_for_onnx() or not jnp.issubdtype(maxima.dtype, jnp.floating):
-        return maxima
-    if all(map(clamps_into_window, axes)) or not is_fixed(*(axis.size for axis in axes)):
+    is_float = jnp.issubdtype(maxima.dtype, jnp.floating)
+    if is_for_onnx() or not is_float or all(map(clamps_into_window, axes)):
         return maxima
     is_empty = divisors(axes, maxima.ndim, False, np.float32, np) == 0
-    return maxima * (1 + is_empty).astype(maxima.dtype) if is_empty.any() else maxima
+    if not isinstance(is_empty, Array) and not is_empty.any():
+        return maxima
+    return maxima * (1 + is_empty.astype(maxima.dtype))
 
 
 def _hiding_transpose(x: Array) -> Array:
@@ -109,7 +110,7 @@ def _by_bin(reduction: Max | Sum, x: Array, axis: Axis) -> Array:
 
 def _sum_slides(x: Array, axes: tuple[Windows, ...]) -> bool:
     """Whether a `reduce_window` suits. jax2onnx makes a convolution of it."""
-    if sparse(axes):
+    if sparse(axes) or jnp.issubdtype(x.dtype, jnp.unsignedinteger):  # LiteRT would not load it.
         return False
     # A convolution adds integers as float32, takes no padding below 0, and finds a window in a
     # symbolic axis that is too short for one.

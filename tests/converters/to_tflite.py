@@ -1,19 +1,23 @@
 """`jax2tf`, TensorFlow's converter and LiteRT."""
 
+import numpy as np
 import pytest
 import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
 from jax.experimental import jax2tf
 
+import poolnn
 from tests.converters import cases
-from tests.helpers import output_of, start_python
+from tests.helpers import normal, output_of, start_python
 
 either_batch = pytest.mark.parametrize("any_batch", [False, True], ids=["fixed", "symbolic"])
 
 
 def convert(function, shape, any_batch):
-    converted = jax2tf.convert(function, polymorphic_shapes=["b, ..." if any_batch else None])
-    like = tf.TensorSpec((None, *shape[1:]) if any_batch else shape)
+    """A name in `shape` stands for a symbolic size."""
+    shape = ("b", *shape[1:]) if any_batch else shape
+    converted = jax2tf.convert(function, polymorphic_shapes=[", ".join(map(str, shape))])
+    like = tf.TensorSpec([None if isinstance(size, str) else size for size in shape])
     traced = tf.function(converted, input_signature=[like], autograph=False)
     converter = tf.lite.TFLiteConverter.from_concrete_functions(
         [traced.get_concrete_function()], traced
@@ -69,6 +73,22 @@ def test_same_windows_that_stop_short():
 
 def test_sums_of_large_integers():
     cases.check_sums_of_large_integers(convert)
+
+
+@pytest.mark.parametrize(
+    "pool",
+    [
+        poolnn.MaxPool2d(2),
+        poolnn.MaxPool2d(2, 4, ceil_mode="cover_all"),
+        poolnn.AvgPool2d(3, 2, padding=1),
+    ],
+    ids=repr,
+)
+def test_symbolic_height_and_width(pool):
+    with poolnn.portable():
+        _, run = convert(lambda x: pool(x), ("b", "h", "w", 3), any_batch=True)
+    x = normal(*cases.IMAGE)
+    np.testing.assert_allclose(run(x), pool(x), 1e-5, 1e-6, strict=True)
 
 
 def test_manual():
