@@ -1,16 +1,23 @@
 """The dtypes that pooling computes in, and their special values."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+Result = TypeVar("Result")
+
+
+def is_narrow(x: Array) -> bool:
+    return jnp.issubdtype(x.dtype, jnp.floating) and x.dtype.itemsize < 4
+
 
 def widen(x: Array) -> Array:
     """Narrow floats as float32: sums need its digits, CPUs its speed, and float8 its infinity."""
-    is_narrow = jnp.issubdtype(x.dtype, jnp.floating) and x.dtype.itemsize < 4
-    return x.astype(jnp.float32) if is_narrow else x
+    return x.astype(jnp.float32) if is_narrow(x) else x
 
 
 def inexact(x: Array) -> Array:
@@ -18,6 +25,19 @@ def inexact(x: Array) -> Array:
     if jnp.issubdtype(x.dtype, jnp.inexact):
         return x
     return x.astype(jnp.float64 if x.itemsize == 8 else jnp.float32)
+
+
+def in_whole_bytes(pool: Callable[[Array], Result], x: Array) -> Result:
+    """`pool(x)`, with integers such as int4 as bytes meanwhile: XLA fails on many uses of them."""
+    if not jnp.issubdtype(x.dtype, jnp.integer) or (info := jnp.iinfo(x.dtype)).bits >= 8:
+        return pool(x)
+    byte = np.int8 if info.min else np.uint8
+
+    def narrowed(y: Array) -> Array:  # The clip is for a window without cells.
+        return y.clip(info.min, info.max).astype(x.dtype) if y.dtype == byte else y
+
+    result: Result = jax.tree.map(narrowed, pool(x.astype(byte)))
+    return result
 
 
 def filled(x: Array, where: Array, number: Any) -> Array:

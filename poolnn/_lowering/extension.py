@@ -50,7 +50,7 @@ def _extend(x: Array, axis: Windows) -> Array:
 
     def copies(start: int, stop: int) -> Array:
         cells = axis.source(along(library(stop - start), 0, stop - start, 1) + start)
-        return jnp.take(x, cells, axis=dim, mode="clip")
+        return jnp.take(x, cells.astype(jnp.int32), axis=dim, mode="clip")
 
     def side(at_end: bool, length: int) -> Array:
         """What lies before the input or after it. Slices, unlike a gather, exchange halos."""
