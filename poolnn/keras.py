@@ -12,8 +12,8 @@ from jax import Array
 import poolnn
 from poolnn._layers.base import Layer, PoolingLayer
 from poolnn._layers.boxes import BoxLayer
-from poolnn._lowering.portability import portable_if_converting
 from poolnn._layers.segments import SegmentLayer
+from poolnn._lowering.portability import portable_if_converting
 from poolnn._ops.extrema import maximum
 from poolnn._ops.lengths import within_sequence
 from poolnn._options.arrays import as_mask, lacking_axes
