@@ -25,6 +25,7 @@ from poolnn._lowering.deferred import deferred
 from poolnn._lowering.derivatives import differentiate
 from poolnn._lowering.dtypes import widen
 from poolnn._lowering.extension import Extension
+from poolnn._lowering.portability import is_for_onnx
 from poolnn._lowering.reductions import ArgmaxGradient, Best, Routed, Sum
 from poolnn._lowering.schedule import sparse
 from poolnn._lowering.steps import Direction
@@ -63,6 +64,11 @@ def _is_sliced(plan: Plan) -> bool:
 
 
 def _find(x: Array, mask: Array | None, plan: Plan, target: Target) -> Best:
+    if is_for_onnx() and not _is_sliced(plan):  # It would make a loop that no runtime loads.
+        raise ValueError(
+            "median_pool: for jax2onnx, the pooled axes must have fixed sizes, and a window must "
+            f"have at most {ranks.MAX_NETWORK} cells and not be mostly padding."
+        )
     keys = winners.contenders(x, None, target) if target.portable else ranks.as_keys(x)
     has_nan = jnp.issubdtype(x.dtype, jnp.floating) and not target.portable
     if mask is None:
