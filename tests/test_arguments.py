@@ -57,7 +57,7 @@ def assert_refused(error, words, call):
         ({"padding": (1, 2), "spatial_dims": 1}, ValueError, ["padding", "((1, 2),)"]),
         ({"ceil_mode": 1}, TypeError, ["ceil_mode", "got 1"]),
         ({"ceil_mode": "up"}, ValueError, ["ceil_mode", "'cover_all'"]),
-        ({"data_format": "HWC"}, ValueError, ["data_format", "'HWC'"]),
+        ({"data_format": "HCW"}, ValueError, ["data_format", "'HCW'"]),
         ({"implementation": "fast"}, ValueError, ["implementation", "'fast'"]),
         ({"count_include_pad": 1}, TypeError, ["count_include_pad"]),
         ({"divisor": 0}, ValueError, ["divisor", "got 0"]),

@@ -229,7 +229,7 @@ def test_empty_batch_or_channels(layer, shape):
     assert grad_of_sum(layer, x).shape == shape
 
 
-@pytest.mark.parametrize("data_format", ["NHWC", "NCHW"])
+@pytest.mark.parametrize("data_format", ["HWC", "CHW"])
 def test_any_number_of_batch_axes(data_format):
     pool = functools.partial(
         poolnn.max_pool_with_argmax,

@@ -34,9 +34,9 @@ def masked_chain():
 
 
 def assert_is_masked_chain(model):
-    # [3, 1, -, -] and then [2, 1, -, -]; [3, 1, 1, 3] and then [2, 1, 2, 3].
-    assert_row(model.predict(IDS, verbose=0), [1.5, 2])
-    assert_row(model(IDS[:1, :4]), [1.5])
+    # [3, -, -, -] twice; [3, 1, 1, -] and then [2, 1, 1, -].
+    assert_row(model.predict(IDS, verbose=0), [3, 4 / 3])
+    assert_row(model(IDS[:1, :3]), [3])
 
 
 def test_global_average_skips_masked_tokens():
@@ -67,7 +67,7 @@ def test_mask_that_a_model_uses_by_hand_is_saved(tmp_path):
 
 def test_keras_own_layers_read_the_mask_that_is_passed_on():
     pools = Pooling(poolnn.MaxPool1d(2, 1, dilation=2)), keras.layers.GlobalAveragePooling1D()
-    assert_row(keras.Sequential([embedding(), *pools])(IDS), [5 / 3, 10 / 6])
+    assert_row(keras.Sequential([embedding(), *pools])(IDS), [1, 9 / 5])
 
 
 def test_global_pool_ends_the_mask():
@@ -94,7 +94,7 @@ def test_masks_of_other_ranks_and_layouts():
     assert pool.compute_mask(x, mask).tolist() == passed_on
     first = Pooling(poolnn.AvgPool1d(2, data_format="channels_first"))
     np.testing.assert_array_equal(first(x[:, 0], mask=mask), first.layer(x[:, 0], mask=mask))
-    assert first.compute_mask(x[:, 0], mask).tolist() == passed_on
+    assert first.compute_mask(x[:, 0], mask).tolist() == [[False, False], [True, False]]
 
 
 def test_fit_and_then_predict_at_another_size():

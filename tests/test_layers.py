@@ -20,7 +20,7 @@ LAYERS = [
     POOL,
     poolnn.AvgPool([2, 3], padding=[[0, 1], 1], divisor=2),
     poolnn.LpPool1d(2, p=3),
-    poolnn.MaxPoolWithArgmax3d(2, index_mode="window"),
+    poolnn.MaxPoolWithArgmax3d(2, index_mode="window", data_format="DHWC"),
     poolnn.GlobalMaxPool2d(data_format="channels_first"),
     poolnn.GlobalAvgPool(keepdims=True),
     poolnn.AdaptiveMaxPool2d([4, None]),

@@ -52,6 +52,7 @@ class Layer(nn.Module, kw_only=True):
         super().__post_init__()
         object.__setattr__(self, "_is_built", True)
 
+    @nn.nowrap
     def __setattr__(self, name: str, value: Any) -> None:
         # Caches such as `nnx.jit`'s hold the layer itself, and would miss the change.
         if "_is_built" in vars(self) and any(name == field.name for field in self._options()):

@@ -1,6 +1,5 @@
 """RoIPool on a table `(*batch, cells, channels)`. A winner is a cell of its own map, or -1."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -10,12 +9,13 @@ from jax import Array, lax
 
 from poolnn._geometry import box_taps
 from poolnn._geometry.boxes import Cells
+from poolnn._geometry.sizes import ceil_div
 from poolnn._lowering import pieces
 from poolnn._lowering.dtypes import filled, lowest, no_cell, widen
-from poolnn._lowering.long_sums import may_drift
+from poolnn._lowering.long_sums import in_double, may_drift
 from poolnn._lowering.pieces import Chunk
 from poolnn._lowering.rows import full_table, gather_rows, merge_into, rows_of, scatter_rows
-from poolnn._lowering.scatter_sums import Copies, in_single, pays_to_count, unless_long
+from poolnn._lowering.scatter_sums import LEAST_ROW, Copies, is_long, sum_by_index
 from poolnn._lowering.targets import Target
 from poolnn._lowering.xla_workarounds import fence
 
@@ -23,6 +23,7 @@ Bins = tuple[Array, Cells, Cells]
 Won = tuple[Bins, Array]  # with each bin's winners
 
 CELLS = 3  # along a piece
+REDONE_PARTS = 8  # of the channels, so that a gradient in float64 takes little memory
 
 
 def greatest(table: Array, bins: Bins, *, target: Target, finds: bool) -> Any:
@@ -75,21 +76,34 @@ def take(table: Array, won: Won, *, target: Target) -> Array:
 
 def give(pooled: Array, won: Won, *, target: Target, cells: Any) -> Array:
     """The transpose of `take`."""
-    rows, values, (*batch, count, channels) = _rows(won), widen(pooled), pooled.shape
-    one = Copies(cells, len(batch))
+    rows, values = _rows(won), widen(pooled)
+    if not target.gathers_rows:
+        return sum_by_index(values, rows, cells, rows.ndim - 2, target).astype(pooled.dtype)
+    (bins, channels), flat = rows.shape, _flat(rows, target)
+    width = ceil_div(channels, REDONE_PARTS)
 
-    def add(zeros: Array, _: Copies) -> Array:
-        terms = values.astype(zeros.dtype)
-        if not target.gathers_rows:
-            return scatter_rows(lax.scatter_add, zeros, rows, terms, one.dim)
-        total = scatter_rows(lax.scatter_add, zeros.ravel(), _flat(rows, target), terms.ravel(), 0)
-        return total.reshape(zeros.shape)
+    def redo(part: Array, total: Array) -> Array:
+        arrays = pooled, flat.reshape(rows.shape)
+        sent, index = (lax.dynamic_slice_in_dim(a, part * width, width, 1) for a in arrays)
+        sums = in_double(_added, widen(sent), _flat(index // channels, target), cells=cells)
+        return lax.dynamic_update_slice_in_dim(total, sums, part * width, 1)
 
-    if not may_drift(count, values.dtype, target):
-        return in_single(add, values, one).astype(pooled.dtype)
-    counts = target.gathers_rows and pays_to_count(channels, math.prod(batch), target)
-    chains = pieces.bins_on_cells(won[0], CELLS, one, target) if counts else None
-    return unless_long(add, chains, values, one).astype(pooled.dtype)
+    if not may_drift(bins, values.dtype, target):
+        total = _added(values, flat, cells)
+    elif channels < LEAST_ROW:
+        total = in_double(_added, values, flat, cells=cells)
+    else:
+        is_crowded = is_long(pieces.bins_on_cells(won[0], CELLS, Copies(cells, 0), target))
+        parts = is_crowded.astype(np.int32) * REDONE_PARTS
+        total = lax.fori_loop(np.int32(0), parts, redo, _added(values, flat, cells))
+    return total.astype(pooled.dtype)
+
+
+def _added(values: Array, flat: Array, cells: int) -> Array:
+    zeros = full_table(values, cells, 0)
+    return scatter_rows(lax.scatter_add, zeros.ravel(), flat, values.ravel(), 0).reshape(
+        zeros.shape
+    )
 
 
 def _rows(won: Won) -> Array:

@@ -27,12 +27,12 @@ def may_drift(terms: Any, dtype: Any, target: Target) -> bool:
     return is_long and dtype in _DOUBLED and not (target.native or target.portable)
 
 
-def in_double(function: Callable[..., Result], *arrays: Any) -> Result:
-    """`function(*arrays)`, with their single precision doubled, and the results' halved again."""
+def in_double(function: Callable[..., Result], *arrays: Any, **options: Any) -> Result:
+    """Call `function` with the `arrays` in double precision, and round its results again."""
 
     def converted(tree: Any, dtypes: dict[Any, Any]) -> Any:
         return jax.tree.map(lambda array: array.astype(dtypes.get(array.dtype, array.dtype)), tree)
 
     with jax.enable_x64(True):
-        result: Result = converted(function(*converted(arrays, _DOUBLED)), _HALVED)
+        result: Result = converted(function(*converted(arrays, _DOUBLED), **options), _HALVED)
     return result

@@ -66,7 +66,7 @@ _divide, _divide_plainly = map(_with_reciprocal, (_keeping_whole, jnp.divide))
 
 def rounded_quotient(a: Array, b: Array) -> Array:
     """`a / b`, correctly rounded on a GPU too. For few values, which a comparison will meet."""
-    if is_portable():
+    if is_portable() or a.dtype == np.float64:
         return a / b
     result: Array = lax.platform_dependent(
         a, b, default=jnp.divide, cuda=_in_double, rocm=_in_double

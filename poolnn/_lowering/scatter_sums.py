@@ -91,11 +91,11 @@ def unless_long(add: Add, chains: Array | None, like: Array, copies: Copies) -> 
 
     if chains is None:
         return double()
-    result: Array = lax.cond(_is_long(chains), double, lambda: in_single(add, like, copies))
+    result: Array = lax.cond(is_long(chains), double, lambda: in_single(add, like, copies))
     return result
 
 
-def _is_long(chains: Array) -> Array:
+def is_long(chains: Array) -> Array:
     return chains.max(initial=0) > LONGEST_CHAIN
 
 
@@ -137,5 +137,5 @@ def sum_by_index(
     if is_fixed(terms, rows) and terms > rows * LONGEST_CHAIN * 3 // 4:  # Hardly all are short.
         return with_copies()
     hopeful = in_single(add, values, one)  # It need not wait for the count.
-    result: Array = lax.cond(_is_long(one.counted(indices)), with_copies, lambda: hopeful)
+    result: Array = lax.cond(is_long(one.counted(indices)), with_copies, lambda: hopeful)
     return result

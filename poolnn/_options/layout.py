@@ -129,8 +129,8 @@ class Layout:
         if rank < 1:
             rule = "have at least 3 axes: batch, spatial and channel"
             hint = (
-                f'For one example, pass data_format="{self.one_example(1)}". For an input without '
-                "channels, name the axes to pool with axis."
+                f'For one example, pass data_format="{self.one_example(1)}", or under vmap '
+                "spatial_dims=1. For an input without channels, name the axes to pool with axis."
             )
             raise self.check.bad_value(f"the shape of {name}", rule, tuple(shape), hint)
         if ndim <= rank:
