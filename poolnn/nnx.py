@@ -51,9 +51,9 @@ class GlobalGeMPool(nnx.Module):
 
     def clone(self, **changes: Any) -> Self:
         """A new layer with these options changed. It starts from the `p` that this one has now."""
-        options = {name: getattr(self.layer, name) for name in _OPTIONS}
-        p = self.p[...] if self.layer.learn_p else self.p
-        return type(self)(**options | {"p": p} | changes)
+        options: dict[str, Any] = {name: getattr(self.layer, name) for name in _OPTIONS}
+        options["p"] = self.p[...] if self.layer.learn_p else self.p
+        return type(self)(**options | changes)
 
     def __call__(self, x: ArrayLike, *, mask: ArrayLike | None = None) -> Array:
         if not self.layer.learn_p:

@@ -121,7 +121,7 @@ def _root_of_mean(
     scale = lax.expand_dims(largest, plan.dims).clip(floor, most)
     raised = filled(cells, cells < floor, floor)  # A CPU's `maximum` may drop NaN before a sum.
     # With a tiny `p` all powers are near 1, so their distances from 1 are added up.
-    is_tiny = p < TINY_P if may_be_tiny else np.False_
+    is_tiny: Any = p < TINY_P if may_be_tiny else np.False_
     offset = is_tiny.astype(cells.dtype)
     if isinstance(p, int):
         powers = (raised / scale) ** p
