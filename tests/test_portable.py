@@ -43,7 +43,7 @@ SIMPLE = {
     "average with empty windows": poolnn.AvgPool2d(2, 4, ceil_mode="cover_all"),
     "dilated average": poolnn.AvgPool2d(2, 1, padding=1, dilation=2),
     "masked average": lambda x: poolnn.avg_pool(x, 3, 2, "same", mask=x > 0),
-    "sum": lambda x: poolnn.sum_pool(x, (2, 3, 2)),
+    "sum": lambda x: poolnn.sum_pool(x, (2, 3, 2), data_format="DHWC"),
     "global max": poolnn.GlobalMaxPool2d(),
     "global average": poolnn.GlobalAvgPool2d(),
     "max with a border": poolnn.MaxPool2d(3, 2, "same", border="zeros"),

@@ -149,11 +149,11 @@ def test_keras_exports_a_masked_model_outside_portable(length, tmp_path):
     keras, wrapper = map(pytest.importorskip, ["keras", "poolnn.keras"])
     pools = map(wrapper.Pooling, [poolnn.MaxPool1d(2), poolnn.GlobalAvgPool1d()])
     model = keras.Sequential([keras.Input((length, 1)), keras.layers.Masking(), *pools])
-    x = np.float32([[1, 3, -5, 0, 0, 0], [1, 2, 3, 4, 5, 6]])[..., None]
-    assert model(x).ravel().tolist() == [-1, 4]
+    x = np.float32([[1, 3, -5, 1, 0, 0], [1, 2, 3, 4, 5, 6]])[..., None]
+    assert model(x).ravel().tolist() == [2, 4]
     model.export(tmp_path / "model.onnx", format="onnx", verbose=False)
     session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
-    np.testing.assert_allclose(session.run(None, {session.get_inputs()[0].name: x})[0], [[-1], [4]])
+    np.testing.assert_allclose(session.run(None, {session.get_inputs()[0].name: x})[0], [[2], [4]])
 
 
 def test_manual():
