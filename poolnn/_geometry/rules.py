@@ -51,6 +51,13 @@ class WindowRule:
             return self.stride - 1
         return min(self.stride - 1, self.extent - 1 - self.padding[1])
 
+    @property
+    def least_size(self) -> int:
+        """The size at which there is one window. Each further stride adds one."""
+        if self.pad_mode is not PadMode.VALID:
+            return 1
+        return self.extent - sum(self.padding) - self.overhang
+
     def count(self, size: Any) -> Any:
         """The number of windows, which may be below 1."""
         if self.pad_mode is not PadMode.VALID:

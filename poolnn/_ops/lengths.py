@@ -10,6 +10,7 @@ from jax.typing import ArrayLike
 
 from poolnn._geometry.axes import Axis
 from poolnn._geometry.tables import along
+from poolnn._lowering.empty_axes import not_empty
 from poolnn._options.arrays import as_integers, is_wide_numpy
 from poolnn._options.layout import Layout
 from poolnn._options.signatures import takes
@@ -58,9 +59,11 @@ def pooled_lengths(windows: WindowRegions, lengths: ArrayLike) -> Array:
 def within_sequence(windows: WindowRegions, mask: Array, axis: Axis) -> Array:
     """Which outputs a sequence would have without the padding that `mask` marks around it."""
     (rule,), dim = windows.rules(1), axis.dim
-    cell, output = (along(jnp, dim, size, mask.ndim) for size in (axis.size, axis.count))
+    mask = not_empty(mask, [dim])
+    cell, output = (along(jnp, dim, size, mask.ndim) for size in (mask.shape[dim], axis.count))
     end = jnp.where(mask, cell + 1, 0).max(dim, keepdims=True)
-    is_within: Array = output < pooled_lengths(windows, end)
+    # This is `output < pooled_lengths(end)`, whose remainder jax2onnx takes only of fixed shapes.
+    is_within: Array = output * rule.stride + rule.least_size <= end
     if rule.stride > 1:  # Padding at the start then moves the windows themselves.
         return is_within
     return is_within & (output >= mask.argmax(dim, keepdims=True))

@@ -147,13 +147,14 @@ def test_median_that_needs_a_loop_is_refused(kernel, shape):
 @pytest.mark.parametrize("length", [6, None])
 def test_keras_exports_a_masked_model_outside_portable(length, tmp_path):
     keras, wrapper = map(pytest.importorskip, ["keras", "poolnn.keras"])
-    pools = map(wrapper.Pooling, [poolnn.MaxPool1d(2), poolnn.GlobalAvgPool1d()])
+    layers = poolnn.MaxPool1d(2), poolnn.AvgPool1d(2, 1, "causal"), poolnn.GlobalMaxPool1d()
+    pools = map(wrapper.Pooling, layers)
     model = keras.Sequential([keras.Input((length, 1)), keras.layers.Masking(), *pools])
-    x = np.float32([[1, 3, -5, 1, 0, 0], [1, 2, 3, 4, 5, 6]])[..., None]
-    assert model(x).ravel().tolist() == [2, 4]
+    x = np.float32([[-5, 1, 3, 2, 9, 0], [1, 2, 3, 4, 5, 6]])[..., None]
+    assert model(x).ravel().tolist() == [2, 5]
     model.export(tmp_path / "model.onnx", format="onnx", verbose=False)
     session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
-    np.testing.assert_allclose(session.run(None, {session.get_inputs()[0].name: x})[0], [[2], [4]])
+    np.testing.assert_allclose(session.run(None, {session.get_inputs()[0].name: x})[0], [[2], [5]])
 
 
 def test_manual():
