@@ -1,5 +1,6 @@
 """`poolnn.keras.Pooling` in real Keras models."""
 
+import contextlib
 import json
 import math
 
@@ -13,7 +14,7 @@ import keras
 
 import poolnn
 from poolnn.keras import Pooling
-from tests.helpers import ROOT, assert_row, normal
+from tests.helpers import ROOT, assert_row, normal, row
 from tests.test_stored import box_layers, newer_layers, objects
 
 pytestmark = pytest.mark.usefixtures("unoptimized")
@@ -33,9 +34,9 @@ def masked_chain():
 
 
 def assert_is_masked_chain(model):
-    # [3, 1, -, -] and then [2, 1, -, -]; [3, 1, 1, 3] and then [2, 1, 2, 3].
-    assert_row(model.predict(IDS, verbose=0), [1.5, 2])
-    assert_row(model(IDS[:1, :4]), [1.5])
+    # [3, -, -, -] twice; [3, 1, 1, -] and then [2, 1, 1, -].
+    assert_row(model.predict(IDS, verbose=0), [3, 4 / 3])
+    assert_row(model(IDS[:1, :3]), [3])
 
 
 def test_global_average_skips_masked_tokens():
@@ -66,7 +67,7 @@ def test_mask_that_a_model_uses_by_hand_is_saved(tmp_path):
 
 def test_keras_own_layers_read_the_mask_that_is_passed_on():
     pools = Pooling(poolnn.MaxPool1d(2, 1, dilation=2)), keras.layers.GlobalAveragePooling1D()
-    assert_row(keras.Sequential([embedding(), *pools])(IDS), [5 / 3, 10 / 6])
+    assert_row(keras.Sequential([embedding(), *pools])(IDS), [1, 9 / 5])
 
 
 def test_global_pool_ends_the_mask():
@@ -93,7 +94,7 @@ def test_masks_of_other_ranks_and_layouts():
     assert pool.compute_mask(x, mask).tolist() == passed_on
     first = Pooling(poolnn.AvgPool1d(2, data_format="channels_first"))
     np.testing.assert_array_equal(first(x[:, 0], mask=mask), first.layer(x[:, 0], mask=mask))
-    assert first.compute_mask(x[:, 0], mask).tolist() == passed_on
+    assert first.compute_mask(x[:, 0], mask).tolist() == [[False, False], [True, False]]
 
 
 def test_fit_and_then_predict_at_another_size():
@@ -148,13 +149,63 @@ def test_batch_axis_is_not_taken_for_another(layer):
             Pooling(layer)(x)
 
 
-def test_keras_default_layout_is_not_ignored_silently(monkeypatch):
-    monkeypatch.setattr(keras.config, "image_data_format", lambda: "channels_first")
-    with pytest.warns(UserWarning, match=r"MaxPool2d\(kernel_size=2\) pools channels last"):
-        Pooling(poolnn.MaxPool2d(2))
-    for data_format, shape in (("channels_first", (1, 8, 2, 2)), ("NHWC", (1, 4, 2, 4))):
-        pool = Pooling(poolnn.MaxPool2d(2, data_format=data_format))
-        assert pool(normal(1, 8, 4, 4)).shape == shape
+@contextlib.contextmanager
+def channels_first():
+    keras.config.set_image_data_format("channels_first")
+    try:
+        yield
+    finally:
+        keras.config.set_image_data_format("channels_last")
+
+
+def test_layout_follows_keras_unless_the_layer_has_its_own():
+    x, boxes, ids = normal(1, 8, 4, 4), np.ones((1, 3, 4)), np.zeros((1, 8), int)
+    with channels_first():
+        follows = Pooling(poolnn.MaxPool2d(2))
+        np.testing.assert_array_equal(follows(x), keras.layers.MaxPooling2D(2)(x))
+        assert Pooling(poolnn.RoIAlign(2))(x, boxes).shape == (1, 3, 8, 2, 2)
+        for own in ({"data_format": "channels_last"}, {"data_format": "NHWC"}, {"axis": (1, 2)}):
+            assert Pooling(poolnn.MaxPool2d(2, **own))(x).shape == (1, 4, 2, 4)
+        assert Pooling(poolnn.SegmentSumPool(3))(x[..., 0], ids).shape == (1, 3, 4)
+    assert follows(x).shape == (1, 8, 2, 2)
+
+
+def test_a_file_keeps_its_layout_whatever_keras_says_when_it_is_loaded(tmp_path):
+    def save(name):
+        pool = Pooling(poolnn.MaxPool2d(2))
+        keras.Sequential([keras.Input((8, 4, 4)), pool]).save(tmp_path / name)
+
+    save("last.keras")
+    with channels_first():
+        save("first.keras")
+        assert keras.saving.load_model(tmp_path / "last.keras").output_shape == (None, 4, 2, 4)
+        assert_is_masked_chain(keras.saving.load_model(ROOT / "tests/stored/format2.keras"))
+    assert keras.saving.load_model(tmp_path / "first.keras").output_shape == (None, 8, 2, 2)
+
+
+@pytest.mark.parametrize(
+    ("layer", "before"),
+    [
+        (poolnn.AvgPool1d(2, 1, "causal"), 2),
+        (poolnn.AvgPool1d(3, 1, "same"), 2),
+        (poolnn.MaxPool1d(2, 1, dilation=2), 3),
+        (poolnn.SumPool(3, 1, padding=2, axis=1), 1),
+        (poolnn.AvgPool1d(2), 0),
+        (poolnn.AvgPool1d(3, 2, ceil_mode=True), 0),
+        (poolnn.MinPool1d(3, 2, "causal"), 0),
+    ],
+    ids=repr,
+)
+def test_padding_adds_no_output_to_a_sequence(layer, before):
+    model = keras.Sequential([keras.layers.Masking(), Pooling(layer)])
+    for cells in ([1, 3, 5], [1, 3, 5, 2, 8, 4]):
+        padded = model(row([0] * before + cells + [0] * (9 - before - len(cells))))
+        assert_row(padded[padded._keras_mask], layer(row(cells)).ravel())
+
+
+def test_average_of_a_causal_average_ignores_the_padding():
+    pools = map(Pooling, (poolnn.AvgPool1d(2, 1, "causal"), poolnn.GlobalAvgPool1d()))
+    assert_row(keras.Sequential([keras.layers.Masking(), *pools])(row([1, 3, 5, 0, 0])), [7 / 3])
 
 
 def test_default_names_tell_the_pools_apart():
