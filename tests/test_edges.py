@@ -46,7 +46,7 @@ def test_max(call, x, options, values, indices, grad):
 
 
 def test_indices_under_transformations(call):
-    pool, x = call("max_pool_with_argmax", 2), row([1, 3, 4, 2])
+    pool, x = call("max_pool_with_argmax", (2,)), row([1, 3, 4, 2])
     grad, indices = jax.grad(lambda x: (pool(x).values.sum(), pool(x).indices), has_aux=True)(x)
     assert_row(grad, [0, 1, 1, 0])
     (_, under_jvp), (tangent, _) = jax.jvp(pool, (x,), (row([10, 20, 30, 40]),))

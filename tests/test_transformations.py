@@ -26,7 +26,9 @@ def test_vmap_checkpoint_and_scan(op):
         return (op(x) ** 2).sum()
 
     def scanned(x):
-        return lax.scan(lambda total, each: (total + jax.checkpoint(loss)(each), None), 0.0, x)[0]
+        return lax.scan(
+            lambda total, each: (total + jax.checkpoint(loss)(each[None]), None), 0.0, x
+        )[0]
 
     @jax.jit
     def gradients(x):
@@ -99,10 +101,13 @@ def test_gradients_are_identical_from_run_to_run():
     "op",
     [
         poolnn.AvgPool2d(3, 1, "same"),
+        poolnn.AvgPool2d(3, 1),
         poolnn.GlobalAvgPool2d(data_format="NCHW"),
+        lambda x: poolnn.global_avg_pool(x, weights=X),
+        lambda x: poolnn.segment_avg_pool(x, (X > 0).astype(int), 2),
         lambda x: poolnn.max_unpool(x, np.ones(X.shape, int), 5),
     ],
-    ids=["avg", "global avg", "unpool"],
+    ids=["avg", "unpadded avg", "global avg", "weighted", "segments", "unpool"],
 )
 def test_linear_ops_transpose(op):
     @jax.jit

@@ -12,22 +12,21 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from poolnn._geometry.plan import Plan
+from poolnn._lowering.deferred import deferred
 from poolnn._lowering.long_sums import in_double
 from poolnn._lowering.portability import is_portable
+from poolnn._lowering.steps import Direction
 
 
 def divide(sums: Array, count: Any) -> Array:
-    """`sums / count`, which is whole where the true quotient is. Its derivative multiplies.
-
-    A cotangent's division would be redone for every window that covers a cell.
-    """
-    if is_portable():
+    """`sums / count`, which is whole where the true quotient is."""
+    is_known = not isinstance(count, Array)
+    if is_portable() or (is_known and np.size(count) == 1 and _is_power_of_two(count.item())):
         return sums / count
-    # XLA would replace a constant table by its rounded reciprocals.
-    is_table = isinstance(count, np.ndarray) and count.size > 1
-    divisor = lax.optimization_barrier(count) if is_table else count
-    quotient = _divide_plainly if _is_power_of_two(count) else _divide
-    result: Array = quotient(sums, divisor, 1 / count)
+    reciprocals = 1 / count if is_known and np.size(count) > 1 else None
+    count = lax.broadcast_to_rank(count, sums.ndim)
+    result: Array = _divide(sums, count, reciprocals, plan=Plan(axes=()))
     return result
 
 
@@ -36,32 +35,34 @@ def divide_last(total: Callable[[Array], Array], x: Array, count: Any) -> Array:
 
     Even a multiplication is redone for every window that covers a cell.
     """
-    quotient = jnp.divide if _is_power_of_two(count) else _keeping_whole
-    mean = jax.custom_jvp(lambda x, count: quotient(total(x), count))
+    mean = jax.custom_jvp(lambda x, count: divide(total(x), count))
     mean.defjvps(lambda dx, _, x, count: jax.jvp(total, (x,), (dx * (1 / count),))[1], None)
     return mean(x, count)
 
 
-def _is_power_of_two(count: Any) -> bool:
-    is_known = not isinstance(count, Array) and np.size(count) == 1 and np.isrealobj(count)
-    return is_known and math.frexp(np.ravel(count)[0])[0] == 0.5
+def _is_power_of_two(number: complex) -> bool:
+    return math.frexp(number.real)[0] == 0.5
 
 
-def _keeping_whole(sums: Array, count: Any) -> Array:
+def _times_reciprocal(
+    cotangent: Array, count: Array, table: Array | None = None, **_: Any
+) -> Array:
+    """A division would be redone for every window that covers a cell."""
+    return cotangent * (1 / count if table is None else table)
+
+
+@deferred(Direction.FOLD, linear=True, transpose=_times_reciprocal)
+def _divide(sums: Array, count: Array, table: Array | None = None, **_: Any) -> Array:
+    """Constant counts come with a `table` of reciprocals, which XLA must not use here."""
+    return _keeping_whole(sums, count if table is None else lax.optimization_barrier(count))
+
+
+def _keeping_whole(sums: Array, count: Array) -> Array:
     if jnp.iscomplexobj(sums):
         return lax.complex(*(_keeping_whole(part, count.real) for part in (sums.real, sums.imag)))
     quotient = sums / count
     whole = lax.round(quotient, lax.RoundingMethod.TO_NEAREST_EVEN)
     return lax.select(whole * count == sums, whole, quotient)
-
-
-def _with_reciprocal(quotient: Callable[[Array, Any], Array]) -> Callable[..., Array]:
-    function = jax.custom_jvp(lambda sums, count, reciprocal: quotient(sums, count))
-    function.defjvps(lambda tangent, _, sums, count, reciprocal: tangent * reciprocal, None, None)
-    return function
-
-
-_divide, _divide_plainly = map(_with_reciprocal, (_keeping_whole, jnp.divide))
 
 
 def rounded_quotient(a: Array, b: Array) -> Array:
