@@ -136,6 +136,7 @@ def sum_by_index(
 
     if is_fixed(terms, rows) and terms > rows * LONGEST_CHAIN * 3 // 4:  # Hardly all are short.
         return with_copies()
-    hopeful = in_single(add, values, one)  # It need not wait for the count.
-    result: Array = lax.cond(is_long(one.counted(indices)), with_copies, lambda: hopeful)
+    # Outside the `cond`, a second core can add while the first counts.
+    has_long, hopeful = is_long(one.counted(indices)), in_single(add, values, one)
+    result: Array = lax.cond(has_long, with_copies, lambda: hopeful)
     return result
