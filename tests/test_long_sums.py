@@ -7,6 +7,7 @@ import pytest
 
 import poolnn
 from poolnn._lowering import targets
+from tests.helpers import normal
 
 TENTH = float(np.float32(0.1))
 TARGETS = {"one_cpu": None, "several_cpus": targets.SHARDED_CPU, "one_gpu": targets.ONE_GPU}
@@ -191,3 +192,51 @@ def test_cells_that_are_crowded_but_not_in_each_copy_of_the_gradient():
     for ratio in (None, 1):
         layer = poolnn.RoIAlign(8, sampling_ratio=ratio)
         close(pulled(layer, tenths(1, 8, 8, 8), boxes), 200 * TENTH)
+
+
+LONG = {
+    "max, long border": poolnn.MaxPool(161, 1, "same", border="edge"),
+    "average, long border": poolnn.AvgPool(161, 2, "same", border="reflect"),
+    "norm, long border": poolnn.LpPool(161, 1, "same", border="wrap", p=3),
+    "norm": lambda x: poolnn.global_lp_pool(jnp.tile(x, (1, 40, 1))),
+}
+
+
+@pytest.mark.parametrize("pool", LONG.values(), ids=LONG)
+@pytest.mark.usefixtures("unoptimized")
+def test_float64_is_no_obstacle_to_derivatives_and_exports(pool):
+    def loss(x):
+        return (pool(x) ** 2).sum()
+
+    def slope(x):
+        return jax.jvp(loss, (x,), (jnp.ones_like(x),))[1]
+
+    def first(x):
+        return slope(x), jax.grad(loss)(x)
+
+    def second(x):
+        return jax.grad(slope)(x), jax.jvp(jax.grad(loss), (x,), (jnp.ones_like(x),))[1]
+
+    x = normal(1, 5, 1)
+    forward, reverse = jax.jit(first)(x)
+    np.testing.assert_allclose(forward, reverse.sum(), rtol=1e-4)
+    np.testing.assert_allclose(*jax.jit(second)(x), rtol=1e-3)
+    any_length = jax.ShapeDtypeStruct(jax.export.symbolic_shape("1, n, 1"), "float32")
+    exported = jax.export.export(jax.jit(first))(any_length).call(x)
+    for actual, expected in zip(exported, (forward, reverse), strict=True):
+        np.testing.assert_allclose(actual, expected, rtol=1e-4)
+    assert "f64" not in jax.export.export(jax.jit(second), platforms=["tpu"])(x).mlir_module()
+
+
+@pytest.mark.parametrize("ratio", [None, 2, 30])
+def test_crowded_boxes_on_a_map_of_symbolic_size(ratio):
+    def step(x, boxes):
+        y, pull = jax.vjp(lambda x: poolnn.roi_align(x, boxes, 1, sampling_ratio=ratio), x)
+        return y, pull(y)[0].sum((1, 2))
+
+    shapes = jax.export.symbolic_shape("b, h, w, r")
+    likes = (*shapes[:3], 8), (shapes[0], shapes[3], 4)
+    exported = jax.export.export(jax.jit(step))(*(jax.ShapeDtypeStruct(s, "f4") for s in likes))
+    y, total = exported.call(tenths(1, 50, 50, 8), np.tile(np.float32([0, 0, 50, 50]), (1, 200, 1)))
+    close(y, TENTH)
+    close(total, 200 * TENTH)

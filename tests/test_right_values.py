@@ -123,3 +123,24 @@ def test_integers_of_a_few_bits_pool_like_any_others(dtype):
         assert pool(x.astype(dtype)).tolist() == pool(x).tolist()
     only_padding = poolnn.max_pool(jnp.ones((1, 1, 1), dtype), 2, padding=1, dilation=2)
     assert only_padding.item() == info.min
+
+
+@pytest.mark.parametrize(
+    ("cells", "weights", "expected"),
+    [
+        ([5, 1e5, 3], [1, 0, 0], 0),
+        ([1, 1, 7e4], [1, 1, 0], 0),
+        ([1e-10, 2e-10, 1e25], [1, 1, 0], 5e-11),
+    ],
+)
+def test_a_far_cell_without_weight_does_not_spoil_a_deviation(cells, weights, expected):
+    def deviation(x):
+        return poolnn.global_std_pool(x, weights=row(weights))
+
+    assert_row(deviation(row(cells)), [expected])
+    assert_row(grad_of_sum(deviation, row(cells)), np.array([-0.5, 0.5, 0]) * (expected > 0))
+
+
+@pytest.mark.parametrize("p", [3.0, 1e-3])
+def test_gem_of_an_infinite_cell_is_infinite_with_a_traced_p(p):
+    assert_row(jax.jit(poolnn.global_gem_pool)(row([np.inf, 1]), p), [np.inf])

@@ -100,7 +100,7 @@ class _Work:
         return (pooled_shape if pools else unpooled_shape)(operand.shape, self.plan.axes)
 
     def run(self, target: Target, x: Array, *others: Array) -> Sequence[Array]:
-        def results(body: Body, x: Array) -> list[Array]:
+        def results(body: Body, x: Array, target: Target = target) -> list[Array]:
             options = dict(self.options)
             return jax.tree.leaves(body(x, *others, plan=self.plan, target=target, **options))
 
@@ -110,7 +110,8 @@ class _Work:
             if self.transpose:
                 return results(self.transpose, x)
             like = jnp.zeros_like(x, shape=self.shape(x))
-            return jax.linear_transpose(lambda x: results(self.body, x)[0], like)(x)
+            single = replace(target, doubles=False)  # See `in_double`.
+            return jax.linear_transpose(lambda x: results(self.body, x, single)[0], like)(x)
 
 
 _primitive = Primitive("poolnn")
@@ -157,7 +158,8 @@ def _jvp(primals: Sequence[Array], tangents: Sequence[Any], *, work: _Work) -> A
 
     # Only higher derivatives come here. They differentiate the form that runs anywhere.
     def run(moved: dict[int, Array]) -> Sequence[Array]:
-        return work.run(targets.ACCELERATOR, *(dict(enumerate(primals)) | moved).values())
+        anywhere = replace(targets.ACCELERATOR, doubles=False)
+        return work.run(anywhere, *(dict(enumerate(primals)) | moved).values())
 
     return jax.jvp(run, ({index: primals[index] for index in moving},), (moving,))
 

@@ -58,7 +58,7 @@ def toward_one(magnitude: Array) -> Array:
         scaled, up = magnitude * factor, lax.full_like(magnitude, 2.0**step)
         factor *= filled(filled(up, scaled >= 2.0**-step, 1), scaled > up, 2.0**-step)
         step //= 2
-    return factor
+    return filled(factor, magnitude == 0, 1)
 
 
 def lowest(dtype: Any) -> np.ndarray[Any, Any]:

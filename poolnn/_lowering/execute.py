@@ -10,7 +10,7 @@ from jax import Array
 
 from poolnn._geometry.axes import cells, unpooled_shape
 from poolnn._geometry.plan import Plan
-from poolnn._geometry.sizes import is_fixed, surely_at_most
+from poolnn._geometry.sizes import is_fixed
 from poolnn._geometry.symbolic import SymbolicWindows
 from poolnn._lowering import branchless, gathers, native, plain, slices, xla_workarounds
 from poolnn._lowering.extension import Extension
@@ -85,7 +85,7 @@ def _has_long_border(state: Any, plan: Plan, target: Target) -> bool:
     dtype = jax.tree.leaves(state)[0].dtype
     lengths = ((axis.before + axis.after, axis.size) for axis in Extension.of_all(plan).axes)
     return any(
-        is_fixed(border) and may_drift(border, dtype, target) and not surely_at_most(border, size)
+        is_fixed(size) and border > size and may_drift(border, dtype, target)
         for border, size in lengths
     )
 

@@ -14,6 +14,8 @@ from poolnn._geometry.plan import Plan
 from poolnn._geometry.sizes import is_fixed
 from poolnn._geometry.tables import along, library
 from poolnn._lowering.empty_axes import not_empty
+from poolnn._lowering.long_sums import may_drift
+from poolnn._lowering.scatter_sums import sum_by_index
 from poolnn._lowering.targets import Target
 from poolnn._lowering.xla_workarounds import fence
 
@@ -40,9 +42,19 @@ class Extension:
         """Add the gradient of each copy to that of its cell."""
         if not self.axes:
             return gradient
-        like = jnp.zeros_like(gradient, shape=unpooled_shape(gradient.shape, self.axes))
-        result: Array = jax.linear_transpose(self.extend, like)(fence(gradient, target))[0]
-        return result
+        retract = functools.partial(_retract, target=target)
+        return functools.reduce(retract, reversed(self.axes), fence(gradient, target))
+
+
+def _retract(gradient: Array, axis: Windows, target: Target) -> Array:
+    dim, size = axis.dim, axis.size
+    if not is_fixed(size) and may_drift(axis.extent, gradient.dtype, target):
+        # The axis may turn out to be far shorter than its border.
+        position = along(jnp, dim, gradient.shape[dim], gradient.ndim) - axis.before
+        return sum_by_index(gradient, axis.source(position).astype(jnp.int32), size, dim, target)
+    like = jnp.zeros_like(gradient, shape=unpooled_shape(gradient.shape, (axis,)))
+    result: Array = jax.linear_transpose(lambda x: _extend(x, axis), like)(gradient)[0]
+    return result
 
 
 def _extend(x: Array, axis: Windows) -> Array:

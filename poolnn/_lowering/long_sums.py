@@ -22,13 +22,16 @@ _HALVED = {double: single for single, double in _DOUBLED.items()}
 
 
 def may_drift(terms: Any, dtype: Any, target: Target) -> bool:
-    """Whether a chain of so many `terms` is too long. A TPU or converter has its own order."""
+    """Whether a chain of so many `terms` is too long, and something can be done about it."""
     is_long = is_symbolic_dim(terms) or terms > LONGEST_CHAIN
-    return is_long and dtype in _DOUBLED and not (target.native or target.portable)
+    return is_long and dtype in _DOUBLED and target.doubles
 
 
 def in_double(function: Callable[..., Result], *arrays: Any, **options: Any) -> Result:
-    """Call `function` with the `arrays` in double precision, and round its results again."""
+    """Call `function` with the `arrays` in double precision, and round its results again.
+
+    JAX can neither transpose what this traces, nor lower a symbolic size that it uses as a value.
+    """
 
     def converted(tree: Any, dtypes: dict[Any, Any]) -> Any:
         return jax.tree.map(lambda array: array.astype(dtypes.get(array.dtype, array.dtype)), tree)

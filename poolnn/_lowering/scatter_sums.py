@@ -127,7 +127,8 @@ def sum_by_index(
     row = math.prod(
         values.shape[d] for d, size in enumerate(indices.shape) if size == 1 and d != dim
     )
-    if not pays_to_count(row, lists, target):
+    # A GPU converts as it scatters, and would have to wait for its host to choose a branch.
+    if not (target.streams and pays_to_count(row, lists, target)):
         return unless_long(add, None, values, one)
 
     def with_copies() -> Array:

@@ -44,6 +44,7 @@ class Target:
         reduces_gathers: Whether one gather of all taps fuses into a `reduce`, where each tap's own
             indices would cost a kernel.
         reduces_in_trees: Whether any `reduce` merges only a few cells one after another.
+        doubles: Whether a long sum may run in float64. Otherwise the runtime orders every sum.
         portable: Whether to keep to operations that converters know.
     """
 
@@ -60,6 +61,7 @@ class Target:
     selects_freely: bool = False
     reduces_gathers: bool = False
     reduces_in_trees: bool = False
+    doubles: bool = True
     portable: bool = False
     quirks: Quirk = Quirk.NONE
 
@@ -78,9 +80,9 @@ SHARDED_GPU = Target(
 )
 ONE_GPU = replace(SHARDED_GPU, name="one GPU", gathers_rows=True, max_table=2**13)
 # A TPU's compiler writes out the taps of a pass, but has dedicated code for windows.
-SHARDED_TPU = Target("sharded TPU", max_taps=27, native=True, compares_halves=True)
+SHARDED_TPU = Target("sharded TPU", max_taps=27, native=True, compares_halves=True, doubles=False)
 ONE_TPU = replace(SHARDED_TPU, name="one TPU", selects_freely=True)
-PORTABLE = Target("converters", max_taps=27, portable=True)
+PORTABLE = Target("converters", max_taps=27, doubles=False, portable=True)
 # A CPU is soon bound by arithmetic.
 SHARDED_CPU = Target(
     "sharded CPU",

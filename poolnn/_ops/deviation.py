@@ -111,6 +111,8 @@ def _weighted_variance(
     is_heavy = share >= lax.expand_dims(lax.reduce_max(share, plan.dims), plan.dims) / 2
     counts = shares.exist if mask is None else shares.exist & mask
     x = zero_unless(counts, _from_a_cell(x, is_heavy, plan))
-    scale = _scale_for(jnp.sqrt(share) * x, plan)
+    # It must not raise even a weightless cell to infinity, which its weight would turn into NaN.
+    most = (_scale_for(x, plan) * 2.0**40).clip(min=1)
+    scale = jnp.minimum(_scale_for(jnp.sqrt(share) * x, plan), most)
     x = (x - stretched(shares.mean(x, plan.dims), x.shape)) * scale
     return summed(shares.weigh(x) * x, plan.dims), scale  # The square alone may overflow.

@@ -146,8 +146,8 @@ def _exp_less(x: Array, offset: Array) -> Array:
         return jnp.where(offset == 1, jnp.expm1(x), jnp.exp(x))
     exp, x = jnp.exp(x), lax.stop_gradient(x)
     series = x * (1 + x * (1 / 2 + x * (1 / 6 + x * (1 / 24 + x / 120))))
-    value = lax.select((offset == 1) & (x > -0.15), series, lax.stop_gradient(exp) - offset)
-    return value + (exp - lax.stop_gradient(exp))  # The derivative needs no series.
+    series += exp - lax.stop_gradient(exp)  # The derivative needs no series.
+    return lax.select((offset == 1) & (jnp.abs(x) < 0.15), series, exp - offset)
 
 
 def _root(mean: Array, is_offset: Array, exponent: Array) -> Array:

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import jax
@@ -13,10 +13,12 @@ from jax.typing import ArrayLike
 
 from poolnn._geometry.axes import cells
 from poolnn._geometry.plan import Plan
+from poolnn._geometry.sizes import is_fixed
 from poolnn._lowering.deferred import deferred
 from poolnn._lowering.derivatives import differentiate
 from poolnn._lowering.dtypes import filled, inexact, widen
 from poolnn._lowering.execute import fold, spread
+from poolnn._lowering.extension import Extension
 from poolnn._lowering.long_sums import in_double, may_drift
 from poolnn._lowering.maxima import window_max
 from poolnn._lowering.reductions import Max, Reduction, Sum, select
@@ -155,11 +157,15 @@ def _fold_tangent(
 ) -> Any:
     """The transpose of `_spread_norm`, in which JAX may add up a window in one chain."""
 
+    single = replace(target, doubles=False)
+
     def transpose(tangent: Array, x: Array, y: Array) -> Any:
-        back = functools.partial(_spread_norm, x=x, y=y, plan=plan, target=target, p=p)
+        back = functools.partial(_spread_norm, x=x, y=y, plan=plan, target=single, p=p)
         return jax.linear_transpose(back, y)(tangent)
 
-    is_long = may_drift(cells(plan.axes), x.dtype, target)
+    # A border on a symbolic axis needs that size as a value. See `in_double`.
+    is_plain = is_fixed(*(axis.size for axis in Extension.of_all(plan).axes))
+    is_long = is_plain and may_drift(cells(plan.axes), x.dtype, target)
     return in_double(transpose, tangent, x, y) if is_long else transpose(tangent, x, y)
 
 
