@@ -17,6 +17,7 @@ from poolnn._lowering.deferred import deferred
 from poolnn._lowering.long_sums import in_double
 from poolnn._lowering.portability import is_portable
 from poolnn._lowering.steps import Direction
+from poolnn._lowering.targets import Target
 
 
 def divide(sums: Array, count: Any) -> Array:
@@ -52,8 +53,14 @@ def _times_reciprocal(
 
 
 @deferred(Direction.FOLD, linear=True, transpose=_times_reciprocal)
-def _divide(sums: Array, count: Array, table: Array | None = None, **_: Any) -> Array:
+def _divide(
+    sums: Array, count: Array, table: Array | None = None, *, plan: Plan, target: Target
+) -> Array:
     """Constant counts come with a `table` of reciprocals, which XLA must not use here."""
+    # A CPU's own division is exact, and faster than the test. JAX 0.10 would not leave it one.
+    divides = target.branchless and jax.__version_info__ >= (0, 12) and not jnp.iscomplexobj(sums)
+    if divides and count.size == 1:
+        return sums / lax.optimization_barrier(count)
     return _keeping_whole(sums, count if table is None else lax.optimization_barrier(count))
 
 
