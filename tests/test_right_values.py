@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import poolnn
+from poolnn._lowering import targets
 from tests.helpers import assert_row, grad_of_sum, normal, row
 from tests.ops import OPS
 
@@ -23,6 +24,11 @@ WHOLE = {
     "long": lambda: poolnn.avg_pool(flat(82), 41),
     "border": lambda: poolnn.avg_pool(flat(50), 41, 1, "same", border="edge"),
     "masked": lambda: poolnn.avg_pool(flat(47), 47, mask=np.arange(47)[None] > 5),
+    "masked by channel": lambda: jax.jit(
+        lambda x: poolnn.avg_pool(x, 47, mask=np.broadcast_to(np.arange(47)[:, None] > 5, x.shape))
+    )(flat(47)),
+    "mapped": lambda: jax.vmap(poolnn.AvgPool(41, axis=1), -1, -1)(flat(41)),
+    "exported": lambda: jax.export.export(jax.jit(poolnn.AvgPool(41)))(flat(41)).call(flat(41)),
     "divisor": lambda: poolnn.avg_pool(flat(41), 41, divisor=41),
     "native": lambda: poolnn.avg_pool(flat(50), 41, 1, implementation="reduce_window"),
     "adaptive": lambda: poolnn.adaptive_avg_pool(flat(121), 3),
@@ -38,6 +44,12 @@ WHOLE = {
 def test_a_whole_average_is_whole(average):
     result = average()
     np.testing.assert_array_equal(result, np.broadcast_to(LEVELS, result.shape))
+
+
+def test_a_whole_average_is_whole_in_the_form_for_a_gpu(force):
+    force(targets.ONE_GPU)
+    result = jax.jit(lambda x: poolnn.avg_pool(x, 11, 1))(flat(11, 11))
+    np.testing.assert_array_equal(result.ravel(), LEVELS)
 
 
 def test_an_average_that_is_not_whole_is_not_rounded():

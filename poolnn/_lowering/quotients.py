@@ -57,9 +57,9 @@ def _divide(
     sums: Array, count: Array, table: Array | None = None, *, plan: Plan, target: Target
 ) -> Array:
     """Constant counts come with a `table` of reciprocals, which XLA must not use here."""
-    # A CPU's own division is exact, and faster than the test. JAX 0.10 would not leave it one.
-    divides = target.branchless and jax.__version_info__ >= (0, 12) and not jnp.iscomplexobj(sums)
-    if divides and count.size == 1:
+    # A CPU's own division is exact, and faster. JAX 0.10 keeps none by a divisor that broadcasts.
+    is_kept = jax.__version_info__ >= (0, 12) or count.shape == sums.shape
+    if target.streams and is_kept and not jnp.iscomplexobj(sums):
         return sums / lax.optimization_barrier(count)
     return _keeping_whole(sums, count if table is None else lax.optimization_barrier(count))
 

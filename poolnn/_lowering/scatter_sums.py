@@ -4,6 +4,7 @@ A scatter adds its terms one after another. In float64 it takes several times as
 are dealt out over a few copies of the result, and counted. Only a long chain is left to float64.
 """
 
+import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -25,6 +26,8 @@ SHARE = 24
 FEW_ROWS = LONGEST_CHAIN // 4
 # With fewer values for each index, counting costs as much as float64.
 LEAST_ROW = 8
+# JAX 0.10's CPU compiler is slow to `reduce` so few copies.
+MOST_UNROLLED = 16
 
 
 @dataclass(frozen=True)
@@ -70,6 +73,8 @@ class Copies:
     def joined(self, table: Array) -> Array:
         if self.copies == 1:
             return table
+        if self.copies <= MOST_UNROLLED:
+            return functools.reduce(lax.add, jnp.split(table, self.copies, self.dim))
         shape = (*table.shape[: self.dim], self.copies, self.rows, *table.shape[self.dim + 1 :])
         return lax.reduce_sum(table.reshape(shape), [self.dim])
 
