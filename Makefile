@@ -12,14 +12,21 @@ export XLA_PYTHON_CLIENT_PREALLOCATE ?= false
 # glibc maps large buffers afresh for each call, and the page faults cost more than the pooling.
 KEEP_HEAP := MALLOC_MMAP_MAX_=0 MALLOC_TRIM_THRESHOLD_=17179869184 MALLOC_ARENA_MAX=1
 
-.PHONY: mnist test lint notebooks package extras bench gpu-check tpu-check convert-check
+.PHONY: mnist test test-slow lint notebooks package extras bench gpu-check tpu-check convert-check
 .PRECIOUS: $(VENV)/has-%
 
 mnist: $(VENV)/has-examples
 	$(BIN)/python examples/mnist.py $(ARGS)
 
+PYTEST := $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist worksteal
+
+# Where Python may not save bytecode, every process would compile JAX, Flax and Keras anew.
+$(VENV)/has-test: export UV_COMPILE_BYTECODE = 1
 test: $(VENV)/has-test
-	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist worksteal $(ARGS)
+	$(PYTEST) -m 'not slow' $(ARGS)
+
+test-slow: $(VENV)/has-test
+	$(PYTEST) -m slow $(ARGS)
 
 lint: $(VENV)/has-dev
 	$(BIN)/ruff check
@@ -54,8 +61,8 @@ tpu-check:
 	$(call apart,tpu,$(OFFLINE)) -m benchmarks.tpu_check
 
 convert-check:
-	$(call apart,check-onnx) -m pytest tests/converters/to_onnx.py $(ARGS)
-	$(call apart,check-tflite) -m pytest tests/converters/to_tflite.py $(ARGS)
+	$(call apart,check-onnx) -m pytest tests/lowering/converters/to_onnx.py $(ARGS)
+	$(call apart,check-tflite) -m pytest tests/lowering/converters/to_tflite.py $(ARGS)
 
 $(BIN)/uv:
 	$(PYTHON) -m venv $(VENV)

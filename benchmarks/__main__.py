@@ -10,7 +10,7 @@ from pathlib import Path
 
 import jax
 
-from benchmarks import cases, race_peers, report, rivals
+from benchmarks import cases, forward_mode, race_peers, report, rivals
 from benchmarks.box_contests import BOX_CONTESTS
 from benchmarks.contests import CONTESTS
 from benchmarks.measure import measure, measure_growth, on_gpu
@@ -18,7 +18,7 @@ from benchmarks.models import MODELS, NETWORKS
 from benchmarks.steps import measure_mnist, measure_step
 from benchmarks.wait import measure_wait
 
-SUITES = ("main", "other", "peers", "boxes", "growth", "models", "mnist", "wait")
+SUITES = ("main", "other", "peers", "boxes", "jvp", "growth", "models", "mnist", "wait")
 
 
 def for_device(chosen: list[cases.Case]) -> list[cases.Case]:
@@ -82,6 +82,10 @@ def main(arguments: list[str] | None = None) -> None:
             sized = (contest.with_batch(8 if on_gpu() else 1) for contest in contests)
             named = [contest for contest in sized if options.only in str(contest)]
             race_peers.print_table(named, options.rounds, "PyTorch" in others)
+
+    if "jvp" in options.suites:
+        print("\n## jvp\n")
+        forward_mode.print_table(options.only, options.rounds)
 
     if "growth" in options.suites:
         print(f"\n## growth\n\n{report.header('from', 'to', 'time', 'memory')}")

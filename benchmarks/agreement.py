@@ -12,7 +12,7 @@ from jax import Array
 
 from benchmarks.cases import Case
 from benchmarks.contenders import Entry
-from tests import reference
+from tests.support import reference
 
 
 class Reference:

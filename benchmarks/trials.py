@@ -13,7 +13,7 @@ import numpy as np
 
 import poolnn
 from benchmarks.cases import DTYPES
-from tests import box_reference, comparison, reference
+from tests.support import box_reference, comparison, reference
 
 TOLERANCES = {"float32": 5e-5, "bfloat16": 0.02}
 CHANNELS = 8  # Fewer would take another form than a network's layers do.

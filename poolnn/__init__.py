@@ -1,246 +1,159 @@
 """Pooling layers and functions for JAX and Flax."""
 
-import sys as _sys
+import typing as _typing
 
-from poolnn import compat, plot
+from poolnn import _stored_names as _stored_names, compat as compat, plot as plot
+from poolnn._boxes.api import (
+    multiscale_roi_align as multiscale_roi_align,
+    roi_align as roi_align,
+    roi_max_pool as roi_max_pool,
+)
+from poolnn._boxes.layers import (
+    MultiScaleRoIAlign as MultiScaleRoIAlign,
+    RoIAlign as RoIAlign,
+    RoIMaxPool as RoIMaxPool,
+)
 from poolnn._layers.adaptive import (
-    AdaptiveAvgPool,
-    AdaptiveAvgPool1d,
-    AdaptiveAvgPool2d,
-    AdaptiveAvgPool3d,
-    AdaptiveMaxPool,
-    AdaptiveMaxPool1d,
-    AdaptiveMaxPool2d,
-    AdaptiveMaxPool3d,
+    AdaptiveAvgPool as AdaptiveAvgPool,
+    AdaptiveAvgPool1d as AdaptiveAvgPool1d,
+    AdaptiveAvgPool2d as AdaptiveAvgPool2d,
+    AdaptiveAvgPool3d as AdaptiveAvgPool3d,
+    AdaptiveMaxPool as AdaptiveMaxPool,
+    AdaptiveMaxPool1d as AdaptiveMaxPool1d,
+    AdaptiveMaxPool2d as AdaptiveMaxPool2d,
+    AdaptiveMaxPool3d as AdaptiveMaxPool3d,
 )
-from poolnn._layers.blur import BlurPool, BlurPool1d, BlurPool2d, BlurPool3d
-from poolnn._layers.boxes import MultiScaleRoIAlign, RoIAlign, RoIMaxPool
+from poolnn._layers.blur import (
+    BlurPool as BlurPool,
+    BlurPool1d as BlurPool1d,
+    BlurPool2d as BlurPool2d,
+    BlurPool3d as BlurPool3d,
+)
 from poolnn._layers.fractional import (
-    FractionalMaxPool,
-    FractionalMaxPool1d,
-    FractionalMaxPool2d,
-    FractionalMaxPool3d,
+    FractionalMaxPool as FractionalMaxPool,
+    FractionalMaxPool1d as FractionalMaxPool1d,
+    FractionalMaxPool2d as FractionalMaxPool2d,
+    FractionalMaxPool3d as FractionalMaxPool3d,
 )
-from poolnn._layers.gem import GlobalGeMPool, GlobalGeMPool1d, GlobalGeMPool2d, GlobalGeMPool3d
+from poolnn._layers.gem import (
+    GlobalGeMPool as GlobalGeMPool,
+    GlobalGeMPool1d as GlobalGeMPool1d,
+    GlobalGeMPool2d as GlobalGeMPool2d,
+    GlobalGeMPool3d as GlobalGeMPool3d,
+)
 from poolnn._layers.global_ import (
-    GlobalAvgPool,
-    GlobalAvgPool1d,
-    GlobalAvgPool2d,
-    GlobalAvgPool3d,
-    GlobalFirstPool,
-    GlobalLastPool,
-    GlobalLpPool,
-    GlobalLpPool1d,
-    GlobalLpPool2d,
-    GlobalLpPool3d,
-    GlobalMaxPool,
-    GlobalMaxPool1d,
-    GlobalMaxPool2d,
-    GlobalMaxPool3d,
-    GlobalMinPool,
-    GlobalMinPool1d,
-    GlobalMinPool2d,
-    GlobalMinPool3d,
-    GlobalStdPool,
-    GlobalStdPool1d,
-    GlobalStdPool2d,
-    GlobalStdPool3d,
-    GlobalSumPool,
-    GlobalSumPool1d,
-    GlobalSumPool2d,
-    GlobalSumPool3d,
+    GlobalAvgPool as GlobalAvgPool,
+    GlobalAvgPool1d as GlobalAvgPool1d,
+    GlobalAvgPool2d as GlobalAvgPool2d,
+    GlobalAvgPool3d as GlobalAvgPool3d,
+    GlobalFirstPool as GlobalFirstPool,
+    GlobalLastPool as GlobalLastPool,
+    GlobalLpPool as GlobalLpPool,
+    GlobalLpPool1d as GlobalLpPool1d,
+    GlobalLpPool2d as GlobalLpPool2d,
+    GlobalLpPool3d as GlobalLpPool3d,
+    GlobalMaxPool as GlobalMaxPool,
+    GlobalMaxPool1d as GlobalMaxPool1d,
+    GlobalMaxPool2d as GlobalMaxPool2d,
+    GlobalMaxPool3d as GlobalMaxPool3d,
+    GlobalMinPool as GlobalMinPool,
+    GlobalMinPool1d as GlobalMinPool1d,
+    GlobalMinPool2d as GlobalMinPool2d,
+    GlobalMinPool3d as GlobalMinPool3d,
+    GlobalStdPool as GlobalStdPool,
+    GlobalStdPool1d as GlobalStdPool1d,
+    GlobalStdPool2d as GlobalStdPool2d,
+    GlobalStdPool3d as GlobalStdPool3d,
+    GlobalSumPool as GlobalSumPool,
+    GlobalSumPool1d as GlobalSumPool1d,
+    GlobalSumPool2d as GlobalSumPool2d,
+    GlobalSumPool3d as GlobalSumPool3d,
 )
-from poolnn._layers.segments import SegmentAvgPool, SegmentMaxPool, SegmentSumPool
-from poolnn._layers.unpool import MaxUnpool, MaxUnpool1d, MaxUnpool2d, MaxUnpool3d
+from poolnn._layers.segments import (
+    SegmentAvgPool as SegmentAvgPool,
+    SegmentMaxPool as SegmentMaxPool,
+    SegmentSumPool as SegmentSumPool,
+)
+from poolnn._layers.unpool import (
+    MaxUnpool as MaxUnpool,
+    MaxUnpool1d as MaxUnpool1d,
+    MaxUnpool2d as MaxUnpool2d,
+    MaxUnpool3d as MaxUnpool3d,
+)
 from poolnn._layers.windowed import (
-    AvgPool,
-    AvgPool1d,
-    AvgPool2d,
-    AvgPool3d,
-    LpPool,
-    LpPool1d,
-    LpPool2d,
-    LpPool3d,
-    MaxPool,
-    MaxPool1d,
-    MaxPool2d,
-    MaxPool3d,
-    MaxPoolWithArgmax,
-    MaxPoolWithArgmax1d,
-    MaxPoolWithArgmax2d,
-    MaxPoolWithArgmax3d,
-    MedianPool,
-    MedianPool1d,
-    MedianPool2d,
-    MedianPool3d,
-    MinPool,
-    MinPool1d,
-    MinPool2d,
-    MinPool3d,
-    SumPool,
-    SumPool1d,
-    SumPool2d,
-    SumPool3d,
+    AvgPool as AvgPool,
+    AvgPool1d as AvgPool1d,
+    AvgPool2d as AvgPool2d,
+    AvgPool3d as AvgPool3d,
+    LpPool as LpPool,
+    LpPool1d as LpPool1d,
+    LpPool2d as LpPool2d,
+    LpPool3d as LpPool3d,
+    MaxPool as MaxPool,
+    MaxPool1d as MaxPool1d,
+    MaxPool2d as MaxPool2d,
+    MaxPool3d as MaxPool3d,
+    MaxPoolWithArgmax as MaxPoolWithArgmax,
+    MaxPoolWithArgmax1d as MaxPoolWithArgmax1d,
+    MaxPoolWithArgmax2d as MaxPoolWithArgmax2d,
+    MaxPoolWithArgmax3d as MaxPoolWithArgmax3d,
+    MedianPool as MedianPool,
+    MedianPool1d as MedianPool1d,
+    MedianPool2d as MedianPool2d,
+    MedianPool3d as MedianPool3d,
+    MinPool as MinPool,
+    MinPool1d as MinPool1d,
+    MinPool2d as MinPool2d,
+    MinPool3d as MinPool3d,
+    SumPool as SumPool,
+    SumPool1d as SumPool1d,
+    SumPool2d as SumPool2d,
+    SumPool3d as SumPool3d,
 )
-from poolnn._lowering.portability import portable
+from poolnn._lowering.converters import portable as portable
 from poolnn._ops.averages import (
-    adaptive_avg_pool,
-    avg_pool,
-    global_avg_pool,
-    global_sum_pool,
-    sum_pool,
+    adaptive_avg_pool as adaptive_avg_pool,
+    avg_pool as avg_pool,
+    global_avg_pool as global_avg_pool,
+    global_sum_pool as global_sum_pool,
+    sum_pool as sum_pool,
 )
-from poolnn._ops.blur import blur_pool
-from poolnn._ops.boxes import multiscale_roi_align, roi_align, roi_max_pool
-from poolnn._ops.deviation import global_std_pool
+from poolnn._ops.blur import blur_pool as blur_pool
+from poolnn._ops.deviation import global_std_pool as global_std_pool
 from poolnn._ops.extrema import (
-    MaxWithIndices,
-    adaptive_max_pool,
-    adaptive_max_pool_with_argmax,
-    global_max_pool,
-    global_min_pool,
-    max_pool,
-    max_pool_with_argmax,
-    min_pool,
+    MaxWithIndices as MaxWithIndices,
+    adaptive_max_pool as adaptive_max_pool,
+    adaptive_max_pool_with_argmax as adaptive_max_pool_with_argmax,
+    global_max_pool as global_max_pool,
+    global_min_pool as global_min_pool,
+    max_pool as max_pool,
+    max_pool_with_argmax as max_pool_with_argmax,
+    min_pool as min_pool,
 )
-from poolnn._ops.fractional import fractional_max_pool, fractional_max_pool_with_argmax
-from poolnn._ops.gem import global_gem_pool
-from poolnn._ops.lengths import output_lengths
-from poolnn._ops.median import median_pool
-from poolnn._ops.norms import global_lp_pool, lp_pool
-from poolnn._ops.segments import segment_avg_pool, segment_max_pool, segment_sum_pool
-from poolnn._ops.sequences import global_first_pool, global_last_pool
-from poolnn._ops.unpool import max_unpool
+from poolnn._ops.fractional import (
+    fractional_max_pool as fractional_max_pool,
+    fractional_max_pool_with_argmax as fractional_max_pool_with_argmax,
+)
+from poolnn._ops.gem import global_gem_pool as global_gem_pool
+from poolnn._ops.lengths import output_lengths as output_lengths
+from poolnn._ops.median import median_pool as median_pool
+from poolnn._ops.norms import global_lp_pool as global_lp_pool, lp_pool as lp_pool
+from poolnn._ops.segments import (
+    segment_avg_pool as segment_avg_pool,
+    segment_max_pool as segment_max_pool,
+    segment_sum_pool as segment_sum_pool,
+)
+from poolnn._ops.sequences import (
+    global_first_pool as global_first_pool,
+    global_last_pool as global_last_pool,
+)
+from poolnn._ops.unpool import max_unpool as max_unpool
 
 __version__ = "0.2.0"
 
-__all__ = [
-    "AdaptiveAvgPool",
-    "AdaptiveAvgPool1d",
-    "AdaptiveAvgPool2d",
-    "AdaptiveAvgPool3d",
-    "AdaptiveMaxPool",
-    "AdaptiveMaxPool1d",
-    "AdaptiveMaxPool2d",
-    "AdaptiveMaxPool3d",
-    "AvgPool",
-    "AvgPool1d",
-    "AvgPool2d",
-    "AvgPool3d",
-    "BlurPool",
-    "BlurPool1d",
-    "BlurPool2d",
-    "BlurPool3d",
-    "FractionalMaxPool",
-    "FractionalMaxPool1d",
-    "FractionalMaxPool2d",
-    "FractionalMaxPool3d",
-    "GlobalAvgPool",
-    "GlobalAvgPool1d",
-    "GlobalAvgPool2d",
-    "GlobalAvgPool3d",
-    "GlobalFirstPool",
-    "GlobalGeMPool",
-    "GlobalGeMPool1d",
-    "GlobalGeMPool2d",
-    "GlobalGeMPool3d",
-    "GlobalLastPool",
-    "GlobalLpPool",
-    "GlobalLpPool1d",
-    "GlobalLpPool2d",
-    "GlobalLpPool3d",
-    "GlobalMaxPool",
-    "GlobalMaxPool1d",
-    "GlobalMaxPool2d",
-    "GlobalMaxPool3d",
-    "GlobalMinPool",
-    "GlobalMinPool1d",
-    "GlobalMinPool2d",
-    "GlobalMinPool3d",
-    "GlobalStdPool",
-    "GlobalStdPool1d",
-    "GlobalStdPool2d",
-    "GlobalStdPool3d",
-    "GlobalSumPool",
-    "GlobalSumPool1d",
-    "GlobalSumPool2d",
-    "GlobalSumPool3d",
-    "LpPool",
-    "LpPool1d",
-    "LpPool2d",
-    "LpPool3d",
-    "MaxPool",
-    "MaxPool1d",
-    "MaxPool2d",
-    "MaxPool3d",
-    "MaxPoolWithArgmax",
-    "MaxPoolWithArgmax1d",
-    "MaxPoolWithArgmax2d",
-    "MaxPoolWithArgmax3d",
-    "MaxUnpool",
-    "MaxUnpool1d",
-    "MaxUnpool2d",
-    "MaxUnpool3d",
-    "MaxWithIndices",
-    "MedianPool",
-    "MedianPool1d",
-    "MedianPool2d",
-    "MedianPool3d",
-    "MinPool",
-    "MinPool1d",
-    "MinPool2d",
-    "MinPool3d",
-    "MultiScaleRoIAlign",
-    "RoIAlign",
-    "RoIMaxPool",
-    "SegmentAvgPool",
-    "SegmentMaxPool",
-    "SegmentSumPool",
-    "SumPool",
-    "SumPool1d",
-    "SumPool2d",
-    "SumPool3d",
-    "adaptive_avg_pool",
-    "adaptive_max_pool",
-    "adaptive_max_pool_with_argmax",
-    "avg_pool",
-    "blur_pool",
-    "compat",
-    "fractional_max_pool",
-    "fractional_max_pool_with_argmax",
-    "global_avg_pool",
-    "global_first_pool",
-    "global_gem_pool",
-    "global_last_pool",
-    "global_lp_pool",
-    "global_max_pool",
-    "global_min_pool",
-    "global_std_pool",
-    "global_sum_pool",
-    "lp_pool",
-    "max_pool",
-    "max_pool_with_argmax",
-    "max_unpool",
-    "median_pool",
-    "min_pool",
-    "multiscale_roi_align",
-    "output_lengths",
-    "plot",
-    "portable",
-    "roi_align",
-    "roi_max_pool",
-    "segment_avg_pool",
-    "segment_max_pool",
-    "segment_sum_pool",
-    "sum_pool",
-]
+if not _typing.TYPE_CHECKING:  # A type checker goes by the `as` of each import.
+    __all__ = [name for name in dir() if not name.startswith("_")]
 
-# Pickles and `help()` should name the public path, which stays when private modules move.
-for _public in map(globals().get, __all__):
-    if callable(_public):
+    # Pickles and `help()` should name the public path, which stays when private modules move.
+    for _public in filter(callable, map(globals().get, __all__)):
         _public.__module__ = __name__
-
-# A function that the first release pickled, such as a model's `partial(max_pool, ...)`, names the
-# private module that it was in.
-for _former in ("", ".adaptive", ".global_", ".unpool", ".windowed"):
-    _sys.modules[f"{__name__}._functions{_former}"] = _sys.modules[__name__]

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -10,10 +11,10 @@ import numpy as np
 from jax import Array
 
 import poolnn
+from poolnn._boxes.layers import BoxLayer
 from poolnn._layers.base import Layer, PoolingLayer
-from poolnn._layers.boxes import BoxLayer
 from poolnn._layers.segments import SegmentLayer
-from poolnn._lowering.portability import portable_if_converting
+from poolnn._lowering.converters import portable_if_converting
 from poolnn._ops.extrema import maximum
 from poolnn._ops.lengths import within_sequence
 from poolnn._options.arrays import as_mask, lacking_axes
@@ -40,7 +41,7 @@ _check = Check("poolnn.keras.Pooling")
 class _Wrapper:
     """Stores `layer` by its public name and options, so that loading runs no code of the file's."""
 
-    layer: Any
+    layer: Layer
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         with portable_if_converting():
@@ -51,7 +52,7 @@ class _Wrapper:
         if getattr(poolnn, name, None) is not type(self.layer):
             raise _check.bad_type("layer", "be one of poolnn's own to be saved", type(self.layer))
         options = {option: _as_json(value) for option, value in self.layer._given().items()}
-        config: dict[str, Any] = super().get_config()  # type: ignore[misc]
+        config = super().get_config()  # type: ignore[misc]
         return config | {"layer": {"class": name, "options": options}}
 
     @classmethod
@@ -66,7 +67,7 @@ class _Wrapper:
         return wrapper
 
 
-def _in_keras_layout(layer: Any) -> Any:
+def _in_keras_layout(layer: Layer) -> Layer:
     """A layer that says nothing of its axes follows `image_data_format`, as Keras's own do."""
     is_silent = layer.data_format is None and getattr(layer, "axis", None) is None
     follows = is_silent and not isinstance(layer, SegmentLayer)
@@ -75,7 +76,7 @@ def _in_keras_layout(layer: Any) -> Any:
     return layer
 
 
-def _as_json(value: Any) -> Any:
+def _as_json(value: object) -> object:
     """Keras would store a tuple as an object, and not turn it back."""
     return list(map(_as_json, value)) if isinstance(value, tuple) else value
 
@@ -181,7 +182,7 @@ class Pooling(_Wrapper, keras.Layer):
                 shape = [1 if n is None or None in x.shape[1:] else n for n in tensor.shape]
             return jax.ShapeDtypeStruct(shape, tensor.dtype)
 
-        def spec(result: Any) -> Any:
+        def spec(result: jax.ShapeDtypeStruct) -> keras.KerasTensor:
             found = [size if is_int(size) else None for size in result.shape]
             shape = self.layer.output_shape(x.shape) if pools else found
             return keras.KerasTensor(shape, result.dtype.name)
@@ -196,10 +197,11 @@ class Pooling(_Wrapper, keras.Layer):
         results = self.compute_output_spec(keras.KerasTensor(input_shape))
         return keras.tree.map_structure(lambda tensor: tensor.shape, results)
 
-    def _cast(self, x: Any) -> Any:
+    def _cast(self, x: object) -> Array | Sequence[Array]:
         return self.dtype_policy.convert_input(x, self.casts_x, self.input_dtype)
 
     def _pooled_boxes(self, x: Any, boxes: Any, batch_indices: Any) -> Any:
+        assert isinstance(self.layer, BoxLayer)
         pooling = self.layer._build()
         maps = pooling.regions.listed(x)
         indices = None if batch_indices is None else np.shape(batch_indices)
@@ -249,26 +251,30 @@ class PooledMask(_Wrapper, keras.Operation):
             counts &= within_sequence(regions, full, plan.axes[0])
         return counts.any(_lacking(x, mask, self.layer))
 
-    def compute_output_spec(self, x: Any, mask: Any) -> Any:
+    def compute_output_spec(
+        self, x: keras.KerasTensor, mask: keras.KerasTensor
+    ) -> keras.KerasTensor:
         lacking = _lacking(x, mask, self.layer)
         shape = enumerate(self.layer.output_shape(x.shape))
         return keras.KerasTensor([size for dim, size in shape if dim not in lacking], "bool")
 
 
-def _box_arrays(second: Any, third: Any, boxes: Any, batch_indices: Any) -> tuple[Any, Any]:
+def _box_arrays(
+    second: object, third: object, boxes: object, batch_indices: object
+) -> tuple[object, object]:
     """The boxes and their batch indices, each given by position or by name."""
     if second is None and boxes is None:
         raise _check.bad_type("boxes", "be given, as the call's second argument", None)
     return boxes if second is None else second, batch_indices if third is None else third
 
 
-def _lacking(x: Any, mask: Any, layer: Any) -> tuple[int, ...]:
+def _lacking(x: Array, mask: Array, layer: Layer) -> tuple[int, ...]:
     """The axes of `x` that Keras's mask lacks: the channels, or else all after its own."""
     channel = layer._regions().layout.locate(x.shape).channel
     return lacking_axes(mask.ndim, x.ndim, channel) or tuple(range(mask.ndim, x.ndim))
 
 
-def _stand_in(regions: Regions | None) -> Any:
+def _stand_in(regions: Regions | None) -> object:
     """A size for each None. No one number would fit every window, but the others take no symbol."""
     if isinstance(regions, FractionalRegions):
         return int(np.max(regions.kernel) + np.max(regions.output_size))

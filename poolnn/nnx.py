@@ -43,7 +43,7 @@ class GlobalGeMPool(nnx.Module):
         self.layer = self._linen(p, learn_p, eps=eps, keepdims=keepdims, **layout)
         self.p = nnx.Param(self.layer._first_p()) if learn_p else self.layer.p
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         is_built = "p" in vars(self)
         if is_built and name in _OPTIONS and not (name == "p" and self.layer.learn_p):
             raise frozen_error(self, name, value)
@@ -51,7 +51,7 @@ class GlobalGeMPool(nnx.Module):
 
     def clone(self, **changes: Any) -> Self:
         """A new layer with these options changed. It starts from the `p` that this one has now."""
-        options: dict[str, Any] = {name: getattr(self.layer, name) for name in _OPTIONS}
+        options = {name: getattr(self.layer, name) for name in _OPTIONS}
         options["p"] = self.p[...] if self.layer.learn_p else self.p
         return type(self)(**options | changes)
 

@@ -1,12 +1,17 @@
+import contextlib
 import gc
 import os
 from dataclasses import replace
+from fnmatch import fnmatchcase
 
 import jax
 import pytest
 from hypothesis import HealthCheck, Phase, settings
 
+import poolnn
 from poolnn._lowering import targets
+from tests.support import compiling
+from tests.support.helpers import traced_for
 
 os.environ["KERAS_BACKEND"] = "jax"
 
@@ -28,6 +33,12 @@ settings.load_profile("quick")
 
 # Tracing makes so many objects that the collector, at its default pace, takes much of the time.
 gc.set_threshold(200_000)
+# Noting each operation's line in the source takes a tenth of the time.
+jax.config.update("jax_traceback_in_locations_limit", 0)
+jax.config.update("jax_include_full_tracebacks_in_locations", False)
+
+compiling.let_flags_change()
+compiling.keep_programs()
 
 # Forms that the CPU would not pick by itself, or only for windows too large to test quickly.
 FORCED = {
@@ -40,18 +51,38 @@ FORCED = {
 }
 
 
+def pytest_addoption(parser):
+    parser.addoption("--optimized", action="store_true", help="treat every test as marked so")
+
+
+@pytest.hookimpl(tryfirst=True)  # Before `-m` selects.
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if marker := item.get_closest_marker("slow_but_for"):
+            case = item.callspec.id
+            if not any(fnmatchcase(case, pattern) for pattern in marker.args):
+                item.add_marker("slow")
+
+
 @pytest.fixture
 def strict():
     with jax.numpy_dtype_promotion("strict"), jax.numpy_rank_promotion("raise"):
         yield
 
 
+@pytest.fixture(autouse=True)
+def optimized_if_marked(request):
+    marked = request.node.get_closest_marker("optimized") is not None
+    with compiling.optimized(marked or request.config.getoption("optimized")):
+        yield
+
+
 @pytest.fixture
-def unoptimized():
-    """Compile faster, for tests of meaning on inputs too small to gain from machine code."""
-    jax.config.update("jax_disable_most_optimizations", True)
+def compiled_afresh():
+    """For a test that reads what the compiler writes while it runs."""
+    compiling.use_kept_programs(False)
     yield
-    jax.config.update("jax_disable_most_optimizations", False)
+    compiling.use_kept_programs(True)
 
 
 @pytest.fixture
@@ -60,9 +91,10 @@ def force(monkeypatch):
 
     def force(target):
         monkeypatch.setattr(targets, "choose", lambda *_: target)
-        monkeypatch.setattr(targets, "TPU_IS_POSSIBLE", target.native)
+        stack.enter_context(traced_for("tpu" if target.native else None))
 
-    return force
+    with contextlib.ExitStack() as stack:
+        yield force
 
 
 @pytest.fixture(params=["default", "reduce_window", *FORCED])
@@ -76,3 +108,12 @@ def lowering(request, force, strict):
 @pytest.fixture(params=[None, "reduce_window"])
 def implementation(request, strict):
     return request.param
+
+
+@pytest.fixture
+def call(implementation):
+    def bind(name, *args, **options):
+        function = getattr(poolnn, name)
+        return lambda x: function(x, *args, **options, implementation=implementation)
+
+    return bind

@@ -14,10 +14,9 @@ import keras
 
 import poolnn
 from poolnn.keras import Pooling
-from tests.helpers import ROOT, assert_row, normal, row
+from tests.support.helpers import ROOT, assert_row, normal, row
 from tests.test_stored import box_layers, newer_layers, objects
 
-pytestmark = pytest.mark.usefixtures("unoptimized")
 IDS = np.array([[1, 2, 1, 0, 0, 0, 0, 0], [2, 1, 1, 1, 1, 1, 2, 0]])
 
 
@@ -68,6 +67,17 @@ def test_mask_that_a_model_uses_by_hand_is_saved(tmp_path):
 def test_keras_own_layers_read_the_mask_that_is_passed_on():
     pools = Pooling(poolnn.MaxPool1d(2, 1, dilation=2)), keras.layers.GlobalAveragePooling1D()
     assert_row(keras.Sequential([embedding(), *pools])(IDS), [1, 9 / 5])
+
+
+def test_values_and_indices_both_carry_the_mask():
+    ids = keras.Input((None,), dtype="int32")
+    outputs = Pooling(poolnn.MaxPoolWithArgmax1d(2))(embedding()(ids))
+    model = keras.Model(ids, [Pooling(poolnn.GlobalAvgPool1d())(output) for output in outputs])
+    values, indices = model(IDS)  # [3, -, -, -] at [1, -, -, -], and [3, 1, 1, -] at [0, 2, 4, -]
+    assert_row(values, [3, 5 / 3])
+    assert_row(indices, [1, 2])
+    masks = Pooling(poolnn.MaxPoolWithArgmax1d(2)).compute_mask(row([1] * 4), IDS[:1, 1:5] > 0)
+    assert [np.asarray(mask).tolist() for mask in masks] == [[[True, False]]] * 2
 
 
 def test_global_pool_ends_the_mask():
@@ -183,6 +193,7 @@ def test_a_file_keeps_its_layout_whatever_keras_says_when_it_is_loaded(tmp_path)
     assert keras.saving.load_model(tmp_path / "first.keras").output_shape == (None, 8, 2, 2)
 
 
+@pytest.mark.slow_but_for("*causal')-2", "MaxPool1d*", "*ceil_mode*", "SumPool*")
 @pytest.mark.parametrize(
     ("layer", "before"),
     [
@@ -386,3 +397,16 @@ def test_boxes_need_a_batch_of_maps_and_take_no_mask():
     ]:
         with pytest.raises(ValueError, match="take the mask"):
             Pooling(poolnn.RoIAlign(2))(x, keras.layers.Masking()(boxes))
+
+
+@pytest.mark.parametrize("stride", [2, 3])
+def test_padding_at_the_start_hides_no_strided_window_that_holds_a_cell(stride):
+    mask = np.arange(3 * stride)[None] >= stride
+    passed = Pooling(poolnn.MaxPool1d(stride)).compute_mask(row([1] * mask.size), mask)
+    assert np.asarray(passed).tolist() == [[False, True, True]]
+
+
+@pytest.mark.parametrize(("kernel", "size"), [((2, 9), (4, 4)), ((9, 2), (2, 12))])
+def test_unknown_sizes_fit_the_larger_axis_of_a_fractional_pool(kernel, size):
+    pool = Pooling(poolnn.FractionalMaxPool2d(kernel, size))
+    assert pool(keras.Input((None, None, 3)), samples=0.5).shape == (None, *size, 3)

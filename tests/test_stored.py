@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import poolnn
-from tests.helpers import ROOT, assert_row, row
+from tests.support.helpers import ROOT, assert_row, row
 
 
 def objects():

@@ -3,11 +3,11 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeAlias, TypeGuard
+from typing import TypeAlias, TypeGuard
 
 from poolnn._geometry.borders import Border
 from poolnn._geometry.numbering import place_values
-from poolnn._geometry.sizes import ceil_div, is_fixed
+from poolnn._geometry.sizes import IntArray, Ints, ceil_div, is_fixed
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class _Pooled:
     first: int = field(default=0, kw_only=True)
     span: int = field(default=1, kw_only=True)
 
-    def number(self, tap: Any) -> Any:
+    def number(self, tap: Ints) -> Ints:
         """This axis's share of a cell's row-major number in the whole window."""
         return self.first + tap * self.span
 
@@ -47,10 +47,10 @@ class Windows(_Pooled):
         kernel = max(round(size / max(count, 1)), 1) if is_fixed(size, count) else 1
         return cls(dim, size, count, kernel, stride=kernel)
 
-    def position(self, window: Any, tap: Any) -> Any:
+    def position(self, window: Ints, tap: Ints | int) -> Ints:
         return window * self.stride + tap * self.dilation - self.before
 
-    def source(self, position: Any) -> Any:
+    def source(self, position: IntArray) -> IntArray:
         """The cell that lies at each position, or is copied there."""
         return self.border.source(position, self.size) if self.border else position
 

@@ -6,7 +6,7 @@ and the weight of all.
 
 import functools
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -15,27 +15,20 @@ from poolnn._geometry.borders import Border
 from poolnn._geometry.sizes import ceil_div
 
 
-class _Reads(NamedTuple):
-    window: Any
-    cell: Any
-    tap: Any
-    weight: Any
-
-
 def distinct_taps(axis: Windows) -> int:
     """How many taps of a window have to be listed, since the others repeat their cells."""
     if axis.weights or axis.border is None:
         return axis.kernel
     if axis.border is Border.EDGE:
         return min(axis.kernel, ceil_div(axis.size, axis.dilation) + 2)
-    period: int = axis.border.period(axis.size)
+    period = axis.border.period(axis.size)
     return min(axis.kernel, period // math.gcd(period, axis.dilation))
 
 
-def _weighted_taps(axis: Windows, window: Any) -> tuple[Any, Any]:
+def _weighted_taps(axis: Windows, window: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The listed taps of each window, and how much each counts. In the overhang that is 0."""
 
-    def taps_before(bound: int) -> Any:
+    def taps_before(bound: int) -> np.ndarray:
         return ceil_div(bound - axis.position(window, 0), axis.dilation).clip(0, axis.kernel)
 
     listed = distinct_taps(axis)
@@ -49,8 +42,8 @@ def _weighted_taps(axis: Windows, window: Any) -> tuple[Any, Any]:
     return tap, np.diff(tap, append=live)
 
 
-def _reads(axis: Windows) -> _Reads:
-    """Each pair of a window and a cell in it, in the order of the windows and their taps."""
+def _reads(axis: Windows) -> list[np.ndarray]:
+    """The window, cell, tap and weight of each link, in the order of the windows and their taps."""
     windows = np.arange(axis.count)[:, None]
     window, tap, weight = np.broadcast_arrays(windows, *_weighted_taps(axis, windows))
     cell = axis.source(axis.position(window, tap))
@@ -58,7 +51,7 @@ def _reads(axis: Windows) -> _Reads:
     window, cell, tap, weight = (array[counts] for array in (window, cell, tap, weight))
     _, first, pair = np.unique(window * axis.size + cell, return_index=True, return_inverse=True)
     total = np.bincount(pair, weight)[pair]
-    return _Reads(*(array[np.sort(first)] for array in (window, cell, tap, total)))
+    return [array[np.sort(first)] for array in (window, cell, tap, total)]
 
 
 @functools.lru_cache(maxsize=32)

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from typing import Any
+
+from poolnn._geometry.sizes import Ints
 
 
 def place_values(sizes: Sequence[int]) -> list[int]:
@@ -10,7 +11,7 @@ def place_values(sizes: Sequence[int]) -> list[int]:
     return [math.prod(sizes[axis + 1 :]) for axis in range(len(sizes))]
 
 
-def ravel(coordinates: Iterable[Any], sizes: Sequence[int]) -> Any:
+def ravel(coordinates: Iterable[Ints], sizes: Sequence[int]) -> Ints:
     """The number of the cell at these coordinates."""
     number, *others = coordinates
     for coordinate, size in zip(others, sizes[1:], strict=True):
@@ -18,10 +19,11 @@ def ravel(coordinates: Iterable[Any], sizes: Sequence[int]) -> Any:
     return number
 
 
-def unravel(number: Any, sizes: Sequence[int]) -> list[Any]:
+def unravel(number: Ints, sizes: Sequence[int]) -> list[Ints]:
     """The coordinates of the cell with this number."""
-    coordinates: list[Any] = []
+    coordinates: list[Ints] = []
     for size in sizes[:0:-1]:
         coordinates.insert(0, number % size)
         number = number // size
-    return [number, *coordinates]
+    coordinates.insert(0, number)
+    return coordinates

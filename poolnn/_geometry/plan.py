@@ -4,7 +4,7 @@ import functools
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
-from poolnn._geometry.axes import Axes, numbered, shifted
+from poolnn._geometry.axes import Axes, Windows, numbered, shifted
 
 
 class IndexMode(StrEnum):
@@ -21,9 +21,8 @@ class Plan:
     """One pooling call on one input shape. It is hashable, and so keys the compiled program.
 
     `channel` is the channel axis, if there is one. `sliding` tells windows from bins. `native` asks
-    for the TPU's form on any device, and `maybe_native` says that the call may get that form.
-    `zeros` says that padding holds zeros. `mapped` counts the axes that `vmap` has put in front.
-    `narrow` says that the result is rounded to 16 bits or fewer.
+    for the TPU's form on any device. `zeros` says that padding holds zeros. `mapped` counts the
+    axes that `vmap` has put in front. `narrow` says that the result is rounded to 16 bits or fewer.
     """
 
     axes: Axes
@@ -31,7 +30,6 @@ class Plan:
     keepdims: bool = True
     sliding: bool = False
     native: bool = False
-    maybe_native: bool = False
     zeros: bool = False
     mapped: int = 0
     narrow: bool = False
@@ -61,3 +59,10 @@ class Plan:
     def trimmed(self) -> Axes:
         """The windows that are in fact read. A winner is a cell's number in one of these."""
         return numbered([axis.trimmed() for axis in self.axes])
+
+
+def only_windows(axes: Axes) -> tuple[Windows, ...]:
+    """`axes`, for a caller who knows that none of them has adaptive bins."""
+    windows = tuple(axis for axis in axes if isinstance(axis, Windows))
+    assert len(windows) == len(axes)
+    return windows

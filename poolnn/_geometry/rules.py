@@ -2,12 +2,11 @@
 
 from dataclasses import dataclass
 from enum import Enum, StrEnum, auto
-from typing import Any
 
 from jax import lax
 
 from poolnn._geometry.axes import Windows
-from poolnn._geometry.sizes import ceil_div, is_fixed
+from poolnn._geometry.sizes import Ints, ceil_div, is_fixed
 from poolnn._geometry.symbolic import SymbolicWindows
 
 
@@ -58,7 +57,7 @@ class WindowRule:
             return 1
         return self.extent - sum(self.padding) - self.overhang
 
-    def count(self, size: Any) -> Any:
+    def count(self, size: Ints) -> Ints:
         """The number of windows, which may be below 1."""
         if self.pad_mode is not PadMode.VALID:
             return ceil_div(size, self.stride)
@@ -77,7 +76,7 @@ class WindowRule:
             after = total - before
         return Windows(dim, size, count, self.kernel, self.stride, self.dilation, before, after)
 
-    def _place_symbolic(self, dim: int, size: Any) -> SymbolicWindows:
+    def _place_symbolic(self, dim: int, size: int) -> SymbolicWindows:
         # By JAX's own formulas, or it could not tell that a convolution's result has the same size.
         window = [size], [self.extent], [self.stride]
         before, after = self.padding

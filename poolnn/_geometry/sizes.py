@@ -1,24 +1,29 @@
 """Arithmetic on sizes, which in `jax.export` may be symbols."""
 
-from typing import Any
+from typing import TypeVar
 
+import numpy as np
+from jax import Array
 from jax.core import max_dim
 from jax.export import is_symbolic_dim
 
+IntArray = TypeVar("IntArray", Array, np.ndarray)
+Ints = TypeVar("Ints", int, Array, np.ndarray)
 
-def ceil_div(a: Any, b: int) -> Any:
+
+def ceil_div(a: Ints, b: int) -> Ints:
     return a if b == 1 else -(-a // b)  # Dividing an array takes long to trace.
 
 
-def is_fixed(*sizes: Any) -> bool:
+def is_fixed(*sizes: int) -> bool:
     return not any(map(is_symbolic_dim, sizes))
 
 
-def surely_at_most(a: Any, b: Any) -> bool:
+def surely_at_most(a: int, b: int) -> bool:
     """`a <= b`, or False if that depends on a symbol."""
     return bool(max_dim(a, b) == b)
 
 
-def may_be_empty(size: Any) -> bool:
+def may_be_empty(size: int) -> bool:
     """Whether `size` is symbolic, and JAX cannot prove it to be above 0."""
     return not (is_fixed(size) or surely_at_most(1, size))

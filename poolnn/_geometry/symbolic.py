@@ -1,7 +1,6 @@
 """Axes whose size is a symbol, as in `jax.export`. Nothing here needs a constraint on it."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 from jax.core import max_dim
 
@@ -43,10 +42,6 @@ class SymbolicWindows(Windows):
 @dataclass(frozen=True)
 class SymbolicWhole(Windows):
     """One window over all of such an axis, so that its kernel is a symbol too."""
-
-    @classmethod
-    def of(cls, dim: int, size: Any) -> "SymbolicWhole":
-        return cls(dim, size, count=1, kernel=size, stride=size)
 
     def trimmed(self) -> "SymbolicWhole":
         return self

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.typing import DTypeLike
 
 from poolnn._geometry import irregular
 from poolnn._geometry.axes import Axes, Axis, Bins, Windows, is_irregular
@@ -99,7 +100,7 @@ def cell_counts(axis: Axis, window: Array, include_padding: bool = False) -> Arr
     return taps_before(axis, window, high) - taps_before(axis, window, low)
 
 
-def divisors(axes: Axes, ndim: int, include_padding: bool, dtype: Any, xp: ModuleType) -> Any:
+def divisors(axes: Axes, ndim: int, include_padding: bool, dtype: DTypeLike, xp: ModuleType) -> Any:
     """How many cells each window holds in all, shaped to broadcast against the result."""
     xp = xp if is_fixed(*(axis.size for axis in axes)) else jnp
     counts = (cell_counts(a, along(xp, a.dim, a.count, ndim), include_padding) for a in axes)
@@ -115,7 +116,7 @@ def clamps_into_window(axis: Axis) -> bool:
     return axis.dilation == 1 and axis.size != 0 and reaches_input
 
 
-def tap_at(axis: Windows, offset: Any) -> tuple[Any, Any]:
+def tap_at(axis: Windows, offset: Array) -> tuple[Array, Array]:
     """The tap that lies `offset` cells into a window, and whether there is one."""
     inside = (offset >= 0) & (offset < axis.extent)
     if axis.dilation == 1:

@@ -2,7 +2,6 @@
 
 from dataclasses import field
 
-import flax.linen as nn
 from jax import Array
 from jax.typing import ArrayLike
 
@@ -20,7 +19,6 @@ class AdaptiveLayer(PoolingLayer):
 
     output_size: OutputSize = field(kw_only=False)
 
-    @nn.nowrap
     def _regions(self) -> AdaptiveRegions:
         return AdaptiveRegions.parse(self._layout(), self.output_size)
 
@@ -32,7 +30,6 @@ class AdaptiveMaxPool(AdaptiveLayer):
     (8, 6, 6, 32)
     """
 
-    @nn.nowrap
     def _build(self) -> Pooling[Array]:
         return maximum(self._regions())
 
@@ -43,19 +40,13 @@ class AdaptiveMaxPool(AdaptiveLayer):
 class AdaptiveMaxPool1d(AdaptiveMaxPool):
     """`AdaptiveMaxPool` over one axis."""
 
-    _rank = 1
-
 
 class AdaptiveMaxPool2d(AdaptiveMaxPool):
     """`AdaptiveMaxPool` over two axes."""
 
-    _rank = 2
-
 
 class AdaptiveMaxPool3d(AdaptiveMaxPool):
     """`AdaptiveMaxPool` over three axes."""
-
-    _rank = 3
 
 
 class AdaptiveAvgPool(AdaptiveLayer):
@@ -65,7 +56,6 @@ class AdaptiveAvgPool(AdaptiveLayer):
     (8, 6, 6, 32)
     """
 
-    @nn.nowrap
     def _build(self) -> Pooling[Array]:
         return average(self._regions())
 
@@ -76,16 +66,10 @@ class AdaptiveAvgPool(AdaptiveLayer):
 class AdaptiveAvgPool1d(AdaptiveAvgPool):
     """`AdaptiveAvgPool` over one axis."""
 
-    _rank = 1
-
 
 class AdaptiveAvgPool2d(AdaptiveAvgPool):
     """`AdaptiveAvgPool` over two axes."""
 
-    _rank = 2
-
 
 class AdaptiveAvgPool3d(AdaptiveAvgPool):
     """`AdaptiveAvgPool` over three axes."""
-
-    _rank = 3

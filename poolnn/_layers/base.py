@@ -3,8 +3,9 @@
 import dataclasses
 import functools
 import inspect
-from collections.abc import Sequence
-from typing import Any, ClassVar, dataclass_transform
+import re
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, Self, dataclass_transform
 
 import flax.linen as nn
 
@@ -30,7 +31,7 @@ def _frozen(value: object) -> object:
 class Layer(nn.Module, kw_only=True):
     """A module whose fields are the options of a pooling function."""
 
-    _rank: ClassVar[int | None] = None
+    _rank: ClassVar[int | None] = None  # The 2 of `MaxPool2d`.
     _family_doc: ClassVar[str]
     _output_doc: ClassVar[str]
 
@@ -39,9 +40,14 @@ class Layer(nn.Module, kw_only=True):
         # keep Flax's rules.
         is_ours = cls.__module__.startswith("poolnn.")
         options.setdefault("kw_only", is_ours)
+        # These only read options, and run before Flax has set the module up.
+        for name in vars(cls).keys() & {"_build", "_regions"}:
+            setattr(cls, name, nn.nowrap(vars(cls)[name]))
         super().__init_subclass__(**options)
         if is_ours and "__call__" in dir(cls):
-            if cls._rank is None:
+            if suffix := re.search(r"(\d)d$", cls.__name__):
+                cls._rank = int(suffix[1])
+            else:
                 cls._family_doc = inspect.cleandoc(cls.__doc__ or "")
             cls.__doc__ = full_docstring(cls, cls._family_doc, cls._rank, cls._output_doc)
 
@@ -53,19 +59,19 @@ class Layer(nn.Module, kw_only=True):
         object.__setattr__(self, "_is_built", True)
 
     @nn.nowrap
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         # Caches such as `nnx.jit`'s hold the layer itself, and would miss the change.
         if "_is_built" in vars(self) and any(name == field.name for field in self._options()):
             raise frozen_error(self, name, value)
         super().__setattr__(name, value)
 
     @nn.nowrap
-    def _build(self) -> Any:
+    def _build(self) -> object:
         """Check the options, and return what computes the layer."""
         raise NotImplementedError
 
     @nn.nowrap
-    def _options(self) -> list[dataclasses.Field[Any]]:
+    def _options(self) -> list[dataclasses.Field[object]]:
         return [field for field in dataclasses.fields(self) if field.name != "parent"]
 
     @nn.nowrap
@@ -79,7 +85,7 @@ class Layer(nn.Module, kw_only=True):
         options = ", ".join(f"{name}={value!r}" for name, value in self._given().items())
         return f"{type(self).__name__}({options})"
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[Callable[[], Self], tuple[()]]:
         # By public name and options alone, so that a pickle outlives Flax's internals and ours.
         return functools.partial(type(self), **self._given()), ()
 
@@ -96,11 +102,9 @@ class AxesLayer(LayoutOptions, Layer):
 class PoolingLayer(AxesLayer):
     """A layer that pools."""
 
-    @nn.nowrap
     def _build(self) -> Pooling[Any]:
         raise NotImplementedError
 
-    @nn.nowrap
     def _regions(self) -> Regions:
         return self._build().regions
 

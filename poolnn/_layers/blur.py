@@ -1,6 +1,5 @@
 """Layers that blur before they subsample."""
 
-import flax.linen as nn
 from jax import Array
 from jax.typing import ArrayLike
 
@@ -21,7 +20,6 @@ class BlurPool(BlurOptions, PoolingLayer):
 
     _output_doc = "The same axes. With `padding=None`, a size becomes `ceil(size / stride)`."
 
-    @nn.nowrap
     def _build(self) -> Pooling[Array]:
         return blur(self._layout(), self)
 
@@ -32,16 +30,10 @@ class BlurPool(BlurOptions, PoolingLayer):
 class BlurPool1d(Sequences, BlurPool):
     """`BlurPool` over one axis."""
 
-    _rank = 1
-
 
 class BlurPool2d(BlurPool):
     """`BlurPool` over two axes."""
 
-    _rank = 2
-
 
 class BlurPool3d(BlurPool):
     """`BlurPool` over three axes."""
-
-    _rank = 3

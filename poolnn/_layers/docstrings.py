@@ -4,14 +4,15 @@ import dataclasses
 import inspect
 import re
 import textwrap
-from typing import Any
+
+import flax.linen as nn
 
 from poolnn._options.descriptions import section
 
 _AXES = {1: "length", 2: "height, width", 3: "depth, height, width"}
 
 
-def full_docstring(layer: Any, family: str, rank: int | None, output: str) -> str:
+def full_docstring(layer: type[nn.Module], family: str, rank: int | None, output: str) -> str:
     """`family` is the docstring of the layer of any rank, with an example in two dimensions."""
     options = [field.name for field in dataclasses.fields(layer) if field.name != "parent"]
     first, *others = list(inspect.signature(layer.__call__).parameters)[1:]

@@ -2,7 +2,6 @@
 
 from dataclasses import field
 
-import flax.linen as nn
 from jax import Array
 from jax.typing import ArrayLike
 
@@ -25,7 +24,6 @@ class FractionalMaxPool(PoolingLayer):
     kernel_size: Size = field(kw_only=False)
     output_size: Size = field(kw_only=False)
 
-    @nn.nowrap
     def _build(self) -> Pooling[Array]:
         return fractional(
             FractionalRegions.parse(self._layout(), self.kernel_size, self.output_size)
@@ -40,16 +38,10 @@ class FractionalMaxPool(PoolingLayer):
 class FractionalMaxPool1d(FractionalMaxPool):
     """`FractionalMaxPool` over one axis."""
 
-    _rank = 1
-
 
 class FractionalMaxPool2d(FractionalMaxPool):
     """`FractionalMaxPool` over two axes."""
 
-    _rank = 2
-
 
 class FractionalMaxPool3d(FractionalMaxPool):
     """`FractionalMaxPool` over three axes."""
-
-    _rank = 3

@@ -38,7 +38,6 @@ class GlobalGeMPool(GlobalLayer):
             object.__setattr__(self, "p", self.p.tolist())
         super().__post_init__()
 
-    @nn.nowrap
     def _build(self) -> Pooling[Array]:
         check, pooling = self._layout().check, gem(self._regions(), self.p, self.eps)
         if check.flag("learn_p", self.learn_p):
@@ -71,16 +70,10 @@ class GlobalGeMPool(GlobalLayer):
 class GlobalGeMPool1d(GlobalGeMPool):
     """`GlobalGeMPool` over one axis."""
 
-    _rank = 1
-
 
 class GlobalGeMPool2d(GlobalGeMPool):
     """`GlobalGeMPool` over two axes."""
 
-    _rank = 2
-
 
 class GlobalGeMPool3d(GlobalGeMPool):
     """`GlobalGeMPool` over three axes."""
-
-    _rank = 3

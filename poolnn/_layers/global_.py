@@ -2,7 +2,6 @@
 
 from dataclasses import field
 
-import flax.linen as nn
 from jax import Array
 from jax.typing import ArrayLike
 
@@ -23,7 +22,6 @@ class GlobalLayer(PoolingLayer):
 
     keepdims: bool = field(default=False, kw_only=True)
 
-    @nn.nowrap
     def _regions(self) -> GlobalRegions:
         return GlobalRegions.parse(self._layout(), self.keepdims)
 
@@ -35,7 +33,6 @@ class GlobalMaxPool(GlobalLayer):
     (8, 1, 1, 32)
     """
 
-    @nn.nowrap
     def _build(self) -> Pooling[Array]:
         return maximum(self._regions())
 
@@ -46,19 +43,13 @@ class GlobalMaxPool(GlobalLayer):
 class GlobalMaxPool1d(GlobalMaxPool):
     """`GlobalMaxPool` over one axis."""
 
-    _rank = 1
-
 
 class GlobalMaxPool2d(GlobalMaxPool):
     """`GlobalMaxPool` over two axes."""
 
-    _rank = 2
-
 
 class GlobalMaxPool3d(GlobalMaxPool):
     """`GlobalMaxPool` over three axes."""
-
-    _rank = 3
 
 
 class GlobalAvgPool(GlobalLayer):
@@ -68,7 +59,6 @@ class GlobalAvgPool(GlobalLayer):
     (8, 32)
     """
 
-    @nn.nowrap
     def _build(self) -> Pooling[Array]:
         return average(self._regions())
 
@@ -81,19 +71,13 @@ class GlobalAvgPool(GlobalLayer):
 class GlobalAvgPool1d(GlobalAvgPool):
     """`GlobalAvgPool` over one axis."""
 
-    _rank = 1
-
 
 class GlobalAvgPool2d(GlobalAvgPool):
     """`GlobalAvgPool` over two axes."""
 
-    _rank = 2
-
 
 class GlobalAvgPool3d(GlobalAvgPool):
     """`GlobalAvgPool` over three axes."""
-
-    _rank = 3
 
 
 class GlobalMinPool(GlobalLayer):
@@ -103,7 +87,6 @@ class GlobalMinPool(GlobalLayer):
     (8, 32)
     """
 
-    @nn.nowrap
     def _build(self) -> Pooling[Array]:
         return minimum(self._regions())
 
@@ -114,19 +97,13 @@ class GlobalMinPool(GlobalLayer):
 class GlobalMinPool1d(GlobalMinPool):
     """`GlobalMinPool` over one axis."""
 
-    _rank = 1
-
 
 class GlobalMinPool2d(GlobalMinPool):
     """`GlobalMinPool` over two axes."""
 
-    _rank = 2
-
 
 class GlobalMinPool3d(GlobalMinPool):
     """`GlobalMinPool` over three axes."""
-
-    _rank = 3
 
 
 class GlobalSumPool(GlobalLayer):
@@ -136,7 +113,6 @@ class GlobalSumPool(GlobalLayer):
     (8, 32)
     """
 
-    @nn.nowrap
     def _build(self) -> Pooling[Array]:
         return total(self._regions())
 
@@ -147,19 +123,13 @@ class GlobalSumPool(GlobalLayer):
 class GlobalSumPool1d(GlobalSumPool):
     """`GlobalSumPool` over one axis."""
 
-    _rank = 1
-
 
 class GlobalSumPool2d(GlobalSumPool):
     """`GlobalSumPool` over two axes."""
 
-    _rank = 2
-
 
 class GlobalSumPool3d(GlobalSumPool):
     """`GlobalSumPool` over three axes."""
-
-    _rank = 3
 
 
 class GlobalLpPool(NormOptions, GlobalLayer):
@@ -169,7 +139,6 @@ class GlobalLpPool(NormOptions, GlobalLayer):
     (8, 32)
     """
 
-    @nn.nowrap
     def _build(self) -> Pooling[Array]:
         return norm(self._regions(), self.p)
 
@@ -180,19 +149,13 @@ class GlobalLpPool(NormOptions, GlobalLayer):
 class GlobalLpPool1d(GlobalLpPool):
     """`GlobalLpPool` over one axis."""
 
-    _rank = 1
-
 
 class GlobalLpPool2d(GlobalLpPool):
     """`GlobalLpPool` over two axes."""
 
-    _rank = 2
-
 
 class GlobalLpPool3d(GlobalLpPool):
     """`GlobalLpPool` over three axes."""
-
-    _rank = 3
 
 
 class GlobalStdPool(GlobalLayer):
@@ -204,7 +167,6 @@ class GlobalStdPool(GlobalLayer):
 
     correction: float = field(default=0, kw_only=True)
 
-    @nn.nowrap
     def _build(self) -> Pooling[Array]:
         return deviation(self._regions(), self.correction)
 
@@ -217,19 +179,13 @@ class GlobalStdPool(GlobalLayer):
 class GlobalStdPool1d(GlobalStdPool):
     """`GlobalStdPool` over one axis."""
 
-    _rank = 1
-
 
 class GlobalStdPool2d(GlobalStdPool):
     """`GlobalStdPool` over two axes."""
 
-    _rank = 2
-
 
 class GlobalStdPool3d(GlobalStdPool):
     """`GlobalStdPool` over three axes."""
-
-    _rank = 3
 
 
 class GlobalFirstPool(GlobalLayer):
@@ -239,7 +195,6 @@ class GlobalFirstPool(GlobalLayer):
     (2, 32)
     """
 
-    @nn.nowrap
     def _build(self) -> Pooling[Array]:
         return end(self._regions(), last=False)
 
@@ -254,7 +209,6 @@ class GlobalLastPool(GlobalLayer):
     (2, 32)
     """
 
-    @nn.nowrap
     def _build(self) -> Pooling[Array]:
         return end(self._regions(), last=True)
 

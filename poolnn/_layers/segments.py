@@ -2,7 +2,6 @@
 
 from dataclasses import field
 
-import flax.linen as nn
 from jax import Array
 from jax.typing import ArrayLike
 
@@ -20,7 +19,6 @@ class SegmentLayer(PoolingLayer):
 
     num_segments: Int = field(kw_only=False)
 
-    @nn.nowrap
     def _regions(self) -> SegmentRegions:
         return SegmentRegions.parse(self._layout(rank=1), self.num_segments)
 
@@ -32,7 +30,6 @@ class SegmentAvgPool(SegmentLayer):
     (2, 16)
     """
 
-    @nn.nowrap
     def _build(self) -> Pooling[Array]:
         return segment_avg(self._regions())
 
@@ -47,7 +44,6 @@ class SegmentMaxPool(SegmentLayer):
     (2, 16)
     """
 
-    @nn.nowrap
     def _build(self) -> Pooling[Array]:
         return segment_max(self._regions())
 
@@ -62,7 +58,6 @@ class SegmentSumPool(SegmentLayer):
     (2, 16)
     """
 
-    @nn.nowrap
     def _build(self) -> Pooling[Array]:
         return segment_sum(self._regions())
 

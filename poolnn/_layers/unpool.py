@@ -2,7 +2,6 @@
 
 from dataclasses import field
 
-import flax.linen as nn
 from jax import Array
 from jax.typing import ArrayLike
 
@@ -25,7 +24,6 @@ class MaxUnpool(AxesLayer):
     index_mode: str = field(default="plane", kw_only=True)
     duplicates: str = field(default="overwrite", kw_only=True)
 
-    @nn.nowrap
     def _build(self) -> Unpooling:
         return Unpooling.parse(self._layout(), self.index_mode, self.duplicates)
 
@@ -36,16 +34,10 @@ class MaxUnpool(AxesLayer):
 class MaxUnpool1d(MaxUnpool):
     """`MaxUnpool` over one axis."""
 
-    _rank = 1
-
 
 class MaxUnpool2d(MaxUnpool):
     """`MaxUnpool` over two axes."""
 
-    _rank = 2
-
 
 class MaxUnpool3d(MaxUnpool):
     """`MaxUnpool` over three axes."""
-
-    _rank = 3

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import flax.linen as nn
 from jax import Array
 from jax.typing import ArrayLike
 
@@ -25,7 +24,6 @@ class WindowLayer(WindowOptions, PoolingLayer):
         "    `output_shape` works it out."
     )
 
-    @nn.nowrap
     def _regions(self) -> WindowRegions:
         return WindowRegions.parse(self._layout(), self, self.implementation)
 
@@ -52,7 +50,6 @@ class MaxPool(WindowLayer):
     (8, 6, 6, 16)
     """
 
-    @nn.nowrap
     def _build(self) -> Pooling[Array]:
         return maximum(self._regions())
 
@@ -63,19 +60,13 @@ class MaxPool(WindowLayer):
 class MaxPool1d(Sequences, MaxPool):
     """`MaxPool` over one axis."""
 
-    _rank = 1
-
 
 class MaxPool2d(MaxPool):
     """`MaxPool` over two axes."""
 
-    _rank = 2
-
 
 class MaxPool3d(MaxPool):
     """`MaxPool` over three axes."""
-
-    _rank = 3
 
 
 class AvgPool(AverageOptions, WindowLayer):
@@ -85,7 +76,6 @@ class AvgPool(AverageOptions, WindowLayer):
     (8, 7, 7, 16)
     """
 
-    @nn.nowrap
     def _build(self) -> Pooling[Array]:
         return average(self._regions(), self.count_include_pad, self.divisor)
 
@@ -96,19 +86,13 @@ class AvgPool(AverageOptions, WindowLayer):
 class AvgPool1d(Sequences, AvgPool):
     """`AvgPool` over one axis."""
 
-    _rank = 1
-
 
 class AvgPool2d(AvgPool):
     """`AvgPool` over two axes."""
 
-    _rank = 2
-
 
 class AvgPool3d(AvgPool):
     """`AvgPool` over three axes."""
-
-    _rank = 3
 
 
 class LpPool(NormOptions, WindowLayer):
@@ -118,7 +102,6 @@ class LpPool(NormOptions, WindowLayer):
     (8, 6, 6, 16)
     """
 
-    @nn.nowrap
     def _build(self) -> Pooling[Array]:
         return norm(self._regions(), self.p)
 
@@ -129,19 +112,13 @@ class LpPool(NormOptions, WindowLayer):
 class LpPool1d(Sequences, LpPool):
     """`LpPool` over one axis."""
 
-    _rank = 1
-
 
 class LpPool2d(LpPool):
     """`LpPool` over two axes."""
 
-    _rank = 2
-
 
 class LpPool3d(LpPool):
     """`LpPool` over three axes."""
-
-    _rank = 3
 
 
 class MaxPoolWithArgmax(IndexOptions, WindowLayer):
@@ -152,7 +129,6 @@ class MaxPoolWithArgmax(IndexOptions, WindowLayer):
     ((8, 6, 6, 16), (8, 6, 6, 16))
     """
 
-    @nn.nowrap
     def _build(self) -> Pooling[MaxWithIndices]:
         return argmax(self._regions(), self.index_mode)
 
@@ -163,19 +139,13 @@ class MaxPoolWithArgmax(IndexOptions, WindowLayer):
 class MaxPoolWithArgmax1d(Sequences, MaxPoolWithArgmax):
     """`MaxPoolWithArgmax` over one axis."""
 
-    _rank = 1
-
 
 class MaxPoolWithArgmax2d(MaxPoolWithArgmax):
     """`MaxPoolWithArgmax` over two axes."""
 
-    _rank = 2
-
 
 class MaxPoolWithArgmax3d(MaxPoolWithArgmax):
     """`MaxPoolWithArgmax` over three axes."""
-
-    _rank = 3
 
 
 class MinPool(WindowLayer):
@@ -185,7 +155,6 @@ class MinPool(WindowLayer):
     (8, 6, 6, 16)
     """
 
-    @nn.nowrap
     def _build(self) -> Pooling[Array]:
         return minimum(self._regions())
 
@@ -196,19 +165,13 @@ class MinPool(WindowLayer):
 class MinPool1d(Sequences, MinPool):
     """`MinPool` over one axis."""
 
-    _rank = 1
-
 
 class MinPool2d(MinPool):
     """`MinPool` over two axes."""
 
-    _rank = 2
-
 
 class MinPool3d(MinPool):
     """`MinPool` over three axes."""
-
-    _rank = 3
 
 
 class SumPool(WindowLayer):
@@ -218,7 +181,6 @@ class SumPool(WindowLayer):
     (8, 6, 6, 16)
     """
 
-    @nn.nowrap
     def _build(self) -> Pooling[Array]:
         return total(self._regions())
 
@@ -229,19 +191,13 @@ class SumPool(WindowLayer):
 class SumPool1d(Sequences, SumPool):
     """`SumPool` over one axis."""
 
-    _rank = 1
-
 
 class SumPool2d(SumPool):
     """`SumPool` over two axes."""
 
-    _rank = 2
-
 
 class SumPool3d(SumPool):
     """`SumPool` over three axes."""
-
-    _rank = 3
 
 
 class MedianPool(WindowLayer):
@@ -251,7 +207,6 @@ class MedianPool(WindowLayer):
     (8, 12, 12, 16)
     """
 
-    @nn.nowrap
     def _build(self) -> Pooling[Array]:
         return median(self._regions())
 
@@ -262,16 +217,10 @@ class MedianPool(WindowLayer):
 class MedianPool1d(Sequences, MedianPool):
     """`MedianPool` over one axis."""
 
-    _rank = 1
-
 
 class MedianPool2d(MedianPool):
     """`MedianPool` over two axes."""
 
-    _rank = 2
-
 
 class MedianPool3d(MedianPool):
     """`MedianPool` over three axes."""
-
-    _rank = 3

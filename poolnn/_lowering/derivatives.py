@@ -1,27 +1,32 @@
 """Derivatives of every order, in both modes, from one backward rule."""
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.custom_derivatives import zero_from_primal
 
-from poolnn._lowering.deferred import vary_together
-from poolnn._lowering.portability import is_portable
+from poolnn._lowering.portability import replaceable
+from poolnn._lowering.primitive import vary_together
 
-# `(x, given) -> (y, found)`. `given` and `found` are masks or indices, or None.
-Function: TypeAlias = Callable[[Array, Any], tuple[Array, Any]]
+Given = TypeVar("Given")  # Masks or indices, or None. They get no derivative.
+Found = TypeVar("Found")  # Likewise, as a second result.
+Saved = TypeVar("Saved")
+Function: TypeAlias = Callable[[Array, Given], tuple[Array, Found]]
 
 
+@replaceable
 def differentiate(
-    function: Function,
-    forward: Callable[[Array, Any], tuple[tuple[Array, Any], Any]],
-    backward: Callable[[Any, Array], Array],
+    function: Function[Given, Found],
+    forward: Callable[[Array, Given], tuple[tuple[Array, Found], Saved]],
+    backward: Callable[[Saved, Array], Array],
     linear: bool = False,
-) -> Function:
+) -> Function[Given, Found]:
     """Make `forward` and `backward` a `custom_vjp` of `function`, and transpose it into a JVP.
+
+    Where `backward` calls a deferred function, that transpose is the hand-written one.
 
     `forward` must compute with differentiable functions, such as the one returned here, because a
     higher derivative goes through it. A `linear` function stays open to `jax.linear_transpose`.
@@ -31,33 +36,51 @@ def differentiate(
     either = jax.custom_jvp(function if linear else reverse)
 
     @either.defjvp
-    def jvp(primals: Any, tangents: Any) -> Any:
+    def jvp(primals: tuple[Array, Given], tangents: tuple[Array, object]) -> Any:
         x, given = primals
         y, pull, found = jax.vjp(lambda x: reverse(x, given), x, has_aux=True)
         (tangent,) = jax.linear_transpose(pull, y)((tangents[0],))
         return (y, found), (tangent, zero_from_primal(found))
 
-    def call(x: Array, given: Any) -> tuple[Array, Any]:
-        if is_portable():
-            return function(x, given)
-        if given is not None:  # In `shard_map`, the gradient varies wherever `given` does.
-            x, _ = vary_together(x, given)
+    def call(x: Array, given: Given) -> tuple[Array, Found]:
+        # In `shard_map`, the gradient varies wherever `given` does.
+        x = vary_together(x, *jax.tree.leaves(given))[0]
         return (either if jnp.issubdtype(x.dtype, jnp.inexact) else function)(x, given)
 
     return call
 
 
-def with_transpose(
-    function: Callable[[Array, Any], Array], transpose: Callable[[Array, Any], Array]
-) -> Callable[[Array, Any], Array]:
-    """`differentiate` for a `function(x, given)` that is linear in `x`."""
+def selection(
+    values: Callable[[Array, Given], Array],
+    search: Function[Given, Array],
+    to_winners: Callable[[Array, Array, Given], Array],
+) -> Callable[[Array, Given], Array]:
+    """`values`, each of which is one cell of the input. Only a derivative pays to `search` for it.
 
-    def call(x: Array, given: Any) -> Array:
-        return differentiate(
-            lambda x, given: (function(x, given), None),
-            lambda x, given: ((call(x, given), None), given),
-            lambda given, cotangent: transpose(cotangent, given),
-            linear=True,
-        )(x, given)[0]
+    `to_winners(cotangent, winner, given)` sends each cotangent to the cell that was found.
+    """
 
-    return call
+    def forward(x: Array, given: Given) -> tuple[tuple[Array, Array], tuple[Array, Given]]:
+        y, winner = differentiate(search, forward, backward)(x, given)
+        return (y, winner), (winner, given)
+
+    def backward(saved: tuple[Array, Given], cotangent: Array) -> Array:
+        return to_winners(cotangent, *saved)
+
+    def forward_alone(x: Array, given: Given) -> tuple[tuple[Array, None], tuple[Array, Given]]:
+        (y, _), saved = forward(x, given)
+        return (y, None), saved
+
+    alone = differentiate(lambda x, given: (values(x, given), None), forward_alone, backward)
+    return lambda x, given: alone(x, given)[0]
+
+
+@replaceable
+def with_jvp(
+    function: Callable[[Array, Given], Array],
+    jvp: Callable[[Array, Given, Array], tuple[Array, Array]],
+) -> Callable[[Array, Given], Array]:
+    """`function`, whose result and tangent in a derivative are `jvp(x, given, tangent)`."""
+    derived = jax.custom_jvp(function)
+    derived.defjvp(lambda primals, tangents: jvp(primals[0], primals[1], tangents[0]))
+    return derived

@@ -1,12 +1,13 @@
 """The dtypes that pooling computes in, and their special values."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.typing import ArrayLike, DTypeLike
 
 Result = TypeVar("Result")
 
@@ -40,7 +41,7 @@ def in_whole_bytes(pool: Callable[[Array], Result], x: Array) -> Result:
     return result
 
 
-def filled(x: Array, where: Array, number: Any) -> Array:
+def filled(x: Array, where: Array, number: ArrayLike) -> Array:
     """`x`, but `number` where that holds. In jax2onnx, `jnp.where` would give float64."""
     return lax.select(jnp.broadcast_to(where, x.shape), lax.full_like(x, number), x)
 
@@ -61,16 +62,16 @@ def toward_one(magnitude: Array) -> Array:
     return filled(factor, magnitude == 0, 1)
 
 
-def lowest(dtype: Any) -> np.ndarray[Any, Any]:
+def lowest(dtype: DTypeLike) -> np.ndarray:
     if jnp.issubdtype(dtype, jnp.integer):
         return np.array(jnp.iinfo(dtype).min, dtype)
     return np.array(False if dtype == jnp.bool else -np.inf, dtype)
 
 
-def highest(dtype: Any) -> np.ndarray[Any, Any]:
+def highest(dtype: DTypeLike) -> np.ndarray:
     return np.array(jnp.iinfo(dtype).max if jnp.issubdtype(dtype, jnp.integer) else np.inf, dtype)
 
 
-def no_cell(dtype: Any) -> np.ndarray[Any, Any]:
+def no_cell(dtype: DTypeLike) -> np.ndarray:
     """The winner of a window that holds no cell. No cell has this number."""
     return np.array(jnp.iinfo(dtype).max, dtype)

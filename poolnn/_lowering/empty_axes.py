@@ -4,37 +4,46 @@ JAX slices and gathers only from an axis that it can prove to hold a cell.
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import TypeVar
 
 import jax
+import numpy as np
 from jax import Array
 from jax.core import max_dim
 
 from poolnn._geometry.sizes import may_be_empty
-from poolnn._lowering import slices
-from poolnn._lowering.reductions import Sum
-from poolnn._lowering.targets import PORTABLE
+from poolnn._lowering.indexing import pad_or_crop
+from poolnn._lowering.portability import replaceable
+
+Result = TypeVar("Result")
+
+
+def _with_ends(x: Array, added: dict[int, int]) -> Array:
+    amounts = [(0, added.get(dim, 0)) for dim in range(x.ndim)]
+    is_same = all(pair == (0, 0) for pair in amounts)
+    return x if is_same else pad_or_crop(x, np.zeros((), x.dtype), amounts)
 
 
 def not_empty(x: Array, dims: Iterable[int]) -> Array:
     """`x` with one cell of zeros on each of these axes whose symbolic size turns out to be 0."""
     sizes = {dim: x.shape[dim] for dim in dims if may_be_empty(x.shape[dim])}
-    edges = {dim: (0, max_dim(size, 1) - size) for dim, size in sizes.items()}
-    return slices.pad(Sum(), x, edges, PORTABLE)
+    return _with_ends(x, {dim: max_dim(size, 1) - size for dim, size in sizes.items()})
 
 
-def with_other_axes_not_empty(op: Callable[..., Any], pooled: Sequence[int]) -> Callable[..., Any]:
+@replaceable
+def with_other_axes_not_empty(
+    op: Callable[..., Result], pooled: Sequence[int]
+) -> Callable[..., Result]:
     """Let `op(x, *arrays)` gather, though an axis that it does not pool may be empty.
 
     The `arrays` have the rank of `x`. An axis of size 1 in them broadcasts, and so stays.
     """
 
-    def run(x: Array, *arrays: Any) -> Any:
+    def run(x: Array, *arrays: object) -> Result:
         dims = [dim for dim, size in enumerate(x.shape) if dim not in pooled and may_be_empty(size)]
 
         def cropped(result: Array) -> Array:
-            edges = {dim: (0, x.shape[dim] - result.shape[dim]) for dim in dims}
-            return slices.pad(Sum(), result, edges, PORTABLE)
+            return _with_ends(result, {dim: x.shape[dim] - result.shape[dim] for dim in dims})
 
         if not dims:
             return op(x, *arrays)

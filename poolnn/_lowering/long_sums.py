@@ -5,7 +5,7 @@ Each addition in float32 may lose 6e-8 of the total so far, and a total of ones 
 """
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import jax
 import numpy as np
@@ -21,21 +21,21 @@ _DOUBLED = {np.dtype("f4"): np.dtype("f8"), np.dtype("c8"): np.dtype("c16")}
 _HALVED = {double: single for single, double in _DOUBLED.items()}
 
 
-def may_drift(terms: Any, dtype: Any, target: Target) -> bool:
+def may_drift(terms: int, dtype: np.dtype, target: Target) -> bool:
     """Whether a chain of so many `terms` is too long, and something can be done about it."""
     is_long = is_symbolic_dim(terms) or terms > LONGEST_CHAIN
     return is_long and dtype in _DOUBLED and target.doubles
 
 
-def in_double(function: Callable[..., Result], *arrays: Any, **options: Any) -> Result:
+def in_double(function: Callable[..., Result], *arrays: object, **options: object) -> Result:
     """Call `function` with the `arrays` in double precision, and round its results again.
 
     JAX can neither transpose what this traces, nor lower a symbolic size that it uses as a value.
     """
 
-    def converted(tree: Any, dtypes: dict[Any, Any]) -> Any:
-        return jax.tree.map(lambda array: array.astype(dtypes.get(array.dtype, array.dtype)), tree)
-
     with jax.enable_x64(True):
-        result: Result = converted(function(*converted(arrays, _DOUBLED), **options), _HALVED)
-    return result
+        return _converted(function(*_converted(arrays, _DOUBLED), **options), _HALVED)
+
+
+def _converted(tree: Result, dtypes: dict[np.dtype, np.dtype]) -> Result:
+    return jax.tree.map(lambda array: array.astype(dtypes.get(array.dtype, array.dtype)), tree)

@@ -5,7 +5,6 @@ XLA multiplies by a constant's rounded reciprocal, and a GPU's own division is o
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -13,31 +12,33 @@ import numpy as np
 from jax import Array, lax
 
 from poolnn._geometry.plan import Plan
-from poolnn._lowering.deferred import deferred
+from poolnn._lowering.derivatives import with_jvp
 from poolnn._lowering.long_sums import in_double
-from poolnn._lowering.portability import is_portable
-from poolnn._lowering.steps import Direction
+from poolnn._lowering.portability import replaceable
+from poolnn._lowering.primitive import Deferred
 from poolnn._lowering.targets import Target
 
 
-def divide(sums: Array, count: Any) -> Array:
+@replaceable
+def divide(sums: Array, count: Array | np.ndarray) -> Array:
     """`sums / count`, which is whole where the true quotient is."""
     is_known = not isinstance(count, Array)
-    if is_portable() or (is_known and np.size(count) == 1 and _is_power_of_two(count.item())):
+    if is_known and np.size(count) == 1 and _is_power_of_two(count.item()):
         return sums / count
     reciprocals = 1 / count if is_known and np.size(count) > 1 else None
-    count = lax.broadcast_to_rank(count, sums.ndim)
-    result: Array = _divide(sums, count, reciprocals, plan=Plan(axes=()))
-    return result
+    return _deferred(sums, lax.broadcast_to_rank(count, sums.ndim), reciprocals, plan=Plan(axes=()))
 
 
-def divide_last(total: Callable[[Array], Array], x: Array, count: Any) -> Array:
-    """`divide(total(x), count)` for one count, whose gradient multiplies last.
+def divide_last(total: Callable[[Array], Array], x: Array, count: Array) -> Array:
+    """`divide(total(x), count)` for a linear `total` and one count, whose gradient multiplies last.
 
     Even a multiplication is redone for every window that covers a cell.
     """
-    mean = jax.custom_jvp(lambda x, count: divide(total(x), count))
-    mean.defjvps(lambda dx, _, x, count: jax.jvp(total, (x,), (dx * (1 / count),))[1], None)
+
+    def jvp(x: Array, count: Array, tangent: Array) -> tuple[Array, Array]:
+        return mean(x, count), total(tangent * (1 / count))
+
+    mean = with_jvp(lambda x, count: divide(total(x), count), jvp)
     return mean(x, count)
 
 
@@ -46,13 +47,12 @@ def _is_power_of_two(number: complex) -> bool:
 
 
 def _times_reciprocal(
-    cotangent: Array, count: Array, table: Array | None = None, **_: Any
+    cotangent: Array, count: Array, table: Array | None = None, **_: object
 ) -> Array:
     """A division would be redone for every window that covers a cell."""
     return cotangent * (1 / count if table is None else table)
 
 
-@deferred(Direction.FOLD, linear=True, transpose=_times_reciprocal)
 def _divide(
     sums: Array, count: Array, table: Array | None = None, *, plan: Plan, target: Target
 ) -> Array:
@@ -64,6 +64,9 @@ def _divide(
     return _keeping_whole(sums, count if table is None else lax.optimization_barrier(count))
 
 
+_deferred = Deferred(_divide, _times_reciprocal)
+
+
 def _keeping_whole(sums: Array, count: Array) -> Array:
     if jnp.iscomplexobj(sums):
         return lax.complex(*(_keeping_whole(part, count.real) for part in (sums.real, sums.imag)))
@@ -72,9 +75,10 @@ def _keeping_whole(sums: Array, count: Array) -> Array:
     return lax.select(whole * count == sums, whole, quotient)
 
 
+@replaceable
 def rounded_quotient(a: Array, b: Array) -> Array:
     """`a / b`, correctly rounded on a GPU too. For few values, which a comparison will meet."""
-    if is_portable() or a.dtype == np.float64:
+    if a.dtype == np.float64:
         return a / b
     result: Array = lax.platform_dependent(
         a, b, default=jnp.divide, cuda=_in_double, rocm=_in_double

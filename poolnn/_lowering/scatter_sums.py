@@ -8,16 +8,17 @@ import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.typing import DTypeLike
 
 from poolnn._geometry.sizes import ceil_div, is_fixed
 from poolnn._lowering.dtypes import filled
+from poolnn._lowering.indexing import scatter_rows
 from poolnn._lowering.long_sums import LONGEST_CHAIN, in_double, may_drift
-from poolnn._lowering.rows import scatter_rows
 from poolnn._lowering.targets import Target
 
 # The terms for an average row of a copy. One that gets six times its share is still short.
@@ -37,17 +38,17 @@ class Copies:
     The terms go to each copy in turn, a `run` of them at a time.
     """
 
-    rows: Any
+    rows: int
     dim: int
     copies: int = 1
     run: int = 1
 
     @classmethod
-    def for_terms(cls, terms: Any, rows: Any, dim: int) -> "Copies":
+    def for_terms(cls, terms: int, rows: int, dim: int) -> "Copies":
         has_room = is_fixed(terms, rows) and rows
         return cls(rows, dim, max(terms // (SHARE * rows), 1) if has_room else 1)
 
-    def zeros(self, like: Array, dtype: Any = None) -> Array:
+    def zeros(self, like: Array, dtype: DTypeLike | None = None) -> Array:
         shape = (*like.shape[: self.dim], self.copies * self.rows, *like.shape[self.dim + 1 :])
         return lax.full_like(like, 0, dtype, shape)
 
@@ -104,7 +105,7 @@ def is_long(chains: Array) -> Array:
     return chains.max(initial=0) > LONGEST_CHAIN
 
 
-def pays_to_count(row: Any, lists: Any, target: Target) -> bool:
+def pays_to_count(row: int, lists: int, target: Target) -> bool:
     """Whether to count `lists` of indices, each index of which moves a `row` of values.
 
     Several lists may lie on several devices, which would have to agree on the answer.
@@ -113,7 +114,7 @@ def pays_to_count(row: Any, lists: Any, target: Target) -> bool:
 
 
 def sum_by_index(
-    values: Array, indices: Array, rows: Any, dim: int, target: Target, most: Any = None
+    values: Array, indices: Array, rows: int, dim: int, target: Target, most: int | None = None
 ) -> Array:
     """Add `values` into so many `rows` along `dim`. No row gets more than `most`, if given."""
 

@@ -1,12 +1,10 @@
 """The kinds of device that a lowering tells apart, one row each."""
 
-import importlib.util
 from dataclasses import dataclass, replace
 from enum import Flag, auto
 
-# What a gradient saves is fixed when it is traced, before its platform is known. JAX needs this
-# package to compile for a TPU, and asking JAX itself would start a backend.
-TPU_IS_POSSIBLE = importlib.util.find_spec("libtpu") is not None
+import jax
+from jax import Array
 
 
 class Quirk(Flag):
@@ -45,7 +43,7 @@ class Target:
             indices would cost a kernel.
         reduces_in_trees: Whether any `reduce` merges only a few cells one after another.
         doubles: Whether a long sum may run in float64. Otherwise the runtime orders every sum.
-        portable: Whether to keep to operations that converters know.
+        portable: Whether to do without a general `reduce` and most loops, as converters must.
     """
 
     name: str
@@ -116,3 +114,15 @@ def choose(platform: str | None, whole: bool, native: bool = False) -> Target:
     if platform == "gpu":
         return ONE_GPU if whole else SHARDED_GPU
     return ACCELERATOR
+
+
+def expects_tpu(x: Array) -> bool:
+    """Whether a gradient will run on a TPU. What it saves is fixed before its platform is known.
+
+    A mesh names its kind of device. Without one, the program goes to JAX's first platform, which
+    JAX sets to a TPU where it finds its chips. Asking for the default backend would start it.
+    """
+    meshes = jax.typeof(x).sharding.mesh, jax.sharding.get_abstract_mesh()
+    device = meshes[0].abstract_device or meshes[1].abstract_device
+    platforms = device.platform if device else jax.config.values["jax_platforms"] or ""
+    return platforms.startswith("tpu")

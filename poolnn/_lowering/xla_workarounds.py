@@ -6,23 +6,29 @@ Measure on the oldest and the newest JAX before you remove one.
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.experimental.xla_metadata import set_xla_metadata
+from jax.typing import DTypeLike
 
 from poolnn._geometry.sizes import is_fixed
-from poolnn._lowering.dtypes import lowest, no_cell
-from poolnn._lowering.portability import is_portable
+from poolnn._lowering.dtypes import lowest, nan_where, no_cell
+from poolnn._lowering.jax_compat import not_inlined
+from poolnn._lowering.portability import replaceable
 from poolnn._lowering.targets import Quirk, Target
 
 Tree = TypeVar("Tree")
 
 UNROLLED_SIZE = 300  # The most instructions into which LLVM unrolls a whole loop.
 LIBRARY_SIZE = 2**15  # The cells of an array that surely goes to a library, even in several shards.
+
+
+@replaceable
+def barrier(arrays: Tree) -> Tree:
+    return lax.optimization_barrier(arrays)
 
 
 def fence(state: Tree, target: Target) -> Tree:
@@ -32,21 +38,18 @@ def fence(state: Tree, target: Target) -> Tree:
     on every platform, JAX 0.10 to 0.12, but for JAX 0.10's CPU compiler, which drops barriers
     before it fuses. That one stops at a call, which a sharded array's halos do not survive.
     """
-    if target.portable:
-        return state
     if Quirk.DROPS_BARRIERS not in target.quirks:
-        return jax.tree.map(lax.optimization_barrier, state)
-    with set_xla_metadata(inlineable="false"):
-        return jax.tree.map(jax.jit(lax.optimization_barrier), state)
+        return jax.tree.map(barrier, state)
+    return jax.tree.map(lambda array: not_inlined(lax.optimization_barrier, array), state)
 
 
-def searched_once(values: Array, winner: Array, target: Target) -> tuple[Array, Array]:
+def searched_once(values: Array, winner: Array) -> tuple[Array, Array]:
     """Tie the winners to the forward pass.
 
     Symptom: the search is fused into the backward pass as well, which then keeps and reads the
     whole input. GPU and CPU, JAX 0.10 to 0.12.
     """
-    return (values, winner) if target.portable else lax.optimization_barrier((values, winner))
+    return barrier((values, winner))
 
 
 def in_one_loop(search: Callable[[Any], Any], target: Target) -> Any:
@@ -60,7 +63,7 @@ def in_one_loop(search: Callable[[Any], Any], target: Target) -> Any:
     if Quirk.LOOP_FOR_EACH_RESULT not in target.quirks:
         return search(0)
 
-    def either(a: Any, b: Any) -> Any:
+    def either(a: Sequence[Array], b: Sequence[Array]) -> tuple[Array, Array]:
         return lax.max(a[0], b[0]), lax.min(a[1], b[1])
 
     values, winner = twins = jax.vmap(search)(np.zeros(2, np.int32))
@@ -71,7 +74,7 @@ def in_one_loop(search: Callable[[Any], Any], target: Target) -> Any:
     return twins._make([bits.view(values.dtype), winner])
 
 
-def narrowed(maxima: Array, dtype: Any, target: Target) -> Array:
+def narrowed(maxima: Array, dtype: DTypeLike, target: Target) -> Array:
     """Float32 `maxima` as bfloat16, if that is `dtype`, by dropping half of their bits.
 
     Symptom: a conversion is not fused into `in_one_loop`'s copies, so slices are searched twice.
@@ -119,17 +122,18 @@ def without_shared_taps(spread: Callable[[Any], Any], routed: Any, target: Targe
     return result._replace(winner=spread(unshared).winner)
 
 
-def merged_once(merged: Any, target: Target) -> Any:
+def merged_once(merged: Tree, target: Target) -> Tree:
     """Divide the result of gathered taps by a 1 that XLA cannot see, since it repeats no division.
 
     Symptom: if two operations read the result, each merges the taps again. A gather is never
     repeated, so every tap is written out in full. A `fence` would stop that too, but also the
     fusion into a single reader. CPU, JAX 0.10 to 0.12, but JAX 0.10 repeats a division as well.
     """
-    is_float = isinstance(merged, Array) and jnp.issubdtype(merged.dtype, jnp.floating)
-    if not (is_float and Quirk.MERGES_FOR_EACH_READER in target.quirks):
+    if not (isinstance(merged, Array) and jnp.issubdtype(merged.dtype, jnp.floating)):
         return merged
-    return merged / lax.optimization_barrier(jnp.ones((), merged.dtype))
+    if Quirk.MERGES_FOR_EACH_READER not in target.quirks:
+        return merged
+    return cast(Tree, merged / lax.optimization_barrier(jnp.ones((), merged.dtype)))
 
 
 def looked_up(table: Array, target: Target) -> Array:
@@ -142,13 +146,15 @@ def looked_up(table: Array, target: Target) -> Array:
     return lax.optimization_barrier(table) if is_computed else table
 
 
-def not_constant(index: Array, target: Target) -> Array:
+@replaceable
+def as_gather_index(index: Array) -> Array:
     """Add and subtract an `iota`, if the indices follow just one axis and so are a constant.
 
     Symptom: a gather from a filled array, such as the cotangent of a sum, is worked out while
     compiling, which takes seconds for each tap. GPU, JAX 0.10 to 0.12.
     """
-    if target.portable or sum(size != 1 for size in index.shape) > 1:
+    index = index.astype(np.uint32)  # Half as much to clamp.
+    if sum(size != 1 for size in index.shape) > 1:
         return index
     steps = lax.iota(index.dtype, index.size).reshape(index.shape)
     return index - np.arange(index.size, dtype=index.dtype).reshape(index.shape) + steps
@@ -163,6 +169,7 @@ def first_indexed(pooled: int, target: Target) -> int:
     return 0 if Quirk.MOVES_GATHERED_AXIS in target.quirks else pooled
 
 
+@replaceable
 def max_with_nan(x: Array, dims: Sequence[int]) -> Array:
     """`x.max(dims)`, and NaN where there is one.
 
@@ -175,16 +182,17 @@ def max_with_nan(x: Array, dims: Sequence[int]) -> Array:
         return lax.reduce_max(x, dims)
 
     def checked(x: Array) -> Array:
-        clean = (~jnp.isnan(x).any(dims)).astype(x.dtype)
-        return plain(x) * (clean / clean)  # A literal NaN would trip `jax_debug_nans`.
+        return nan_where(jnp.isnan(x).any(dims), plain(x))
 
-    if is_portable() or not jnp.issubdtype(x.dtype, jnp.floating):
+    if not jnp.issubdtype(x.dtype, jnp.floating):
         return plain(x)
     result: Array = lax.platform_dependent(x, cpu=checked, default=plain)
     return result
 
 
-def padded_beforehand(scatter: Callable[[Array, Any], Array], x: Array, padding: Any) -> Array:
+def padded_beforehand(
+    scatter: Callable[..., Array], x: Array, padding: Sequence[tuple[int, int]]
+) -> Array:
     """`scatter(x, padding)`, a `select_and_scatter`, on a copy that is padded with `-inf`.
 
     Symptom: with padding of its own it may visit a window's cells out of order, so that a later one
@@ -220,9 +228,7 @@ def sum_in_short_chains(x: Array, dims: Sequence[int]) -> Array:
     has_gap = any(x.shape[dim] != 1 for dim in range(dims[0], dims[-1]) if dim not in dims)
     if len(dims) > 1 and (has_gap or not is_large):
         return sum_in_short_chains(sum_in_short_chains(x, dims[-1:]), dims[:-1])
-    with set_xla_metadata(inlineable="false"):
-        result: Array = jax.jit(lambda x: lax.reduce_sum(x, dims))(x)
-    return result
+    return not_inlined(lambda x: lax.reduce_sum(x, dims), x)
 
 
 def within_32_bits(indices: Array, size: int) -> Array:

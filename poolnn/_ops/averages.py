@@ -1,37 +1,25 @@
 """Sum and average pooling."""
 
-import functools
-import math
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from poolnn._geometry.axes import Windows
 from poolnn._geometry.plan import Plan
-from poolnn._geometry.tables import divisors, library
-from poolnn._lowering import plain
-from poolnn._lowering.deferred import deferred_pair
-from poolnn._lowering.derivatives import with_transpose
+from poolnn._lowering.compiled import compiled
 from poolnn._lowering.dtypes import inexact, widen
-from poolnn._lowering.execute import fold, spread
-from poolnn._lowering.portability import is_portable
-from poolnn._lowering.quotients import divide, divide_last
-from poolnn._lowering.reductions import Sum
-from poolnn._lowering.targets import Target
-from poolnn._ops.compiled import compiled
-from poolnn._ops.pooling import Pooling, WindowCall, zero_unless
+from poolnn._lowering.families.sums import window_average, window_sum
+from poolnn._lowering.masks import zero_unless
+from poolnn._lowering.quotients import divide
+from poolnn._ops.pooling import Pooling, WindowCall
 from poolnn._ops.weights import Shares, as_weights
 from poolnn._options.arrays import check_in_float_range
 from poolnn._options.check import Size
 from poolnn._options.layout import Layout
 from poolnn._options.regions import AdaptiveRegions, GlobalRegions, OutputSize, Regions
 from poolnn._options.signatures import documented, takes
-
-MAX_COUNTS = 2**14  # The largest constant table of counts. A computed one costs a GPU a kernel.
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -138,9 +126,9 @@ def average(
     include_padding = check.flag("count_include_pad", count_include_pad)
     fixed = None if divisor is None else check.positive("divisor", divisor, finite=True)
 
-    def op(x: Array, mask: Array | None, plan: Plan, weights: Any = None) -> Array:
-        if weights is not None:
-            return _weighted(x, mask, as_weights(check, weights, x.shape, plan), plan=plan)
+    def op(x: Array, mask: Array | None, plan: Plan, weights: ArrayLike | None = None) -> Array:
+        if (checked := as_weights(check, weights, x.shape, plan)) is not None:
+            return _weighted(x, mask, checked, plan=plan)
         if fixed is not None:
             check_in_float_range(check, "divisor", fixed, x)
         counts_padding = include_padding or plan.zeros
@@ -152,7 +140,7 @@ def average(
 @compiled
 def _total(x: Array, mask: Array | None, *, plan: Plan) -> Array:
     x = x.astype(jnp.zeros(0, x.dtype).sum().dtype)
-    return window_sum(zero_unless(mask, widen(x)), plan).astype(x.dtype)
+    return window_sum(zero_unless(mask, widen(x)), plan=plan).astype(x.dtype)
 
 
 @compiled
@@ -162,50 +150,12 @@ def _average(
     x = inexact(x)
     wide = zero_unless(mask, widen(x))
     if divisor is not None:
-        return divide(window_sum(wide, plan), np.array(divisor, wide.dtype)).astype(x.dtype)
-    as_one_node = is_portable() and mask is None
-    if as_one_node and (mean := plain.average(wide, plan, include_padding)) is not None:
-        return mean.astype(x.dtype)
-    count = _count(mask, plan, x.ndim, include_padding, jnp.finfo(wide.dtype).dtype)
-    count = count.clip(min=1).astype(wide.dtype)
-    slides = all(isinstance(axis, Windows) and axis.stride == 1 for axis in plan.axes)
-    if slides and count.ndim == 0 and not is_portable():  # The output is as large as the input.
-        return divide_last(lambda x: window_sum(x, plan), wide, count).astype(x.dtype)
-    return divide(window_sum(wide, plan), count).astype(x.dtype)
+        return divide(window_sum(wide, plan=plan), np.array(divisor, wide.dtype)).astype(x.dtype)
+    return window_average(wide, mask, plan, include_padding).astype(x.dtype)
 
 
 @compiled
-def _weighted(x: Array, mask: Array | None, weights: Any, *, plan: Plan) -> Array:
+def _weighted(x: Array, mask: Array | None, weights: Array, *, plan: Plan) -> Array:
     x = inexact(x)
     shares = Shares.of(weights, mask, plan.dims, widen(x).dtype)
     return shares.mean(zero_unless(mask, widen(x)), plan.dims).astype(x.dtype)
-
-
-def _count(mask: Array | None, plan: Plan, ndim: int, include_padding: bool, dtype: Any) -> Any:
-    def by_geometry(include_padding: bool) -> Any:
-        entries = math.prod(axis.count for axis in plan.axes)
-        xp = np if is_portable() else library(entries, MAX_COUNTS)
-        return divisors(plan.axes, ndim, include_padding, dtype, xp)
-
-    if mask is None:
-        return by_geometry(include_padding)
-    kept = window_sum(mask.astype(jnp.int32), plan).astype(dtype)
-    return kept + (by_geometry(True) - by_geometry(False)) if include_padding else kept
-
-
-def window_sum(x: Array, plan: Plan) -> Array:
-    """Each window's sum."""
-    there, back = (functools.partial(each, plan=plan) for each in (_sum, _sum_gradient))
-    return with_transpose(there, back)(x, None)
-
-
-def _fold_sum(x: Array, *, plan: Plan, target: Target) -> Array:
-    # For 16 bits XLA's own order is precise enough, and any other would write out the widened `x`.
-    return fold(Sum(), x, plan, replace(target, reduces_in_trees=True) if plan.narrow else target)
-
-
-def _spread_sum(cotangent: Array, *, plan: Plan, target: Target) -> Array:
-    return spread(Sum(), cotangent, plan, target)
-
-
-_sum, _sum_gradient = deferred_pair(_fold_sum, _spread_sum)

@@ -1,25 +1,14 @@
 """Blur pooling: a low-pass filter before the stride, so that a shift changes the result little."""
 
-import functools
-import math
-from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any
 
 from jax import Array
 from jax.typing import ArrayLike
 
-from poolnn._geometry.axes import Windows
 from poolnn._geometry.plan import Plan
-from poolnn._geometry.sizes import is_fixed
-from poolnn._lowering.deferred import deferred
-from poolnn._lowering.derivatives import with_transpose
+from poolnn._lowering.compiled import compiled
 from poolnn._lowering.dtypes import inexact, widen
-from poolnn._lowering.execute import fold, spread
-from poolnn._lowering.reductions import Sum
-from poolnn._lowering.steps import Direction
-from poolnn._lowering.targets import Target
-from poolnn._ops.compiled import compiled
+from poolnn._lowering.families.blur import blurred
 from poolnn._ops.pooling import Pooling
 from poolnn._options.check import Size
 from poolnn._options.layout import Layout, LayoutOptions
@@ -79,44 +68,4 @@ def blur(layout: Layout, given: BlurOptions) -> Pooling[Array]:
 @compiled
 def _blur(x: Array, mask: None, *, plan: Plan) -> Array:
     x = inexact(x)
-    there, back = (functools.partial(each, plan=plan) for each in (_filter, _filter_gradient))
-    return with_transpose(there, back)(widen(x), None).astype(x.dtype)
-
-
-@deferred(Direction.FOLD, linear=True)
-def _filter(x: Array, *, plan: Plan, target: Target) -> Array:
-    for step, scale in _steps(plan, target):
-        x = fold(Sum(), x * scale, step, target)
-    return x
-
-
-@deferred(Direction.SPREAD, linear=True)
-def _filter_gradient(cotangent: Array, *, plan: Plan, target: Target) -> Array:
-    for step, scale in reversed(list(_steps(plan, target))):
-        cotangent = spread(Sum(), cotangent * scale, step, target)
-    return cotangent
-
-
-def _steps(plan: Plan, target: Target) -> Iterator[tuple[Plan, float]]:
-    """Sums over windows, each with a factor, that make up the filter."""
-    axes: Any = plan.axes
-    if target.native and is_fixed(*(axis.size for axis in axes)):
-        # A TPU has dedicated code only for plain sums. Those of pairs build Pascal's triangle.
-        while any(axis.kernel > 2 for axis in axes):
-            pairs, axes = zip(*map(_pairs_first, axes), strict=True)
-            yield replace(plan, axes=pairs), 1 / math.prod(axis.kernel for axis in pairs)
-        yield replace(plan, axes=axes), 1 / math.prod(axis.kernel for axis in axes)
-    else:
-        yield replace(plan, axes=tuple(replace(a, weights=_binomial(a.kernel)) for a in axes)), 1
-
-
-def _binomial(taps: int) -> tuple[float, ...]:
-    return tuple(math.comb(taps - 1, tap) / 2 ** (taps - 1) for tap in range(taps))
-
-
-def _pairs_first(axis: Windows) -> tuple[Windows, Windows]:
-    """Neighbouring pairs, and the windows on their results, which are one tap shorter."""
-    taps = 1 + (axis.kernel > 2)
-    size = axis.before + axis.size + axis.after - (taps - 1)
-    rest = Windows(axis.dim, size, axis.count, axis.kernel - (taps - 1), axis.stride)
-    return replace(axis, count=size, kernel=taps, stride=1), rest
+    return blurred(widen(x), plan=plan).astype(x.dtype)

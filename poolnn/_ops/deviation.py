@@ -1,17 +1,16 @@
 """The standard deviation over whole axes."""
 
-from typing import Any
-
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
 from poolnn._geometry.plan import Plan
+from poolnn._lowering.compiled import compiled
 from poolnn._lowering.dtypes import filled, inexact, nan_where, toward_one, widen
-from poolnn._lowering.totals import stretched, summed
-from poolnn._ops.compiled import compiled
-from poolnn._ops.pooling import Pooling, zero_unless
-from poolnn._ops.sequences import end_cell
+from poolnn._lowering.families.first_last import end_cell
+from poolnn._lowering.families.sums import stretched, summed
+from poolnn._lowering.masks import zero_unless
+from poolnn._ops.pooling import Pooling
 from poolnn._ops.weights import Shares, as_weights, cell_count
 from poolnn._options.check import Size
 from poolnn._options.layout import Layout
@@ -46,7 +45,7 @@ def deviation(regions: GlobalRegions, correction: object) -> Pooling[Array]:
     check = regions.layout.check
     lost = check.not_negative("correction", correction)
 
-    def op(x: Array, mask: Array | None, plan: Plan, weights: Any = None) -> Array:
+    def op(x: Array, mask: Array | None, plan: Plan, weights: ArrayLike | None = None) -> Array:
         if lost and weights is not None:
             hint = "Weights have no count to correct."
             raise check.bad_value("correction", "be 0 with weights", correction, hint)

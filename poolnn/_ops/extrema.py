@@ -1,19 +1,21 @@
 """Max and min pooling, and where each maximum lies."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.typing import ArrayLike
+from jax.typing import ArrayLike, DTypeLike
 
 from poolnn._geometry.plan import IndexMode, Plan
-from poolnn._lowering import winners, zeros
-from poolnn._lowering.maxima import window_argmax, window_max
-from poolnn._ops.compiled import compiled
-from poolnn._ops.pooling import Pooling, WindowCall, zero_unless
+from poolnn._lowering.compiled import compiled
+from poolnn._lowering.families.argmax import flat_indices, has_winner
+from poolnn._lowering.families.max_zero_border import argmax_or_zero, first_zero, max_or_zero
+from poolnn._lowering.families.maximum import window_argmax, window_max
+from poolnn._lowering.masks import zero_unless
+from poolnn._ops.pooling import Pooling, WindowCall
 from poolnn._options.arrays import index_dtype
 from poolnn._options.check import Size
 from poolnn._options.layout import Layout
@@ -187,7 +189,7 @@ def argmax(regions: Regions, index_mode: object) -> Pooling[MaxWithIndices]:
 @compiled
 def _maximum(x: Array, mask: Array | None, *, plan: Plan) -> Array:
     if plan.zeros:
-        return zeros.maximum(x, mask, plan, np.zeros((), x.dtype))
+        return max_or_zero(x, mask, plan, np.zeros((), x.dtype))
     values, occupied = window_max(x, mask, plan)
     return zero_unless(occupied, values)
 
@@ -199,7 +201,7 @@ def _minimum(x: Array, mask: Array | None, *, plan: Plan) -> Array:
     reverse = jnp.negative if is_float else jnp.invert
     if plan.zeros:
         zero = np.zeros((), signed.dtype)
-        least = zeros.maximum(reverse(signed), mask, plan, zero if is_float else ~zero)
+        least = max_or_zero(reverse(signed), mask, plan, zero if is_float else ~zero)
         return reverse(least).astype(x.dtype)
     values, occupied = window_max(reverse(signed), mask, plan)
     return zero_unless(occupied, reverse(values)).astype(x.dtype)
@@ -207,14 +209,14 @@ def _minimum(x: Array, mask: Array | None, *, plan: Plan) -> Array:
 
 @compiled
 def _argmax(
-    x: Array, mask: Array | None, *, plan: Plan, mode: IndexMode, dtype: Any
+    x: Array, mask: Array | None, *, plan: Plan, mode: IndexMode, dtype: DTypeLike
 ) -> MaxWithIndices:
     if plan.zeros:
-        values, winner, beaten = zeros.argmax(x, mask, plan, np.zeros((), x.dtype))
-        of_zero = zeros.first_zero(plan, x.ndim)[0] if mode is IndexMode.WINDOW else -1
-        of_cell = winners.flat_indices(winner, plan, mode, dtype)
+        values, winner, beaten = argmax_or_zero(x, mask, plan, np.zeros((), x.dtype))
+        of_zero = first_zero(plan, x.ndim)[0] if mode is IndexMode.WINDOW else -1
+        of_cell = flat_indices(winner, plan, mode, dtype)
         return MaxWithIndices(values, jnp.where(beaten, of_zero, of_cell))
     values, winner = window_argmax(x, mask, plan)
     if mask is not None:
-        values = zero_unless(winners.exist(winner), values)
-    return MaxWithIndices(values, winners.flat_indices(winner, plan, mode, dtype))
+        values = zero_unless(has_winner(winner), values)
+    return MaxWithIndices(values, flat_indices(winner, plan, mode, dtype))

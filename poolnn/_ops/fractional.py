@@ -8,15 +8,15 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jax.typing import ArrayLike
+from jax.typing import ArrayLike, DTypeLike
 
 from poolnn._geometry.axes import Windows
-from poolnn._geometry.plan import IndexMode, Plan
-from poolnn._lowering import winners
+from poolnn._geometry.plan import IndexMode, Plan, only_windows
+from poolnn._lowering.compiled import compiled
 from poolnn._lowering.dtypes import inexact, widen
-from poolnn._lowering.maxima import window_argmax, window_max
-from poolnn._lowering.picks import pick
-from poolnn._ops.compiled import compiled
+from poolnn._lowering.families.argmax import flat_indices
+from poolnn._lowering.families.fractional import pick
+from poolnn._lowering.families.maximum import window_argmax, window_max
 from poolnn._ops.extrema import MaxWithIndices
 from poolnn._ops.pooling import Pooling
 from poolnn._options.arrays import as_key, as_real, broadcasts, index_dtype
@@ -79,7 +79,13 @@ def fractional(regions: FractionalRegions, mode: IndexMode | None = None) -> Poo
     """With a `mode`, it finds indices too."""
     layout = regions.layout
 
-    def op(x: Array, mask: None, plan: Plan, key: Any = None, samples: Any = None) -> Any:
+    def op(
+        x: Array,
+        mask: None,
+        plan: Plan,
+        key: ArrayLike | None = None,
+        samples: ArrayLike | None = None,
+    ) -> Array | MaxWithIndices:
         flat = [x.shape[dim] for dim in plan.flat_dims(mode, x.ndim)] if mode else []
         dtype = index_dtype(layout.check, f"a {mode} of x", flat)
         by_axis = _samples(layout, x.shape, key, samples)
@@ -88,7 +94,9 @@ def fractional(regions: FractionalRegions, mode: IndexMode | None = None) -> Poo
     return Pooling(regions, op)
 
 
-def _samples(layout: Layout, shape: Sequence[int], key: Any, samples: Any) -> dict[int, Array]:
+def _samples(
+    layout: Layout, shape: Sequence[int], key: ArrayLike | None, samples: ArrayLike | None
+) -> dict[int, Array]:
     """Each pooled axis's samples, with the rank of the input."""
     check, (dims, _) = layout.check, layout.locate(shape)
     full = (*(size for dim, size in enumerate(shape) if dim not in dims), len(dims))
@@ -108,9 +116,9 @@ def _samples(layout: Layout, shape: Sequence[int], key: Any, samples: Any) -> di
 
 @compiled
 def _fractional(
-    x: Array, samples: dict[int, Array], *, plan: Plan, mode: IndexMode | None, dtype: Any
-) -> Any:
-    axes: Any = plan.axes
+    x: Array, samples: dict[int, Array], *, plan: Plan, mode: IndexMode | None, dtype: DTypeLike
+) -> Array | MaxWithIndices:
+    axes = only_windows(plan.axes)
     every_window = tuple(replace(axis, count=axis.size - axis.kernel + 1) for axis in axes)
     picks = [Windows.tiling(a.dim, a.size - a.kernel + 1, a.count) for a in axes]
     plan = replace(plan, axes=every_window, sliding=True)
@@ -121,4 +129,4 @@ def _fractional(
     if mode is None:
         return picked(window_max(x, None, plan)[0])
     values, winner = window_argmax(x, None, plan)
-    return MaxWithIndices(picked(values), picked(winners.flat_indices(winner, plan, mode, dtype)))
+    return MaxWithIndices(picked(values), picked(flat_indices(winner, plan, mode, dtype)))

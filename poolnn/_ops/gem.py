@@ -11,10 +11,9 @@ from jax.typing import ArrayLike
 
 from poolnn._geometry.axes import pooled_shape
 from poolnn._geometry.plan import Plan
+from poolnn._lowering.compiled import compiled
 from poolnn._lowering.dtypes import filled, inexact, nan_where, widen
-from poolnn._lowering.totals import stretched
-from poolnn._ops.averages import window_sum
-from poolnn._ops.compiled import compiled
+from poolnn._lowering.families.sums import stretched, window_sum
 from poolnn._ops.pooling import Pooling
 from poolnn._ops.weights import cell_count
 from poolnn._options.arrays import as_real, broadcasts, check_in_float_range, float_range
@@ -50,7 +49,7 @@ def global_gem_pool(
     return gem(GlobalRegions.parse(layout, keepdims), p, eps)(x, mask)
 
 
-def gem(regions: GlobalRegions, p: Any, eps: object, learned: bool = False) -> Pooling[Array]:
+def gem(regions: GlobalRegions, p: ArrayLike, eps: object, learned: bool = False) -> Pooling[Array]:
     check = regions.layout.check
     floor = check.not_negative("eps", eps)
     exponent = jnp.asarray(p) if learned else _as_exponent(check, p)
@@ -74,7 +73,7 @@ def gem(regions: GlobalRegions, p: Any, eps: object, learned: bool = False) -> P
     return Pooling(regions, op)
 
 
-def _as_exponent(check: Check, p: Any) -> Any:
+def _as_exponent(check: Check, p: ArrayLike) -> Array | np.ndarray:
     """A traced `p` as it is, and any other as a checked NumPy array."""
     if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(p)):
         return as_real(check, "p", p)
@@ -94,15 +93,15 @@ def _as_exponent(check: Check, p: Any) -> Any:
 def _gem(
     x: Array,
     mask: Array | None,
-    p: Any,
+    p: Array | None,
     *,
     plan: Plan,
     eps: float,
-    whole_p: int | None = None,
+    whole_p: int = 1,
     may_be_tiny: bool = False,
 ) -> Array:
     x = inexact(x)
-    if whole_p:
+    if p is None:
         return _root_of_mean(x, mask, whole_p, plan, eps).astype(x.dtype)
     p = stretched(p.astype(widen(x).dtype), pooled_shape(x.shape, plan.axes))
     result = _root_of_mean(x, mask, filled(p, ~(p > 0), 1), plan, eps, may_be_tiny)
@@ -133,7 +132,7 @@ def _root_of_mean(
     if mask is not None:
         powers *= mask.astype(powers.dtype)
     count = cell_count(mask, plan, powers.dtype)
-    mean = window_sum(powers, plan) / count.clip(min=1)
+    mean = window_sum(powers, plan=plan) / count.clip(min=1)
     is_empty = (mean + offset <= 0) | (count == 0)
     mean = filled(mean, is_empty, 1)
     half = mean ** (0.5 / p) if not may_be_tiny else _root(mean, is_tiny, 0.5 / p)

@@ -7,8 +7,8 @@ from jax import Array
 
 from poolnn._geometry.axes import pooled_shape
 from poolnn._geometry.plan import Plan
-from poolnn._lowering.medians import window_median
-from poolnn._ops.compiled import compiled
+from poolnn._lowering.compiled import compiled
+from poolnn._lowering.families.median import window_median
 from poolnn._ops.pooling import Pooling, WindowCall
 from poolnn._options.check import is_int, per_axis
 from poolnn._options.signatures import takes

@@ -2,18 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
-import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from poolnn._geometry.plan import Plan
-from poolnn._lowering import targets
-from poolnn._lowering.deferred import deferred
 from poolnn._lowering.dtypes import in_whole_bytes, is_narrow
-from poolnn._lowering.steps import Direction
-from poolnn._lowering.targets import Target
 from poolnn._lowering.vmap_guard import refuse_if_mapped, refuse_unless_mapped
 from poolnn._options.arrays import as_array, as_mask, as_real
 from poolnn._options.layout import Layout
@@ -31,13 +25,11 @@ class Pooling(Generic[Result]):
     op: Callable[..., Result]
     takes_complex: bool = False
 
-    def __call__(self, x: ArrayLike, mask: ArrayLike | None = None, **arrays: Any) -> Result:
+    def __call__(self, x: ArrayLike, mask: ArrayLike | None = None, **arrays: object) -> Result:
         check = self.regions.layout.check
         x = (as_array if self.takes_complex else as_real)(check, "x", x)
         x = with_known_axes(x, self.regions.layout)
-        plan = self.regions.plan(x.shape)
-        maybe_native = plan.native or targets.TPU_IS_POSSIBLE
-        plan = replace(plan, maybe_native=maybe_native, narrow=is_narrow(x))
+        plan = replace(self.regions.plan(x.shape), narrow=is_narrow(x))
         mask = as_mask(check, mask, x.shape, plan)
         return in_whole_bytes(lambda x: self.op(x, mask, plan=plan, **arrays), x)
 
@@ -66,13 +58,3 @@ class WindowCall(WindowOptions, _Input):
     def windows(self, owner: str) -> WindowRegions:
         layout = Layout.parse(owner, self.data_format, self.spatial_dims, self.axis)
         return WindowRegions.parse(layout, self, self.implementation)
-
-
-def zero_unless(mask: Array | None, x: Array) -> Array:
-    return x if mask is None else _masked(x, mask, plan=Plan(axes=(), channel=None))
-
-
-# Deferred, or a gradient would save the zeros and the mask, each in the size of `x`.
-@deferred(Direction.FOLD, linear=True)
-def _masked(x: Array, mask: Array, *, plan: Plan, target: Target) -> Array:
-    return jnp.where(mask, x, jnp.zeros((), x.dtype))

@@ -1,20 +1,14 @@
 """The first and the last cell that counts, such as a sequence's class token or its last one."""
 
 import functools
-import math
 
-import jax
-import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 from jax.typing import ArrayLike
 
-from poolnn._geometry.numbering import ravel, unravel
 from poolnn._geometry.plan import Plan
-from poolnn._geometry.tables import along
-from poolnn._lowering.empty_axes import not_empty
-from poolnn._lowering.portability import is_portable
-from poolnn._ops.compiled import compiled
-from poolnn._ops.pooling import Pooling, zero_unless
+from poolnn._lowering.compiled import compiled
+from poolnn._lowering.families.first_last import end_cell
+from poolnn._ops.pooling import Pooling
 from poolnn._options.check import Size
 from poolnn._options.layout import Layout
 from poolnn._options.regions import GlobalRegions
@@ -66,24 +60,3 @@ def end(regions: GlobalRegions, last: bool) -> Pooling[Array]:
 @compiled
 def _end(x: Array, mask: Array | None, *, plan: Plan, last: bool) -> Array:
     return end_cell(x, mask, plan, last)
-
-
-def end_cell(x: Array, mask: Array | None, plan: Plan, last: bool = False) -> Array:
-    """The first or last cell that counts, or 0. It reads no other."""
-    x, mask = jax.tree.map(lambda array: not_empty(array, plan.dims), (x, mask))
-    sizes = [x.shape[dim] for dim in plan.dims]
-    if mask is None:
-        for dim, size in zip(plan.dims, sizes, strict=True):
-            x = lax.slice_in_dim(x, (size - 1) * last, (size - 1) * last + 1, axis=dim)
-        return x
-    count = math.prod(sizes)
-    number = ravel((along(jnp, dim, x.shape[dim], x.ndim) for dim in plan.dims), sizes)
-    score = jnp.where(mask, number + 1 if last else count - number, 0)
-    best = lax.expand_dims(lax.reduce_max(score, plan.dims), plan.dims)
-    if is_portable():  # TFLite gathers from no array whose batch is symbolic.
-        kept = zero_unless(mask & (score == best), x)
-        return kept.sum(plan.dims, keepdims=True).astype(x.dtype)
-    found = (best - 1 if last else count - best).clip(0, count - 1)
-    for dim, position in zip(plan.dims, unravel(found, sizes), strict=True):
-        x = jnp.take_along_axis(x, position, dim, mode="clip")
-    return jnp.where(best > 0, x, jnp.zeros((), x.dtype))

@@ -1,6 +1,5 @@
 """Unpooling: each value goes back to its index."""
 
-import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,13 +11,10 @@ from jax.typing import ArrayLike
 
 from poolnn._geometry.axes import Windows, in_array_order, unpooled_shape
 from poolnn._geometry.plan import IndexMode, Plan
-from poolnn._lowering import scatters
-from poolnn._lowering.deferred import deferred
-from poolnn._lowering.derivatives import differentiate
+from poolnn._lowering.compiled import compiled
 from poolnn._lowering.dtypes import widen
-from poolnn._lowering.steps import Direction
+from poolnn._lowering.families.unpool import unpooled
 from poolnn._lowering.xla_workarounds import within_32_bits
-from poolnn._ops.compiled import compiled
 from poolnn._ops.pooling import with_known_axes
 from poolnn._options.arrays import as_array, as_integers, check_not_empty, index_dtype
 from poolnn._options.check import Size, is_sequence, is_size, per_axis
@@ -88,7 +84,7 @@ class Unpooling:
         index_dtype(check, "output_size", _flat_sizes(values, plan, self.mode))
         return _unpool(values, indices, plan=plan, mode=self.mode, add=self.add)
 
-    def _pooled_sizes(self, whole: Any, shape: Sequence[int]) -> list[Any]:
+    def _pooled_sizes(self, whole: Any, shape: Sequence[int]) -> list[object]:
         """Check the `whole` shape of the result against that of the values. None fits any size."""
         check, (dims, _) = self.layout.check, self.layout.locate(shape, "values")
         if not all(size is None or is_size(size) for size in whole):
@@ -113,21 +109,5 @@ def _flat_sizes(values: Array, plan: Plan, mode: IndexMode) -> list[int]:
 def _unpool(values: Array, indices: Array, *, plan: Plan, mode: IndexMode, add: bool) -> Array:
     if 0 in values.shape:
         return jnp.zeros(unpooled_shape(values.shape, plan.axes), values.dtype)
-
-    # Only the indices that were written, and not overwritten, get a gradient.
-    def forward(values: Array, indices: Array) -> Any:
-        result, written = put(values, indices)
-        return (result, written), written
-
-    def backward(written: Array, cotangent: Array) -> Array:
-        return _take(cotangent, written, plan=plan, mode=mode)
-
-    function = functools.partial(_put, plan=plan, mode=mode, add=add)
-    put = differentiate(function, forward, backward, linear=True)
     indices = within_32_bits(indices.astype(int), math.prod(_flat_sizes(values, plan, mode)))
-    return put(widen(values) if add else values, indices)[0].astype(values.dtype)
-
-
-_put = deferred(Direction.SPREAD, linear=True, finds=lambda _: jnp.result_type(int))(scatters.put)
-# Deferred, so that a gradient does not save the zeros that its transpose scatters into.
-_take = deferred(Direction.FOLD, linear=True)(scatters.take)
+    return unpooled(widen(values) if add else values, indices, plan, mode, add).astype(values.dtype)

@@ -2,27 +2,31 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
+from jax.typing import ArrayLike, DTypeLike
 
 from poolnn._geometry.plan import Plan
 from poolnn._lowering.dtypes import filled, toward_one
-from poolnn._lowering.totals import stretched, summed
+from poolnn._lowering.families.sums import stretched, summed
 from poolnn._options.arrays import as_real, is_wide_numpy, per_cell
 from poolnn._options.check import Check
 
 
-def as_weights(check: Check, weights: Any, shape: Sequence[int], plan: Plan) -> Array | None:
+def as_weights(
+    check: Check, weights: ArrayLike | None, shape: Sequence[int], plan: Plan
+) -> Array | None:
     if weights is None:
         return None
     if is_wide_numpy(weights):  # JAX would wrap these into int32.
-        weights = weights.astype(float)
+        weights = np.asarray(weights, float)
     return per_cell(check, "weights", as_real(check, "weights", weights), shape, plan)
 
 
-def cell_count(mask: Array | None, plan: Plan, dtype: Any) -> Array:
+def cell_count(mask: Array | None, plan: Plan, dtype: DTypeLike) -> Array:
     """How many cells count on the pooled axes."""
     if mask is None:
         return jnp.asarray(math.prod(axis.size for axis in plan.axes), dtype)
@@ -36,7 +40,9 @@ class Shares(NamedTuple):
     exist: Array
 
     @classmethod
-    def of(cls, weights: Array, mask: Array | None, dims: Sequence[int], dtype: Any) -> "Shares":
+    def of(
+        cls, weights: Array, mask: Array | None, dims: Sequence[int], dtype: DTypeLike
+    ) -> "Shares":
         weights = weights.astype(jnp.finfo(dtype).dtype)
         weights = weights if mask is None else jnp.where(mask, weights, jnp.zeros_like(weights))
         # The total must not overflow, nor its square, which a quotient's derivative takes.

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeGuard
 
 import jax
 import jax.numpy as jnp
@@ -10,11 +10,11 @@ import numpy as np
 from jax import Array
 
 from poolnn._geometry.plan import Plan
-from poolnn._geometry.sizes import is_fixed, surely_at_most
+from poolnn._geometry.sizes import may_be_empty
 from poolnn._options.check import Check, is_int
 
 
-def as_array(check: Check, name: str, value: Any) -> Array:
+def as_array(check: Check, name: str, value: object) -> Array:
     rule = "be an array of numbers that JAX can hold"
     try:
         array = value if isinstance(value, Array) else jnp.asarray(value)
@@ -25,13 +25,12 @@ def as_array(check: Check, name: str, value: Any) -> Array:
     return array
 
 
-def is_wide_numpy(value: object) -> bool:
+def is_wide_numpy(value: object) -> TypeGuard[np.ndarray | np.integer]:
     """Whether `value` holds NumPy's 64-bit integers."""
-    is_numpy = isinstance(value, np.ndarray | np.generic)
-    return is_numpy and np.asarray(value).dtype in (np.int64, np.uint64)
+    return isinstance(value, np.ndarray | np.generic) and value.dtype in (np.int64, np.uint64)
 
 
-def as_integers(check: Check, name: str, value: Any) -> Array:
+def as_integers(check: Check, name: str, value: object) -> Array:
     if is_wide_numpy(value):
         # JAX would wrap these into int32, which could turn a wild index into a valid one.
         limit = np.iinfo(jnp.result_type(int))
@@ -42,7 +41,7 @@ def as_integers(check: Check, name: str, value: Any) -> Array:
     return array
 
 
-def as_real(check: Check, name: str, value: Any) -> Array:
+def as_real(check: Check, name: str, value: object) -> Array:
     array = as_array(check, name, value)
     if jnp.iscomplexobj(array):
         raise check.bad_type(name, "have a real dtype", array.dtype)
@@ -62,7 +61,7 @@ def as_key(check: Check, key: Any) -> Array:
     return typed
 
 
-def as_mask(check: Check, mask: Any, shape: Sequence[int], plan: Plan) -> Array | None:
+def as_mask(check: Check, mask: object, shape: Sequence[int], plan: Plan) -> Array | None:
     """Return `mask` as booleans, shaped by `per_cell`."""
     if mask is None:
         return None
@@ -79,7 +78,7 @@ def as_mask(check: Check, mask: Any, shape: Sequence[int], plan: Plan) -> Array 
     return per_cell(check, "mask", array if array.dtype == jnp.bool else array != 0, shape, plan)
 
 
-def _check_not_additive(check: Check, mask: Any) -> None:
+def _check_not_additive(check: Check, mask: object) -> None:
     if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(mask)):
         return
     with jax.ensure_compile_time_eval():
@@ -117,7 +116,7 @@ def broadcasts(shape: Sequence[int], to: Sequence[int]) -> bool:
     return len(shape) <= len(to) and all(size in (1, full) for size, full in pairs)
 
 
-def index_dtype(check: Check, name: str, shape: Sequence[int]) -> np.dtype[Any]:
+def index_dtype(check: Check, name: str, shape: Sequence[int]) -> np.dtype:
     """The dtype of flat indices into `shape`. A symbolic size is taken to be small."""
     if math.prod(filter(is_int, shape)) <= 2**31:
         return np.dtype(np.int32)
@@ -127,20 +126,20 @@ def index_dtype(check: Check, name: str, shape: Sequence[int]) -> np.dtype[Any]:
     return np.dtype(np.int64)
 
 
-def check_not_empty(check: Check, name: str, size: Any) -> None:
+def check_not_empty(check: Check, name: str, size: int) -> None:
     """Refuse a symbolic size that JAX cannot prove to be above 0."""
-    if not (is_fixed(size) or surely_at_most(1, size)):
+    if may_be_empty(size):
         hint = f'Pass constraints=["{size} >= 1"] to jax.export.symbolic_shape.'
         raise check.bad_value(name, "be known to be at least 1", size, hint)
 
 
-def float_range(x: Any) -> tuple[float, float]:
+def float_range(x: Array | np.generic) -> tuple[float, float]:
     """The least and the greatest positive number of the floats in which `x` is pooled."""
     info = np.finfo(np.float64 if x.itemsize == (16 if jnp.iscomplexobj(x) else 8) else np.float32)
     return float(info.smallest_normal), float(info.max)
 
 
-def check_in_float_range(check: Check, name: str, value: float, x: Any) -> None:
+def check_in_float_range(check: Check, name: str, value: float, x: Array | np.generic) -> None:
     least, greatest = float_range(x)
     if not least <= value <= greatest:
         rule = f"lie between {least:.2g} and {greatest:.2g} for an input of {x.dtype}"

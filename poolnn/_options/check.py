@@ -26,7 +26,7 @@ def is_int(value: object) -> TypeGuard[int]:
     return isinstance(value, numbers.Integral) and not isinstance(value, bool)
 
 
-def is_size(value: Any) -> bool:
+def is_size(value: Any) -> TypeGuard[int]:
     """Whether `value` is an int, or a symbolic size of `jax.export`."""
     return is_int(value) or is_symbolic_dim(value)
 
@@ -96,7 +96,7 @@ class Check:
             raise self.bad_value(name, "be at least 0 and finite", value)
         return number
 
-    def entries(self, name: str, value: object) -> Sequence[Any]:
+    def entries(self, name: str, value: object) -> Sequence[object]:
         """The entries of an option that is given once for all axes, or once for each."""
         if not is_sequence(value):
             return [value]

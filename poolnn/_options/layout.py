@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from poolnn._geometry.plan import IndexMode
 from poolnn._options.check import MAX_RANK, Check, Size, is_int
@@ -81,16 +81,18 @@ class Layout:
         dims = None if axis is None else _parse_axis(check, axis)
         if dims and spelling != _DEFAULT:
             raise check.bad_value("data_format", "be left out when axis is given", data_format)
+        rank = None
         if spatial_dims is not None:
             if not is_int(spatial_dims):
                 raise check.bad_type("spatial_dims", "be an int or None", spatial_dims)
-            spatial_dims = check.size("spatial_dims", spatial_dims, limit=MAX_RANK)
+            check.size("spatial_dims", spatial_dims, limit=MAX_RANK)
+            rank = int(spatial_dims)
         is_default = not (is_given or dims)
         has_batch = is_default or spelling.startswith("N")
         return (
             cls(check, channels_last, named_rank, f"the name {owner}", dims, has_batch, is_default)
-            ._with_rank("axis", axis, dims and len(dims))
-            ._with_rank("spatial_dims", spatial_dims, spatial_dims)
+            ._with_rank("axis", axis, len(dims) if dims else None)
+            ._with_rank("spatial_dims", rank, rank)
             ._with_rank("data_format", data_format, spelled_rank)
         )
 
@@ -102,7 +104,7 @@ class Layout:
                 layout = layout._with_rank(name, size, len(size))
         return layout
 
-    def _with_rank(self, name: str, value: object, rank: Any) -> "Layout":
+    def _with_rank(self, name: str, value: object, rank: int | None) -> "Layout":
         if rank is None or rank == self.rank:
             return self
         if self.rank is not None:
@@ -117,7 +119,7 @@ class Layout:
             raise self.check.bad_value("index_mode", "not be 'sample' with axis", value, hint)
         return mode
 
-    def locate(self, shape: Sequence[Any], name: str = "x") -> Located:
+    def locate(self, shape: Sequence[int | None], name: str = "x") -> Located:
         ndim = len(shape)
         if self.axis:
             dims = tuple(dim % ndim for dim in self.axis if -ndim <= dim < ndim)
@@ -147,7 +149,7 @@ class Layout:
         any_rank = "channels_last" if self.channels_last else "channels_first"
         return next((s for s in spellings if not s.startswith("N")), any_rank)
 
-    def lacks_batch(self, shape: Sequence[Any], name: str = "x") -> ValueError | None:
+    def lacks_batch(self, shape: Sequence[int | None], name: str = "x") -> ValueError | None:
         """The error for an input that may be one example, or a batch without channels."""
         if not (self.has_batch and self.rank and len(shape) == self.rank + 1):
             return None
@@ -160,7 +162,7 @@ class Layout:
         )
         return self.check.bad_value(f"the shape of {name}", rule, tuple(shape), hint)
 
-    def lacks_rank(self, shape: Sequence[Any], name: str = "x") -> ValueError | None:
+    def lacks_rank(self, shape: Sequence[int | None], name: str = "x") -> ValueError | None:
         """The error for an input that `vmap` maps, if only its shape gives the pooled axes."""
         if self.rank:
             return None
@@ -173,8 +175,9 @@ class Layout:
 
 def _parse_axis(check: Check, axis: object) -> tuple[int, ...]:
     entries = check.entries("axis", axis)
-    if not all(map(is_int, entries)):
+    dims = tuple(int(entry) for entry in entries if is_int(entry))
+    if len(dims) < len(entries):
         raise check.bad_type("axis", "be an int, a tuple or list of ints, or None", axis)
-    if len(set(entries)) < len(entries):
+    if len(set(dims)) < len(dims):
         raise check.bad_value("axis", "name each axis once", axis)
-    return tuple(map(int, entries))
+    return dims

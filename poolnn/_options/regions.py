@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from poolnn._geometry.axes import Axis, Bins, Windows, in_array_order
 from poolnn._geometry.plan import Plan
@@ -35,7 +35,7 @@ class Regions(ABC):
         axes = (self._axis(dim, shape[dim], index, len(dims)) for index, dim in enumerate(dims))
         return Plan(in_array_order(axes), channel)
 
-    def output_shape(self, shape: Sequence[Any]) -> Shape:
+    def output_shape(self, shape: Sequence[int | None]) -> Shape:
         check = self.layout.check
         rule = "be a tuple or list of sizes, each an int of at least 0 or None"
         if not is_sequence(shape) or any(isinstance(size, str | float) for size in shape):
@@ -69,21 +69,20 @@ class AdaptiveRegions(Regions):
         return cls(layout.with_sizes(output_size=size), size)
 
     def _count_for_any_size(self, index: int, rank: int) -> int | None:
-        count: int | None = per_axis(self.output_size, rank)[index]
-        return count
+        return per_axis(self.output_size, rank)[index]
 
     def _axis(self, dim: int, size: int, index: int, rank: int) -> Axis:
+        wanted = self._count_for_any_size(index, rank)
         if not is_fixed(size):
-            wanted = self._count_for_any_size(index, rank)
             if wanted not in (1, None):
                 rule = "be fixed, unless output_size is 1 or None on that axis"
                 raise self.layout.check.bad_type(f"the size of axis {dim}", rule, size)
             if wanted is None:
                 return SymbolicWindows(dim, size, count=size, kernel=1, stride=1)
-            return SymbolicWhole.of(dim, size)
+            return SymbolicWhole(dim, size, count=1, kernel=size, stride=size)
         if size < 1:
             raise self.layout.check.bad_value(f"the size of axis {dim}", "be at least 1", size)
-        count = self._count_for_any_size(index, rank) or size
+        count = wanted or size
         stride, spare = divmod(size, count)
         if stride and spare <= 1:  # Then the bins are of one length and evenly spaced.
             return Windows(dim, size, count, kernel=stride + spare, stride=stride)
@@ -109,7 +108,7 @@ class GlobalRegions(Regions):
     def plan(self, shape: Sequence[int]) -> Plan:
         return replace(super().plan(shape), keepdims=self.keepdims)
 
-    def output_shape(self, shape: Sequence[Any]) -> Shape:
+    def output_shape(self, shape: Sequence[int | None]) -> Shape:
         kept = super().output_shape(shape)
         dims, _ = self.layout.locate(shape)
         return tuple(size for dim, size in enumerate(kept) if self.keepdims or dim not in dims)
@@ -129,8 +128,7 @@ class FractionalRegions(Regions):
         return cls(layout.with_sizes(kernel_size=kernel, output_size=size), kernel, size)
 
     def _count_for_any_size(self, index: int, rank: int) -> int:
-        count: int = per_axis(self.output_size, rank)[index]
-        return count
+        return per_axis(self.output_size, rank)[index]
 
     def _axis(self, dim: int, size: int, index: int, rank: int) -> Axis:
         check, name = self.layout.check, f"the size of axis {dim}"
@@ -150,12 +148,13 @@ class SegmentRegions(Regions):
     count: int
 
     @classmethod
-    def parse(cls, layout: Layout, num_segments: Any) -> "SegmentRegions":
+    def parse(cls, layout: Layout, num_segments: object) -> "SegmentRegions":
         check = layout.check
         if not is_size(num_segments):
             hint = "It sets the result's shape, so an array of one number needs int() around it."
             raise check.bad_type("num_segments", "be a static int", num_segments, hint)
-        count: Any = check.size("num_segments", num_segments, allow_symbols=True, limit=2**31 - 1)
+        size = check.size("num_segments", num_segments, allow_symbols=True, limit=2**31 - 1)
+        (count,) = per_axis(size, 1)
         return cls(replace(layout, has_batch=False), count)  # The ids show whether there is one.
 
     def _count_for_any_size(self, index: int, rank: int) -> int:

@@ -3,14 +3,14 @@
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar
+from typing import ParamSpec, TypeVar
 
 from poolnn._options.descriptions import in_manual_order, section
 
 Parameters = ParamSpec("Parameters")
 Call = TypeVar("Call")
 Result = TypeVar("Result")
-Function = TypeVar("Function", bound=Callable[..., Any])
+Function = TypeVar("Function", bound=Callable[..., object])
 
 
 def documented(function: Function) -> Function:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
@@ -62,7 +62,7 @@ class WindowRegions(Regions):
     kernel: PerAxis[int]
     stride: PerAxis[int]
     dilation: PerAxis[int]
-    padding: int | tuple[int | tuple[int, int], ...]
+    padding: PerAxis[PerAxis[int]]
     pad_mode: PadMode
     rounding: Rounding
     border: Border | None
@@ -161,7 +161,7 @@ class WindowRegions(Regions):
         return axis if self.border is Border.ZEROS else replace(axis, border=self.border)
 
 
-def _parse_padding(check: Check, padding: object) -> Any:
+def _parse_padding(check: Check, padding: object) -> PerAxis[PerAxis[int]]:
     rule = "be an int, an int per axis, or a (before, after) pair per axis"
     if isinstance(padding, str):
         if padding.lower() in _BORDERS:
@@ -176,12 +176,12 @@ def _parse_padding(check: Check, padding: object) -> Any:
         return int(padding)
     if not is_sequence(padding):
         raise check.bad_type("padding", rule, padding)
-    entries = check.entries("padding", padding)
-    if not all(is_int(n) or (is_sequence(n) and all(map(is_int, n))) for n in entries):
+    check.entries("padding", padding)
+    if not all(is_int(n) or (is_sequence(n) and all(map(is_int, n))) for n in padding):
         raise check.bad_type("padding", rule, padding)
-    if any(is_sequence(n) and len(n) != 2 for n in entries):
+    if any(is_sequence(n) and len(n) != 2 for n in padding):
         raise check.bad_value("padding", rule, padding)
-    return tuple(tuple(map(int, n)) if is_sequence(n) else int(n) for n in entries)
+    return tuple(tuple(map(int, n)) if is_sequence(n) else int(n) for n in padding)
 
 
 def _parse_pad_mode(check: Check, pad_mode: object) -> PadMode:

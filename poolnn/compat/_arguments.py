@@ -1,13 +1,12 @@
 """Other libraries' arguments, as the Python values that poolnn's checks take."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any
 
 import jax
 import numpy as np
 
 
-def as_python(value: Any) -> Any:
+def as_python(value: object) -> object:
     """Turn arrays and other iterables into lists of numbers, and bytes into text."""
     if isinstance(value, jax.core.Tracer | str | Mapping):
         return value

@@ -15,15 +15,15 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
+from poolnn._boxes.api import align, box_maximum
+from poolnn._boxes.options import BoxRegions
 from poolnn._geometry.numbering import ravel, unravel
 from poolnn._geometry.plan import IndexMode
 from poolnn._ops.averages import average
-from poolnn._ops.boxes import align, box_maximum
 from poolnn._ops.extrema import argmax, maximum
 from poolnn._ops.norms import norm
 from poolnn._ops.unpool import Unpooling
 from poolnn._options.arrays import as_array, as_real, index_dtype
-from poolnn._options.boxes import BoxRegions
 from poolnn._options.check import Check, is_int, is_sequence
 from poolnn._options.layout import Layout
 from poolnn._options.regions import GlobalRegions
@@ -100,7 +100,11 @@ def _max_pool(layout: Layout, attributes: _Attributes, x: Array) -> tuple[Array,
 
 
 def _max_unpool(
-    layout: Layout, attributes: _Attributes, x: Array, indices: Any, output_shape: Any = None
+    layout: Layout,
+    attributes: _Attributes,
+    x: Array,
+    indices: ArrayLike,
+    output_shape: object = None,
 ) -> tuple[Array, ...]:
     check = layout.check
     window = _window(layout, attributes)
@@ -139,7 +143,7 @@ def _global_lp_pool(layout: Layout, attributes: _Attributes, x: Array) -> tuple[
     return (norm(GlobalRegions.parse(layout, keepdims=True), attributes.get("p", 2))(x),)
 
 
-def _boxes(check: Check, attributes: _Attributes, x: Array, size: Any) -> BoxRegions:
+def _boxes(check: Check, attributes: _Attributes, x: Array, size: object) -> BoxRegions:
     if x.ndim != 4:
         raise check.bad_value("the shape of the input", "be (N, C, H, W)", x.shape)
     return BoxRegions.parse(
@@ -148,7 +152,7 @@ def _boxes(check: Check, attributes: _Attributes, x: Array, size: Any) -> BoxReg
 
 
 def _roi_align(
-    layout: Layout, attributes: _Attributes, x: Array, rois: Any, batch_indices: Any
+    layout: Layout, attributes: _Attributes, x: Array, rois: ArrayLike, batch_indices: ArrayLike
 ) -> tuple[Array, ...]:
     check = layout.check
     if _word(check, attributes, "mode", "avg", "max") == "max":
@@ -166,7 +170,7 @@ def _roi_align(
 
 
 def _max_roi_pool(
-    layout: Layout, attributes: _Attributes, x: Array, rois: Any
+    layout: Layout, attributes: _Attributes, x: Array, rois: ArrayLike
 ) -> tuple[Array, ...]:
     check, size = layout.check, attributes.get("pooled_shape")
     if not is_sequence(size) or len(size) != 2:

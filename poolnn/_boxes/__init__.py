@@ -1,0 +1,1 @@
+"""Pooling by boxes, for detection: its functions, layers, options, geometry and lowering."""

@@ -1,0 +1,32 @@
+"""The forms that converters to ONNX and TFLite know, and the switch that selects them.
+
+Each function here stands in for one that is marked `@replaceable`, and can call its `general` form.
+"""
+
+import contextlib
+from collections.abc import Iterator
+
+from poolnn._lowering.converters import families, jax2onnx_plugin, machinery, windows  # noqa: F401
+from poolnn._lowering.portability import switched
+
+
+@contextlib.contextmanager
+def portable() -> Iterator[None]:
+    """Trace pooling as the plain operations that converters to ONNX and TFLite know.
+
+    Values are the same for input without NaN, up to rounding. Which cell gets a tie's gradient, and
+    what NaN does, is up to the runtime. A jitted function is traced afresh on either side.
+
+    >>> import jax
+    >>> with poolnn.portable():
+    ...     program = jax.make_jaxpr(poolnn.MaxPool2d(2))(jnp.ones((1, 4, 4, 3)))
+    >>> [equation.primitive.name for equation in program.eqns]
+    ['reduce_window_max']
+    """
+    with switched(True):
+        yield
+
+
+def portable_if_converting() -> contextlib.AbstractContextManager[None]:
+    """For Keras's layers, whose export to ONNX calls jax2onnx out of the user's sight."""
+    return portable() if jax2onnx_plugin.is_converting() else contextlib.nullcontext()

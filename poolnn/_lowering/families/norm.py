@@ -1,0 +1,148 @@
+"""Each window's `p`-norm and its derivatives, as sums of powers that cannot overflow."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, cast
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from poolnn._geometry.plan import Plan
+from poolnn._lowering.derivatives import differentiate
+from poolnn._lowering.dtypes import filled
+from poolnn._lowering.portability import replaceable
+from poolnn._lowering.primitive import Deferred
+from poolnn._lowering.targets import Target
+from poolnn._lowering.windows.execute import fold, spread
+from poolnn._lowering.windows.reductions import Max, Reduction, Sum, scalars, select
+from poolnn._lowering.windows.schedule import Traits
+from poolnn._lowering.xla_workarounds import not_below
+
+
+class Scaled(NamedTuple):
+    """`total` times a power of `scale`, kept apart so that the power cannot overflow."""
+
+    total: Array
+    scale: Array
+
+
+def window_norm(magnitude: Array, p: float, plan: Plan) -> Array:
+    """Each window's `p`-norm, for a finite `p` and an input that is not negative."""
+
+    def function(x: Array, _: None) -> tuple[Array, None]:
+        return _root_of_powers(x, plan=plan, p=p), None
+
+    def forward(x: Array, _: None) -> tuple[tuple[Array, None], tuple[Array, Array]]:
+        y = window_norm(x, p, plan)
+        return (y, None), (x, y)
+
+    def backward(saved: tuple[Array, Array], cotangent: Array) -> Array:
+        return _gradient(cotangent, *saved, plan=plan, p=p)
+
+    return differentiate(function, forward, backward)(magnitude, None)[0]
+
+
+@Deferred
+def _root_of_powers(x: Array, *, plan: Plan, target: Target, p: float) -> Array:
+    if p < 1:  # These powers cannot overflow, while a scaled total's root could.
+        powers = filled(_nonzero(x) ** p, x == 0, 0)
+        return fold(Sum(), powers, plan, target) ** (1 / p)
+
+    return power_sum_root(x, plan, target, p)
+
+
+@replaceable
+def power_sum_root(x: Array, plan: Plan, target: Target, p: float) -> Array:
+    norms = fold(PowerSum(p), Scaled(jnp.ones_like(x), x), plan, target, lambda s: root(s, p))
+    return cast(Array, norms)
+
+
+def root(powers: Scaled, p: float) -> Array:
+    total = _nonzero(powers.total)
+    return powers.scale * (jnp.sqrt(total) if p == 2 else total ** (1 / p))
+
+
+def _nonzero(x: Array) -> Array:
+    """1 for 0, where a root's slope is infinite. A higher derivative goes through the roots."""
+    return filled(x, x == 0, 1)
+
+
+def _norm_gradient(
+    cotangent: Array, x: Array, y: Array, *, plan: Plan, target: Target, p: float
+) -> Array:
+    def gradient(arrived: Scaled, x: Array) -> Array:
+        return arrived.total * power_of_ratio(x, arrived.scale, p - 1)
+
+    return spread(NormGradient(p), Scaled(cotangent, y), plan, target, gradient, x)
+
+
+def _norm_tangent(
+    tangent: Array, x: Array, y: Array, *, plan: Plan, target: Target, p: float
+) -> Array:
+    """The sum of `tangent * (x / y) ** (p - 1)` over each window."""
+    sums = fold(NormTangent(p - 1), Scaled(tangent, x), plan, target)
+    return sums.total * power_of_ratio(sums.scale, y, p - 1)
+
+
+_gradient = Deferred(_norm_gradient, _norm_tangent, unpools=True, smooth=True)
+
+
+@dataclass(frozen=True)
+class _ScaledSum(Reduction[Scaled]):
+    traits = Traits(paired=True)
+    p: float
+
+    def weighted(self, state: Scaled, weight: Array) -> Scaled:
+        return state._replace(total=Sum().weighted(state.total, weight))
+
+
+class PowerSum(_ScaledSum):
+    """Sums `total * scale ** p`, in terms of the largest scale."""
+
+    def identity(self, state: Scaled) -> Scaled:
+        return Scaled(*scalars(*np.zeros(2, state.total.dtype)))
+
+    def merge(self, a: Scaled, b: Scaled) -> Scaled:
+        small, large = _by_scale(a, b)
+        total = large.total + small.total * power_of_ratio(small.scale, large.scale, self.p)
+        # NaN wins. Not `maximum`, whose derivative would be shared between equal scales.
+        return Scaled(total, select(not_below(large.scale, small.scale), large, small).scale)
+
+
+class NormTangent(PowerSum):
+    """A derivative is differentiated again, and JAX's rule for a general `reduce` often fails."""
+
+    def reduce_precisely(self, state: Scaled, dims: Sequence[int], target: Target) -> Scaled:
+        largest = Max().reduce(lax.stop_gradient(state.scale), dims)
+        stretched = jnp.broadcast_to(lax.expand_dims(largest, dims), state.scale.shape)
+        ratios = power_of_ratio(state.scale, stretched, self.p)
+        return Scaled(Sum().reduce_precisely(state.total * ratios, dims, target), largest)
+
+
+class NormGradient(_ScaledSum):
+    """Sums `total / scale ** (p - 1)`, in terms of the smallest scale."""
+
+    def identity(self, state: Scaled) -> Scaled:
+        return Scaled(*scalars(*np.array([0, np.inf], state.total.dtype)))
+
+    def merge(self, a: Scaled, b: Scaled) -> Scaled:
+        small, large = _by_scale(a, b)
+        total = small.total + large.total * power_of_ratio(small.scale, large.scale, self.p - 1)
+        return Scaled(total, small.scale)
+
+
+def _by_scale(a: Scaled, b: Scaled) -> tuple[Scaled, Scaled]:
+    swap = b.scale < a.scale
+    return select(swap, b, a), select(swap, a, b)
+
+
+def power_of_ratio(small: Array, large: Array, exponent: float) -> Array:
+    """`(small / large) ** exponent`, with no NaN, even in a derivative, from 0 or infinity."""
+    degenerate = (small == 0) | (large == jnp.inf)
+    top, bottom = filled(small, degenerate, 1), filled(large, degenerate, 1)
+    if exponent < 1:  # The ratio could underflow, but these powers cannot.
+        power = top**exponent / bottom**exponent
+    else:
+        power = (top / bottom) ** (int(exponent) if exponent in (1, 2, 3, 4) else exponent)
+    return jnp.where(degenerate, (small == large).astype(power.dtype), power)

@@ -1,0 +1,138 @@
+"""Put values at flat indices, and read them back. An index out of range points at nothing."""
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.typing import DTypeLike
+
+from poolnn._geometry.axes import all_windows, unpooled_shape
+from poolnn._geometry.plan import IndexMode, Plan
+from poolnn._lowering.derivatives import differentiate
+from poolnn._lowering.families import unpool_blocks
+from poolnn._lowering.indexing import gather_rows, scatter_rows
+from poolnn._lowering.primitive import Deferred
+from poolnn._lowering.scatter_sums import sum_by_index
+from poolnn._lowering.targets import Target
+from poolnn._lowering.windows.schedule import has_long_rows
+from poolnn._lowering.xla_workarounds import fence
+
+
+def unpooled(values: Array, indices: Array, plan: Plan, mode: IndexMode, add: bool) -> Array:
+    """`values` at `indices` among zeros. One that is overwritten gets no gradient."""
+
+    def forward(values: Array, indices: Array) -> tuple[tuple[Array, Array], Array]:
+        result, written = put(values, indices)
+        return (result, written), written
+
+    def backward(written: Array, cotangent: Array) -> Array:
+        return Deferred(_take, _put_alone)(cotangent, written, plan=plan, mode=mode, add=add)
+
+    deferred = Deferred(_put, _take_written, unpools=True, finds=_index_dtype)
+    function = functools.partial(deferred, plan=plan, mode=mode, add=add)
+    put = differentiate(function, forward, backward, linear=True)
+    return put(values, indices)[0]
+
+
+def _index_dtype(plan: Plan) -> DTypeLike:
+    return jnp.result_type(int)
+
+
+def _together(dims: Sequence[int]) -> range:
+    return range(dims[0], dims[0] + len(dims))
+
+
+def _flatten(array: Array, dims: Sequence[int]) -> Array:
+    """Merge `dims` into one axis, where the first of them was."""
+    return lax.collapse(jnp.moveaxis(array, dims, _together(dims)), dims[0], dims[0] + len(dims))
+
+
+def _unflatten(array: Array, dims: Sequence[int], shape: Sequence[int]) -> Array:
+    sizes = [shape[dim] for dim in dims]
+    array = array.reshape(*array.shape[: dims[0]], *sizes, *array.shape[dims[0] + 1 :])
+    return jnp.moveaxis(array, _together(dims), dims)
+
+
+def added(
+    values: Array,
+    indices: Array,
+    dims: Sequence[int],
+    shape: Sequence[int],
+    target: Target,
+    most: int | None = None,
+) -> Array:
+    """The sum of the values at each index, of which there are no more than `most`."""
+    sources, targets = _flatten(values, dims), _flatten(indices, dims)
+    rows = math.prod(shape[d] for d in dims)
+    return _unflatten(sum_by_index(sources, targets, rows, dims[0], target, most), dims, shape)
+
+
+def _overwritten(
+    values: Array, indices: Array, dims: Sequence[int], shape: Sequence[int]
+) -> tuple[Array, Array]:
+    sources, targets, dim = _flatten(values, dims), _flatten(indices, dims), dims[0]
+    flat = list(sources.shape)
+    flat[dim] = math.prod(shape[d] for d in dims)
+    # Which of several writes lasts is up to the device, but which position is highest is not.
+    position = lax.broadcasted_iota(targets.dtype, targets.shape, dim)
+    last = scatter_rows(lax.scatter_max, jnp.full(flat, -1, position.dtype), targets, position, dim)
+    written = jnp.where(gather_rows(last, targets, dim, -1) == position, targets, -1)
+    result = gather_rows(sources, last, dim, 0)
+    return _unflatten(result, dims, shape), _unflatten(written, dims, values.shape)
+
+
+def _put(
+    values: Array, indices: Array, *, plan: Plan, target: Target, mode: IndexMode, add: bool
+) -> tuple[Array, Array]:
+    """`values` at `indices` among zeros, and the indices whose values were not overwritten."""
+    axes = plan.axes
+
+    def anywhere(most: int | None = None) -> tuple[Array, Array]:
+        dims, shape = plan.flat_dims(mode, values.ndim), unpooled_shape(values.shape, axes)
+        if add:
+            return added(values, indices, dims, shape, target, most), indices
+        return _overwritten(values, indices, dims, shape)
+
+    if not (target.serial_scatter and mode is IndexMode.PLANE and all_windows(axes)):
+        return anywhere()
+
+    def overlapping() -> tuple[Array, Array]:
+        if add:  # Only a block and its neighbours then reach a cell, so each sum is short.
+            fill = functools.partial(anywhere, most=3 ** len(axes))
+        elif has_long_rows(axes, values.shape):
+            fill = functools.partial(unpool_blocks.fill_overlapping, values, indices, axes, target)
+        else:
+            return anywhere()
+        return lax.cond(unpool_blocks.hold(indices, axes, overlapping=True), fill, anywhere)
+
+    fill = functools.partial(unpool_blocks.fill, values, indices, axes)
+    return lax.cond(unpool_blocks.hold(indices, axes), fill, overlapping)
+
+
+def _take(
+    array: Array, written: Array, *, plan: Plan, target: Target, mode: IndexMode, add: bool
+) -> Array:
+    """Only its transpose, which gets the same options, needs `add`."""
+    return taken(array, written, plan.flat_dims(mode, array.ndim), target)
+
+
+def _put_alone(values: Array, written: Array, **options: Any) -> Array:
+    """The transpose of `_take`."""
+    return _put(values, written, **options)[0]
+
+
+def _take_written(array: Array, indices: Array, **options: Any) -> Array:
+    """The transpose of `_put`."""
+    _, written = _put(jnp.zeros_like(array, shape=indices.shape), indices, **options)
+    return _take(array, written, **options)
+
+
+def taken(array: Array, indices: Array, dims: Sequence[int], target: Target) -> Array:
+    """The values of `array` at `indices`, and 0 where one points at nothing."""
+    found = gather_rows(_flatten(array, dims), _flatten(indices, dims), dims[0], 0)
+    found = _unflatten(found, dims, indices.shape)
+    # It reads one value at a time, and a pooling's gradient would redo that for each tap.
+    return fence(found, target) if target.serial_scatter else found

@@ -1,0 +1,19 @@
+"""Leave out the cells that a mask hides."""
+
+import jax.numpy as jnp
+from jax import Array
+
+from poolnn._geometry.plan import Plan
+from poolnn._lowering.primitive import Deferred
+
+
+def zero_unless(mask: Array | None, x: Array) -> Array:
+    return x if mask is None else _deferred(x, mask, plan=Plan(axes=()))
+
+
+def _masked(x: Array, mask: Array, **_: object) -> Array:
+    return jnp.where(mask, x, jnp.zeros((), x.dtype))
+
+
+# Deferred, or a gradient would save the zeros and the mask, each in the size of `x`.
+_deferred = Deferred(_masked, transpose=_masked)

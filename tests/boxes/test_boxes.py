@@ -1,0 +1,521 @@
+"""RoIAlign, its pyramid form and RoIPool."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from hypothesis import given, strategies as st
+
+import poolnn
+from poolnn._boxes import pieces
+from poolnn._lowering import targets
+from tests.support import box_reference as reference
+from tests.support.helpers import (
+    assert_row,
+    grad_of_sum,
+    like,
+    normal,
+    primitives,
+    scratch,
+    training_step,
+)
+
+pytestmark = pytest.mark.usefixtures("strict")
+
+RAMP = np.float32(10 * np.arange(4)[:, None] + np.arange(4))[..., None]
+NAN, INF = np.nan, np.inf
+ODD_BOXES = [
+    (2, 3, 2, 3),
+    (2.25, 1.5, 2.3125, 1.5625),
+    (6, 5, 1, 2),
+    (1, 5, 6, 2),
+    (-9, -9, -3, -3),
+    (40, 1, 50, 5),
+    (-4.25, -3.25, 30.25, 20.25),
+    (NAN, 1, 3, 4),
+    (1, 1, INF, 4),
+    (-INF, -INF, INF, INF),
+    (1, 1, 1e30, 4),
+]
+POOLS = {
+    "adaptive": poolnn.roi_align,
+    "fixed": functools.partial(poolnn.roi_align, sampling_ratio=2),
+    "max": poolnn.roi_max_pool,
+}
+each_pool = pytest.mark.parametrize("pool", POOLS.values(), ids=POOLS)
+X = normal(2, 7, 9, 3)
+BOXES = np.float32([[(0.5, 1, 7.2, 6), (2, 2, 3, 9)], [(-2, 0, 4, 3.3), (0, 0, 9, 7)]])
+
+
+def random_boxes(rng, count, side):
+    """Odd 256ths, which keep samples clear of the map's edge, and then the odd boxes."""
+    corner = rng.integers(-32 * side, 128 * side, (count, 2)) / 128
+    extent = (2 * (rng.random((count, 2)) ** 2 * 160 * side).astype(int) + 1) / 256
+    return np.float32([*np.c_[corner, corner + extent], *ODD_BOXES])
+
+
+def compare(pool, taps, maps, boxes, images, size, scales, first=False, **pyramid):
+    """Values, gradient and tangent. `pool` takes a list of maps."""
+    shape = len(boxes), *size, maps[0].shape[-1]
+    cotangent, tangents = normal(*shape, seed=1), [normal(*x.shape, seed=2) for x in maps]
+
+    @jax.jit
+    def run(maps, boxes, images):
+        def last(maps):
+            if not first:
+                return pool(maps, boxes, batch_indices=images)
+            maps = [jnp.moveaxis(x, -1, 1) for x in maps]
+            return jnp.moveaxis(pool(maps, boxes, batch_indices=images, data_format="NCHW"), 1, -1)
+
+        values, pull = jax.vjp(last, maps)
+        return values, pull(cotangent)[0], jax.jvp(last, (maps,), (tangents,))[1]
+
+    values, gradients, tangent = run(maps, boxes, images)
+    want, right = reference.pool(taps, maps, boxes, images, size, scales, cotangent, **pyramid)
+    for a, b in zip([values, *gradients], [want, *right], strict=True):
+        np.testing.assert_allclose(a, b, 1e-4, 3e-5)
+    slope = sum(np.vdot(a, b) for a, b in zip(right, tangents, strict=True))
+    np.testing.assert_allclose(np.vdot(tangent, cotangent), slope, 1e-3, 1e-3)
+
+
+def compare_align(seed, shape, size, ratio, aligned=True, scale=1.0, first=False):
+    rng = np.random.default_rng(seed)
+    boxes = random_boxes(rng, 12, max(shape[1:3])) / np.float32(scale)
+    options = {"spatial_scale": scale, "sampling_ratio": ratio, "aligned": aligned}
+    compare(
+        lambda maps, boxes, **given: poolnn.roi_align(*maps, boxes, size, **options, **given),
+        functools.partial(reference.align_taps, ratio=ratio, aligned=aligned),
+        *([normal(*shape, seed=seed)], boxes, images_for(rng, boxes, shape), size, [scale], first),
+    )
+
+
+def compare_max(seed, shape, size, scale=1.0, first=False):
+    rng = np.random.default_rng(seed)
+    boxes = np.round(random_boxes(rng, 12, max(shape[1:3])) * 4) / np.float32(4 * scale)
+    x = np.round(normal(*shape, seed=seed) * 2)
+    x[rng.random(shape) < 0.02], x[rng.random(shape) < 0.2] = NAN, -INF
+    compare(
+        lambda maps, boxes, **given: poolnn.roi_max_pool(
+            *maps, boxes, size, spatial_scale=scale, **given
+        ),
+        *(reference.max_taps, [x], boxes, images_for(rng, boxes, shape), size, [scale], first),
+    )
+
+
+def images_for(rng, boxes, shape):
+    return np.int32([-1, shape[0], *rng.integers(0, shape[0], len(boxes) - 2)])
+
+
+seeds, scales = st.integers(0, 2**16), st.sampled_from([1.0, 0.25, 2.0])
+shapes = st.tuples(st.integers(1, 3), st.integers(1, 14), st.integers(1, 14), st.integers(1, 9))
+sizes = st.tuples(st.integers(1, 7), st.integers(1, 7))
+
+
+@pytest.mark.slow_but_for("fixed")
+@pytest.mark.parametrize("ratios", [st.none(), st.integers(1, 5)], ids=["adaptive", "fixed"])
+@given(st.data(), seeds, shapes, sizes, st.booleans(), scales, st.booleans())
+def test_align_against_reference(ratios, data, seed, shape, size, aligned, scale, first):
+    compare_align(seed, shape, size, data.draw(ratios), aligned, scale, first)
+
+
+@pytest.mark.slow
+@given(seeds, shapes, sizes, scales, st.booleans())
+def test_max_against_reference(seed, shape, size, scale, first):
+    compare_max(seed, shape, size, scale, first)
+
+
+def test_scaled_boxes_with_channels_first_in_the_sharded_form(force):
+    force(targets.SHARDED_TPU)
+    compare_align(4, (2, 9, 13, 3), (3, 2), None, aligned=False, scale=0.25, first=True)
+    compare_max(5, (2, 9, 13, 3), (3, 2), scale=0.25, first=True)
+
+
+@pytest.mark.slow_but_for("cpu", "gpu")
+@pytest.mark.parametrize(
+    "target", [targets.ONE_CPU, targets.ONE_GPU, targets.SHARDED_TPU], ids=["cpu", "gpu", "tpu"]
+)
+def test_many_chunks_and_blocks_on_each_target(force, monkeypatch, target):
+    force(target)
+    monkeypatch.setattr(pieces, "CACHED_VALUES", 40)
+    monkeypatch.setattr(pieces, "LONGEST_CHUNK", 37)
+    compare_align(1, (2, 23, 19, 2), (2, 3), None)
+    compare_align(2, (2, 23, 19, 2), (2, 3), 5)
+    compare_max(3, (2, 23, 19, 2), (2, 3))
+
+
+@pytest.mark.slow_but_for("2")
+@pytest.mark.parametrize("ratio", [None, 2])
+def test_pyramid_against_reference(ratio):
+    rng, scales = np.random.default_rng(0), (1 / 2, 1 / 4, 1 / 8)
+    maps = [normal(2, n, n + 1, 3, seed=n) for n in (16, 8, 4)]
+    boxes, pyramid = random_boxes(rng, 30, 32), {"canonical_size": 9, "canonical_level": 2}
+    assert {reference.level(box, scales, **pyramid) for box in boxes.tolist()} == {0, 1, 2}
+    options = {"output_size": (2, 3), "spatial_scales": scales, "sampling_ratio": ratio}
+    compare(
+        functools.partial(poolnn.multiscale_roi_align, **options, **pyramid),
+        functools.partial(reference.align_taps, ratio=ratio, aligned=True),
+        *(maps, boxes, images_for(rng, boxes, (2,)), (2, 3), scales),
+        **pyramid,
+    )
+
+
+def test_levels_at_their_limits():
+    maps = [np.full((256 >> n, 256 >> n, 1), n + 2, "float32") for n in range(4)]
+    sides = [(1, 1), (111.9, 112), (112, 112), (56, 224), (223.9, 224), (224, 224), (448, 448)]
+    boxes = [(8, 8, 8 + w, 8 + h) for w, h in [*sides, (1000, 1000), (500, 0)]]
+    boxes.append((900, 900, 8, 8))
+    pool = poolnn.MultiScaleRoIAlign(1, (1 / 4, 1 / 8, 1 / 16, 1 / 32), sampling_ratio=1)
+    assert_row(pool(maps, np.float32(boxes)), [2, 2, 3, 3, 3, 4, 5, 5, 2, 2])
+
+
+def test_known_results():
+    assert_row(poolnn.roi_align(RAMP, [(1, 1, 3, 3)], 2), [11, 12, 21, 22])
+    assert_row(poolnn.roi_align(RAMP, [(1, 1, 3, 3)], 2, aligned=False), [16.5, 17.5, 26.5, 27.5])
+    assert_row(poolnn.roi_align(RAMP, [(2, 1, 6, 2)], (1, 4)), [12, 13, 13, 0])
+    halves = [(0, 0, 5, 5), (0, 0, 0.99999994, 0.99999994), (-9, -9, -1, -1)]
+    assert_row(poolnn.roi_max_pool(RAMP + 1, halves, 1, spatial_scale=0.5), [34, 1, 0])
+
+
+@pytest.mark.slow_but_for("41-*")
+@pytest.mark.optimized
+@pytest.mark.parametrize(("bins", "ratio"), [(7, None), (7, 3), (41, None), (41, 1)])
+def test_samples_that_lie_exactly_on_the_edges_count(bins, ratio):
+    """Their positions are whole numbers, unless a division is rounded."""
+    count = bins * (ratio or 3)
+    box = [(-1, 0, count - 1, 1)]
+    pooled = poolnn.roi_align(np.ones((1, count - 2, 1)), box, (1, bins), sampling_ratio=ratio)
+    assert_row(pooled, np.ones(bins))
+
+
+@each_pool
+@pytest.mark.parametrize("poison", [NAN, INF])
+def test_poison_reaches_only_what_it_belongs_to(pool, poison):
+    box = [(2, 2, 3, 3) if pool is poolnn.roi_max_pool else (2, 2, 4, 4), (NAN,) * 4]
+    x = np.pad(RAMP[:2, :2], [(2, 2), (2, 2), (0, 0)], constant_values=poison)
+    y, pull = jax.vjp(lambda x: pool(x, np.float32(box), 1), x)
+    assert_row(y, [11 if pool is poolnn.roi_max_pool else 5.5, 0])
+    (gradient,) = pull(jnp.full_like(y, poison))
+    np.testing.assert_array_equal(gradient != 0, pull(jnp.ones_like(y))[0] != 0)
+    assert np.isfinite(x[gradient != 0]).all()
+
+
+@pytest.mark.optimized
+def test_max_keeps_nan_in_a_large_map():
+    x = normal(40, 40, 256)
+    x[np.random.default_rng(0).random(x.shape) < 0.01] = NAN
+    boxes = np.tile(np.float32([0, 0, 39, 39]), (64, 1))
+    want = x.reshape(8, 5, 8, 5, -1).max((1, 3))
+    np.testing.assert_array_equal(poolnn.roi_max_pool(x, boxes, 8), [want] * 64)
+
+
+@pytest.mark.slow_but_for("fixed", "max")
+@each_pool
+def test_bad_boxes_trip_no_check_for_nan(pool):
+    boxes = jnp.asarray(np.float32(ODD_BOXES))
+    with jax.debug_nans(True):
+        assert np.isfinite(grad_of_sum(lambda x: pool(x, boxes, 2), X[0])).all()
+
+
+@pytest.mark.slow_but_for("fixed")
+@each_pool
+def test_wild_integers_do_not_wrap_into_range(pool):
+    boxes, images = np.int64([(0, 0, 2**32 + 3, 3), (0, 0, 3, 3)]), np.int64([0, 2**32])
+    assert not pool(X, boxes, 2, batch_indices=images).any()
+    assert not pool(X, list(boxes), 2, batch_indices=images.tolist()).any()
+    with jax.enable_x64():
+        assert not pool(X, jnp.asarray(boxes), 2, batch_indices=jnp.asarray(images)).any()
+
+
+@pytest.mark.optimized
+def test_huge_boxes_cost_the_map_and_no_more():
+    """A loop over all their samples, or all their cells, would never end."""
+    far = 2.0**24
+    boxes = np.float32([(-far, -far, far, far), (0, 0, far, far), (0, 0, far + 2, 4)])
+    highest = poolnn.roi_max_pool(RAMP, boxes, 301)
+    assert (highest[0, 150, 150, 0], highest[1, 0, 0, 0], highest.sum()) == (33, 33, 66)
+    mean = poolnn.roi_align(np.ones((40, 40, 1)), boxes, 1).ravel()
+    np.testing.assert_allclose(mean[1:], [41**2 / far**2, 0], 1e-5)
+    assert 0.5 < mean[0] / (41 / (2 * far)) ** 2 < 2  # That far out, float32 misplaces samples.
+
+
+@pytest.mark.slow_but_for("sharded-fixed", "sharded-max")
+@each_pool
+@pytest.mark.parametrize("target", [targets.ONE_CPU, targets.SHARDED_GPU], ids=["whole", "sharded"])
+def test_both_forms_and_any_batch_axes_agree(force, pool, target):
+    force(target)
+    x, boxes = normal(3, 2, 7, 9, 3), np.stack([BOXES, BOXES[::-1] / 2, BOXES * NAN])
+
+    def flat(x):
+        images = np.arange(6).repeat(2)
+        return pool(x.reshape(6, 7, 9, 3), boxes.reshape(-1, 4), 2, batch_indices=images)
+
+    got = jax.jit(training_step(lambda x: pool(x, boxes, 2)))(x)
+    assert got[0].shape == (3, 2, 2, 2, 2, 3)
+    for a, b in zip(got, jax.jit(training_step(flat))(x), strict=True):
+        np.testing.assert_allclose(a.ravel(), b.ravel(), 1e-5, 1e-6)
+
+
+@pytest.mark.slow_but_for("2-0-3-*", "*-fixed")
+@each_pool
+@pytest.mark.parametrize(("images", "boxes", "channels"), [(2, 0, 3), (0, 4, 3), (2, 4, 0)])
+def test_nothing_to_pool(pool, images, boxes, channels):
+    x, step = np.ones((images, 5, 5, channels), "float32"), training_step
+    y, gradient = step(lambda x: pool(x, np.ones((images, boxes, 4)), 2))(x)
+    assert (y.shape, gradient.shape) == ((images, boxes, 2, 2, channels), x.shape)
+    flat = functools.partial(pool, batch_indices=np.zeros(boxes, int))
+    y, gradient = step(lambda x: flat(x, np.ones((boxes, 4)), 2))(x)
+    assert (y.shape, y.any(), gradient.any()) == ((boxes, 2, 2, channels), False, False)
+
+
+@each_pool
+def test_no_boxes_as_lists_or_under_vmap(pool):
+    assert pool(X, [[], []], 2).shape == (2, 0, 2, 2, 3)
+    assert pool(X, [], 2, batch_indices=[]).shape == (0, 2, 2, 3)
+    each = jax.vmap(lambda x, box: pool(x, box, 2), (None, 0))
+    y, gradient = training_step(lambda x: each(x, np.zeros((0, 1, 4))))(X[0])
+    assert (y.shape, gradient.any()) == ((0, 1, 2, 2, 3), False)
+
+
+@pytest.mark.slow_but_for("fixed")
+@each_pool
+def test_symbolic_size_that_may_be_0_gets_the_constraint_to_add(pool):
+    def model(x, boxes):
+        return pool(poolnn.max_pool(x, 3, 1), boxes[:, 1:], 2)
+
+    def export(constraints):
+        shapes = "b, h, w, 3", "b, r, 4"
+        sizes = jax.export.symbolic_args_specs((X, BOXES), shapes, constraints=constraints)
+        return jax.export.export(jax.jit(model))(*sizes)
+
+    constraints = []
+    for _ in range(2):
+        with pytest.raises(ValueError, match="constraints") as caught:
+            export(constraints)
+        constraints.append(str(caught.value).split('"')[1])
+    np.testing.assert_allclose(export(constraints).call(X, BOXES), model(X, BOXES), 1e-5, 1e-6)
+
+
+@pytest.mark.slow_but_for("float16-fixed")
+@pytest.mark.optimized
+@each_pool
+@pytest.mark.parametrize("dtype", [jnp.bfloat16, jnp.float16])
+def test_half_precision_reads_the_right_place_and_sums_in_float32(pool, dtype):
+    x = jnp.asarray(normal(3, 700, 8), dtype)
+    boxes = np.float32([(601.3, 0, 604.1, 3), *[(650, 1, 651, 2)] * 600])
+
+    @jax.jit
+    def step(x):
+        y, pull = jax.vjp(lambda x: pool(x, boxes, 2), x)
+        return y, *pull(jnp.ones_like(y))
+
+    for half, full in zip(step(x), step(x.astype("float32")), strict=True):
+        np.testing.assert_array_equal(half, full.astype(dtype), strict=True)
+
+
+def test_other_dtypes():
+    box = jnp.array([(1, 1, 3, 3)], jnp.bfloat16)
+    for dtype in ("uint8", "int32", "bool"):
+        assert poolnn.roi_align(RAMP.astype(dtype), box, 1).dtype == "float32"
+        highest = poolnn.roi_max_pool(RAMP.astype(dtype), box, 1)
+        np.testing.assert_array_equal(highest.ravel(), np.array([33]).astype(dtype), strict=True)
+    assert poolnn.roi_align(RAMP * np.complex64(1j), box, 1).item() == 16.5j
+    with jax.enable_x64():
+        moved = np.array([(1, 1, 3, 3)]) + 1e-9
+        for ratio in (None, 2):
+            y = poolnn.roi_align(RAMP.astype(float), moved, 1, sampling_ratio=ratio)
+            np.testing.assert_allclose(y.item(), 16.5 + 11e-9, 1e-14)
+
+
+@pytest.mark.slow_but_for("fixed", "max")
+@each_pool
+def test_derivatives_of_any_order_and_none_for_boxes(pool):
+    def loss(x, boxes=BOXES):
+        return (pool(x, boxes, 2) ** 2).sum() / 2
+
+    @jax.jit
+    def products(x, v):
+        _, linear = jax.linearize(lambda x: pool(x, BOXES, 2), x)
+        return (
+            jax.linear_transpose(linear, x)(linear(v))[0],
+            jax.jvp(jax.grad(loss), (x,), (v,))[1],
+            jax.grad(lambda x: jnp.vdot(jax.grad(jax.checkpoint(loss))(x), v))(x),
+            jax.grad(lambda x: jax.jvp(loss, (x,), (v,))[1])(x),
+        )
+
+    first, *others = products(X, normal(*X.shape, seed=1))
+    assert first.any()
+    np.testing.assert_allclose(others, [first] * 3, 1e-5, 1e-6)
+    assert not jax.jit(jax.grad(loss, 1))(X, BOXES).any()
+
+
+@pytest.mark.slow_but_for("*-fixed", "(None, 0)-max")
+@each_pool
+@pytest.mark.parametrize("axes", [(0, 0), (None, 0), (0, None)], ids=str)
+def test_vmap(pool, axes):
+    def pick(index):
+        return [a[0 if axis is None else index] for a, axis in zip((X, BOXES), axes, strict=True)]
+
+    def step(x, boxes):
+        return training_step(lambda x: pool(x, boxes, 2))(x)
+
+    x, boxes = pick(slice(None))
+    want = jax.tree.map(lambda *each: np.stack(each), *(jax.jit(step)(*pick(i)) for i in (0, 1)))
+    for a, b in zip(jax.jit(jax.vmap(step, axes))(x, boxes), want, strict=True):
+        np.testing.assert_allclose(a, b, 1e-5, 1e-6)
+    mapped = jax.vmap(lambda x, boxes: pool(x, boxes, 2), axes)
+    _, gradient = jax.jit(training_step(lambda x: mapped(x, boxes)))(x)
+    np.testing.assert_allclose(gradient, want[1].sum(0) if axes[0] is None else want[1], 1e-5, 1e-6)
+
+
+@pytest.mark.slow_but_for("batched-fixed", "flat-max")
+@each_pool
+@pytest.mark.parametrize("flat", [False, True], ids=["batched", "flat"])
+def test_export_for_any_sizes(pool, flat):
+    def step(x, boxes, images):
+        indices = {"batch_indices": images} if flat else {}
+        return training_step(lambda x: pool(x, boxes, (2, 3), **indices))(x)
+
+    arrays = X, BOXES.reshape(-1, 4) if flat else BOXES, np.int32([0, 1, 1, 0])
+    sizes = jax.export.symbolic_args_specs(
+        arrays, ("b, h, w, c", "k, 4" if flat else "b, r, 4", "k")
+    )
+    pytest.importorskip("flatbuffers")
+    stored = jax.export.export(jax.jit(step))(*sizes).serialize()
+    for a, b in zip(jax.export.deserialize(stored).call(*arrays), step(*arrays), strict=True):
+        np.testing.assert_allclose(a, b, 1e-5, 1e-6)
+
+
+@each_pool
+def test_portable(pool):
+    with poolnn.portable():
+        got = jax.jit(lambda x: pool(x, BOXES, 2))(X)
+        assert not {"poolnn", "custom_jvp_call"} & {*primitives(lambda x: pool(x, BOXES, 2), X)}
+    np.testing.assert_allclose(got, pool(X, BOXES, 2), 1e-5, 1e-6)
+
+
+def test_without_jit():
+    with jax.disable_jit():
+        gradient = jax.grad(lambda x: poolnn.roi_max_pool(x, [(0, 0, 2, 1)], 1).sum())(RAMP)
+    np.testing.assert_array_equal(gradient, RAMP == 12)
+
+
+@pytest.mark.slow_but_for("vmap-fixed")
+@pytest.mark.optimized
+@each_pool
+@pytest.mark.parametrize("mapped", [False, True], ids=["plain", "vmap"])
+def test_memory_is_of_the_order_of_map_and_output(pool, mapped):
+    def step(x, boxes):
+        each = jax.vmap(lambda x, box: pool(x, box[None], 7), (None, 0))
+        y, gradient = training_step(lambda x: each(x, boxes) if mapped else pool(x, boxes, 7))(x)
+        return y, gradient, (y + 1).sum(), (y * y).sum()
+
+    one_map, output = 4 * 256 * 200 * 304, 4 * 256 * 1000 * 49
+    # For the sums, JAX 0.10 on a CPU may copy a result that has an axis of size 1.
+    allowed = 1.5 * (one_map + output) + mapped * output
+    assert scratch(step, like(200, 304, 256), like(1000, 4)) < allowed
+
+
+@pytest.mark.parametrize(
+    ("build", "error", "words"),
+    [
+        (lambda: poolnn.RoIAlign(0), ValueError, "RoIAlign: output_size must be at least 1"),
+        (lambda: poolnn.RoIAlign((7, 7, 7)), ValueError, "output_size must be for 2-D"),
+        (lambda: poolnn.RoIMaxPool(None), TypeError, "output_size"),
+        (lambda: poolnn.RoIMaxPool(2**16), ValueError, "limit"),
+        (lambda: poolnn.RoIMaxPool(7, spatial_scale=0), ValueError, "spatial_scale"),
+        (lambda: poolnn.RoIAlign(7, spatial_scale=1e300), ValueError, "spatial_scale"),
+        (lambda: poolnn.RoIAlign(7, sampling_ratio=-2), ValueError, "sampling_ratio"),
+        (lambda: poolnn.RoIAlign(7, sampling_ratio=2.0), TypeError, "sampling_ratio"),
+        (lambda: poolnn.RoIAlign(7, aligned=1), TypeError, "aligned"),
+        (lambda: poolnn.RoIAlign(7, data_format="NCL"), ValueError, "data_format"),
+        (lambda: poolnn.RoIAlign(7, axis=(1, 2)), TypeError, "axis"),
+        (lambda: poolnn.MultiScaleRoIAlign(7, ()), TypeError, "spatial_scales"),
+        (lambda: poolnn.MultiScaleRoIAlign(7, (1 / 4, 1 / 16)), ValueError, "half of the one"),
+        (lambda: poolnn.MultiScaleRoIAlign(7, (4, 8, 16)), ValueError, "half of the one"),
+        (lambda: poolnn.MultiScaleRoIAlign(7, (0.3, 0.15)), ValueError, "powers of two"),
+        (lambda: poolnn.MultiScaleRoIAlign(7, [1], canonical_size=0), ValueError, "canonical_size"),
+        (lambda: poolnn.MultiScaleRoIAlign(7, [1], canonical_level=0.5), TypeError, "_level"),
+        (lambda: poolnn.roi_align(X, np.ones((3, 5)), 2), ValueError, r"batch_indices=rois\[:, 0"),
+        (lambda: poolnn.roi_align(X, np.ones((3, 4)), 2), ValueError, "give batch_indices too"),
+        (lambda: poolnn.roi_align(X, np.ones((3, 2, 4)), 2), ValueError, r"\(2, boxes, 4\)"),
+        (lambda: poolnn.roi_align(X, [BOXES[0], BOXES[0, 1:]], 2), ValueError, "Pad each"),
+        (lambda: poolnn.roi_align(X, BOXES > 0, 2), TypeError, "boxes"),
+        (lambda: poolnn.roi_align(X, BOXES, 2, batch_indices=[0, 1]), ValueError, r"\(K, 4\)"),
+        (lambda: poolnn.roi_align(X, BOXES[0], 2, batch_indices=[0]), ValueError, r"\(K,\)"),
+        (lambda: poolnn.roi_align(X, BOXES[0], 2, batch_indices=[0.0, 1]), TypeError, "integer"),
+        (
+            lambda: poolnn.roi_align(X[0], BOXES[0], 2, batch_indices=[0, 0]),
+            ValueError,
+            "one batch",
+        ),
+        (lambda: poolnn.roi_align(X[:, :0], BOXES, 2), ValueError, "at least 1"),
+        (lambda: poolnn.roi_align(X[0, 0], BOXES[0], 2), ValueError, "a height, a width"),
+        (lambda: poolnn.roi_max_pool(X * 1j, BOXES, 2), TypeError, "real"),
+        (lambda: poolnn.multiscale_roi_align(X, BOXES, 2, [1, 0.5]), TypeError, "list or tuple"),
+        (
+            lambda: poolnn.multiscale_roi_align({"0": X}, BOXES, 2, [1]),
+            TypeError,
+            r"list\(features.values",
+        ),
+        (lambda: poolnn.multiscale_roi_align([X], BOXES, 2, [1, 0.5]), ValueError, "number of"),
+        (lambda: poolnn.roi_align(X, [[(1, 1, 2, 2)], []], 2), ValueError, "Pad each"),
+        (lambda: poolnn.RoIAlign(2).output_shape(X.shape, BOXES), TypeError, "shape of boxes"),
+        (lambda: pyramid(X, X.astype("float16")), TypeError, "one dtype"),
+        (lambda: pyramid(X[:, ::2, ::2], X), ValueError, "shrink"),
+        (lambda: pyramid(X, X[..., 1:]), ValueError, "same batch and channels"),
+        (lambda: jax.eval_shape(pyramid, *[like(2, 2**15, 2**15, 1)] * 2), ValueError, "limit"),
+    ],
+)
+def test_bad_argument(build, error, words):
+    with pytest.raises(error, match=words):
+        build()
+
+
+def pyramid(*maps):
+    return poolnn.multiscale_roi_align(maps, BOXES, 2, [1, 0.5])
+
+
+@pytest.mark.slow_but_for("fixed", "max")
+@pytest.mark.parametrize(
+    ("layer", "function"),
+    [
+        (poolnn.RoIAlign([2, 3], spatial_scale=0.5, sampling_ratio=2), poolnn.roi_align),
+        (poolnn.RoIAlign(2, aligned=False, sampling_ratio=-1), poolnn.roi_align),
+        (poolnn.RoIMaxPool(2, spatial_scale=2, data_format="NCHW"), poolnn.roi_max_pool),
+        (poolnn.MultiScaleRoIAlign(2, [1, 0.5], canonical_size=50), poolnn.multiscale_roi_align),
+    ],
+    ids=["fixed", "adaptive", "max", "pyramid"],
+)
+def test_layer_is_its_function(layer, function):
+    x = [X, X[:, ::2]] if function is poolnn.multiscale_roi_align else X
+    for boxes, images in [(BOXES, None), (BOXES[0], np.int32([1, 0]))]:
+        want = function(x, boxes, **layer._given(), batch_indices=images)
+        np.testing.assert_array_equal(layer.apply({}, x, boxes, images), want)
+        assert layer.output_shape(jax.tree.map(np.shape, x), boxes.shape) == want.shape
+
+
+@each_pool
+def test_a_wide_box_and_a_tall_one_are_read_whole_in_the_portable_form(pool):
+    x = np.arange(144, dtype="float32").reshape(1, 12, 12, 1)
+    run = jax.jit(lambda box: pool(x, box, 1))
+    for box in np.float32([(0, 0, 11, 1), (0, 0, 1, 11)]).reshape(2, 1, 1, 4):
+        with poolnn.portable():
+            result = run(box)
+        np.testing.assert_allclose(result, run(box), rtol=1e-6)
+
+
+@pytest.mark.parametrize("dtype", ["float64", "complex128", "int64"])
+def test_a_map_of_64_bits_places_its_samples_in_float64(dtype):
+    x, box = np.arange(8).astype(dtype).reshape(1, 1, 8, 1), np.float32([[(0, 0, 7, 1)]])
+    with jax.enable_x64(True):
+        result = poolnn.roi_align(x, box, (1, 3), sampling_ratio=1)
+    np.testing.assert_allclose(result.ravel(), (np.arange(3) + 0.5) * 7 / 3 - 0.5, rtol=1e-14)
+
+
+@pytest.mark.parametrize("channels", [7, 12])
+def test_every_channel_of_a_cell_that_wins_many_boxes_gets_a_precise_gradient(channels):
+    x, boxes = normal(1, 2, 2, channels), np.zeros((1, 20_000, 4), "float32")
+    gradient = grad_of_sum(lambda x: 0.1 * poolnn.roi_max_pool(x, boxes, 1), x)
+    np.testing.assert_allclose(gradient[0, 0, 0], 2000, rtol=1e-5)

@@ -1,0 +1,166 @@
+"""Random calls of every lowering, against the NumPy loops."""
+
+import math
+import random
+import zlib
+
+import pytest
+from hypothesis import given, strategies as st
+
+from tests.conftest import FORCED
+from tests.support import reference
+from tests.support.comparison import Case, blur_case, check, window_case
+
+
+@st.composite
+def window_cases(draw, rng, borders=(None,)):
+    rank = rng.choice([1, 1, 2, 2, 2, 3, 4])
+    widest = {1: 40, 2: 6, 3: 3, 4: 2}[rank]
+    pad_mode = rng.choice(["valid", "valid", "valid", "same", "same_lower", "causal"])
+    axes = []
+    for _ in range(rank):
+        k, d = rng.randint(1, widest), rng.choice([1, 1, 1, 2, 3])
+        s, extent = rng.choice([1, 2, 3, k, rng.randint(1, k + 2)]), (k - 1) * d + 1
+        most = (extent - 1) * (pad_mode == "valid") * draw(st.booleans())
+        lo, hi = rng.randint(0, most), rng.randint(0, most)
+        least = max(extent - lo - hi, 1) if pad_mode == "valid" else 1
+        spare = (
+            rng.choice([0, 1, widest]) if any(borders) else widest
+        )  # Borders outgrow short axes.
+        axes.append((least + rng.randint(0, spare), k, s, d, (lo, hi)))
+    sizes, *window = zip(*axes, strict=True)
+    shape = (rng.randint(1, 2), *sizes, rng.choice([1, 3, 8, 9]))
+    ceil_mode = rng.choice([False, True, "cover_all"])
+    return window_case(
+        shape, *window, pad_mode, ceil_mode, rng.choice(borders), **_data_options(rng)
+    )
+
+
+def _data_options(rng):
+    first, masked = rng.random() < 0.3, rng.random() < 0.3
+    return {"channels_first": first, "masked": masked, "seed": rng.randrange(2**32)}
+
+
+def whole_case(rng, adaptive):
+    rank = rng.randint(1, 3)
+    longest = {1: 90, 2: 12, 3: 5}[rank]
+    sizes = [rng.choice([2, rng.randint(1, longest), rng.randint(1, longest)]) for _ in range(rank)]
+    counts = [rng.choice([2, rng.randint(1, longest)]) if adaptive else 1 for _ in sizes]
+    return Case(
+        (2, *sizes, rng.choice([1, 8])),
+        {"output_size": counts} if adaptive else {"keepdims": True},
+        list(map(reference.adaptive_line, sizes, counts)),
+        **_data_options(rng),
+    )
+
+
+def random_op(rng, op):
+    if op == "avg":
+        return {"count_include_pad": rng.random() < 0.5, "divisor": rng.choice([None, None, 5])}
+    return {"p": rng.choice([0.5, 1, 1.5, 2, 3, math.inf])} if op == "lp" else {}
+
+
+@pytest.fixture
+def rngs(request):
+    """A strategy of generators that differ from test to test, so that no two draw the same."""
+    salt = zlib.crc32(request.node.name.encode())
+    return lambda data: random.Random(data.draw(st.integers(0, 2**32)) ^ salt)
+
+
+def lowered_as(*names, quick=()):
+    """The default and each of `names` with XLA's optimizations, and some also without them."""
+    marks = pytest.mark.slow, pytest.mark.optimized
+    slow = [
+        pytest.param(name, marks=marks, id=f"{name}, optimized") for name in ("default", *names)
+    ]
+    return pytest.mark.parametrize("lowering", ["default", *quick, *slow], indirect=True)
+
+
+@lowered_as("reduce_window", *FORCED, quick=["reduce_window", "tpu"])
+@given(data=st.data())
+def test_max_windows(lowering, rngs, data):
+    rng = rngs(data)
+    mode = rng.choice(["plane", "sample", "window"])
+    check("max", "max_pool", data.draw(window_cases(rng)), mode, lowering)
+
+
+@lowered_as("reduce_window", *FORCED, quick=["reduce_window", "several_gpus", "tpu"])
+@given(data=st.data())
+def test_other_windows(lowering, rngs, data):
+    rng = rngs(data)
+    op = rng.choice(["avg", "avg", "lp", "lp", "sum", "min"])
+    check(op, f"{op}_pool", data.draw(window_cases(rng)), None, lowering, **random_op(rng, op))
+
+
+BORDERS = ("zeros", "edge", "reflect", "symmetric", "wrap")
+
+
+@lowered_as("tpu", "one_gpu", "many_passes", quick=["tpu", "one_gpu"])
+@given(data=st.data())
+def test_borders(lowering, rngs, data):
+    rng = rngs(data)
+    op = rng.choice(["max", "max", "max", "avg", "avg", "lp", "sum", "min"])
+    mode = rng.choice(["plane", "sample", "window"]) if op == "max" else None
+    case = data.draw(window_cases(rng, BORDERS))
+    check(op, f"{op}_pool", case, mode, lowering, **random_op(rng, op))
+
+
+@lowered_as("accelerator")
+@given(data=st.data())
+def test_median(lowering, rngs, data):
+    check("median", "median_pool", data.draw(window_cases(rngs(data), (None, None, *BORDERS))))
+
+
+@lowered_as("tpu", "accelerator", quick=["tpu"])
+@given(data=st.data())
+def test_blur(lowering, rngs, data):
+    rng = rngs(data)
+    rank = rng.choice([1, 2, 2, 3])
+    kernel = [rng.randint(1, {1: 36, 2: 7, 3: 3}[rank]) for _ in range(rank)]
+    padding = rng.choice([None, [(rng.randrange(k), rng.randrange(k)) for k in kernel]])
+    sizes = [rng.randint(1, 8) + k * bool(padding) for k in kernel]
+    shape, stride = (2, *sizes, rng.choice([1, 8])), [rng.randint(1, 3) for _ in kernel]
+    options = _data_options(rng) | {"masked": False}
+    check(
+        "blur",
+        "blur_pool",
+        blur_case(shape, kernel, stride, padding, rng.choice(BORDERS), **options),
+    )
+
+
+@lowered_as("tpu")
+@pytest.mark.parametrize("op", ["max", "avg"])
+@given(data=st.data())
+def test_adaptive(lowering, rngs, op, data):
+    rng = rngs(data)
+    mode = rng.choice(["plane", "sample"]) if op == "max" else None
+    check(op, f"adaptive_{op}_pool", whole_case(rng, adaptive=True), mode)
+
+
+@lowered_as("tpu", quick=["tpu"])
+@given(data=st.data())
+def test_global(lowering, rngs, data):
+    rng = rngs(data)
+    op = rng.choice(["max", "min", "sum", "avg", "lp"])
+    options = random_op(rng, op) if op == "lp" else {}
+    check(op, f"global_{op}_pool", whole_case(rng, adaptive=False), **options)
+
+
+# Large enough for XLA's vector loops and threads, and for winners of more than one byte.
+@pytest.mark.slow_but_for("None-shape0-*-max", "*-shape2-*", "reduce_window-shape3-*")
+@pytest.mark.optimized
+@pytest.mark.parametrize("op", ["max", "avg"])
+@pytest.mark.parametrize(
+    ("shape", "kernel", "stride", "padding"),
+    [
+        ((2, 25, 24, 64), 3, 2, 1),
+        ((2, 32, 32, 40), 2, 2, 0),
+        ((1, 9000, 1), 5, 3, 2),
+        ((1, 19, 18, 8), 17, 5, 8),
+    ],
+)
+def test_large(implementation, op, shape, kernel, stride, padding):
+    window = ([size] * (len(shape) - 2) for size in (kernel, stride, 1, (padding, padding)))
+    case = window_case(shape, *window, seed=kernel)
+    mode = "plane" if op == "max" else None
+    check(op, f"{op}_pool", case, mode, {"implementation": implementation})

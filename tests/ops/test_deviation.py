@@ -1,0 +1,45 @@
+"""Deviations at which the plain formula goes wrong. `test_statistics.py` has ordinary ones."""
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import poolnn
+from tests.support.helpers import assert_row, grad_of_sum, row
+
+pytestmark = pytest.mark.optimized
+
+
+@pytest.mark.parametrize("weights", [[-1, -2, -3], [5, 5, -1e-3], [1, 1, -2]])
+def test_a_negative_weight_makes_a_deviation_nan_if_its_cell_counts(weights):
+    x, weights = row([1, 3, 2]), row(weights)
+    assert_row(poolnn.global_std_pool(x, weights=weights), [np.nan])
+    assert_row(poolnn.global_std_pool(x, weights=weights, mask=weights > 0), [weights.max() > 0])
+
+
+@pytest.mark.parametrize("size", [1e-36, 1e-19, 1e19, 1e36])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_a_deviation_holds_where_its_variance_does_not_fit(size, weighted):
+    x = row([size, -size] * 8)
+
+    def deviation(x):
+        return poolnn.global_std_pool(x, weights=jnp.ones_like(x) if weighted else None)
+
+    assert_row(deviation(x), [size])
+    assert_row(grad_of_sum(deviation, x), [1 / 16, -1 / 16] * 8)
+
+
+@pytest.mark.parametrize(
+    ("cells", "weights", "expected"),
+    [
+        ([5, 1e5, 3], [1, 0, 0], 0),
+        ([1, 1, 7e4], [1, 1, 0], 0),
+        ([1e-10, 2e-10, 1e25], [1, 1, 0], 5e-11),
+    ],
+)
+def test_a_far_cell_without_weight_does_not_spoil_a_deviation(cells, weights, expected):
+    def deviation(x):
+        return poolnn.global_std_pool(x, weights=row(weights))
+
+    assert_row(deviation(row(cells)), [expected])
+    assert_row(grad_of_sum(deviation, row(cells)), np.array([-0.5, 0.5, 0]) * (expected > 0))

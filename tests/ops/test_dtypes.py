@@ -1,0 +1,102 @@
+"""The dtype of each result, and the one that it is computed in."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import poolnn
+from tests.support.calls import OPS
+from tests.support.helpers import assert_row, grad_of_sum, row
+
+
+def test_float64_is_compared_in_float64(call):
+    with jax.enable_x64():
+        x, tangent = row([1, 1 + 2**-40], "float64"), row([0, 1], "float64")
+        y, slope = jax.jvp(call("max_pool", 2), (x,), (tangent,))
+        assert (y.item(), slope.item()) == (1 + 2**-40, 1)
+        assert call("avg_pool", 2)(x).item() == 1 + 2**-41
+        assert call("max_pool_with_argmax", 3, 1, "same")(x).indices.dtype == jnp.int32
+
+
+@pytest.mark.optimized
+def test_half_precision_is_summed_in_float32(call):
+    ones = jnp.ones((1, 20, 20, 1), "bfloat16")
+    for pool in (call("avg_pool", 20), poolnn.global_avg_pool):
+        assert (pool(ones).item(), pool(ones).dtype) == (1, jnp.bfloat16)
+    assert call("sum_pool", 20)(ones).item() == 400
+    assert call("avg_pool", 2)(row([40000, 40000], "float16")).item() == 40000
+    assert call("lp_pool", 2)(row([30000, 40000], "float16")).item() == np.float16(50000)
+
+
+@pytest.mark.optimized
+@pytest.mark.parametrize("name", ["max_pool", "sum_pool"])
+def test_half_precision_gradient_is_summed_in_float32(name):
+    x = jnp.zeros((1, 799, 1), "bfloat16").at[0, 399].set(1)
+    grad = grad_of_sum(lambda x: getattr(poolnn, name)(x, 400, 1), x)
+    assert (grad[0, 399].item(), grad.dtype) == (400, jnp.bfloat16)
+
+
+def test_integers(call):
+    x = row([100, 100], "int8")
+    for pool, expected in ((call("avg_pool", 2), 100), (call("lp_pool", 2, p=1), 200)):
+        assert (pool(x).item(), pool(x).dtype) == (expected, jnp.float32)
+    for summed in (x, row([200, 200], "uint8"), row([True, True], "bool")):
+        total = call("sum_pool", 2)(summed)
+        assert (total.item(), total.dtype) == (summed.sum().item(), summed.sum().dtype)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "low", "high"),
+    [
+        ("int8", -128, 127),
+        ("uint32", 0, 2**32 - 1),
+        ("bool", False, True),
+        ("float8_e4m3fn", -448, 448),
+        ("float8_e8m0fnu", 2.0**-126, 2.0**127),
+    ],
+)
+def test_extrema_keep_the_dtype_and_reach_its_limits(call, dtype, low, high):
+    x = np.array([low, low, high, high], jnp.dtype(dtype)).reshape(1, 4, 1)
+    values, indices = call("max_pool_with_argmax", 2, padding=1)(x)
+    least = call("min_pool", 2, padding=1)(x)
+    assert values.dtype == least.dtype == x.dtype
+    assert_row(values, [low, high, high])
+    assert_row(indices, [0, 2, 3])
+    assert_row(least, [low, low, high])
+
+
+def test_float_without_a_sign_or_a_zero_under_a_mask():
+    x, mask = row([4, 1, 2, 8], "float8_e8m0fnu"), np.array([[True, False, True, True]])
+    assert_row(poolnn.min_pool(x, 2, mask=mask), [4, 2])
+    assert_row(poolnn.avg_pool(x[:, :2], 2, mask=mask[:, :2]), [4])
+
+
+@pytest.mark.optimized
+def test_divisor_beyond_float32_in_float64():
+    with jax.enable_x64():
+        assert_row(poolnn.avg_pool(row([1e300, 1e300], "float64"), 2, divisor=1e300), [2])
+
+
+def test_integer_window_of_only_padding(call):
+    options, x = {"padding": 1, "dilation": 2}, row([7], "int8")
+    assert call("max_pool", 2, **options)(x).item() == -128
+    assert call("min_pool", 2, **options)(x).item() == 127
+
+
+def test_complex_average():
+    assert poolnn.avg_pool(row([1 + 2j, 3], "complex64"), 2).item() == 2 + 1j
+
+
+@pytest.mark.slow_but_for("int4")
+@pytest.mark.parametrize("dtype", [jnp.int4, jnp.uint2])
+def test_integers_of_a_few_bits_pool_like_any_others(dtype):
+    info = jnp.iinfo(dtype)
+    x = jnp.array(np.random.default_rng(0).integers(info.min, info.max + 1, (2, 4, 6, 2)))
+    for pool in (OPS["max"], OPS["unpool"], poolnn.MinPool(2), poolnn.MedianPool(3)):
+        assert pool(x.astype(dtype)).dtype == dtype
+        assert pool(x.astype(dtype)).tolist() == pool(x).tolist()
+    for pool in (poolnn.SumPool(3), poolnn.GlobalSumPool(), OPS["segment avg"], OPS["blur"]):
+        assert pool(x.astype(dtype)).tolist() == pool(x).tolist()
+    only_padding = poolnn.max_pool(jnp.ones((1, 1, 1), dtype), 2, padding=1, dilation=2)
+    assert only_padding.item() == info.min

@@ -1,0 +1,61 @@
+"""Maxima and minima where pooling libraries tend to go wrong."""
+
+import jax
+import numpy as np
+import pytest
+from numpy import inf, nan
+
+import poolnn
+from tests.support.helpers import assert_row, grad_of_sum, row
+
+
+@pytest.mark.parametrize(
+    ("x", "options", "values", "indices", "grad"),
+    [
+        ([1, 5, 3, 2, 4], {"stride": 1, "dilation": 2}, [3, 5, 4], [2, 1, 4], [0, 1, 1, 0, 1]),
+        ([1, nan, 2], {"kernel_size": 3}, [nan], [1], [0, 1, 0]),
+        ([inf, nan, nan], {"kernel_size": 3}, [nan], [1], [0, 1, 0]),
+        ([-inf, -inf], {"padding": 1}, [-inf, -inf], [0, 1], [1, 1]),
+        ([1, 2, 3], {"padding": 1, "ceil_mode": True}, [1, 3], [0, 2], [1, 0, 1]),
+        ([1, 2, 3], {"padding": 1, "ceil_mode": "cover_all"}, [1, 3, -inf], [0, 2, -1], [1, 0, 1]),
+        ([7], {"padding": 1, "dilation": 2}, [-inf], [-1], [0]),
+        ([-0.0, 0.0], {}, [0], [0], [1, 0]),
+    ],
+)
+def test_max(call, x, options, values, indices, grad):
+    options = {"kernel_size": 2, **options}
+    found = call("max_pool_with_argmax", **options)(row(x))
+    assert_row(found.values, values)
+    assert_row(found.indices, indices)
+    assert_row(grad_of_sum(call("max_pool", **options), row(x)), grad)
+    assert_row(call("min_pool", **options)(-row(x)), -np.array(values))
+
+
+def test_indices_under_transformations(call):
+    pool, x = call("max_pool_with_argmax", (2,)), row([1, 3, 4, 2])
+    grad, indices = jax.grad(lambda x: (pool(x).values.sum(), pool(x).indices), has_aux=True)(x)
+    assert_row(grad, [0, 1, 1, 0])
+    (_, under_jvp), (tangent, _) = jax.jvp(pool, (x,), (row([10, 20, 30, 40]),))
+    assert_row(tangent, [20, 30])
+    for found in (indices, under_jvp, jax.vmap(pool)(x[None]).indices):
+        assert_row(found, [1, 2])
+
+
+@pytest.mark.optimized
+@pytest.mark.parametrize("special", [nan, inf])
+@pytest.mark.parametrize("data_format", ["NHWC", "NCHW"])
+def test_large_reductions_keep_nan_and_infinity(special, data_format):
+    x = np.zeros((2, 64, 64, 64), "float32")
+    x[1, 17, 17, 17] = special
+
+    layers = [
+        poolnn.GlobalMaxPool2d(),
+        poolnn.GlobalAvgPool2d(),
+        poolnn.MaxPool2d(32),
+        poolnn.MaxPool2d(2),
+        poolnn.AdaptiveMaxPool2d((1, 3)),
+        poolnn.AvgPool2d(2, implementation="reduce_window"),
+    ]
+    # The sum is in the same program, where XLA may fuse it with the pooling.
+    totals = jax.jit(lambda x: [layer.clone(data_format=data_format)(x).sum() for layer in layers])
+    np.testing.assert_array_equal(totals(x), [special] * len(layers))

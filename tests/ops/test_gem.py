@@ -1,0 +1,34 @@
+"""GeM at which the plain formula goes wrong. `test_statistics.py` has ordinary calls."""
+
+import jax
+import numpy as np
+import pytest
+
+import poolnn
+from tests.support.helpers import assert_row, grad_of_sum, normal, row
+
+pytestmark = pytest.mark.optimized
+
+
+@pytest.mark.slow_but_for("1e-20", "0.009")
+@pytest.mark.parametrize("p", [1e-20, 1e-6, 1e-3, 0.009])
+def test_gem_nears_the_geometric_mean_as_p_nears_0(p):
+    x = np.abs(normal(2, 40, 3)) * np.float32([1, 1e-4, 1e4]) + 1e-6
+    expected = np.exp(np.log1p(np.expm1(p * np.log(x.astype(float))).mean(1)) / p)
+    for pool in (poolnn.global_gem_pool, jax.jit(poolnn.global_gem_pool)):
+        np.testing.assert_allclose(pool(x, p), expected, rtol=1e-5)
+    gradient = grad_of_sum(lambda x: poolnn.global_gem_pool(x, p), x)
+    np.testing.assert_allclose(gradient, (x / expected[:, None]) ** (p - 1) / 40, rtol=1e-5)
+
+
+def test_gem_with_a_tiny_p_keeps_its_zeros_and_masks():
+    x = row([0] + [1] * 99)
+    np.testing.assert_allclose(poolnn.global_gem_pool(x, 0.005, eps=0), 0.99**200, rtol=1e-5)
+    assert_row(poolnn.global_gem_pool(x, 0.005, eps=0, mask=x > 0), [1])
+    assert_row(poolnn.global_gem_pool(x, 0.005, eps=0, mask=x < 1), [0])
+    assert_row(poolnn.global_gem_pool(x, 0.005, mask=x > 1), [0])
+
+
+@pytest.mark.parametrize("p", [3.0, 1e-3])
+def test_gem_of_an_infinite_cell_is_infinite_with_a_traced_p(p):
+    assert_row(jax.jit(poolnn.global_gem_pool)(row([np.inf, 1]), p), [np.inf])

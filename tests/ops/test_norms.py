@@ -1,0 +1,47 @@
+"""Lp pooling at zero, at the ends of float32's range and beyond them."""
+
+import math
+
+import jax
+import numpy as np
+import pytest
+from numpy import inf, nan
+
+import poolnn
+from tests.support.helpers import assert_row, grad_of_sum, row
+
+pytestmark = pytest.mark.optimized
+
+
+@pytest.mark.parametrize("p", [0.5, 1, 2, math.inf])
+def test_norm_of_only_padding_is_zero(call, p):
+    assert call("lp_pool", 2, padding=1, dilation=2, p=p)(row([7])).item() == 0
+
+
+def test_lp_gradient_is_zero_at_zero(call):
+    x = row([0, 0, 3, 4])
+    assert_row(call("lp_pool", 2)(x), [0, 5])
+    assert_row(grad_of_sum(call("lp_pool", 2), x), [0, 0, 0.6, 0.8])
+
+
+@pytest.mark.parametrize("p", [0.5, 1, 1.5, 3, 100, 1e300, math.inf])
+def test_lp_of_one_cell_is_its_magnitude_at_any_scale(call, p):
+    x = row([-4, 0, 0, 3e38, 1e-30, 0])
+    np.testing.assert_allclose(call("lp_pool", 2, p=p)(x).ravel(), [4, 3e38, 1e-30], rtol=1e-5)
+    grad = grad_of_sum(call("lp_pool", 2, p=p), x[:, :2])
+    assert_row(grad, [-1, 0])
+
+
+def test_lp_gradient_where_a_cell_over_the_norm_underflows():
+    grad = grad_of_sum(poolnn.LpPool1d(2, p=0.5), row([1e-10, 1e30]))
+    np.testing.assert_allclose(grad.ravel(), [1e20, 1], rtol=1e-5)
+
+
+def test_lp_keeps_nan_and_infinity_in_their_windows(call):
+    pool, x = call("lp_pool", 2, 3), row([3, 4, nan, inf, inf, nan, nan, 1, inf, 6, 8])
+    assert_row(pool(x), [5, inf, nan, 10])
+    assert_row(
+        grad_of_sum(pool, x)[0, np.array([0, 1, 2, 5, 8, 9, 10])], [0.6, 0.8, 0, 0, 0, 0.6, 0.8]
+    )
+    grad = jax.vjp(call("lp_pool", 2), row([0, 3, 3, 4]))[1](row([nan, 1]))[0]
+    assert_row(grad, [0, nan, 0.6, 0.8])

@@ -1,0 +1,99 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import poolnn
+from tests.support import reference
+from tests.support.helpers import assert_row, grad_of_sum, like, normal, scratch, training_step
+
+pytestmark = pytest.mark.usefixtures("strict")
+POOLS = {op: getattr(poolnn, f"segment_{op}_pool") for op in ("avg", "max", "sum")}
+
+
+@pytest.mark.slow_but_for("*-(2, 11)", "*-(1, 11, 3)", "max-(1, 11)")
+@pytest.mark.parametrize("ids_shape", [(2, 11), (1, 11), (2, 11, 3), (1, 11, 3)], ids=str)
+@pytest.mark.parametrize("op", POOLS)
+def test_against_the_reference(op, ids_shape):
+    rng = np.random.default_rng(ids_shape)
+    x, ids = np.round(normal(2, 11, 3)), rng.integers(-1, 6, ids_shape)
+    x.flat[rng.integers(x.size, size=9)] = [np.nan, np.inf, -np.inf] * 3
+    cotangent, tangent = normal(2, 5, 3), normal(2, 11, 3, seed=1)
+    cotangent[0, 0] = np.nan
+
+    @jax.jit
+    def run(x, ids):
+        def pool(x):
+            return POOLS[op](x, ids, 5)
+
+        turned = x.mT, ids.mT if ids.ndim == 3 else ids
+        first = POOLS[op](*turned, 5, data_format="NCL").mT
+        return first, *jax.jvp(pool, (x,), (tangent,)), jax.vjp(pool, x)[1](cotangent)[0]
+
+    results, ids = jax.device_get(run(x, ids)), np.broadcast_to(np.atleast_3d(ids), x.shape)
+    for b, c in np.ndindex(2, 3):
+        plane, line = np.s_[b : b + 1, :, c : c + 1], reference.segment_line(ids[b, :, c], 5)
+        want = reference.pool(op, x[plane], [line], np.ones((1, 11, 1), bool))
+        slopes = want.jvp(tangent[plane]), want.vjp((1, 11, 1), cotangent[plane])
+        for got, right in zip(results, (want.values, want.values, *slopes), strict=True):
+            np.testing.assert_allclose(got[plane], right, 1e-5, 1e-6)
+
+
+def test_maximum_of_negative_tied_and_empty_segments():
+    def pool(x):
+        return poolnn.segment_max_pool(x, [0, 0, 0, 2], 4)
+
+    x = np.float32([[-3], [-3], [-5], [7]])
+    assert_row(pool(x), [-3, 0, 7, 0])
+    assert_row(grad_of_sum(pool, x), [1, 0, 0, 1])
+
+
+def test_half_precision_is_summed_in_float32_and_rounded_once():
+    x, ids = jnp.asarray(normal(5000, 2) + 3, "bfloat16"), np.arange(5000) % 2
+    want = poolnn.segment_avg_pool(x.astype("float32"), ids, 2).astype("bfloat16")
+    np.testing.assert_array_equal(poolnn.segment_avg_pool(x, ids, 2), want, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("op", "dtype", "result"),
+    [("sum", "int8", "int32"), ("avg", "int8", "float32"), ("max", "bool", "bool")],
+)
+def test_dtypes(op, dtype, result):
+    x = np.array([100, 100], dtype)
+    want = np.array([0, 200 if op == "sum" else 100], result)
+    np.testing.assert_array_equal(POOLS[op](x, [1, 1], 2, axis=0), want, strict=True)
+
+
+@pytest.mark.parametrize("x64", [False, True])
+def test_wild_ids_are_not_wrapped_into_range(x64):
+    with jax.enable_x64(x64):
+        for ids in (np.array([2**32, 1]), np.uint32([2**32 - 1, 1]), np.int8([-128, 1])):
+            assert poolnn.segment_sum_pool(np.array([5, 7]), ids, 300, axis=0).sum() == 7
+
+
+@pytest.mark.parametrize("pool", POOLS.values(), ids=POOLS)
+def test_no_cells_at_all(pool):
+    y, gradient = training_step(lambda x: pool(x, np.zeros(0, int), 2))(jnp.ones((0, 3)))
+    assert (y.tolist(), gradient.shape) == ([[0] * 3] * 2, (0, 3))
+
+
+@pytest.mark.optimized
+@pytest.mark.parametrize("pool", POOLS.values(), ids=POOLS)
+def test_memory_does_not_grow_with_cells_times_segments(pool):
+    x = like(4000, 8)
+    assert scratch(training_step(lambda x: pool(x, jnp.arange(4000), 4000)), x) < 6 * 4 * x.size
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "words"),
+    [
+        (lambda: poolnn.SegmentMaxPool(0), ValueError, "num_segments must be at least 1"),
+        (lambda: poolnn.SegmentMaxPool(jnp.array(2)), TypeError, "static int"),
+        (lambda: poolnn.SegmentMaxPool(2, axis=(0, 1)), ValueError, "axis must be for 1-D"),
+        (lambda: poolnn.SegmentMaxPool(2)(np.ones((2, 3)), [0.0, 1.0]), TypeError, "integer"),
+        (lambda: poolnn.SegmentMaxPool(2)(np.ones((2, 3)), [0, 1, 1]), ValueError, r"be \(2,\) or"),
+    ],
+)
+def test_refused(call, error, words):
+    with pytest.raises(error, match=words):
+        call()

@@ -1,0 +1,41 @@
+"""Empty axes, and any number of batch axes."""
+
+import functools
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import poolnn
+from tests.support.helpers import grad_of_sum, normal
+
+POOLS = [
+    poolnn.MaxPool2d(3, 2, "same"),
+    poolnn.AvgPool2d(3, 2, "same", implementation="reduce_window"),
+    poolnn.GlobalMaxPool2d(),
+    poolnn.AdaptiveMaxPool2d(3),
+]
+
+
+@pytest.mark.parametrize("layer", POOLS, ids=repr)
+@pytest.mark.parametrize("shape", [(0, 5, 5, 8), (2, 5, 5, 0)])
+def test_empty_batch_or_channels(layer, shape):
+    x = jnp.ones(shape)
+    assert layer(x).shape == layer.output_shape(shape)
+    assert grad_of_sum(layer, x).shape == shape
+
+
+@pytest.mark.parametrize("data_format", ["HWC", "CHW"])
+def test_any_number_of_batch_axes(data_format):
+    pool = functools.partial(
+        poolnn.max_pool_with_argmax,
+        kernel_size=3,
+        padding=1,
+        index_mode="sample",
+        data_format=data_format,
+    )
+    x = normal(6, 8, 8, 8)
+    flat, nested, single = pool(x), pool(x.reshape(2, 3, 8, 8, 8)), pool(x[4])
+    for a, b, c in zip(flat, nested, single, strict=True):
+        np.testing.assert_array_equal(a, b.reshape(a.shape))
+        np.testing.assert_array_equal(a[4], c)

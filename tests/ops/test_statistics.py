@@ -1,0 +1,190 @@
+"""Weighted averages, deviation, GeM, and the first and last cell."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import poolnn
+from tests.support import reference
+from tests.support.helpers import assert_row, grad_of_sum, normal, row
+
+pytestmark = pytest.mark.usefixtures("strict")
+
+
+@pytest.mark.slow_but_for(
+    "0-*", "1-*-weights-*", "1-gem-p-*", "2-std-None-*", "2-first-*", "2-last-*"
+)
+@pytest.mark.parametrize(
+    ("op", "learned", "options"),
+    [
+        ("avg", "weights", {}),
+        ("std", "weights", {}),
+        ("std", None, {}),
+        ("std", None, {"correction": 1.5}),
+        ("gem", "p", {}),
+        ("gem", None, {"p": 3, "eps": 0.25}),
+        ("gem", None, {"p": 0.5, "eps": 0}),
+        ("first", None, {}),
+        ("last", None, {}),
+    ],
+)
+@pytest.mark.parametrize("seed", range(3))
+def test_against_the_reference(op, learned, options, seed):
+    """Derivatives are compared with the reference's differences along a random direction."""
+    rng = np.random.default_rng(seed)
+    shape = (3, *rng.integers(2, 5, seed + 1), 2)
+    mask = rng.random([shape, shape[:-1], (1, *shape[1:-1])][seed]) < 0.6
+    mask[1:2] = False
+    counts = np.broadcast_to(mask if seed == 0 else mask[..., None], shape) | (seed == 2)
+    x = np.where(counts, rng.standard_normal(shape), np.nan)
+    other = rng.uniform(0.5, 4, {"weights": shape, "p": (2,), None: ()}[learned])
+    other = np.where(counts, other, np.nan) if learned == "weights" else other
+
+    def right(x, other):
+        result = np.zeros((3, 2))
+        for b, c in np.ndindex(result.shape):
+            values, kept = x[b, ..., c], counts[b, ..., c]
+            weights = other[b, ..., c] if learned == "weights" else np.ones(values.shape)
+            more = {"p": other[c]} if learned == "p" else options
+            result[b, c] = reference.statistic(op, [*values[kept]], [*weights[kept]], **more)
+        return result
+
+    def pool(x, other):
+        given = ({learned: other} if learned else options) | {"mask": None if seed == 2 else mask}
+        return getattr(poolnn, f"global_{op}_pool")(x, **given)
+
+    dx, dother, cotangent = (rng.standard_normal(s) for s in (shape, other.shape, (3, 2)))
+    ahead, behind = (right(x + h * dx, other + h * dother) for h in (1e-7, -1e-7))
+    slope = (ahead - behind) / 2e-7
+
+    @jax.jit
+    def run(primals, tangents, cotangent):
+        return *jax.jvp(pool, primals, tangents), jax.vjp(pool, *primals)[1](cotangent)
+
+    y, tangent, (by_x, by_other) = jax.device_get(run((x, other), (dx, dother), cotangent))
+    np.testing.assert_allclose(y, right(x, other), 1e-5, 1e-6)
+    np.testing.assert_allclose(tangent, slope, 1e-3, 1e-4)
+    along = np.vdot(by_x, dx) + np.vdot(by_other, dother)
+    np.testing.assert_allclose(along, np.vdot(slope, cotangent), 1e-3, 1e-4)
+    assert not by_x[~counts].any()
+
+
+def test_last_and_first_token_with_padding_on_either_side():
+    x = np.tile(row([10, 20, 30, 40], "int32"), (4, 1, 1))
+    mask = np.array([[0, 0, 1, 1], [1, 1, 1, 0], [0, 1, 1, 0], [0, 0, 0, 0]])
+    assert_row(poolnn.global_last_pool(x, mask=mask), [40, 30, 30, 0])
+    assert_row(poolnn.global_first_pool(x, mask=mask), [30, 10, 20, 0])
+
+
+@pytest.mark.parametrize("pool", [poolnn.global_avg_pool, poolnn.global_std_pool])
+def test_weights_of_zero(pool):
+    assert np.isnan(pool(row([np.nan, 1, 2]), weights=[[0, 1, 1]]))
+    y, gradients = jax.value_and_grad(lambda x, w: pool(x, weights=w).sum(), (0, 1))(
+        row([1, np.nan]), jnp.zeros((1, 2))
+    )
+    assert_row([y, *np.concatenate(gradients, None)], [0] * 5)
+
+
+def test_tiny_weights_have_a_finite_gradient():
+    slope = grad_of_sum(lambda w: poolnn.global_avg_pool(row([1, 3]), weights=w), row([1e-30] * 2))
+    assert_row(slope, [-5e29, 5e29])
+
+
+@pytest.mark.parametrize("weight", [np.float32(1e38), np.int64(2**32)])
+def test_huge_weights_neither_overflow_nor_wrap(weight):
+    weights = np.array([[3, 1]], weight.dtype) * weight
+    assert_row(poolnn.global_avg_pool(row([1, 5]), weights=weights), [2])
+
+
+@pytest.mark.parametrize("value", [4, 0.1, 1e30])
+def test_constant_input_has_no_deviation_and_no_gradient(value):
+    x, weights = row([value] * 41), np.abs(normal(1, 41))
+    for options in ({}, {"weights": weights}, {"mask": weights > 0.5, "correction": 1}):
+        y, gradient = jax.value_and_grad(lambda x, o=options: poolnn.global_std_pool(x, **o).sum())(
+            x
+        )
+        assert y == 0 and not gradient.any()
+
+
+def test_large_mean_costs_a_deviation_no_precision():
+    assert_row(poolnn.global_std_pool(row([10001, 10003])), [1])
+    assert_row(poolnn.global_std_pool(row([2**23 + 1, 2**23 + 2])), [0.5])
+    assert_row(poolnn.global_std_pool(row([1e9, 1, 3]), weights=[[0, 1, 1]]), [1])
+    assert_row(poolnn.global_std_pool(row([1e20, 1, 3]), weights=[[0, 1, 1]]), [1])
+    assert_row(poolnn.global_std_pool(row([2**30 + 3, 2**30 + 1], "int32")), [1])
+    assert_row(poolnn.global_std_pool(row([-(2**31), 2**31 - 1], "int32")), [2**31])
+    assert_row(poolnn.global_std_pool(row([-60000, 60000], "float16")), [60000])
+
+
+def test_too_few_cells_for_the_correction_give_zero():
+    pool = poolnn.GlobalStdPool1d(correction=2)
+    assert_row(pool(row([1, 5])), [0])
+    assert_row(grad_of_sum(pool, row([1, 5])), [0, 0])
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-5), ("float16", 1e-3)])
+def test_gem(dtype, tolerance):
+    x = row([30, 60], dtype)
+    y, slope = jax.value_and_grad(lambda p: poolnn.global_gem_pool(x, p).sum())(3.0)
+    assert y.dtype == dtype
+    got = np.array([poolnn.global_gem_pool(x).item(), y.item(), slope.item()])
+    np.testing.assert_allclose(got, [49.5289, 49.5289, 1.89484], tolerance)
+
+
+@pytest.mark.parametrize("eps", [1e-6, 0])
+@pytest.mark.parametrize("cells", [[0, 0], [0, 2], [-1, 1e30]])
+def test_gem_has_finite_derivatives_where_cells_are_zero(cells, eps):
+    slopes = jax.grad(lambda x, p: poolnn.global_gem_pool(x, p, eps=eps).sum(), (0, 1))
+    assert np.isfinite(np.concatenate(slopes(row(cells), 3.0), None)).all()
+
+
+@pytest.mark.parametrize(
+    ("cells", "p"),
+    [([3e38, 1e38], 3), ([1e-30, 2e-30], 4), ([1e-6, 1e-6], 50.5), ([1e38] + [1e-30] * 9, 0.02)],
+)
+def test_gem_neither_overflows_nor_underflows(cells, p):
+    want = np.exp((np.logaddexp.reduce(p * np.log(cells)) - np.log(len(cells))) / p)
+    np.testing.assert_allclose(poolnn.global_gem_pool(row(cells), p, eps=1e-35), want, 1e-4)
+
+
+def test_gem_of_special_values():
+    x = np.float32([[1, np.inf], [np.nan, 1], [-np.inf, 2]])
+    for p in (1, 1.0001):
+        np.testing.assert_allclose(poolnn.global_gem_pool(x, p, axis=1), [np.inf, np.nan, 1], 1e-3)
+    traced = jax.jit(lambda p: poolnn.global_gem_pool(np.ones((3, 2)), p, axis=1))
+    assert_row(traced(np.float32([0, -1, 2])), [np.nan, np.nan, 1])
+
+
+@pytest.mark.optimized
+@pytest.mark.parametrize("pool", [poolnn.GlobalGeMPool(), poolnn.GlobalGeMPool(2.5)], ids=repr)
+def test_gem_keeps_nan_in_an_array_large_enough_for_xlas_library(pool):
+    x = normal(4, 32, 32, 64)
+    x[1, 5, 7, 9] = np.nan
+    assert np.argwhere(np.isnan(pool(x))).tolist() == [[1, 9]]
+
+
+X = np.ones((2, 4, 3), "float32")
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "words"),
+    [
+        (lambda: poolnn.GlobalStdPool(correction=-1), ValueError, "correction must be at least 0"),
+        (lambda: poolnn.global_std_pool(X, correction=1, weights=X), ValueError, "0 with weights"),
+        (lambda: poolnn.global_avg_pool(X, weights=X[0]), ValueError, r"weights must be \(2, 4\)"),
+        (lambda: poolnn.global_avg_pool(X, weights=X * 1j), TypeError, "weights must have a real"),
+        (lambda: poolnn.GlobalGeMPool(0), ValueError, "p must be above 0"),
+        (lambda: poolnn.GlobalGeMPool([2, np.nan]), ValueError, "p must be above 0"),
+        (lambda: poolnn.GlobalGeMPool("3"), TypeError, "p must be a real number"),
+        (lambda: poolnn.GlobalGeMPool(True), TypeError, "p must be a real number"),
+        (lambda: poolnn.GlobalGeMPool(learn_p=1), TypeError, "learn_p must be True or False"),
+        (lambda: poolnn.GlobalGeMPool(1e60, True), ValueError, "a learned p must lie between"),
+        (lambda: poolnn.GlobalGeMPool(eps=-1), ValueError, "eps must be at least 0"),
+        (lambda: poolnn.global_gem_pool(X, np.ones(4)), ValueError, r"broadcast to \(2, 3\)"),
+        (lambda: jax.jit(poolnn.GlobalGeMPool)(2.0), TypeError, "learn_p=True"),
+    ],
+)
+def test_refused(call, error, words):
+    with pytest.raises(error, match=words):
+        call()

@@ -1,0 +1,175 @@
+import re
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax import export, lax
+
+import poolnn
+from tests.support.calls import OPS
+from tests.support.helpers import normal, output_of, start_python, training_step
+
+pytestmark = pytest.mark.usefixtures("strict")
+every_op = pytest.mark.parametrize("op", OPS.values(), ids=OPS)
+X, V = normal(2, 4, 4, 8), normal(2, 4, 4, 8, seed=1)
+
+
+def assert_close(got, want, tolerance=1e-5):
+    for a, b in zip(jax.tree.leaves(got), jax.tree.leaves(want), strict=True):
+        np.testing.assert_allclose(a, b, tolerance, tolerance)
+
+
+@pytest.mark.slow_but_for(
+    "max", "masked avg", "unpool", "max, border", "median", "GeM", "segment max"
+)
+@every_op
+def test_vmap_checkpoint_and_scan(op):
+    def loss(x):
+        return (op(x) ** 2).sum()
+
+    def scanned(x):
+        return lax.scan(
+            lambda total, each: (total + jax.checkpoint(loss)(each[None]), None), 0.0, x
+        )[0]
+
+    @jax.jit
+    def gradients(x):
+        mapped = jax.vmap(jax.grad(loss), in_axes=1, out_axes=1)(x.swapaxes(0, 1)).swapaxes(0, 1)
+        return jax.grad(loss)(x), mapped, jax.grad(scanned)(x)
+
+    plain, mapped, in_scan = gradients(X)
+    assert_close((mapped, in_scan), (plain, plain))
+
+
+@pytest.mark.slow_but_for("max", "min, general", "lp", "blur", "median", "GeM", "segment avg")
+@every_op
+def test_second_derivatives_in_every_order(op):
+    def loss(x):
+        return (op(x) ** 3).sum()
+
+    def slope(x):
+        return jax.jvp(loss, (x,), (v,))[1]
+
+    @jax.jit
+    def curvatures(x):
+        return (
+            jax.jvp(slope, (x,), (v,))[1],
+            jnp.vdot(jax.grad(slope)(x), v),
+            jnp.vdot(jax.jvp(jax.grad(loss), (x,), (v,))[1], v),
+            jnp.vdot(jax.grad(lambda x: jnp.vdot(jax.grad(loss)(x), v))(x), v),
+        )
+
+    with jax.enable_x64():
+        x, v, h = X.astype("float64"), V.astype("float64"), 1e-4
+        by_differences = (loss(x + h * v) - 2 * loss(x) + loss(x - h * v)) / h**2
+        assert_close(curvatures(x), [by_differences] * 4, 1e-4)
+
+
+def test_third_derivative():
+    def loss(t):
+        return (poolnn.max_pool(X * t, 2) ** 3).sum()
+
+    third = jax.jit(jax.grad(jax.jacfwd(jax.grad(loss))))(1.0)
+    assert_close(third, 6 * loss(1.0))
+
+
+@pytest.mark.slow_but_for("max", "adaptive max", "unpool", "blur", "gathered median", "segment max")
+@every_op
+def test_export_with_a_symbolic_batch(op):
+    pytest.importorskip("flatbuffers")
+    like = jax.ShapeDtypeStruct(export.symbolic_shape("batch, 4, 4, 8"), "float32")
+    step = jax.jit(training_step(op))
+    exported = export.export(step, platforms=["cpu", "cuda", "tpu"])(like)
+    assert_close(export.deserialize(exported.serialize()).call(X), step(X))
+
+
+def test_eager_calls_compile_once(caplog):
+    def work():
+        return jax.vjp(lambda x: poolnn.max_pool(x, [2, 2]), x)[1](y), poolnn.AvgPool2d(2)(x)
+
+    x, y = jnp.asarray(X), jnp.ones((2, 2, 2, 8))
+    work()
+    with jax.log_compiles():
+        work()
+    assert "Compiling" not in caplog.text
+
+
+@pytest.mark.optimized
+def test_gradients_are_identical_from_run_to_run():
+    x = np.round(normal(8, 64, 64, 32))
+    for layer in (poolnn.MaxPool2d(3, 1, "same"), poolnn.AdaptiveAvgPool2d(27)):
+        step = jax.jit(lambda x, layer=layer: jax.grad(lambda x: jnp.sin(layer(x)).sum())(x))
+        assert len({np.asarray(step(x)).tobytes() for _ in range(3)}) == 1
+
+
+@pytest.mark.parametrize(
+    "op",
+    [
+        poolnn.AvgPool2d(3, 1, "same"),
+        poolnn.AvgPool2d(3, 1),
+        poolnn.GlobalAvgPool2d(data_format="NCHW"),
+        lambda x: poolnn.global_avg_pool(x, weights=X),
+        lambda x: poolnn.segment_avg_pool(x, (X > 0).astype(int), 2),
+        lambda x: poolnn.max_unpool(x, np.ones(X.shape, int), 5),
+    ],
+    ids=["avg", "unpadded avg", "global avg", "weighted", "segments", "unpool"],
+)
+def test_linear_ops_transpose(op):
+    @jax.jit
+    def both(x):
+        y, pull = jax.vjp(op, x)
+        return jax.linear_transpose(op, x)(y), pull(y)
+
+    assert_close(*both(X))
+
+
+def test_no_false_alarm_when_hunting_nans():
+    with jax.disable_jit(), jax.debug_nans(True):
+        assert poolnn.global_max_pool(jnp.ones((1, 64, 1))).item() == 1
+
+
+@pytest.mark.slow_but_for("max", "last", "segment avg")
+@every_op
+def test_gradient_of_a_numpy_array_without_jit(op):
+    def gradient(x):
+        return jax.grad(lambda x: op(x).sum())(x)
+
+    x = X[:1, :, :, :1]
+    with jax.disable_jit():
+        eager = gradient(x)
+    assert_close(eager, jax.jit(gradient)(x))
+
+
+def test_gradients_under_the_new_rematerialization():
+    script = """
+import jax, numpy as np, poolnn
+x = np.array([[[1.0], [3.0], [4.0], [0.0]]])
+for pool in poolnn.max_pool, poolnn.sum_pool, poolnn.lp_pool:
+    loss = jax.checkpoint(lambda x: pool(x[:, 2:], 2).sum())
+    print(*jax.jit(jax.grad(loss))(x).ravel())
+"""
+    out = output_of(start_python("-c", script, JAX_REMAT3="1"))
+    assert out == "0.0 0.0 1.0 0.0\n0.0 0.0 1.0 1.0\n0.0 0.0 1.0 0.0\n"
+
+
+def test_vmap_over_only_the_mask_the_indices_or_the_cotangent():
+    layer, masks = poolnn.MaxPool2d(3, 2, "same"), np.stack([X, V])[..., 0] > 0
+    y, pull = jax.vjp(layer, X)
+    indices = np.stack([poolnn.max_pool_with_argmax(x, 2).indices for x in (X, V)])
+    window = {"kernel_shape": [2, 2], "strides": [2, 2]}
+    for function, batch in [
+        (lambda mask: layer(X, mask=mask), masks),
+        (lambda cotangent: pull(cotangent)[0], np.stack([y, y**2])),
+        (lambda at: poolnn.max_unpool(y, at, 4), indices),
+        (lambda at: poolnn.max_unpool(y, at, 4, index_mode="sample"), indices),
+        (lambda at: poolnn.compat.onnx.run("MaxUnpool", y, at * 9, **window)[0], indices),
+    ]:
+        assert_close(jax.vmap(function)(batch), np.stack([function(each) for each in batch]))
+
+
+def test_program_lowered_after_its_x64_block_has_ended():
+    with jax.enable_x64():
+        x = jax.ShapeDtypeStruct(X.shape, "float64")
+        traced = jax.jit(training_step(OPS["unpool"])).trace(x)
+    assert not re.search(r"stablehlo.convert.*xf32>", traced.lower().as_text())
