@@ -141,11 +141,16 @@ def compile_for_h100(function: Callable[..., object], *arguments: jax.ShapeDtype
     with tempfile.TemporaryDirectory() as dump:
         options: Any = {"xla_dump_to": dump, "xla_dump_emitter_re": "ptx|llvm"}
         compiled = lower_for_h100(jax.jit(function), *arguments).compile(compiler_options=options)
+        launched = _LAUNCH.findall(next(Path(dump).glob("*thunk_sequence.txt")).read_text())
+        if not launched:
+            raise RuntimeError(
+                f"JAX {jax.__version__} does not list its kernels in the form that this check "
+                "reads. Use the newest JAX: make gpu-check PYTHON=python3.13 VENV=.venv-newest"
+            )
         code = _machine_code(Path(dump))
-        thunks = next(Path(dump).glob("*thunk_sequence.txt")).read_text()
     launches = {
         name: (math.prod(map(int, f"{blocks},{threads}".split(","))), *code[symbol])
-        for symbol, name, blocks, threads in _LAUNCH.findall(thunks)
+        for symbol, name, blocks, threads in launched
     }
 
     hlo = str(compiled.as_text())
