@@ -13,6 +13,7 @@ import numpy as np
 
 import poolnn
 from benchmarks.cases import DTYPES
+from poolnn._options.spellings import Duplicates
 from tests.support import box_reference, comparison, reference
 
 TOLERANCES = {"float32": 5e-5, "bfloat16": 0.02}
@@ -145,7 +146,7 @@ def _segments(op: str, length: int, dtype: str) -> Trial:
     return _with_gradients(pool, [x], [ids], cotangent, right, dtype, exact=op != "avg")
 
 
-def _unpool(duplicates: str, dtype: str) -> Trial:
+def _unpool(duplicates: Duplicates, dtype: str) -> Trial:
     """Some indices repeat, and some are out of range."""
     x, cotangent = _quarters((2, 4, 5, CHANNELS)), _quarters((2, 7, 9, CHANNELS), seed=1)
     indices = np.random.default_rng(0).integers(-2, 7 * 9 + 2, x.shape, np.int32)

@@ -16,8 +16,8 @@ class SegNet(nnx.Module):
         self.encoder = nnx.List([nnx.Conv(n, width, (3, 3), rngs=rngs) for n in (1, width)])
         self.decoder = nnx.List([nnx.Conv(width, width, (3, 3), rngs=rngs) for _ in range(2)])
         self.head = nnx.Conv(width, 1, (3, 3), rngs=rngs)
-        self.pool = poolnn.MaxPoolWithArgmax2d(2, ceil_mode=True)
-        self.unpool = poolnn.MaxUnpool2d()
+        self.pool = poolnn.nnx.MaxPoolWithArgmax2d(2, ceil_mode=True)
+        self.unpool = poolnn.nnx.MaxUnpool2d()
 
     def __call__(self, images: ArrayLike) -> Array:
         x, stages = jnp.asarray(images), []

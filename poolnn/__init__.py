@@ -1,5 +1,7 @@
 """Pooling layers and functions for JAX and Flax."""
 
+import importlib as _importlib
+import inspect as _inspect
 import typing as _typing
 
 from poolnn import _stored_names as _stored_names, compat as compat, plot as plot
@@ -111,23 +113,23 @@ from poolnn._layers.windowed import (
     SumPool3d as SumPool3d,
 )
 from poolnn._lowering.converters import portable as portable
+from poolnn._ops.argmax import (
+    MaxWithIndices as MaxWithIndices,
+    adaptive_max_pool_with_argmax as adaptive_max_pool_with_argmax,
+    max_pool_with_argmax as max_pool_with_argmax,
+)
 from poolnn._ops.averages import (
     adaptive_avg_pool as adaptive_avg_pool,
     avg_pool as avg_pool,
     global_avg_pool as global_avg_pool,
-    global_sum_pool as global_sum_pool,
-    sum_pool as sum_pool,
 )
 from poolnn._ops.blur import blur_pool as blur_pool
 from poolnn._ops.deviation import global_std_pool as global_std_pool
 from poolnn._ops.extrema import (
-    MaxWithIndices as MaxWithIndices,
     adaptive_max_pool as adaptive_max_pool,
-    adaptive_max_pool_with_argmax as adaptive_max_pool_with_argmax,
     global_max_pool as global_max_pool,
     global_min_pool as global_min_pool,
     max_pool as max_pool,
-    max_pool_with_argmax as max_pool_with_argmax,
     min_pool as min_pool,
 )
 from poolnn._ops.fractional import (
@@ -147,13 +149,23 @@ from poolnn._ops.sequences import (
     global_first_pool as global_first_pool,
     global_last_pool as global_last_pool,
 )
+from poolnn._ops.sums import global_sum_pool as global_sum_pool, sum_pool as sum_pool
 from poolnn._ops.unpool import max_unpool as max_unpool
 
 __version__ = "0.2.0"
 
-if not _typing.TYPE_CHECKING:  # A type checker goes by the `as` of each import.
+if _typing.TYPE_CHECKING:  # A type checker finds the public names by the `as` of each import.
+    from poolnn import nnx as nnx
+else:
     __all__ = [name for name in dir() if not name.startswith("_")]
 
-    # Pickles and `help()` should name the public path, which stays when private modules move.
-    for _public in filter(callable, map(globals().get, __all__)):
+    # Pickles should name the public path, which stays when private modules move. A class keeps its
+    # own module, where `inspect.getsource` looks for it, and pickles as a `PublicClass` instead.
+    for _public in filter(_inspect.isfunction, map(globals().get, __all__)):
         _public.__module__ = __name__
+
+    def __getattr__(name: str) -> object:
+        """Import `poolnn.nnx` on first use, so that other programs do not wait for `flax.nnx`."""
+        if name == "nnx":
+            return _importlib.import_module("poolnn.nnx")
+        raise AttributeError(f"module 'poolnn' has no attribute {name!r}")

@@ -13,6 +13,7 @@ from jax import Array
 import poolnn
 from poolnn._boxes.layers import BoxLayer
 from poolnn._layers.base import Layer, PoolingLayer
+from poolnn._layers.interfaces.base import Interface, as_linen
 from poolnn._layers.segments import SegmentLayer
 from poolnn._lowering.converters import portable_if_converting
 from poolnn._ops.extrema import maximum
@@ -85,9 +86,9 @@ def _as_json(value: object) -> object:
 class Pooling(_Wrapper, keras.Layer):
     """A Keras layer around a poolnn layer. It reads Keras's mask, and passes one on.
 
-    An output counts if any of its cells did, except that padding at the end of a sequence adds no
-    output to it. A global pool ends the mask. Import this module before you load a `.keras` file
-    that holds such a layer.
+    An output counts if any element of its window did, except that padding at the end of a sequence
+    never adds an output. A global pooling ends the mask. Import this module before you load a
+    `.keras` file that holds such a layer.
 
     >>> import keras, poolnn.keras
     >>> pool = poolnn.keras.Pooling(poolnn.MaxPool1d(3, 2))
@@ -95,15 +96,16 @@ class Pooling(_Wrapper, keras.Layer):
     (None, None, 16)
 
     Args:
-        layer: Any poolnn layer. Its arrays, such as `weights`, are arguments of the call. A `p`
-            that it learns is this layer's weight. Without `data_format` or `axis` it follows
-            Keras's `image_data_format()` as that is now, unless it pools segments.
-        **options: Those of any Keras layer, such as `name` and `dtype`.
+        layer: Any poolnn layer. Arrays such as `weights` are arguments of the call. A learned `p`
+            becomes a weight of the Keras layer. If the layer has neither `data_format` nor `axis`,
+            and does not pool segments, it follows Keras's present `image_data_format()`.
+        **options: The options of any Keras layer, such as `name` and `dtype`.
     """
 
-    def __init__(self, layer: Layer, **options: Any) -> None:
+    def __init__(self, layer: Interface, **options: Any) -> None:
         if (backend := keras.backend.backend()) != "jax":
             raise _check.bad_value("Keras's backend", "be 'jax'", backend, _SET_BACKEND)
+        layer = as_linen(layer)
         if not isinstance(layer, Layer):
             raise _check.bad_type("layer", "be a poolnn layer, such as poolnn.MaxPool2d(2)", layer)
         kind = type(layer).__name__

@@ -1,79 +1,385 @@
-"""The one layer that has a parameter, as an NNX module. All others work in NNX as they are."""
+"""Every layer as an `nnx.Module`, under the same name and with the same options.
 
-from typing import Any, ClassVar, Self
+>>> from flax import nnx
+>>> model = nnx.Sequential(poolnn.nnx.MaxPool2d(2), poolnn.nnx.GlobalAvgPool2d())
+>>> model(jnp.ones((8, 28, 28, 16))).shape
+(8, 16)
+"""
 
-from flax import nnx
-from jax import Array
-from jax.typing import ArrayLike
+from typing import TYPE_CHECKING
 
 import poolnn
-from poolnn._layers.base import frozen_error
-from poolnn._options.check import Size
+from poolnn._boxes.interfaces import PyramidInterface, RoIAlignInterface, RoIMaxInterface
+from poolnn._layers.interfaces.global_ import (
+    GlobalAvgInterface,
+    GlobalInterface,
+    GlobalLpInterface,
+    GlobalStdInterface,
+)
+from poolnn._layers.interfaces.sized import AdaptiveInterface, SegmentInterface, UnpoolInterface
+from poolnn._layers.interfaces.windowed import (
+    ArgmaxInterface,
+    AvgInterface,
+    BlurInterface,
+    LpInterface,
+    Sequences,
+    WindowInterface,
+)
+from poolnn._layers.nnx_base import NNXLayer
+from poolnn._layers.nnx_stateful import DrawsSamples, LearnsExponent
 
-__all__ = ["GlobalGeMPool", "GlobalGeMPool1d", "GlobalGeMPool2d", "GlobalGeMPool3d"]
 
-_OPTIONS = ("p", "learn_p", "eps", "keepdims", "data_format", "spatial_dims", "axis")
+class MaxPool(WindowInterface, NNXLayer):
+    """Max pooling: `poolnn.MaxPool` for NNX."""
 
 
-class GlobalGeMPool(nnx.Module):
-    """`poolnn.GlobalGeMPool` for NNX. With `learn_p=True`, its attribute `p` is an `nnx.Param`.
+class MaxPool1d(MaxPool, Sequences):
+    """Max pooling for input of shape `(*batch, length, channels)`."""
 
-    `help(poolnn.GlobalGeMPool)` describes the options.
 
-    >>> import poolnn.nnx
-    >>> pool = poolnn.nnx.GlobalGeMPool(learn_p=True)
-    >>> pool(jnp.ones((8, 7, 7, 32))).shape, pool.p[...].item()
-    ((8, 32), 3.0)
+class MaxPool2d(MaxPool):
+    """Max pooling for input of shape `(*batch, height, width, channels)`."""
+
+
+class MaxPool3d(MaxPool):
+    """Max pooling for input of shape `(*batch, depth, height, width, channels)`."""
+
+
+class MinPool(WindowInterface, NNXLayer):
+    """Min pooling: `poolnn.MinPool` for NNX."""
+
+
+class MinPool1d(MinPool, Sequences):
+    """Min pooling for input of shape `(*batch, length, channels)`."""
+
+
+class MinPool2d(MinPool):
+    """Min pooling for input of shape `(*batch, height, width, channels)`."""
+
+
+class MinPool3d(MinPool):
+    """Min pooling for input of shape `(*batch, depth, height, width, channels)`."""
+
+
+class SumPool(WindowInterface, NNXLayer):
+    """Sum pooling: `poolnn.SumPool` for NNX."""
+
+
+class SumPool1d(SumPool, Sequences):
+    """Sum pooling for input of shape `(*batch, length, channels)`."""
+
+
+class SumPool2d(SumPool):
+    """Sum pooling for input of shape `(*batch, height, width, channels)`."""
+
+
+class SumPool3d(SumPool):
+    """Sum pooling for input of shape `(*batch, depth, height, width, channels)`."""
+
+
+class MedianPool(WindowInterface, NNXLayer):
+    """Median pooling: `poolnn.MedianPool` for NNX."""
+
+
+class MedianPool1d(MedianPool, Sequences):
+    """Median pooling for input of shape `(*batch, length, channels)`."""
+
+
+class MedianPool2d(MedianPool):
+    """Median pooling for input of shape `(*batch, height, width, channels)`."""
+
+
+class MedianPool3d(MedianPool):
+    """Median pooling for input of shape `(*batch, depth, height, width, channels)`."""
+
+
+class AvgPool(AvgInterface, NNXLayer):
+    """Average pooling: `poolnn.AvgPool` for NNX."""
+
+
+class AvgPool1d(AvgPool, Sequences):
+    """Average pooling for input of shape `(*batch, length, channels)`."""
+
+
+class AvgPool2d(AvgPool):
+    """Average pooling for input of shape `(*batch, height, width, channels)`."""
+
+
+class AvgPool3d(AvgPool):
+    """Average pooling for input of shape `(*batch, depth, height, width, channels)`."""
+
+
+class LpPool(LpInterface, NNXLayer):
+    """Lp pooling: `poolnn.LpPool` for NNX."""
+
+
+class LpPool1d(LpPool, Sequences):
+    """Lp pooling for input of shape `(*batch, length, channels)`."""
+
+
+class LpPool2d(LpPool):
+    """Lp pooling for input of shape `(*batch, height, width, channels)`."""
+
+
+class LpPool3d(LpPool):
+    """Lp pooling for input of shape `(*batch, depth, height, width, channels)`."""
+
+
+class MaxPoolWithArgmax(ArgmaxInterface, NNXLayer):
+    """Max pooling with indices: `poolnn.MaxPoolWithArgmax` for NNX."""
+
+
+class MaxPoolWithArgmax1d(MaxPoolWithArgmax, Sequences):
+    """Max pooling with indices for input of shape `(*batch, length, channels)`."""
+
+
+class MaxPoolWithArgmax2d(MaxPoolWithArgmax):
+    """Max pooling with indices for input of shape `(*batch, height, width, channels)`."""
+
+
+class MaxPoolWithArgmax3d(MaxPoolWithArgmax):
+    """Max pooling with indices for input of shape `(*batch, depth, height, width, channels)`."""
+
+
+class BlurPool(BlurInterface, NNXLayer):
+    """Blur pooling: `poolnn.BlurPool` for NNX."""
+
+
+class BlurPool1d(BlurPool, Sequences):
+    """Blur pooling for input of shape `(*batch, length, channels)`."""
+
+
+class BlurPool2d(BlurPool):
+    """Blur pooling for input of shape `(*batch, height, width, channels)`."""
+
+
+class BlurPool3d(BlurPool):
+    """Blur pooling for input of shape `(*batch, depth, height, width, channels)`."""
+
+
+class GlobalMaxPool(GlobalInterface, NNXLayer):
+    """Global max pooling: `poolnn.GlobalMaxPool` for NNX."""
+
+
+class GlobalMaxPool1d(GlobalMaxPool):
+    """Global max pooling for input of shape `(*batch, length, channels)`."""
+
+
+class GlobalMaxPool2d(GlobalMaxPool):
+    """Global max pooling for input of shape `(*batch, height, width, channels)`."""
+
+
+class GlobalMaxPool3d(GlobalMaxPool):
+    """Global max pooling for input of shape `(*batch, depth, height, width, channels)`."""
+
+
+class GlobalMinPool(GlobalInterface, NNXLayer):
+    """Global min pooling: `poolnn.GlobalMinPool` for NNX."""
+
+
+class GlobalMinPool1d(GlobalMinPool):
+    """Global min pooling for input of shape `(*batch, length, channels)`."""
+
+
+class GlobalMinPool2d(GlobalMinPool):
+    """Global min pooling for input of shape `(*batch, height, width, channels)`."""
+
+
+class GlobalMinPool3d(GlobalMinPool):
+    """Global min pooling for input of shape `(*batch, depth, height, width, channels)`."""
+
+
+class GlobalSumPool(GlobalInterface, NNXLayer):
+    """Global sum pooling: `poolnn.GlobalSumPool` for NNX."""
+
+
+class GlobalSumPool1d(GlobalSumPool):
+    """Global sum pooling for input of shape `(*batch, length, channels)`."""
+
+
+class GlobalSumPool2d(GlobalSumPool):
+    """Global sum pooling for input of shape `(*batch, height, width, channels)`."""
+
+
+class GlobalSumPool3d(GlobalSumPool):
+    """Global sum pooling for input of shape `(*batch, depth, height, width, channels)`."""
+
+
+class GlobalAvgPool(GlobalAvgInterface, NNXLayer):
+    """Global average pooling: `poolnn.GlobalAvgPool` for NNX."""
+
+
+class GlobalAvgPool1d(GlobalAvgPool):
+    """Global average pooling for input of shape `(*batch, length, channels)`."""
+
+
+class GlobalAvgPool2d(GlobalAvgPool):
+    """Global average pooling for input of shape `(*batch, height, width, channels)`."""
+
+
+class GlobalAvgPool3d(GlobalAvgPool):
+    """Global average pooling for input of shape `(*batch, depth, height, width, channels)`."""
+
+
+class GlobalLpPool(GlobalLpInterface, NNXLayer):
+    """Global Lp pooling: `poolnn.GlobalLpPool` for NNX."""
+
+
+class GlobalLpPool1d(GlobalLpPool):
+    """Global Lp pooling for input of shape `(*batch, length, channels)`."""
+
+
+class GlobalLpPool2d(GlobalLpPool):
+    """Global Lp pooling for input of shape `(*batch, height, width, channels)`."""
+
+
+class GlobalLpPool3d(GlobalLpPool):
+    """Global Lp pooling for input of shape `(*batch, depth, height, width, channels)`."""
+
+
+class GlobalStdPool(GlobalStdInterface, NNXLayer):
+    """Standard deviation pooling: `poolnn.GlobalStdPool` for NNX."""
+
+
+class GlobalStdPool1d(GlobalStdPool):
+    """Standard deviation pooling for input of shape `(*batch, length, channels)`."""
+
+
+class GlobalStdPool2d(GlobalStdPool):
+    """Standard deviation pooling for input of shape `(*batch, height, width, channels)`."""
+
+
+class GlobalStdPool3d(GlobalStdPool):
+    """Standard deviation pooling for input of shape `(*batch, depth, height, width, channels)`."""
+
+
+class GlobalFirstPool(GlobalInterface, NNXLayer):
+    """The first element that the mask keeps: `poolnn.GlobalFirstPool` for NNX."""
+
+
+class GlobalLastPool(GlobalInterface, NNXLayer):
+    """The last element that the mask keeps: `poolnn.GlobalLastPool` for NNX."""
+
+
+class GlobalGeMPool(LearnsExponent):
+    """Generalized mean (GeM) pooling: `poolnn.GlobalGeMPool` for NNX.
+
+    With `learn_p=True`, its attribute `p` is an `nnx.Param`, which may be set to another one.
+
+    >>> pool = poolnn.nnx.GlobalGeMPool2d(learn_p=True)
+    >>> pool(jnp.ones((8, 7, 7, 32))).shape, pool.p[...].shape
+    ((8, 32), ())
     """
-
-    _linen: ClassVar[type[poolnn.GlobalGeMPool]] = poolnn.GlobalGeMPool
-
-    def __init__(
-        self,
-        p: Any = 3.0,
-        learn_p: bool = False,
-        *,
-        eps: float = 1e-6,
-        keepdims: bool = False,
-        data_format: str | None = None,
-        spatial_dims: int | None = None,
-        axis: Size | None = None,
-    ) -> None:
-        layout: Any = {"data_format": data_format, "spatial_dims": spatial_dims, "axis": axis}
-        self.layer = self._linen(p, learn_p, eps=eps, keepdims=keepdims, **layout)
-        self.p = nnx.Param(self.layer._first_p()) if learn_p else self.layer.p
-
-    def __setattr__(self, name: str, value: object) -> None:
-        is_built = "p" in vars(self)
-        if is_built and name in _OPTIONS and not (name == "p" and self.layer.learn_p):
-            raise frozen_error(self, name, value)
-        super().__setattr__(name, value)
-
-    def clone(self, **changes: Any) -> Self:
-        """A new layer with these options changed. It starts from the `p` that this one has now."""
-        options = {name: getattr(self.layer, name) for name in _OPTIONS}
-        options["p"] = self.p[...] if self.layer.learn_p else self.p
-        return type(self)(**options | changes)
-
-    def __call__(self, x: ArrayLike, *, mask: ArrayLike | None = None) -> Array:
-        if not self.layer.learn_p:
-            return self.layer.clone(p=self.p)(x, mask=mask)
-        return self.layer._with_p(self.p[...], x, mask=mask)
 
 
 class GlobalGeMPool1d(GlobalGeMPool):
-    """`GlobalGeMPool` over one axis."""
-
-    _linen = poolnn.GlobalGeMPool1d
+    """GeM pooling for input of shape `(*batch, length, channels)`."""
 
 
 class GlobalGeMPool2d(GlobalGeMPool):
-    """`GlobalGeMPool` over two axes."""
-
-    _linen = poolnn.GlobalGeMPool2d
+    """GeM pooling for input of shape `(*batch, height, width, channels)`."""
 
 
 class GlobalGeMPool3d(GlobalGeMPool):
-    """`GlobalGeMPool` over three axes."""
+    """GeM pooling for input of shape `(*batch, depth, height, width, channels)`."""
 
-    _linen = poolnn.GlobalGeMPool3d
+
+class AdaptiveMaxPool(AdaptiveInterface, NNXLayer):
+    """Adaptive max pooling: `poolnn.AdaptiveMaxPool` for NNX."""
+
+
+class AdaptiveMaxPool1d(AdaptiveMaxPool):
+    """Adaptive max pooling for input of shape `(*batch, length, channels)`."""
+
+
+class AdaptiveMaxPool2d(AdaptiveMaxPool):
+    """Adaptive max pooling for input of shape `(*batch, height, width, channels)`."""
+
+
+class AdaptiveMaxPool3d(AdaptiveMaxPool):
+    """Adaptive max pooling for input of shape `(*batch, depth, height, width, channels)`."""
+
+
+class AdaptiveAvgPool(AdaptiveInterface, NNXLayer):
+    """Adaptive average pooling: `poolnn.AdaptiveAvgPool` for NNX."""
+
+
+class AdaptiveAvgPool1d(AdaptiveAvgPool):
+    """Adaptive average pooling for input of shape `(*batch, length, channels)`."""
+
+
+class AdaptiveAvgPool2d(AdaptiveAvgPool):
+    """Adaptive average pooling for input of shape `(*batch, height, width, channels)`."""
+
+
+class AdaptiveAvgPool3d(AdaptiveAvgPool):
+    """Adaptive average pooling for input of shape `(*batch, depth, height, width, channels)`."""
+
+
+class FractionalMaxPool(DrawsSamples):
+    """Fractional max pooling: `poolnn.FractionalMaxPool` for NNX.
+
+    Called without `key` or `samples`, it draws from the stream "pooling" of its `rngs`, as
+    `nnx.Dropout` draws from its own. After `model.eval()` it uses `samples=0.5`.
+
+    >>> from flax import nnx
+    >>> pool = poolnn.nnx.FractionalMaxPool2d(2, 9, rngs=nnx.Rngs(pooling=0))
+    >>> pool(jnp.ones((8, 12, 12, 16))).shape
+    (8, 9, 9, 16)
+    """
+
+
+class FractionalMaxPool1d(FractionalMaxPool):
+    """Fractional max pooling for input of shape `(*batch, length, channels)`."""
+
+
+class FractionalMaxPool2d(FractionalMaxPool):
+    """Fractional max pooling for input of shape `(*batch, height, width, channels)`."""
+
+
+class FractionalMaxPool3d(FractionalMaxPool):
+    """Fractional max pooling for input of shape `(*batch, depth, height, width, channels)`."""
+
+
+class SegmentAvgPool(SegmentInterface, NNXLayer):
+    """The average of each segment: `poolnn.SegmentAvgPool` for NNX."""
+
+
+class SegmentMaxPool(SegmentInterface, NNXLayer):
+    """The maximum of each segment: `poolnn.SegmentMaxPool` for NNX."""
+
+
+class SegmentSumPool(SegmentInterface, NNXLayer):
+    """The sum of each segment: `poolnn.SegmentSumPool` for NNX."""
+
+
+class MaxUnpool(UnpoolInterface, NNXLayer):
+    """Max unpooling: `poolnn.MaxUnpool` for NNX."""
+
+
+class MaxUnpool1d(MaxUnpool):
+    """Max unpooling for input of shape `(*batch, length, channels)`."""
+
+
+class MaxUnpool2d(MaxUnpool):
+    """Max unpooling for input of shape `(*batch, height, width, channels)`."""
+
+
+class MaxUnpool3d(MaxUnpool):
+    """Max unpooling for input of shape `(*batch, depth, height, width, channels)`."""
+
+
+class RoIAlign(RoIAlignInterface, NNXLayer):
+    """Each box, resampled to a fixed size: `poolnn.RoIAlign` for NNX."""
+
+
+class MultiScaleRoIAlign(PyramidInterface, NNXLayer):
+    """Each box, resampled from its level of a pyramid: `poolnn.MultiScaleRoIAlign` for NNX."""
+
+
+class RoIMaxPool(RoIMaxInterface, NNXLayer):
+    """The maxima of each box's bins: `poolnn.RoIMaxPool` for NNX."""
+
+
+if not TYPE_CHECKING:  # A type checker takes every class that is defined here as public.
+    __all__ = [name for name in poolnn.__all__ if name in globals()]

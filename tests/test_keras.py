@@ -38,6 +38,10 @@ def assert_is_masked_chain(model):
     assert_row(model(IDS[:1, :3]), [3])
 
 
+def test_takes_an_nnx_layer():
+    assert Pooling(poolnn.nnx.MaxPool1d(3, 2)).layer == poolnn.MaxPool1d(3, 2)
+
+
 def test_global_average_skips_masked_tokens():
     model = keras.Sequential([embedding(), Pooling(poolnn.GlobalAvgPool1d())])
     assert_row(model(np.array([[1, 2, 0]])), [2])

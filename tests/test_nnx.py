@@ -1,12 +1,18 @@
 """Layers in NNX models, and `poolnn.nnx`."""
 
+import inspect
+import pickle
+import re
+
 import jax
 import numpy as np
+import pytest
 from flax import nnx
 
 import poolnn
 import poolnn.nnx
 from tests.support.helpers import normal
+from tests.support.public import LINEN, called
 
 X = normal(2, 6, 6, 3)
 POOL = poolnn.MaxPool2d(3, 2, "same")
@@ -43,3 +49,118 @@ def test_nnx_gem_is_cloned_with_the_p_that_it_has_learned():
     expected = poolnn.global_gem_pool(X, 2, keepdims=True)
     np.testing.assert_allclose(nnx.jit(lambda pool: pool(X))(clone), expected, rtol=1e-5)
     assert clone.p is not pool.p
+
+
+def test_every_layer_is_there():
+    assert sorted(poolnn.nnx.__all__) == sorted(LINEN)
+    assert all(issubclass(getattr(poolnn.nnx, name), nnx.Module) for name in LINEN)
+
+
+@pytest.mark.parametrize("name", LINEN)
+def test_a_layer_traces_as_its_linen_namesake_after_any_copy(name):
+    rank = int(name[-2]) if name.endswith("d") else 2
+    x = normal(1, *[4] * rank, 2)
+    linen, layer = (called(getattr(module, name)) for module in (poolnn, poolnn.nnx))
+
+    def program(pool):
+        arrays = {"indices": np.zeros(x.shape, int), "mask": x > 0, "weights": x}
+        return str(jax.make_jaxpr(lambda x: called(pool, x=x, values=x, features=[x], **arrays))(x))
+
+    copies = nnx.clone(layer), nnx.merge(*nnx.split(layer)), pickle.loads(pickle.dumps(layer))
+    for twin in (layer, layer.clone(), *copies):
+        assert type(twin) is type(layer)
+        assert twin._as_linen() == linen
+    assert program(copies[0]) == program(linen)
+
+
+def test_options_are_attributes_that_are_checked_shown_and_frozen():
+    pool = poolnn.nnx.MaxPool1d([3], 2, padding=1)
+    assert (pool.kernel_size, pool.stride, pool.border) == ((3,), 2, None)
+    assert pool.output_shape((None, 9, 4)) == (None, 5, 4)
+    assert pool.output_lengths([9, 2]).tolist() == [5, 1]
+    model = nnx.Sequential(pool)
+    assert "stride=2" in re.sub(r"\x1b\[[\d;]*m", "", repr(model))
+    assert "MaxPool1d" in nnx.tabulate(model, X[0], console_kwargs={"width": 200})
+    with pytest.raises(AttributeError, match=r"MaxPool1d: stride .* layer.clone\(stride=1\)"):
+        pool.stride = 1
+    with pytest.raises(ValueError, match="MaxPool1d: padding must"):
+        pool.clone(padding=3)
+    with pytest.raises(AttributeError):
+        poolnn.nnx.GlobalGeMPool(learn_p=True).learn_p = False
+
+
+def test_a_replaced_layer_takes_effect_under_jit_and_an_equal_one_does_not_retrace():
+    traced = []
+    run = nnx.jit(lambda pool: traced.append(pool) or pool(X))
+    pools = [poolnn.nnx.MaxPool2d(size) for size in ([2, 2], (2, 2), 3)]
+    assert [run(pool).shape[1] for pool in pools] == [3, 3, 2]
+    assert len(traced) == 2
+
+
+def test_a_subclass_may_add_state():
+    class Scaled(poolnn.nnx.AvgPool2d):
+        def __init__(self, scale):
+            super().__init__(2)
+            self.scale = nnx.Param(scale)
+
+        def __call__(self, x):
+            return super().__call__(x) * self.scale
+
+    assert list(inspect.signature(Scaled).parameters) == ["scale"]
+    np.testing.assert_allclose(nnx.clone(Scaled(2.0))(X), 2 * poolnn.avg_pool(X, 2))
+
+
+WIDE = normal(2, 23, 8)
+
+
+def fractional(**options):
+    return poolnn.nnx.FractionalMaxPool1d(2, 9, **options)
+
+
+@pytest.mark.parametrize("streams", [{"default": 1}, {"default": 0, "pooling": 1}], ids=str)
+def test_fractional_draws_from_its_own_stream(streams):
+    rngs = nnx.Rngs(**streams)
+    pool, twin = fractional(rngs=rngs), nnx.Rngs(1).default.fork()
+    run = nnx.jit(lambda pool: pool(WIDE))
+    results = [pool(WIDE), run(pool), run(pool)]
+    for result in results:
+        np.testing.assert_array_equal(result, poolnn.fractional_max_pool(WIDE, 2, 9, key=twin()))
+    assert not np.array_equal(*results[1:])
+    assert rngs.default.count[...] == ("pooling" not in streams)
+
+
+def test_fractional_is_fixed_in_evaluation():
+    model = nnx.Sequential(fractional(rngs=nnx.Rngs(0)))
+    fixed = poolnn.fractional_max_pool(WIDE, 2, 9, samples=0.5)
+    np.testing.assert_array_equal(nnx.view(model, deterministic=True)(WIDE), fixed)
+    model.eval()
+    np.testing.assert_array_equal(nnx.jit(lambda model: model(WIDE))(model), fixed)
+    np.testing.assert_array_equal(model.layers[0].clone()(WIDE), fixed)
+    assert model.layers[0].rngs.count[...] == 0
+    model.train()
+    assert not np.array_equal(model(WIDE), fixed)
+
+
+@pytest.mark.parametrize("deterministic", [False, True])
+@pytest.mark.parametrize("given", [{"samples": 0.1}, {"key": np.uint32([0, 7])}], ids=str)
+def test_a_key_or_samples_come_first(given, deterministic):
+    pool = fractional(rngs=nnx.Rngs(0))
+    pool.deterministic = deterministic
+    expected = poolnn.fractional_max_pool(WIDE, 2, 9, **given)
+    np.testing.assert_array_equal(pool(WIDE, **given), expected)
+    assert pool.rngs.count[...] == 0
+
+
+def test_a_fractional_clone_has_a_copy_of_the_stream():
+    pool = fractional(rngs=nnx.Rngs(0).default)
+    np.testing.assert_array_equal(pool.clone()(WIDE), pool(WIDE))
+    assert not np.array_equal(pool.clone(rngs=nnx.Rngs(5))(WIDE), pool(WIDE))
+
+
+def test_fractional_without_a_stream():
+    expected = poolnn.fractional_max_pool(WIDE, 2, 9, key=nnx.Rngs(3)())
+    np.testing.assert_array_equal(nnx.Sequential(fractional())(WIDE, rngs=nnx.Rngs(3)), expected)
+    with pytest.raises(ValueError, match=r"rngs=nnx.Rngs\(0\), or call model.eval"):
+        fractional()(WIDE)
+    with pytest.raises(TypeError, match=r"(?s)rngs must be an nnx\.Rngs.*key=key"):
+        fractional(rngs=jax.random.key(0))

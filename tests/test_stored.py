@@ -2,7 +2,8 @@
 
 `stored/format1.pickle` is `pickle.dumps(objects())` as commit bd21bc9 wrote it, and
 `stored/format3.pickle` and `stored/format4.pickle` are those of `newer_layers()` and
-`box_layers()`. Never rewrite one.
+`box_layers()`. `stored/format4_nnx.pickle` holds two GeM modules as commit b2a7800 wrote them, and
+`stored/format5.pickle` is that of `classes_and_nnx_layers()`. Never rewrite one.
 """
 
 import functools
@@ -11,9 +12,10 @@ import pickle
 import jax
 import numpy as np
 import pytest
+from flax import nnx
 
 import poolnn
-from tests.support.helpers import ROOT, assert_row, row
+from tests.support.helpers import ROOT, assert_row, normal, row
 
 
 def objects():
@@ -85,6 +87,41 @@ def box_layers():
     ]
 
 
+def classes_and_nnx_layers():
+    fractional = poolnn.nnx.FractionalMaxPool1d(2, 3, rngs=nnx.Rngs(pooling=7))
+    gem = poolnn.nnx.GlobalGeMPool1d(learn_p=True)
+    gem.p[...] += 1
+    return {
+        "linen": [poolnn.MaxPool2d, poolnn.AvgPool1d(3, 1), poolnn.MaxWithIndices(1, 2)],
+        "nnx": [poolnn.nnx.MaxPool1d(3, 2, "same"), fractional, gem],
+    }
+
+
+def test_pickles_of_format_5():
+    stored = pickle.loads((ROOT / "tests/stored/format5.pickle").read_bytes())
+    built, x = classes_and_nnx_layers(), row([1.0, 5, 2, 7, 3, 9, 4, 8])
+    assert stored["linen"] == built["linen"]
+    for old, new in zip(stored["nnx"], built["nnx"], strict=True):
+        np.testing.assert_allclose(nnx.jit(lambda pool: pool(x))(old), new(x), 1e-5)
+
+
+def test_nnx_pickles_of_format_4():
+    learned, fixed = pickle.loads((ROOT / "tests/stored/format4_nnx.pickle").read_bytes())
+    x, run = normal(1, 2, 2, 3), nnx.jit(lambda pool, x: pool(x))
+    expected = poolnn.global_gem_pool(x, np.float32([2.5, 3.5, 4.5]), keepdims=True)
+    np.testing.assert_allclose(run(learned, x), expected, 1e-5, strict=True)
+    assert list(nnx.state(learned, nnx.Param)) == ["p"]
+    np.testing.assert_allclose(run(fixed, x), poolnn.global_gem_pool(x, 2.5, eps=1e-3), 1e-5)
+
+
+class OwnLayer(poolnn.MaxPool2d):
+    pass
+
+
+def test_a_users_subclass_pickles_as_itself():
+    assert pickle.loads(pickle.dumps(OwnLayer(2))) == OwnLayer(2)
+
+
 @pytest.mark.parametrize(("version", "built"), [(3, newer_layers), (4, box_layers)])
 def test_pickles_of_later_formats(version, built):
     stored = pickle.loads((ROOT / f"tests/stored/format{version}.pickle").read_bytes())
@@ -101,7 +138,8 @@ def test_pickles_of_format_1():
 
 
 def test_new_pickles_name_nothing_private():
-    assert b"poolnn._" not in pickle.dumps((objects(), newer_layers(), box_layers()))
+    everything = objects(), newer_layers(), box_layers(), classes_and_nnx_layers()
+    assert b"poolnn._" not in pickle.dumps(everything)
 
 
 def test_export_keeps_the_named_tuple_under_its_name():

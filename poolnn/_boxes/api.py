@@ -18,10 +18,11 @@ from poolnn._lowering.dtypes import inexact
 from poolnn._lowering.quotients import rounded_quotient
 from poolnn._options.arrays import as_array, as_real
 from poolnn._options.check import Check, Int, Size
-from poolnn._options.signatures import documented
+from poolnn._options.keywords import explains_keywords
+from poolnn._options.spellings import DataFormat
 
 
-@documented
+@explains_keywords
 def roi_align(
     x: ArrayLike,
     boxes: ArrayLike,
@@ -31,22 +32,44 @@ def roi_align(
     spatial_scale: float = 1.0,
     sampling_ratio: Int | None = None,
     aligned: bool = True,
-    data_format: str | None = None,
+    data_format: DataFormat | None = None,
 ) -> Array:
-    """Resample each box to a grid of bins, each the mean of bilinear samples: RoIAlign.
+    """Resample each box of a feature map to a fixed size (RoIAlign).
 
-    The result is `(*batch, boxes, height, width, channels)`, or as `data_format` says. With
-    `batch_indices` it has no batch axis.
+    The box is divided into `output_size` bins, and each bin is the mean of bilinear samples.
 
     >>> x = (10 * jnp.arange(4.0)[:, None] + jnp.arange(4.0)).reshape(1, 4, 4, 1)
     >>> poolnn.roi_align(x, jnp.array([[[1, 1, 3, 3]]]), 2).ravel().tolist()
     [11.0, 12.0, 21.0, 22.0]
+
+    Args:
+        x: The feature map, of shape `(*batch, height, width, channels)` unless `data_format` says
+            otherwise.
+        boxes: The corners `(x1, y1, x2, y2)` of each box. The shape is `(*batch, boxes, 4)`, or
+            `(boxes, 4)` with `batch_indices`. Boxes get no gradient. A box that is not finite gives
+            0, so pad a list of boxes with NaN.
+        output_size: The `(height, width)` that each box is pooled to, or one int for both.
+        batch_indices: The image that each box lies in, as integers. An index out of range, such as
+            -1, gives 0.
+        spatial_scale: The factor from the boxes' coordinates to the feature map's, such as `1 / 16`
+            for a map at stride 16.
+        sampling_ratio: The number of samples along each side of a bin. None, 0 or -1 takes the
+            length of that side, rounded up.
+        aligned: With True, element `i` spans the coordinates `i` to `i + 1`, as in Detectron2.
+            False is torchvision's default: it reads half an element further, and makes each side of
+            a box at least 1.
+        data_format: The layout of the input: None or "channels_last", "channels_first", or a
+            spelling in letters, such as "NCHW". Each of them also accepts a single example.
+
+    Returns:
+        An array of shape `(*batch, boxes, height, width, channels)`. With `batch_indices` it has no
+        batch axis, and with channels first the channels come before the height.
     """
     regions = BoxRegions.parse("roi_align", data_format, output_size, spatial_scale)
     return align(regions, sampling_ratio, aligned)(x, boxes, batch_indices)
 
 
-@documented
+@explains_keywords
 def multiscale_roi_align(
     features: Sequence[ArrayLike],
     boxes: ArrayLike,
@@ -58,22 +81,47 @@ def multiscale_roi_align(
     aligned: bool = True,
     canonical_size: float = 224,
     canonical_level: Int = 4,
-    data_format: str | None = None,
+    data_format: DataFormat | None = None,
 ) -> Array:
-    """`roi_align`, with each box read from the level of a pyramid that suits its size.
+    """Resample each box as `roi_align` does, from the pyramid level that suits the box's size.
 
     >>> features = [jnp.full((1, 64, 64, 1), 3.0), jnp.full((1, 32, 32, 1), 4.0)]
     >>> boxes = jnp.array([[[0, 0, 100, 100], [0, 0, 224, 224]]])
     >>> pooled = poolnn.multiscale_roi_align(features, boxes, 1, (1 / 8, 1 / 16), sampling_ratio=1)
     >>> pooled.ravel().tolist()
     [3.0, 4.0]
+
+    Args:
+        features: A list of feature maps, the finest first. Each has the shape
+            `(*batch, height, width, channels)` unless `data_format` says otherwise.
+        boxes: The corners `(x1, y1, x2, y2)` of each box. The shape is `(*batch, boxes, 4)`, or
+            `(boxes, 4)` with `batch_indices`. Boxes get no gradient. A box that is not finite gives
+            0, so pad a list of boxes with NaN.
+        output_size: The `(height, width)` that each box is pooled to, or one int for both.
+        spatial_scales: The scale of each feature map, such as `(1 / 4, 1 / 8, 1 / 16)`. The scales
+            are powers of two, each half of the one before.
+        batch_indices: The image that each box lies in, as integers. An index out of range, such as
+            -1, gives 0.
+        sampling_ratio: The number of samples along each side of a bin. None, 0 or -1 takes the
+            length of that side, rounded up.
+        aligned: With True, element `i` spans the coordinates `i` to `i + 1`, as in Detectron2.
+            False is torchvision's default: it reads half an element further, and makes each side of
+            a box at least 1.
+        canonical_size: A square box with this side is read from the level `canonical_level`.
+        canonical_level: The level for a box of `canonical_size`. A map's level is `-log2(scale)`.
+        data_format: The layout of the input: None or "channels_last", "channels_first", or a
+            spelling in letters, such as "NCHW". Each of them also accepts a single example.
+
+    Returns:
+        An array of shape `(*batch, boxes, height, width, channels)`. With `batch_indices` it has no
+        batch axis, and with channels first the channels come before the height.
     """
     regions = BoxRegions.parse("multiscale_roi_align", data_format, output_size)
     regions = regions.on_pyramid(spatial_scales, canonical_size, canonical_level)
     return align(regions, sampling_ratio, aligned)(features, boxes, batch_indices)
 
 
-@documented
+@explains_keywords
 def roi_max_pool(
     x: ArrayLike,
     boxes: ArrayLike,
@@ -81,15 +129,34 @@ def roi_max_pool(
     *,
     batch_indices: ArrayLike | None = None,
     spatial_scale: float = 1.0,
-    data_format: str | None = None,
+    data_format: DataFormat | None = None,
 ) -> Array:
-    """The maxima of each box's adaptive bins: RoIPool. Both rounded corners belong to the box.
+    """Divide each box of a feature map into bins, and take the maximum of each bin (RoIPool).
 
-    The result has the shape of `roi_align`'s. On a tie the first cell gets the whole gradient.
+    The corners are rounded, and both belong to the box. NaN is larger than any number. On a tie,
+    the first element gets the whole gradient.
 
     >>> x = jnp.arange(16).reshape(1, 4, 4, 1)
     >>> poolnn.roi_max_pool(x, jnp.array([[[0, 0, 3, 1]]]), (1, 2)).ravel().tolist()
     [5, 7]
+
+    Args:
+        x: The feature map, of shape `(*batch, height, width, channels)` unless `data_format` says
+            otherwise.
+        boxes: The corners `(x1, y1, x2, y2)` of each box. The shape is `(*batch, boxes, 4)`, or
+            `(boxes, 4)` with `batch_indices`. Boxes get no gradient. A box that is not finite gives
+            0, so pad a list of boxes with NaN.
+        output_size: The `(height, width)` that each box is pooled to, or one int for both.
+        batch_indices: The image that each box lies in, as integers. An index out of range, such as
+            -1, gives 0.
+        spatial_scale: The factor from the boxes' coordinates to the feature map's, such as `1 / 16`
+            for a map at stride 16.
+        data_format: The layout of the input: None or "channels_last", "channels_first", or a
+            spelling in letters, such as "NCHW". Each of them also accepts a single example.
+
+    Returns:
+        An array of shape `(*batch, boxes, height, width, channels)`. With `batch_indices` it has no
+        batch axis, and with channels first the channels come before the height.
     """
     regions = BoxRegions.parse("roi_max_pool", data_format, output_size, spatial_scale)
     return box_maximum(regions)(x, boxes, batch_indices)
@@ -98,11 +165,12 @@ def roi_max_pool(
 def align(regions: BoxRegions, sampling_ratio: object, aligned: object) -> BoxPooling:
     check = regions.layout.check
     method = _Align(parse_ratio(check, sampling_ratio), check.flag("aligned", aligned))
-    return BoxPooling(regions, method)
+    name = "roi_align" if regions.least_sides is None else "multiscale_roi_align"
+    return BoxPooling(name, regions, method)
 
 
 def box_maximum(regions: BoxRegions) -> BoxPooling:
-    return BoxPooling(regions, _Maximum())
+    return BoxPooling("roi_max_pool", regions, _Maximum())
 
 
 @dataclass(frozen=True)

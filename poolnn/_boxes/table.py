@@ -17,7 +17,7 @@ from poolnn._boxes import geometry
 from poolnn._boxes.geometry import Edges
 from poolnn._boxes.options import BoxRegions
 from poolnn._lowering.dtypes import filled
-from poolnn._lowering.portability import jit
+from poolnn._lowering.portability import jit_by_name
 from poolnn._lowering.xla_workarounds import within_32_bits
 from poolnn._options.check import Check
 
@@ -36,6 +36,7 @@ class Method(Protocol):
 class BoxPooling:
     """An op with checked options, ready for its data. Functions and layers both build these."""
 
+    name: str  # The public function's, for profiles and HLO dumps.
     regions: BoxRegions
     method: Method
 
@@ -46,10 +47,12 @@ class BoxPooling:
         maps = [self.method.as_map(check, regions.name, each) for each in regions.listed(x)]
         if len({x.dtype for x in maps}) > 1:
             raise check.bad_type("features", "have one dtype", [x.dtype.name for x in maps])
-        return _on_any_mesh(maps, *regions.arrays(maps, boxes, batch_indices), pooling=self)
+        return _on_any_mesh(self.name)(
+            maps, *regions.arrays(maps, boxes, batch_indices), pooling=self
+        )
 
 
-@functools.partial(jit, static="pooling")
+@functools.partial(jit_by_name, static="pooling")
 def _on_any_mesh(
     maps: Sequence[Array], boxes: Array, images: Array | None, *, pooling: BoxPooling
 ) -> Array:

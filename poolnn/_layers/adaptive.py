@@ -1,30 +1,41 @@
 """Layers that pool to a given output size."""
 
-from dataclasses import field
+from typing import TYPE_CHECKING, Any
 
 from jax import Array
-from jax.typing import ArrayLike
 
 from poolnn._layers.base import PoolingLayer
+from poolnn._layers.interfaces.sized import AdaptiveInterface
 from poolnn._ops.averages import average
 from poolnn._ops.extrema import maximum
 from poolnn._ops.pooling import Pooling
+from poolnn._options.check import Size
 from poolnn._options.regions import AdaptiveRegions, OutputSize
+from poolnn._options.spellings import DataFormat
 
 
-class AdaptiveLayer(PoolingLayer):
+class AdaptiveLayer(AdaptiveInterface, PoolingLayer, init=False):
     """A layer that divides each pooled axis into a given number of bins."""
 
-    _output_doc = "The same axes, with `output_size` on the pooled ones."
+    if TYPE_CHECKING:
 
-    output_size: OutputSize = field(kw_only=False)
+        def __init__(
+            self,
+            output_size: OutputSize,
+            *,
+            data_format: DataFormat | None = None,
+            spatial_dims: int | None = None,
+            axis: Size | None = None,
+            name: str | None = None,
+            parent: Any = ...,
+        ) -> None: ...
 
     def _regions(self) -> AdaptiveRegions:
         return AdaptiveRegions.parse(self._layout(), self.output_size)
 
 
-class AdaptiveMaxPool(AdaptiveLayer):
-    """The maximum of each bin: `adaptive_max_pool` as a layer.
+class AdaptiveMaxPool(AdaptiveLayer, init=False):
+    """Adaptive max pooling: `adaptive_max_pool` as a layer.
 
     >>> poolnn.AdaptiveMaxPool2d(6)(jnp.ones((8, 13, 13, 32))).shape
     (8, 6, 6, 32)
@@ -33,24 +44,21 @@ class AdaptiveMaxPool(AdaptiveLayer):
     def _build(self) -> Pooling[Array]:
         return maximum(self._regions())
 
-    def __call__(self, x: ArrayLike, *, mask: ArrayLike | None = None) -> Array:
-        return self._build()(x, mask)
+
+class AdaptiveMaxPool1d(AdaptiveMaxPool, init=False):
+    """Adaptive max pooling for input of shape `(*batch, length, channels)`."""
 
 
-class AdaptiveMaxPool1d(AdaptiveMaxPool):
-    """`AdaptiveMaxPool` over one axis."""
+class AdaptiveMaxPool2d(AdaptiveMaxPool, init=False):
+    """Adaptive max pooling for input of shape `(*batch, height, width, channels)`."""
 
 
-class AdaptiveMaxPool2d(AdaptiveMaxPool):
-    """`AdaptiveMaxPool` over two axes."""
+class AdaptiveMaxPool3d(AdaptiveMaxPool, init=False):
+    """Adaptive max pooling for input of shape `(*batch, depth, height, width, channels)`."""
 
 
-class AdaptiveMaxPool3d(AdaptiveMaxPool):
-    """`AdaptiveMaxPool` over three axes."""
-
-
-class AdaptiveAvgPool(AdaptiveLayer):
-    """The average of each bin: `adaptive_avg_pool` as a layer.
+class AdaptiveAvgPool(AdaptiveLayer, init=False):
+    """Adaptive average pooling: `adaptive_avg_pool` as a layer.
 
     >>> poolnn.AdaptiveAvgPool2d(6)(jnp.ones((8, 13, 13, 32))).shape
     (8, 6, 6, 32)
@@ -59,17 +67,14 @@ class AdaptiveAvgPool(AdaptiveLayer):
     def _build(self) -> Pooling[Array]:
         return average(self._regions())
 
-    def __call__(self, x: ArrayLike, *, mask: ArrayLike | None = None) -> Array:
-        return self._build()(x, mask)
+
+class AdaptiveAvgPool1d(AdaptiveAvgPool, init=False):
+    """Adaptive average pooling for input of shape `(*batch, length, channels)`."""
 
 
-class AdaptiveAvgPool1d(AdaptiveAvgPool):
-    """`AdaptiveAvgPool` over one axis."""
+class AdaptiveAvgPool2d(AdaptiveAvgPool, init=False):
+    """Adaptive average pooling for input of shape `(*batch, height, width, channels)`."""
 
 
-class AdaptiveAvgPool2d(AdaptiveAvgPool):
-    """`AdaptiveAvgPool` over two axes."""
-
-
-class AdaptiveAvgPool3d(AdaptiveAvgPool):
-    """`AdaptiveAvgPool` over three axes."""
+class AdaptiveAvgPool3d(AdaptiveAvgPool, init=False):
+    """Adaptive average pooling for input of shape `(*batch, depth, height, width, channels)`."""

@@ -1,19 +1,35 @@
-"""What all layers share."""
+"""What all linen layers share.
+
+Flax writes each layer's constructor from its fields, which an editor cannot follow. So a layer with
+new options declares its constructor under `TYPE_CHECKING`, and `init=False` on each class tells a
+type checker to use that declaration, with the docstring of the layer's interface.
+"""
 
 import dataclasses
 import functools
 import inspect
 import re
-from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, Self, dataclass_transform
+from collections.abc import Callable
+from typing import Any, ClassVar, Self
 
 import flax.linen as nn
 
 from poolnn._layers.docstrings import full_docstring
+from poolnn._layers.interfaces.base import AxesInterface, Interface, PoolingInterface
 from poolnn._ops.pooling import Pooling
 from poolnn._options.check import is_sequence, shown
-from poolnn._options.layout import Layout, LayoutOptions
-from poolnn._options.regions import Regions, Shape
+from poolnn._options.keywords import explains_keywords
+from poolnn._options.layout import Layout
+from poolnn._options.regions import Regions
+from poolnn._stored_names import PublicClass
+
+# For any class that it knows to be a linen module, Jedi ignores `__init__` and shows a wrong
+# signature. mypy and Pyright take a name `TYPE_CHECKING` as true, and Jedi reads its value.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from flax.linen import Module
+else:
+    Module = vars(nn)["Module"]
 
 
 def frozen_error(layer: object, name: str, value: object) -> AttributeError:
@@ -27,15 +43,28 @@ def _frozen(value: object) -> object:
     return tuple(map(_frozen, value)) if is_sequence(value) else value
 
 
-@dataclass_transform(field_specifiers=(dataclasses.field,))  # Flax's own marker ignores `field`.
-class Layer(nn.Module, kw_only=True):
-    """A module whose fields are the options of a pooling function."""
+def _make_public(layer: Any) -> None:
+    """Give a layer its rank, its errors for foreign keywords, and its full docstring."""
+    if suffix := re.search(r"(\d)d$", layer.__name__):
+        layer._rank = int(suffix[1])
+    interfaces = (vars(base) for base in layer.__mro__ if not issubclass(base, Layer))
+    declared = next(members["__init__"] for members in interfaces if "__init__" in members)
+    # Flax's constructor lists inherited keywords first, unlike the declaration and the docs.
+    signature = inspect.signature(layer.__init__)
+    names = [*inspect.signature(declared).parameters, "name", "parent"]
+    layer.__init__ = explains_keywords(layer.__init__)
+    layer.__init__.__signature__ = signature.replace(
+        parameters=[signature.parameters[name] for name in names]
+    )
+    layer.__doc__ = full_docstring(layer, declared, layer._rank)
+
+
+class Layer(Interface, Module, metaclass=PublicClass, kw_only=True):
+    """A linen module whose fields are the options of a pooling function."""
 
     _rank: ClassVar[int | None] = None  # The 2 of `MaxPool2d`.
-    _family_doc: ClassVar[str]
-    _output_doc: ClassVar[str]
 
-    def __init_subclass__(cls, **options: Any) -> None:
+    def __init_subclass__(cls, init: bool = True, **options: Any) -> None:
         # Or a stray positional argument would be taken for Flax's `parent`. Users' own subclasses
         # keep Flax's rules.
         is_ours = cls.__module__.startswith("poolnn.")
@@ -43,13 +72,12 @@ class Layer(nn.Module, kw_only=True):
         # These only read options, and run before Flax has set the module up.
         for name in vars(cls).keys() & {"_build", "_regions"}:
             setattr(cls, name, nn.nowrap(vars(cls)[name]))
+        is_public = is_ours and not cls.__name__.endswith("Layer")
+        if is_public:  # Flax's `tabulate` and scopes see only methods of a module's own class.
+            setattr(cls, "__call__", cls.__call__)  # noqa: B010 - Jedi would follow an assignment.
         super().__init_subclass__(**options)
-        if is_ours and "__call__" in dir(cls):
-            if suffix := re.search(r"(\d)d$", cls.__name__):
-                cls._rank = int(suffix[1])
-            else:
-                cls._family_doc = inspect.cleandoc(cls.__doc__ or "")
-            cls.__doc__ = full_docstring(cls, cls._family_doc, cls._rank, cls._output_doc)
+        if is_public:
+            _make_public(cls)
 
     def __post_init__(self) -> None:
         self._build()
@@ -66,9 +94,17 @@ class Layer(nn.Module, kw_only=True):
         super().__setattr__(name, value)
 
     @nn.nowrap
-    def _build(self) -> object:
-        """Check the options, and return what computes the layer."""
-        raise NotImplementedError
+    def clone(self, **changes: Any) -> Self:
+        """Make a layer with these options changed.
+
+        >>> poolnn.MaxPool2d(3, stride=2).clone(stride=1)
+        MaxPool2d(kernel_size=3, stride=1)
+        """
+        return super().clone(**changes)
+
+    @nn.nowrap
+    def _as_linen(self) -> Self:
+        return self
 
     @nn.nowrap
     def _options(self) -> list[dataclasses.Field[object]]:
@@ -90,7 +126,7 @@ class Layer(nn.Module, kw_only=True):
         return functools.partial(type(self), **self._given()), ()
 
 
-class AxesLayer(LayoutOptions, Layer):
+class AxesLayer(AxesInterface, Layer):
     """A layer over any axes."""
 
     @nn.nowrap
@@ -99,7 +135,7 @@ class AxesLayer(LayoutOptions, Layer):
         return Layout.parse(type(self).__name__, *options, rank or self._rank)
 
 
-class PoolingLayer(AxesLayer):
+class PoolingLayer(PoolingInterface, AxesLayer):
     """A layer that pools."""
 
     def _build(self) -> Pooling[Any]:
@@ -107,12 +143,3 @@ class PoolingLayer(AxesLayer):
 
     def _regions(self) -> Regions:
         return self._build().regions
-
-    @nn.nowrap
-    def output_shape(self, input_shape: Sequence[int | None]) -> Shape:
-        """The output's shape, found without computing. A size of None passes through.
-
-        >>> poolnn.MaxPool2d(3, 2, "same").output_shape((None, 28, 28, 16))
-        (None, 14, 14, 16)
-        """
-        return self._build().regions.output_shape(input_shape)

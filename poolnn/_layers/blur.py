@@ -1,39 +1,54 @@
 """Layers that blur before they subsample."""
 
+from typing import TYPE_CHECKING, Any
+
 from jax import Array
-from jax.typing import ArrayLike
 
 from poolnn._layers.base import PoolingLayer
-from poolnn._layers.windowed import Sequences
-from poolnn._ops.blur import BlurOptions, blur
+from poolnn._layers.interfaces.windowed import BlurInterface, Sequences
+from poolnn._ops.blur import blur
 from poolnn._ops.pooling import Pooling
+from poolnn._options.check import Size
+from poolnn._options.spellings import BorderName, DataFormat
+from poolnn._options.window import Padding
 
 
-class BlurPool(BlurOptions, PoolingLayer):
-    """A binomial filter on each axis, and then the stride: `blur_pool` as a layer.
+class BlurPool(BlurInterface, PoolingLayer, init=False):
+    """Blur pooling: `blur_pool` as a layer.
 
-    `padding=None` gives `ceil(size / stride)` outputs. `border` cannot be None.
+    It applies a binomial filter on each axis, and then keeps one element for each stride.
 
     >>> poolnn.BlurPool2d()(jnp.ones((8, 12, 12, 16))).shape
     (8, 6, 6, 16)
     """
 
-    _output_doc = "The same axes. With `padding=None`, a size becomes `ceil(size / stride)`."
+    if TYPE_CHECKING:
+
+        def __init__(
+            self,
+            kernel_size: Size = 3,
+            stride: Size | None = 2,
+            *,
+            padding: Padding | None = None,
+            border: BorderName = "reflect",
+            data_format: DataFormat | None = None,
+            spatial_dims: int | None = None,
+            axis: Size | None = None,
+            name: str | None = None,
+            parent: Any = ...,
+        ) -> None: ...
 
     def _build(self) -> Pooling[Array]:
-        return blur(self._layout(), self)
-
-    def __call__(self, x: ArrayLike) -> Array:
-        return self._build()(x)
+        return blur(self._layout(), self.kernel_size, self.stride, self.padding, self.border)
 
 
-class BlurPool1d(Sequences, BlurPool):
-    """`BlurPool` over one axis."""
+class BlurPool1d(BlurPool, Sequences, init=False):
+    """Blur pooling for input of shape `(*batch, length, channels)`."""
 
 
-class BlurPool2d(BlurPool):
-    """`BlurPool` over two axes."""
+class BlurPool2d(BlurPool, init=False):
+    """Blur pooling for input of shape `(*batch, height, width, channels)`."""
 
 
-class BlurPool3d(BlurPool):
-    """`BlurPool` over three axes."""
+class BlurPool3d(BlurPool, init=False):
+    """Blur pooling for input of shape `(*batch, depth, height, width, channels)`."""

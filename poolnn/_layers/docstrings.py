@@ -1,32 +1,32 @@
-"""Each layer's full docstring, made from that of its family, so that no rank needs a copy."""
+"""What `help` shows for a layer: the docstrings of its family, its constructor and its call.
 
-import dataclasses
+An editor finds each of these in the source. `help` and Jupyter's `?` show only the class's own.
+"""
+
 import inspect
 import re
-import textwrap
-
-import flax.linen as nn
-
-from poolnn._options.descriptions import section
-
-_AXES = {1: "length", 2: "height, width", 3: "depth, height, width"}
+from collections.abc import Callable
 
 
-def full_docstring(layer: type[nn.Module], family: str, rank: int | None, output: str) -> str:
-    """`family` is the docstring of the layer of any rank, with an example in two dimensions."""
-    options = [field.name for field in dataclasses.fields(layer) if field.name != "parent"]
-    first, *others = list(inspect.signature(layer.__call__).parameters)[1:]
-    lines = [
-        f"{first}: `(*batch, *spatial, channels)` with channels last, the default, or",
-        "    `(*batch, channels, *spatial)` with channels first.",
-        f"result: {output}",
-    ]
-    shapes = textwrap.indent("\n".join(lines), "    ")
+def full_docstring(layer: type, constructor: Callable[..., None], rank: int | None) -> str:
+    """Join the docstrings. A layer of one `rank` gets its family's example in that rank."""
+    text = inspect.cleandoc(layer.__doc__ or "")
     if rank is not None:
-        shapes = shapes.replace("*spatial", _AXES[rank])
-        family = f"{layer.__doc__}\n\n{_in_rank(family, rank)}"
-    parts = [family, section("Args", options), section("Call args", [first, *others])]
-    return "\n\n".join([*parts, f"Shapes:\n{shapes}"])
+        text += _in_rank(explanation(layer.__bases__[0]), rank)
+    call = _sections(layer.__call__).replace("Args:", "Call args:", 1)
+    return text + _sections(constructor) + call
+
+
+def explanation(layer: type) -> str:
+    """The part of a full docstring that lies between the summary and the arguments."""
+    text = layer.__doc__ or ""
+    return text[text.find("\n\n") : text.find("\n\nArgs:")]
+
+
+def _sections(method: Callable[..., object]) -> str:
+    """A method's docstring without its summary."""
+    _, gap, sections = (inspect.getdoc(method) or "").partition("\n\n")
+    return gap + sections
 
 
 def _in_rank(text: str, rank: int) -> str:

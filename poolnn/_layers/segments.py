@@ -1,29 +1,41 @@
 """Layers that pool by segments."""
 
-from dataclasses import field
+from typing import TYPE_CHECKING, Any
 
 from jax import Array
-from jax.typing import ArrayLike
 
 from poolnn._layers.base import PoolingLayer
+from poolnn._layers.interfaces.sized import SegmentInterface
 from poolnn._ops.pooling import Pooling
 from poolnn._ops.segments import segment_avg, segment_max, segment_sum
-from poolnn._options.check import Int
-from poolnn._options.regions import SegmentRegions
+from poolnn._options.check import Int, Size
+from poolnn._options.regions import (
+    SegmentRegions,
+)
+from poolnn._options.spellings import DataFormat
 
 
-class SegmentLayer(PoolingLayer):
+class SegmentLayer(SegmentInterface, PoolingLayer, init=False):
     """A layer that pools one axis by ids."""
 
-    _output_doc = "The same axes, with `num_segments` on the one pooled axis."
+    if TYPE_CHECKING:
 
-    num_segments: Int = field(kw_only=False)
+        def __init__(
+            self,
+            num_segments: Int,
+            *,
+            data_format: DataFormat | None = None,
+            spatial_dims: int | None = None,
+            axis: Size | None = None,
+            name: str | None = None,
+            parent: Any = ...,
+        ) -> None: ...
 
     def _regions(self) -> SegmentRegions:
         return SegmentRegions.parse(self._layout(rank=1), self.num_segments)
 
 
-class SegmentAvgPool(SegmentLayer):
+class SegmentAvgPool(SegmentLayer, init=False):
     """The average of each segment: `segment_avg_pool` as a layer.
 
     >>> poolnn.SegmentAvgPool(2)(jnp.ones((3, 16)), jnp.array([0, 1, 1])).shape
@@ -33,11 +45,8 @@ class SegmentAvgPool(SegmentLayer):
     def _build(self) -> Pooling[Array]:
         return segment_avg(self._regions())
 
-    def __call__(self, x: ArrayLike, segment_ids: ArrayLike) -> Array:
-        return self._build()(x, segment_ids=segment_ids)
 
-
-class SegmentMaxPool(SegmentLayer):
+class SegmentMaxPool(SegmentLayer, init=False):
     """The maximum of each segment: `segment_max_pool` as a layer.
 
     >>> poolnn.SegmentMaxPool(2)(jnp.ones((3, 16)), jnp.array([0, 1, 1])).shape
@@ -47,11 +56,8 @@ class SegmentMaxPool(SegmentLayer):
     def _build(self) -> Pooling[Array]:
         return segment_max(self._regions())
 
-    def __call__(self, x: ArrayLike, segment_ids: ArrayLike) -> Array:
-        return self._build()(x, segment_ids=segment_ids)
 
-
-class SegmentSumPool(SegmentLayer):
+class SegmentSumPool(SegmentLayer, init=False):
     """The sum of each segment: `segment_sum_pool` as a layer.
 
     >>> poolnn.SegmentSumPool(2)(jnp.ones((3, 16)), jnp.array([0, 1, 1])).shape
@@ -60,6 +66,3 @@ class SegmentSumPool(SegmentLayer):
 
     def _build(self) -> Pooling[Array]:
         return segment_sum(self._regions())
-
-    def __call__(self, x: ArrayLike, segment_ids: ArrayLike) -> Array:
-        return self._build()(x, segment_ids=segment_ids)

@@ -1,17 +1,18 @@
 """Layers that unpool."""
 
-from dataclasses import field
-
-from jax import Array
-from jax.typing import ArrayLike
+from typing import TYPE_CHECKING, Any
 
 from poolnn._layers.base import AxesLayer
+from poolnn._layers.interfaces.sized import UnpoolInterface
 from poolnn._ops.unpool import Unpooling
 from poolnn._options.check import Size
+from poolnn._options.spellings import DataFormat, Duplicates, FlatIndexMode
 
 
-class MaxUnpool(AxesLayer):
-    """Each value at its index, among zeros: `max_unpool` as a layer.
+class MaxUnpool(UnpoolInterface, AxesLayer, init=False):
+    """Max unpooling: `max_unpool` as a layer.
+
+    It puts each value at its index in an array of zeros.
 
     >>> x = jnp.ones((8, 12, 12, 16))
     >>> values, indices = poolnn.MaxPoolWithArgmax2d(2)(x)
@@ -19,25 +20,31 @@ class MaxUnpool(AxesLayer):
     (8, 12, 12, 16)
     """
 
-    _output_doc = "`output_size`."
+    if TYPE_CHECKING:
 
-    index_mode: str = field(default="plane", kw_only=True)
-    duplicates: str = field(default="overwrite", kw_only=True)
+        def __init__(
+            self,
+            *,
+            index_mode: FlatIndexMode = "plane",
+            duplicates: Duplicates = "overwrite",
+            data_format: DataFormat | None = None,
+            spatial_dims: int | None = None,
+            axis: Size | None = None,
+            name: str | None = None,
+            parent: Any = ...,
+        ) -> None: ...
 
     def _build(self) -> Unpooling:
         return Unpooling.parse(self._layout(), self.index_mode, self.duplicates)
 
-    def __call__(self, values: ArrayLike, indices: ArrayLike, output_size: Size) -> Array:
-        return self._build()(values, indices, output_size)
+
+class MaxUnpool1d(MaxUnpool, init=False):
+    """Max unpooling for input of shape `(*batch, length, channels)`."""
 
 
-class MaxUnpool1d(MaxUnpool):
-    """`MaxUnpool` over one axis."""
+class MaxUnpool2d(MaxUnpool, init=False):
+    """Max unpooling for input of shape `(*batch, height, width, channels)`."""
 
 
-class MaxUnpool2d(MaxUnpool):
-    """`MaxUnpool` over two axes."""
-
-
-class MaxUnpool3d(MaxUnpool):
-    """`MaxUnpool` over three axes."""
+class MaxUnpool3d(MaxUnpool, init=False):
+    """Max unpooling for input of shape `(*batch, depth, height, width, channels)`."""

@@ -1,50 +1,83 @@
 """Layers that pool over sliding windows."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from jax import Array
-from jax.typing import ArrayLike
 
 from poolnn._layers.base import PoolingLayer
-from poolnn._ops.averages import AverageOptions, average, total
-from poolnn._ops.extrema import IndexOptions, MaxWithIndices, argmax, maximum, minimum
-from poolnn._ops.lengths import pooled_lengths
+from poolnn._layers.interfaces.windowed import (
+    ArgmaxInterface,
+    AvgInterface,
+    LpInterface,
+    Sequences,
+    WindowInterface,
+    WindowOptions,
+)
+from poolnn._ops.argmax import MaxWithIndices, argmax
+from poolnn._ops.averages import average
+from poolnn._ops.extrema import maximum, minimum
 from poolnn._ops.median import median
-from poolnn._ops.norms import NormOptions, norm
+from poolnn._ops.norms import norm
 from poolnn._ops.pooling import Pooling
-from poolnn._options.window import WindowOptions, WindowRegions
+from poolnn._ops.sums import total
+from poolnn._options.check import Size
+from poolnn._options.spellings import (
+    BorderName,
+    CeilMode,
+    DataFormat,
+    Implementation,
+    PadModeName,
+    WindowIndexMode,
+)
+from poolnn._options.window import Padding, WindowRegions
 
 
-class WindowLayer(WindowOptions, PoolingLayer):
+class WindowLayer(WindowOptions, PoolingLayer, init=False):
     """A layer that pools over sliding windows."""
 
-    _output_doc = (
-        "The same axes. Unless `pad_mode` or `ceil_mode` says otherwise, a size becomes\n"
-        "    `(size + before + after - dilation * (kernel_size - 1) - 1) // stride + 1`.\n"
-        "    `output_shape` works it out."
-    )
-
     def _regions(self) -> WindowRegions:
-        return WindowRegions.parse(self._layout(), self, self.implementation)
+        return WindowRegions.parse(
+            self._layout(),
+            self.kernel_size,
+            self.stride,
+            self.pad_mode,
+            self.padding,
+            self.dilation,
+            self.ceil_mode,
+            self.border,
+            self.implementation,
+        )
 
 
-class Sequences:
-    """What the 1-D window layers add."""
+class PlainWindowLayer(WindowInterface, WindowLayer, init=False):
+    """A layer that has no options but those of its windows."""
 
-    def output_lengths(self, lengths: ArrayLike) -> Array:
-        """Each sequence's length after this layer, at least 0.
+    if TYPE_CHECKING:
 
-        >>> poolnn.MaxPool1d(3, 2).output_lengths(jnp.array([7, 4, 1])).tolist()
-        [3, 1, 0]
-        """
-        layer: Any = self
-        return pooled_lengths(layer._build().regions, lengths)
+        def __init__(
+            self,
+            kernel_size: Size,
+            stride: Size | None = None,
+            pad_mode: PadModeName = "valid",
+            *,
+            padding: Padding = 0,
+            dilation: Size = 1,
+            ceil_mode: CeilMode = False,
+            border: BorderName | None = None,
+            data_format: DataFormat | None = None,
+            spatial_dims: int | None = None,
+            axis: Size | None = None,
+            implementation: Implementation | None = None,
+            name: str | None = None,
+            parent: Any = ...,
+        ) -> None: ...
 
 
-class MaxPool(WindowLayer):
-    """The maximum of each window: `max_pool` as a layer.
+class MaxPool(PlainWindowLayer, init=False):
+    """Max pooling: `max_pool` as a layer.
 
-    Padding never wins, NaN always does, and on a tie the first cell gets the whole gradient.
+    Each output is the maximum of a sliding window. Empty padding is never the maximum, and NaN is
+    larger than any number. On a tie, the first element gets the whole gradient.
 
     >>> poolnn.MaxPool2d(3, stride=2, pad_mode="same")(jnp.ones((8, 12, 12, 16))).shape
     (8, 6, 6, 16)
@@ -53,103 +86,23 @@ class MaxPool(WindowLayer):
     def _build(self) -> Pooling[Array]:
         return maximum(self._regions())
 
-    def __call__(self, x: ArrayLike, *, mask: ArrayLike | None = None) -> Array:
-        return self._build()(x, mask)
+
+class MaxPool1d(MaxPool, Sequences, init=False):
+    """Max pooling for input of shape `(*batch, length, channels)`."""
 
 
-class MaxPool1d(Sequences, MaxPool):
-    """`MaxPool` over one axis."""
+class MaxPool2d(MaxPool, init=False):
+    """Max pooling for input of shape `(*batch, height, width, channels)`."""
 
 
-class MaxPool2d(MaxPool):
-    """`MaxPool` over two axes."""
+class MaxPool3d(MaxPool, init=False):
+    """Max pooling for input of shape `(*batch, depth, height, width, channels)`."""
 
 
-class MaxPool3d(MaxPool):
-    """`MaxPool` over three axes."""
+class MinPool(PlainWindowLayer, init=False):
+    """Min pooling: `min_pool` as a layer.
 
-
-class AvgPool(AverageOptions, WindowLayer):
-    """The average of each window, summed in at least float32: `avg_pool` as a layer.
-
-    >>> poolnn.AvgPool2d(2, padding=1, count_include_pad=True)(jnp.ones((8, 12, 12, 16))).shape
-    (8, 7, 7, 16)
-    """
-
-    def _build(self) -> Pooling[Array]:
-        return average(self._regions(), self.count_include_pad, self.divisor)
-
-    def __call__(self, x: ArrayLike, *, mask: ArrayLike | None = None) -> Array:
-        return self._build()(x, mask)
-
-
-class AvgPool1d(Sequences, AvgPool):
-    """`AvgPool` over one axis."""
-
-
-class AvgPool2d(AvgPool):
-    """`AvgPool` over two axes."""
-
-
-class AvgPool3d(AvgPool):
-    """`AvgPool` over three axes."""
-
-
-class LpPool(NormOptions, WindowLayer):
-    """The norm `(sum |x|^p)^(1/p)` of each window: `lp_pool` as a layer.
-
-    >>> poolnn.LpPool2d(2, p=3)(jnp.ones((8, 12, 12, 16))).shape
-    (8, 6, 6, 16)
-    """
-
-    def _build(self) -> Pooling[Array]:
-        return norm(self._regions(), self.p)
-
-    def __call__(self, x: ArrayLike, *, mask: ArrayLike | None = None) -> Array:
-        return self._build()(x, mask)
-
-
-class LpPool1d(Sequences, LpPool):
-    """`LpPool` over one axis."""
-
-
-class LpPool2d(LpPool):
-    """`LpPool` over two axes."""
-
-
-class LpPool3d(LpPool):
-    """`LpPool` over three axes."""
-
-
-class MaxPoolWithArgmax(IndexOptions, WindowLayer):
-    """The maximum of each window, and its flat index: `max_pool_with_argmax` as a layer.
-
-    >>> values, indices = poolnn.MaxPoolWithArgmax2d(2)(jnp.ones((8, 12, 12, 16)))
-    >>> values.shape, indices.shape
-    ((8, 6, 6, 16), (8, 6, 6, 16))
-    """
-
-    def _build(self) -> Pooling[MaxWithIndices]:
-        return argmax(self._regions(), self.index_mode)
-
-    def __call__(self, x: ArrayLike, *, mask: ArrayLike | None = None) -> MaxWithIndices:
-        return self._build()(x, mask)
-
-
-class MaxPoolWithArgmax1d(Sequences, MaxPoolWithArgmax):
-    """`MaxPoolWithArgmax` over one axis."""
-
-
-class MaxPoolWithArgmax2d(MaxPoolWithArgmax):
-    """`MaxPoolWithArgmax` over two axes."""
-
-
-class MaxPoolWithArgmax3d(MaxPoolWithArgmax):
-    """`MaxPoolWithArgmax` over three axes."""
-
-
-class MinPool(WindowLayer):
-    """The minimum of each window: `min_pool` as a layer.
+    Each output is the minimum of a sliding window.
 
     >>> poolnn.MinPool2d(2)(jnp.ones((8, 12, 12, 16))).shape
     (8, 6, 6, 16)
@@ -158,24 +111,23 @@ class MinPool(WindowLayer):
     def _build(self) -> Pooling[Array]:
         return minimum(self._regions())
 
-    def __call__(self, x: ArrayLike, *, mask: ArrayLike | None = None) -> Array:
-        return self._build()(x, mask)
+
+class MinPool1d(MinPool, Sequences, init=False):
+    """Min pooling for input of shape `(*batch, length, channels)`."""
 
 
-class MinPool1d(Sequences, MinPool):
-    """`MinPool` over one axis."""
+class MinPool2d(MinPool, init=False):
+    """Min pooling for input of shape `(*batch, height, width, channels)`."""
 
 
-class MinPool2d(MinPool):
-    """`MinPool` over two axes."""
+class MinPool3d(MinPool, init=False):
+    """Min pooling for input of shape `(*batch, depth, height, width, channels)`."""
 
 
-class MinPool3d(MinPool):
-    """`MinPool` over three axes."""
+class SumPool(PlainWindowLayer, init=False):
+    """Sum pooling: `sum_pool` as a layer.
 
-
-class SumPool(WindowLayer):
-    """The sum of each window: `sum_pool` as a layer.
+    Each output is the sum of a sliding window.
 
     >>> poolnn.SumPool2d(2)(jnp.ones((8, 12, 12, 16))).shape
     (8, 6, 6, 16)
@@ -184,24 +136,23 @@ class SumPool(WindowLayer):
     def _build(self) -> Pooling[Array]:
         return total(self._regions())
 
-    def __call__(self, x: ArrayLike, *, mask: ArrayLike | None = None) -> Array:
-        return self._build()(x, mask)
+
+class SumPool1d(SumPool, Sequences, init=False):
+    """Sum pooling for input of shape `(*batch, length, channels)`."""
 
 
-class SumPool1d(Sequences, SumPool):
-    """`SumPool` over one axis."""
+class SumPool2d(SumPool, init=False):
+    """Sum pooling for input of shape `(*batch, height, width, channels)`."""
 
 
-class SumPool2d(SumPool):
-    """`SumPool` over two axes."""
+class SumPool3d(SumPool, init=False):
+    """Sum pooling for input of shape `(*batch, depth, height, width, channels)`."""
 
 
-class SumPool3d(SumPool):
-    """`SumPool` over three axes."""
+class MedianPool(PlainWindowLayer, init=False):
+    """Median pooling: `median_pool` as a layer.
 
-
-class MedianPool(WindowLayer):
-    """The lower median of each window: `median_pool` as a layer.
+    Each output is the median of a sliding window, or the lower of its two middle elements.
 
     >>> poolnn.MedianPool2d(3, 1, "same", border="reflect")(jnp.ones((8, 12, 12, 16))).shape
     (8, 12, 12, 16)
@@ -210,17 +161,155 @@ class MedianPool(WindowLayer):
     def _build(self) -> Pooling[Array]:
         return median(self._regions())
 
-    def __call__(self, x: ArrayLike, *, mask: ArrayLike | None = None) -> Array:
-        return self._build()(x, mask)
+
+class MedianPool1d(MedianPool, Sequences, init=False):
+    """Median pooling for input of shape `(*batch, length, channels)`."""
 
 
-class MedianPool1d(Sequences, MedianPool):
-    """`MedianPool` over one axis."""
+class MedianPool2d(MedianPool, init=False):
+    """Median pooling for input of shape `(*batch, height, width, channels)`."""
 
 
-class MedianPool2d(MedianPool):
-    """`MedianPool` over two axes."""
+class MedianPool3d(MedianPool, init=False):
+    """Median pooling for input of shape `(*batch, depth, height, width, channels)`."""
 
 
-class MedianPool3d(MedianPool):
-    """`MedianPool` over three axes."""
+class AvgPool(AvgInterface, WindowLayer, init=False):
+    """Average pooling: `avg_pool` as a layer.
+
+    Each output is the average of a sliding window. Padding does not count unless
+    `count_include_pad` or `border` is set.
+
+    >>> poolnn.AvgPool2d(2, padding=1, count_include_pad=True)(jnp.ones((8, 12, 12, 16))).shape
+    (8, 7, 7, 16)
+    """
+
+    if TYPE_CHECKING:
+
+        def __init__(
+            self,
+            kernel_size: Size,
+            stride: Size | None = None,
+            pad_mode: PadModeName = "valid",
+            *,
+            padding: Padding = 0,
+            dilation: Size = 1,
+            ceil_mode: CeilMode = False,
+            border: BorderName | None = None,
+            count_include_pad: bool = False,
+            divisor: float | None = None,
+            data_format: DataFormat | None = None,
+            spatial_dims: int | None = None,
+            axis: Size | None = None,
+            implementation: Implementation | None = None,
+            name: str | None = None,
+            parent: Any = ...,
+        ) -> None: ...
+
+    def _build(self) -> Pooling[Array]:
+        return average(self._regions(), self.count_include_pad, self.divisor)
+
+
+class AvgPool1d(AvgPool, Sequences, init=False):
+    """Average pooling for input of shape `(*batch, length, channels)`."""
+
+
+class AvgPool2d(AvgPool, init=False):
+    """Average pooling for input of shape `(*batch, height, width, channels)`."""
+
+
+class AvgPool3d(AvgPool, init=False):
+    """Average pooling for input of shape `(*batch, depth, height, width, channels)`."""
+
+
+class LpPool(LpInterface, WindowLayer, init=False):
+    """Lp pooling: `lp_pool` as a layer.
+
+    Each output is the norm `sum(abs(x) ** p) ** (1 / p)` of a sliding window.
+
+    >>> poolnn.LpPool2d(2, p=3)(jnp.ones((8, 12, 12, 16))).shape
+    (8, 6, 6, 16)
+    """
+
+    if TYPE_CHECKING:
+
+        def __init__(
+            self,
+            kernel_size: Size,
+            stride: Size | None = None,
+            pad_mode: PadModeName = "valid",
+            *,
+            padding: Padding = 0,
+            dilation: Size = 1,
+            ceil_mode: CeilMode = False,
+            border: BorderName | None = None,
+            p: float = 2.0,
+            data_format: DataFormat | None = None,
+            spatial_dims: int | None = None,
+            axis: Size | None = None,
+            implementation: Implementation | None = None,
+            name: str | None = None,
+            parent: Any = ...,
+        ) -> None: ...
+
+    def _build(self) -> Pooling[Array]:
+        return norm(self._regions(), self.p)
+
+
+class LpPool1d(LpPool, Sequences, init=False):
+    """Lp pooling for input of shape `(*batch, length, channels)`."""
+
+
+class LpPool2d(LpPool, init=False):
+    """Lp pooling for input of shape `(*batch, height, width, channels)`."""
+
+
+class LpPool3d(LpPool, init=False):
+    """Lp pooling for input of shape `(*batch, depth, height, width, channels)`."""
+
+
+class MaxPoolWithArgmax(ArgmaxInterface, WindowLayer, init=False):
+    """Max pooling with indices: `max_pool_with_argmax` as a layer.
+
+    This is PyTorch's `return_indices=True`. `MaxUnpool` puts the values back at their indices.
+
+    >>> values, indices = poolnn.MaxPoolWithArgmax2d(2)(jnp.ones((8, 12, 12, 16)))
+    >>> values.shape, indices.shape
+    ((8, 6, 6, 16), (8, 6, 6, 16))
+    """
+
+    if TYPE_CHECKING:
+
+        def __init__(
+            self,
+            kernel_size: Size,
+            stride: Size | None = None,
+            pad_mode: PadModeName = "valid",
+            *,
+            padding: Padding = 0,
+            dilation: Size = 1,
+            ceil_mode: CeilMode = False,
+            border: BorderName | None = None,
+            index_mode: WindowIndexMode = "plane",
+            data_format: DataFormat | None = None,
+            spatial_dims: int | None = None,
+            axis: Size | None = None,
+            implementation: Implementation | None = None,
+            name: str | None = None,
+            parent: Any = ...,
+        ) -> None: ...
+
+    def _build(self) -> Pooling[MaxWithIndices]:
+        return argmax(self._regions(), self.index_mode)
+
+
+class MaxPoolWithArgmax1d(MaxPoolWithArgmax, Sequences, init=False):
+    """Max pooling with indices for input of shape `(*batch, length, channels)`."""
+
+
+class MaxPoolWithArgmax2d(MaxPoolWithArgmax, init=False):
+    """Max pooling with indices for input of shape `(*batch, height, width, channels)`."""
+
+
+class MaxPoolWithArgmax3d(MaxPoolWithArgmax, init=False):
+    """Max pooling with indices for input of shape `(*batch, depth, height, width, channels)`."""

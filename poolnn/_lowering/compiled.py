@@ -11,7 +11,7 @@ from jax.sharding import NamedSharding, PartitionSpec
 
 from poolnn._geometry.plan import Plan
 from poolnn._lowering.empty_axes import with_other_axes_not_empty
-from poolnn._lowering.portability import jit
+from poolnn._lowering.portability import jit, jit_by_name
 
 Op = TypeVar("Op", bound=Callable[..., object])
 
@@ -35,5 +35,7 @@ def compiled(op: Op) -> Op:
                 result = jax.sharding.auto_axes(body, axes=explicit, out_sharding=out)(x, *arrays)
         return result if plan.keepdims else jax.tree.map(lambda a: a.squeeze(plan.dims), result)
 
-    static = inspect.getfullargspec(op).kwonlyargs
-    return cast(Op, jit(run, static))
+    named = jit_by_name(run, inspect.getfullargspec(op).kwonlyargs)
+    return cast(
+        Op, lambda *arrays, plan, **options: named(plan.name)(*arrays, plan=plan, **options)
+    )

@@ -41,6 +41,20 @@ def jit(function: Callable[P, Result], static: str | Sequence[str] = ()) -> Call
     return functools.partial(call_jitted, jax.jit(function, static_argnames=static), function)
 
 
+def jit_by_name(
+    function: Callable[P, Result], static: str | Sequence[str]
+) -> Callable[[str], Callable[P, Result]]:
+    """`jit(function)` under any name, which is what profiles and HLO dumps then call it."""
+
+    @functools.cache
+    def named(name: str) -> Callable[P, Result]:
+        renamed = functools.wraps(function)(lambda *args, **keywords: function(*args, **keywords))
+        renamed.__name__ = renamed.__qualname__ = name
+        return jit(renamed, static)
+
+    return named
+
+
 @replaceable
 def call_jitted(
     jitted: Callable[..., Result], function: Callable[..., Result], /, *args: object, **kw: object

@@ -1,8 +1,5 @@
-"""Sum and average pooling."""
+"""Average pooling."""
 
-from dataclasses import dataclass
-
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
@@ -13,110 +10,170 @@ from poolnn._lowering.dtypes import inexact, widen
 from poolnn._lowering.families.sums import window_average, window_sum
 from poolnn._lowering.masks import zero_unless
 from poolnn._lowering.quotients import divide
-from poolnn._ops.pooling import Pooling, WindowCall
+from poolnn._ops.pooling import Pooling
 from poolnn._ops.weights import Shares, as_weights
 from poolnn._options.arrays import check_in_float_range
 from poolnn._options.check import Size
+from poolnn._options.keywords import explains_keywords
 from poolnn._options.layout import Layout
 from poolnn._options.regions import AdaptiveRegions, GlobalRegions, OutputSize, Regions
-from poolnn._options.signatures import documented, takes
+from poolnn._options.spellings import BorderName, CeilMode, DataFormat, Implementation, PadModeName
+from poolnn._options.window import Padding, WindowRegions
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
-class AverageOptions:
-    count_include_pad: bool = False
-    divisor: float | None = None
+@explains_keywords
+def avg_pool(
+    x: ArrayLike,
+    kernel_size: Size,
+    stride: Size | None = None,
+    pad_mode: PadModeName = "valid",
+    *,
+    padding: Padding = 0,
+    dilation: Size = 1,
+    ceil_mode: CeilMode = False,
+    border: BorderName | None = None,
+    count_include_pad: bool = False,
+    divisor: float | None = None,
+    mask: ArrayLike | None = None,
+    data_format: DataFormat | None = None,
+    spatial_dims: int | None = None,
+    axis: Size | None = None,
+    implementation: Implementation | None = None,
+) -> Array:
+    """Take the average of each sliding window.
 
-
-@dataclass(eq=False, repr=False)
-class _AverageCall(AverageOptions, WindowCall):
-    pass
-
-
-@takes(WindowCall)
-def sum_pool(call: WindowCall) -> Array:
-    """The sum of each window. Integers widen as in `jnp.sum`.
-
-    >>> poolnn.sum_pool(jnp.array([1, 5, 3, 2]).reshape(1, 4, 1), 2).ravel().tolist()
-    [6, 5]
-    """
-    return total(call.windows("sum_pool"))(call.x, call.mask)
-
-
-@takes(_AverageCall)
-def avg_pool(call: _AverageCall) -> Array:
-    """The average of each window, summed in at least float32.
+    Padding does not count unless `count_include_pad` or `border` is set. The sum is taken in at
+    least float32, and integer input gives floats.
 
     >>> x = jnp.array([3.0, 6.0, 9.0, 12.0]).reshape(1, 4, 1)
     >>> poolnn.avg_pool(x, 3, 2, padding=1, ceil_mode=True).ravel().tolist()
     [4.5, 9.0, 12.0]
+
+    Args:
+        x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
+            otherwise.
+        kernel_size: The size of the window: an int, or one for each pooled axis.
+        stride: The step between windows: an int, or one for each axis. None means `kernel_size`.
+        pad_mode: "valid" pads only by `padding`. The other modes give `ceil(size / stride)`
+            outputs: "same" (or "same_upper") puts an odd element of padding at the end,
+            "same_lower" puts it at the start, and "causal" pads only at the start.
+        padding: How much to pad each side: an int, an int for each axis, or a `(before, after)`
+            pair for each axis. It needs `pad_mode="valid"`.
+        dilation: The step between a window's elements: an int, or one for each axis.
+        ceil_mode: True keeps a last, partial window if it starts before the end of the input, as
+            PyTorch and ONNX do. "cover_all" always keeps it, as Chainer does.
+        border: What fills the padding, as in `numpy.pad`: "zeros", "edge" (or "replicate"),
+            "reflect", "symmetric" or "wrap" (or "circular"). None leaves the padding empty.
+        count_include_pad: Whether padding counts in the divisor, as it does by default in PyTorch
+            and Flax. What `ceil_mode` adds beyond the padding never counts.
+        divisor: A number to divide by in place of the count of elements.
+        mask: Booleans or integers that are True, or above 0, for the elements that count. It has
+            the shape of `x`, with or without the channel axis, and any size may be 1. An output for
+            which no element counts is 0.
+        data_format: The layout of the input. None is channels last, with a batch axis. Spellings
+            such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
+            spellings without N, such as "HWC", also accept a single example.
+        spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
+            and the channels is pooled. Under `vmap` it cannot be guessed, and must be given.
+        axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
+            channel axis, and options for each axis follow the order given here.
+        implementation: None picks the fastest form for the device. "reduce_window" uses XLA's own
+            window operations on any device, as a TPU does.
+
+    Returns:
+        The averages, with the axes of `x`.
     """
-    pooling = average(call.windows("avg_pool"), call.count_include_pad, call.divisor)
-    return pooling(call.x, call.mask)
+    layout = Layout.parse("avg_pool", data_format, spatial_dims, axis)
+    windows = WindowRegions.parse(
+        layout, kernel_size, stride, pad_mode, padding, dilation, ceil_mode, border, implementation
+    )
+    return average(windows, count_include_pad, divisor)(x, mask)
 
 
-@documented
-def global_sum_pool(
-    x: ArrayLike,
-    *,
-    keepdims: bool = False,
-    mask: ArrayLike | None = None,
-    data_format: str | None = None,
-    spatial_dims: int | None = None,
-    axis: Size | None = None,
-) -> Array:
-    """The sum over the spatial axes. Integers widen as in `jnp.sum`.
-
-    >>> poolnn.global_sum_pool(jnp.array([1, 3, 100]), mask=[1, 1, 0], axis=0).tolist()
-    4
-    """
-    layout = Layout.parse("global_sum_pool", data_format, spatial_dims, axis)
-    return total(GlobalRegions.parse(layout, keepdims))(x, mask)
-
-
-@documented
+@explains_keywords
 def global_avg_pool(
     x: ArrayLike,
     *,
     weights: ArrayLike | None = None,
     keepdims: bool = False,
     mask: ArrayLike | None = None,
-    data_format: str | None = None,
+    data_format: DataFormat | None = None,
     spatial_dims: int | None = None,
     axis: Size | None = None,
 ) -> Array:
-    """The average over the spatial axes or, with weights, `sum(weights * x) / sum(weights)`.
+    """Take the average over all spatial axes.
+
+    With a `mask`, this is the mean pooling of a padded batch of token embeddings. With `weights`,
+    it is `sum(weights * x) / sum(weights)`.
 
     >>> x = jnp.array([1.0, 3.0, 100.0]).reshape(1, 3, 1)
     >>> poolnn.global_avg_pool(x, mask=jnp.array([[True, True, False]])).tolist()
     [[2.0]]
+
+    Args:
+        x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
+            otherwise.
+        weights: The weight of each element, in any shape that a mask may have. In an average
+            weights may be negative, but a negative weight makes a standard deviation NaN.
+        keepdims: Whether to keep the pooled axes in the result, with size 1.
+        mask: Booleans or integers that are True, or above 0, for the elements that count. It has
+            the shape of `x`, with or without the channel axis, and any size may be 1. An output for
+            which no element counts is 0.
+        data_format: The layout of the input. None is channels last, with a batch axis. Spellings
+            such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
+            spellings without N, such as "HWC", also accept a single example.
+        spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
+            and the channels is pooled. Under `vmap` it cannot be guessed, and must be given.
+        axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
+            channel axis, and options for each axis follow the order given here.
+
+    Returns:
+        The averages, of shape `(*batch, channels)` unless `keepdims` is set.
     """
     layout = Layout.parse("global_avg_pool", data_format, spatial_dims, axis)
     return average(GlobalRegions.parse(layout, keepdims))(x, mask, weights=weights)
 
 
-@documented
+@explains_keywords
 def adaptive_avg_pool(
     x: ArrayLike,
     output_size: OutputSize,
     *,
     mask: ArrayLike | None = None,
-    data_format: str | None = None,
+    data_format: DataFormat | None = None,
     spatial_dims: int | None = None,
     axis: Size | None = None,
 ) -> Array:
-    """The average of each of `adaptive_max_pool`'s bins.
+    """Divide each spatial axis into `output_size` bins, and take the average of each bin.
+
+    As in PyTorch, bin `i` of `m` on an axis of size `n` runs from `floor(i * n / m)` up to
+    `ceil((i + 1) * n / m)`.
 
     >>> x = jnp.array([1.0, 2.0, 3.0, 4.0, 10.0]).reshape(1, 5, 1)
     >>> poolnn.adaptive_avg_pool(x, 3).ravel().tolist()
     [1.5, 3.0, 7.0]
+
+    Args:
+        x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
+            otherwise.
+        output_size: The size of the output: an int, or one for each pooled axis. None keeps an axis
+            as it is.
+        mask: Booleans or integers that are True, or above 0, for the elements that count. It has
+            the shape of `x`, with or without the channel axis, and any size may be 1. An output for
+            which no element counts is 0.
+        data_format: The layout of the input. None is channels last, with a batch axis. Spellings
+            such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
+            spellings without N, such as "HWC", also accept a single example.
+        spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
+            and the channels is pooled. Under `vmap` it cannot be guessed, and must be given.
+        axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
+            channel axis, and options for each axis follow the order given here.
+
+    Returns:
+        The averages, with `output_size` on the pooled axes.
     """
     layout = Layout.parse("adaptive_avg_pool", data_format, spatial_dims, axis)
     return average(AdaptiveRegions.parse(layout, output_size))(x, mask)
-
-
-def total(regions: Regions) -> Pooling[Array]:
-    return Pooling(regions, _total, takes_complex=True)
 
 
 def average(
@@ -134,13 +191,7 @@ def average(
         counts_padding = include_padding or plan.zeros
         return _average(x, mask, plan=plan, include_padding=counts_padding, divisor=fixed)
 
-    return Pooling(regions, op, takes_complex=True)
-
-
-@compiled
-def _total(x: Array, mask: Array | None, *, plan: Plan) -> Array:
-    x = x.astype(jnp.zeros(0, x.dtype).sum().dtype)
-    return window_sum(zero_unless(mask, widen(x)), plan=plan).astype(x.dtype)
+    return Pooling("avg_pool", regions, op, takes_complex=True)
 
 
 @compiled

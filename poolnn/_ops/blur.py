@@ -1,6 +1,6 @@
 """Blur pooling: a low-pass filter before the stride, so that a shift changes the result little."""
 
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import replace
 
 from jax import Array
 from jax.typing import ArrayLike
@@ -11,58 +11,74 @@ from poolnn._lowering.dtypes import inexact, widen
 from poolnn._lowering.families.blur import blurred
 from poolnn._ops.pooling import Pooling
 from poolnn._options.check import Size
-from poolnn._options.layout import Layout, LayoutOptions
-from poolnn._options.signatures import takes
-from poolnn._options.window import Padding, WindowRegions, WindowShape
+from poolnn._options.keywords import explains_keywords
+from poolnn._options.layout import Layout
+from poolnn._options.spellings import BorderName, DataFormat
+from poolnn._options.window import Padding, WindowRegions
 
 MAX_KERNEL = 127  # Beyond it, the least weight is too small for float32.
 
 
-@dataclass(eq=False, repr=False)
-class BlurOptions(LayoutOptions):
-    kernel_size: Size = 3
-    stride: Size | None = 2
-    _: KW_ONLY
-    padding: Padding | None = None
-    border: str = "reflect"
+@explains_keywords
+def blur_pool(
+    x: ArrayLike,
+    kernel_size: Size = 3,
+    stride: Size | None = 2,
+    *,
+    padding: Padding | None = None,
+    border: BorderName = "reflect",
+    data_format: DataFormat | None = None,
+    spatial_dims: int | None = None,
+    axis: Size | None = None,
+) -> Array:
+    """Blur the input, and then keep one element for each stride.
 
-
-@dataclass(eq=False, repr=False)
-class _Input:
-    x: ArrayLike
-
-
-@dataclass(eq=False, repr=False)
-class _BlurCall(BlurOptions, _Input):
-    pass
-
-
-@takes(_BlurCall)
-def blur_pool(call: _BlurCall) -> Array:
-    """A binomial filter on each axis, such as `[1, 2, 1] / 4`, and then the stride.
-
-    `padding=None` gives `ceil(size / stride)` outputs. `border` cannot be None.
+    The blur is a binomial filter on each axis, such as `[1, 2, 1] / 4`. It reduces aliasing, so a
+    small shift of the input changes the output little.
 
     >>> poolnn.blur_pool(jnp.array([0.0, 8, 0, 0, 16, 0]), axis=0).tolist()
     [4.0, 2.0, 8.0]
+
+    Args:
+        x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
+            otherwise.
+        kernel_size: The size of the window: an int, or one for each pooled axis.
+        stride: The step between windows: an int, or one for each axis. None means `kernel_size`.
+        padding: How much to pad each side: an int, an int for each axis, or a `(before, after)`
+            pair for each axis. None gives `ceil(size / stride)` outputs.
+        border: What fills the padding, as in `numpy.pad`: "zeros", "edge" (or "replicate"),
+            "reflect", "symmetric" or "wrap" (or "circular").
+        data_format: The layout of the input. None is channels last, with a batch axis. Spellings
+            such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
+            spellings without N, such as "HWC", also accept a single example.
+        spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
+            and the channels is pooled. Under `vmap` it cannot be guessed, and must be given.
+        axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
+            channel axis, and options for each axis follow the order given here.
+
+    Returns:
+        The blurred and subsampled array, with the axes of `x`.
     """
-    layout = Layout.parse("blur_pool", call.data_format, call.spatial_dims, call.axis)
-    return blur(layout, call)(call.x)
+    layout = Layout.parse("blur_pool", data_format, spatial_dims, axis)
+    return blur(layout, kernel_size, stride, padding, border)(x)
 
 
-def blur(layout: Layout, given: BlurOptions) -> Pooling[Array]:
+def blur(
+    layout: Layout, kernel_size: object, stride: object, padding: object, border: object
+) -> Pooling[Array]:
     check = layout.check
-    kernel = check.size("kernel_size", given.kernel_size, limit=MAX_KERNEL)
-    if given.border is None:
+    kernel = check.size("kernel_size", kernel_size, limit=MAX_KERNEL)
+    if border is None:
         hint = "Write border='zeros' to pad with zeros, or padding=0 not to pad."
         raise check.bad_value("border", "say what a blur's padding holds", None, hint)
-    if isinstance(given.padding, str):
+    if isinstance(padding, str):
         hint = "None gives ceil(size / stride) outputs, and border says what padding holds."
-        raise check.bad_type("padding", "be None or an amount", given.padding, hint)
-    padding = 0 if given.padding is None else given.padding
-    shape = WindowShape(kernel, given.stride, padding=padding, border=given.border)
-    regions = replace(WindowRegions.parse(layout, shape), centred=given.padding is None)
-    return Pooling(regions, _blur, takes_complex=True)
+        raise check.bad_type("padding", "be None or an amount", padding, hint)
+    windows = WindowRegions.parse(
+        layout, kernel, stride, padding=0 if padding is None else padding, border=border
+    )
+    regions = replace(windows, centred=padding is None)
+    return Pooling("blur_pool", regions, _blur, takes_complex=True)
 
 
 @compiled

@@ -13,12 +13,13 @@ from poolnn._lowering.masks import zero_unless
 from poolnn._ops.pooling import Pooling
 from poolnn._ops.weights import Shares, as_weights, cell_count
 from poolnn._options.check import Size
+from poolnn._options.keywords import explains_keywords
 from poolnn._options.layout import Layout
 from poolnn._options.regions import GlobalRegions
-from poolnn._options.signatures import documented
+from poolnn._options.spellings import DataFormat
 
 
-@documented
+@explains_keywords
 def global_std_pool(
     x: ArrayLike,
     *,
@@ -26,16 +27,38 @@ def global_std_pool(
     weights: ArrayLike | None = None,
     keepdims: bool = False,
     mask: ArrayLike | None = None,
-    data_format: str | None = None,
+    data_format: DataFormat | None = None,
     spatial_dims: int | None = None,
     axis: Size | None = None,
 ) -> Array:
-    """The standard deviation over the spatial axes.
+    """Take the standard deviation over all spatial axes.
 
-    A large mean costs no precision, and constant input gives 0 with a gradient of 0.
+    The result stays precise when the mean is large. Constant input gives 0, with a gradient of 0.
 
     >>> poolnn.global_std_pool(jnp.array([10001.0, 10003.0]), axis=0).tolist()
     1.0
+
+    Args:
+        x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
+            otherwise.
+        correction: What to subtract from the count before dividing. 1 gives the sample standard
+            deviation, which is PyTorch's default.
+        weights: The weight of each element, in any shape that a mask may have. In an average
+            weights may be negative, but a negative weight makes a standard deviation NaN.
+        keepdims: Whether to keep the pooled axes in the result, with size 1.
+        mask: Booleans or integers that are True, or above 0, for the elements that count. It has
+            the shape of `x`, with or without the channel axis, and any size may be 1. An output for
+            which no element counts is 0.
+        data_format: The layout of the input. None is channels last, with a batch axis. Spellings
+            such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
+            spellings without N, such as "HWC", also accept a single example.
+        spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
+            and the channels is pooled. Under `vmap` it cannot be guessed, and must be given.
+        axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
+            channel axis, and options for each axis follow the order given here.
+
+    Returns:
+        The standard deviations, of shape `(*batch, channels)` unless `keepdims` is set.
     """
     layout = Layout.parse("global_std_pool", data_format, spatial_dims, axis)
     return deviation(GlobalRegions.parse(layout, keepdims), correction)(x, mask, weights=weights)
@@ -52,7 +75,7 @@ def deviation(regions: GlobalRegions, correction: object) -> Pooling[Array]:
         weights = as_weights(check, weights, x.shape, plan)
         return _deviation(x, mask, weights, plan=plan, correction=lost)
 
-    return Pooling(regions, op)
+    return Pooling("std_pool", regions, op)
 
 
 @compiled

@@ -1,189 +1,276 @@
-"""Max and min pooling, and where each maximum lies."""
+"""Max and min pooling."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
-
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.typing import ArrayLike, DTypeLike
+from jax.typing import ArrayLike
 
-from poolnn._geometry.plan import IndexMode, Plan
+from poolnn._geometry.plan import Plan
 from poolnn._lowering.compiled import compiled
-from poolnn._lowering.families.argmax import flat_indices, has_winner
-from poolnn._lowering.families.max_zero_border import argmax_or_zero, first_zero, max_or_zero
-from poolnn._lowering.families.maximum import window_argmax, window_max
+from poolnn._lowering.families.max_zero_border import max_or_zero
+from poolnn._lowering.families.maximum import window_max
 from poolnn._lowering.masks import zero_unless
-from poolnn._ops.pooling import Pooling, WindowCall
-from poolnn._options.arrays import index_dtype
+from poolnn._ops.pooling import Pooling
 from poolnn._options.check import Size
+from poolnn._options.keywords import explains_keywords
 from poolnn._options.layout import Layout
 from poolnn._options.regions import AdaptiveRegions, GlobalRegions, OutputSize, Regions
-from poolnn._options.signatures import documented, takes
-from poolnn._options.window import WindowRegions
+from poolnn._options.spellings import BorderName, CeilMode, DataFormat, Implementation, PadModeName
+from poolnn._options.window import Padding, WindowRegions
 
 
-class MaxWithIndices(NamedTuple):
-    """The maxima of a pooling, and where in the input each one lies.
+@explains_keywords
+def max_pool(
+    x: ArrayLike,
+    kernel_size: Size,
+    stride: Size | None = None,
+    pad_mode: PadModeName = "valid",
+    *,
+    padding: Padding = 0,
+    dilation: Size = 1,
+    ceil_mode: CeilMode = False,
+    border: BorderName | None = None,
+    mask: ArrayLike | None = None,
+    data_format: DataFormat | None = None,
+    spatial_dims: int | None = None,
+    axis: Size | None = None,
+    implementation: Implementation | None = None,
+) -> Array:
+    """Take the maximum of each sliding window.
 
-    >>> result = poolnn.max_pool_with_argmax(jnp.array([[[1], [3], [4], [2]]]), 2)
-    >>> result.values.ravel().tolist(), result.indices.ravel().tolist()
-    ([3, 4], [1, 2])
-    """
-
-    values: Array
-    indices: Array
-
-
-jax.export.register_namedtuple_serialization(
-    MaxWithIndices, serialized_name="poolnn.MaxWithIndices"
-)
-
-
-@dataclass(eq=False, repr=False, kw_only=True)
-class IndexOptions:
-    index_mode: str = "plane"
-
-
-@dataclass(eq=False, repr=False)
-class _ArgmaxCall(IndexOptions, WindowCall):
-    pass
-
-
-@takes(WindowCall)
-def max_pool(call: WindowCall) -> Array:
-    """The maximum of each window.
-
-    Padding never wins, NaN always does, and on a tie the first cell gets the whole gradient.
+    Empty padding is never the maximum. NaN is larger than any number. On a tie, the first element
+    gets the whole gradient.
 
     >>> x = jnp.array([1, 5, 3, 2, 4]).reshape(1, 5, 1)  # batch, length, channels
     >>> poolnn.max_pool(x, 2, stride=1, dilation=2).ravel().tolist()
     [3, 5, 4]
+
+    Args:
+        x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
+            otherwise.
+        kernel_size: The size of the window: an int, or one for each pooled axis.
+        stride: The step between windows: an int, or one for each axis. None means `kernel_size`.
+        pad_mode: "valid" pads only by `padding`. The other modes give `ceil(size / stride)`
+            outputs: "same" (or "same_upper") puts an odd element of padding at the end,
+            "same_lower" puts it at the start, and "causal" pads only at the start.
+        padding: How much to pad each side: an int, an int for each axis, or a `(before, after)`
+            pair for each axis. It needs `pad_mode="valid"`.
+        dilation: The step between a window's elements: an int, or one for each axis.
+        ceil_mode: True keeps a last, partial window if it starts before the end of the input, as
+            PyTorch and ONNX do. "cover_all" always keeps it, as Chainer does.
+        border: What fills the padding, as in `numpy.pad`: "zeros", "edge" (or "replicate"),
+            "reflect", "symmetric" or "wrap" (or "circular"). None leaves the padding empty.
+        mask: Booleans or integers that are True, or above 0, for the elements that count. It has
+            the shape of `x`, with or without the channel axis, and any size may be 1. An output for
+            which no element counts is 0.
+        data_format: The layout of the input. None is channels last, with a batch axis. Spellings
+            such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
+            spellings without N, such as "HWC", also accept a single example.
+        spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
+            and the channels is pooled. Under `vmap` it cannot be guessed, and must be given.
+        axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
+            channel axis, and options for each axis follow the order given here.
+        implementation: None picks the fastest form for the device. "reduce_window" uses XLA's own
+            window operations on any device, as a TPU does.
+
+    Returns:
+        The maxima, with the axes of `x`.
     """
-    return maximum(call.windows("max_pool"))(call.x, call.mask)
+    layout = Layout.parse("max_pool", data_format, spatial_dims, axis)
+    windows = WindowRegions.parse(
+        layout, kernel_size, stride, pad_mode, padding, dilation, ceil_mode, border, implementation
+    )
+    return maximum(windows)(x, mask)
 
 
-@takes(WindowCall)
-def min_pool(call: WindowCall) -> Array:
-    """The minimum of each window. The rules for padding, NaN and ties are `max_pool`'s.
+@explains_keywords
+def min_pool(
+    x: ArrayLike,
+    kernel_size: Size,
+    stride: Size | None = None,
+    pad_mode: PadModeName = "valid",
+    *,
+    padding: Padding = 0,
+    dilation: Size = 1,
+    ceil_mode: CeilMode = False,
+    border: BorderName | None = None,
+    mask: ArrayLike | None = None,
+    data_format: DataFormat | None = None,
+    spatial_dims: int | None = None,
+    axis: Size | None = None,
+    implementation: Implementation | None = None,
+) -> Array:
+    """Take the minimum of each sliding window.
+
+    Empty padding is never the minimum, and a window that holds NaN gives NaN. On a tie, the first
+    element gets the whole gradient.
 
     >>> poolnn.min_pool(jnp.array([1, 5, 3, 2]).reshape(1, 4, 1), 2).ravel().tolist()
     [1, 2]
+
+    Args:
+        x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
+            otherwise.
+        kernel_size: The size of the window: an int, or one for each pooled axis.
+        stride: The step between windows: an int, or one for each axis. None means `kernel_size`.
+        pad_mode: "valid" pads only by `padding`. The other modes give `ceil(size / stride)`
+            outputs: "same" (or "same_upper") puts an odd element of padding at the end,
+            "same_lower" puts it at the start, and "causal" pads only at the start.
+        padding: How much to pad each side: an int, an int for each axis, or a `(before, after)`
+            pair for each axis. It needs `pad_mode="valid"`.
+        dilation: The step between a window's elements: an int, or one for each axis.
+        ceil_mode: True keeps a last, partial window if it starts before the end of the input, as
+            PyTorch and ONNX do. "cover_all" always keeps it, as Chainer does.
+        border: What fills the padding, as in `numpy.pad`: "zeros", "edge" (or "replicate"),
+            "reflect", "symmetric" or "wrap" (or "circular"). None leaves the padding empty.
+        mask: Booleans or integers that are True, or above 0, for the elements that count. It has
+            the shape of `x`, with or without the channel axis, and any size may be 1. An output for
+            which no element counts is 0.
+        data_format: The layout of the input. None is channels last, with a batch axis. Spellings
+            such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
+            spellings without N, such as "HWC", also accept a single example.
+        spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
+            and the channels is pooled. Under `vmap` it cannot be guessed, and must be given.
+        axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
+            channel axis, and options for each axis follow the order given here.
+        implementation: None picks the fastest form for the device. "reduce_window" uses XLA's own
+            window operations on any device, as a TPU does.
+
+    Returns:
+        The minima, with the axes of `x`.
     """
-    return minimum(call.windows("min_pool"))(call.x, call.mask)
+    layout = Layout.parse("min_pool", data_format, spatial_dims, axis)
+    windows = WindowRegions.parse(
+        layout, kernel_size, stride, pad_mode, padding, dilation, ceil_mode, border, implementation
+    )
+    return minimum(windows)(x, mask)
 
 
-@takes(_ArgmaxCall)
-def max_pool_with_argmax(call: _ArgmaxCall) -> MaxWithIndices:
-    """The maximum of each window, and its flat index in the unpadded input (-1 if there is none).
-
-    >>> x = jnp.array([1, 3, 4, 2]).reshape(1, 4, 1)
-    >>> values, indices = poolnn.max_pool_with_argmax(x, 2)
-    >>> values.ravel().tolist(), indices.ravel().tolist()
-    ([3, 4], [1, 2])
-    """
-    return argmax(call.windows("max_pool_with_argmax"), call.index_mode)(call.x, call.mask)
-
-
-@documented
+@explains_keywords
 def global_max_pool(
     x: ArrayLike,
     *,
     keepdims: bool = False,
     mask: ArrayLike | None = None,
-    data_format: str | None = None,
+    data_format: DataFormat | None = None,
     spatial_dims: int | None = None,
     axis: Size | None = None,
 ) -> Array:
-    """The maximum over the spatial axes. On a tie the first cell gets the whole gradient.
+    """Take the maximum over all spatial axes.
+
+    NaN is larger than any number. On a tie, the first element gets the whole gradient.
 
     >>> poolnn.global_max_pool(jnp.ones((8, 7, 7, 32))).shape
     (8, 32)
+
+    Args:
+        x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
+            otherwise.
+        keepdims: Whether to keep the pooled axes in the result, with size 1.
+        mask: Booleans or integers that are True, or above 0, for the elements that count. It has
+            the shape of `x`, with or without the channel axis, and any size may be 1. An output for
+            which no element counts is 0.
+        data_format: The layout of the input. None is channels last, with a batch axis. Spellings
+            such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
+            spellings without N, such as "HWC", also accept a single example.
+        spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
+            and the channels is pooled. Under `vmap` it cannot be guessed, and must be given.
+        axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
+            channel axis, and options for each axis follow the order given here.
+
+    Returns:
+        The maxima, of shape `(*batch, channels)` unless `keepdims` is set.
     """
     layout = Layout.parse("global_max_pool", data_format, spatial_dims, axis)
     return maximum(GlobalRegions.parse(layout, keepdims))(x, mask)
 
 
-@documented
+@explains_keywords
 def global_min_pool(
     x: ArrayLike,
     *,
     keepdims: bool = False,
     mask: ArrayLike | None = None,
-    data_format: str | None = None,
+    data_format: DataFormat | None = None,
     spatial_dims: int | None = None,
     axis: Size | None = None,
 ) -> Array:
-    """The minimum over the spatial axes. On a tie the first cell gets the whole gradient.
+    """Take the minimum over all spatial axes.
+
+    Any NaN gives NaN. On a tie, the first element gets the whole gradient.
 
     >>> poolnn.global_min_pool(jnp.array([[4, 2, 7], [1, 5, 3]]), axis=-1).tolist()
     [2, 1]
+
+    Args:
+        x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
+            otherwise.
+        keepdims: Whether to keep the pooled axes in the result, with size 1.
+        mask: Booleans or integers that are True, or above 0, for the elements that count. It has
+            the shape of `x`, with or without the channel axis, and any size may be 1. An output for
+            which no element counts is 0.
+        data_format: The layout of the input. None is channels last, with a batch axis. Spellings
+            such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
+            spellings without N, such as "HWC", also accept a single example.
+        spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
+            and the channels is pooled. Under `vmap` it cannot be guessed, and must be given.
+        axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
+            channel axis, and options for each axis follow the order given here.
+
+    Returns:
+        The minima, of shape `(*batch, channels)` unless `keepdims` is set.
     """
     layout = Layout.parse("global_min_pool", data_format, spatial_dims, axis)
     return minimum(GlobalRegions.parse(layout, keepdims))(x, mask)
 
 
-@documented
+@explains_keywords
 def adaptive_max_pool(
     x: ArrayLike,
     output_size: OutputSize,
     *,
     mask: ArrayLike | None = None,
-    data_format: str | None = None,
+    data_format: DataFormat | None = None,
     spatial_dims: int | None = None,
     axis: Size | None = None,
 ) -> Array:
-    """The maximum of each bin. Bin `i` of `m` covers `floor(i*n/m)` up to `ceil((i+1)*n/m)`.
+    """Divide each spatial axis into `output_size` bins, and take the maximum of each bin.
+
+    As in PyTorch, bin `i` of `m` on an axis of size `n` runs from `floor(i * n / m)` up to
+    `ceil((i + 1) * n / m)`.
 
     >>> poolnn.adaptive_max_pool(jnp.ones((8, 13, 17, 32)), (6, None)).shape
     (8, 6, 17, 32)
+
+    Args:
+        x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
+            otherwise.
+        output_size: The size of the output: an int, or one for each pooled axis. None keeps an axis
+            as it is.
+        mask: Booleans or integers that are True, or above 0, for the elements that count. It has
+            the shape of `x`, with or without the channel axis, and any size may be 1. An output for
+            which no element counts is 0.
+        data_format: The layout of the input. None is channels last, with a batch axis. Spellings
+            such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
+            spellings without N, such as "HWC", also accept a single example.
+        spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
+            and the channels is pooled. Under `vmap` it cannot be guessed, and must be given.
+        axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
+            channel axis, and options for each axis follow the order given here.
+
+    Returns:
+        The maxima, with `output_size` on the pooled axes.
     """
     layout = Layout.parse("adaptive_max_pool", data_format, spatial_dims, axis)
     return maximum(AdaptiveRegions.parse(layout, output_size))(x, mask)
 
 
-@documented
-def adaptive_max_pool_with_argmax(
-    x: ArrayLike,
-    output_size: OutputSize,
-    *,
-    index_mode: str = "plane",
-    mask: ArrayLike | None = None,
-    data_format: str | None = None,
-    spatial_dims: int | None = None,
-    axis: Size | None = None,
-) -> MaxWithIndices:
-    """`adaptive_max_pool` with each maximum's index, flat over the "plane" or the "sample".
-
-    >>> x = jnp.array([1, 7, 3, 4, 2]).reshape(1, 5, 1)
-    >>> poolnn.adaptive_max_pool_with_argmax(x, 3).indices.ravel().tolist()
-    [1, 1, 3]
-    """
-    layout = Layout.parse("adaptive_max_pool_with_argmax", data_format, spatial_dims, axis)
-    return argmax(AdaptiveRegions.parse(layout, output_size), index_mode)(x, mask)
-
-
 def maximum(regions: Regions) -> Pooling[Array]:
-    return Pooling(regions, _maximum)
+    return Pooling("max_pool", regions, _maximum)
 
 
 def minimum(regions: Regions) -> Pooling[Array]:
-    return Pooling(regions, _minimum)
-
-
-def argmax(regions: Regions, index_mode: object) -> Pooling[MaxWithIndices]:
-    check = regions.layout.check
-    by_window = [IndexMode.WINDOW] * isinstance(regions, WindowRegions)
-    mode = regions.layout.index_mode(index_mode, *by_window)
-
-    def op(x: Array, mask: Array | None, plan: Plan) -> MaxWithIndices:
-        # The options' limit on a window's cells keeps its indices within int32.
-        dims = () if mode is IndexMode.WINDOW else plan.flat_dims(mode, x.ndim)
-        dtype = index_dtype(check, f"a {mode} of x", [x.shape[dim] for dim in dims])
-        return _argmax(x, mask, plan=plan, mode=mode, dtype=dtype)
-
-    return Pooling(regions, op)
+    return Pooling("min_pool", regions, _minimum)
 
 
 @compiled
@@ -205,18 +292,3 @@ def _minimum(x: Array, mask: Array | None, *, plan: Plan) -> Array:
         return reverse(least).astype(x.dtype)
     values, occupied = window_max(reverse(signed), mask, plan)
     return zero_unless(occupied, reverse(values)).astype(x.dtype)
-
-
-@compiled
-def _argmax(
-    x: Array, mask: Array | None, *, plan: Plan, mode: IndexMode, dtype: DTypeLike
-) -> MaxWithIndices:
-    if plan.zeros:
-        values, winner, beaten = argmax_or_zero(x, mask, plan, np.zeros((), x.dtype))
-        of_zero = first_zero(plan, x.ndim)[0] if mode is IndexMode.WINDOW else -1
-        of_cell = flat_indices(winner, plan, mode, dtype)
-        return MaxWithIndices(values, jnp.where(beaten, of_zero, of_cell))
-    values, winner = window_argmax(x, mask, plan)
-    if mask is not None:
-        values = zero_unless(has_winner(winner), values)
-    return MaxWithIndices(values, flat_indices(winner, plan, mode, dtype))

@@ -17,16 +17,17 @@ from poolnn._lowering.dtypes import inexact, widen
 from poolnn._lowering.families.argmax import flat_indices
 from poolnn._lowering.families.fractional import pick
 from poolnn._lowering.families.maximum import window_argmax, window_max
-from poolnn._ops.extrema import MaxWithIndices
+from poolnn._ops.argmax import MaxWithIndices
 from poolnn._ops.pooling import Pooling
 from poolnn._options.arrays import as_key, as_real, broadcasts, index_dtype
 from poolnn._options.check import Size
+from poolnn._options.keywords import explains_keywords
 from poolnn._options.layout import Layout
 from poolnn._options.regions import FractionalRegions
-from poolnn._options.signatures import documented
+from poolnn._options.spellings import DataFormat, FlatIndexMode
 
 
-@documented
+@explains_keywords
 def fractional_max_pool(
     x: ArrayLike,
     kernel_size: Size,
@@ -34,14 +35,35 @@ def fractional_max_pool(
     *,
     key: ArrayLike | None = None,
     samples: ArrayLike | None = None,
-    data_format: str | None = None,
+    data_format: DataFormat | None = None,
     spatial_dims: int | None = None,
     axis: Size | None = None,
 ) -> Array:
-    """The maxima of randomly spaced windows, which shrink an axis by any ratio.
+    """Take the maxima of randomly spaced windows, which shrinks an axis by any ratio.
+
+    Each pooled axis needs at least `output_size + kernel_size - 1` elements.
 
     >>> poolnn.fractional_max_pool(jnp.arange(9), 2, 4, samples=0.0, axis=0).tolist()
     [1, 3, 5, 8]
+
+    Args:
+        x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
+            otherwise.
+        kernel_size: The size of the window: an int, or one for each pooled axis.
+        output_size: The size of the output: an int, or one for each pooled axis.
+        key: A PRNG key from which `samples` are drawn. Pass either `key` or `samples`.
+        samples: Numbers in `[0, 1)` that place the windows. They broadcast to
+            `(*other axes, number of pooled axes)`. Pass 0.5 for fixed windows, as in evaluation.
+        data_format: The layout of the input. None is channels last, with a batch axis. Spellings
+            such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
+            spellings without N, such as "HWC", also accept a single example.
+        spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
+            and the channels is pooled. Under `vmap` it cannot be guessed, and must be given.
+        axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
+            channel axis, and options for each axis follow the order given here.
+
+    Returns:
+        The maxima, with `output_size` on the pooled axes.
     """
     layout = Layout.parse("fractional_max_pool", data_format, spatial_dims, axis)
     pooling = fractional(FractionalRegions.parse(layout, kernel_size, output_size))
@@ -49,7 +71,7 @@ def fractional_max_pool(
     return result
 
 
-@documented
+@explains_keywords
 def fractional_max_pool_with_argmax(
     x: ArrayLike,
     kernel_size: Size,
@@ -57,16 +79,37 @@ def fractional_max_pool_with_argmax(
     *,
     key: ArrayLike | None = None,
     samples: ArrayLike | None = None,
-    index_mode: str = "plane",
-    data_format: str | None = None,
+    index_mode: FlatIndexMode = "plane",
+    data_format: DataFormat | None = None,
     spatial_dims: int | None = None,
     axis: Size | None = None,
 ) -> MaxWithIndices:
-    """`fractional_max_pool` with each maximum's index, flat over the "plane" or the "sample".
+    """Take the maxima as `fractional_max_pool` does, and find their indices.
 
     >>> x = jnp.array([4, 1, 0, 7, 3])
     >>> poolnn.fractional_max_pool_with_argmax(x, 2, 3, samples=0.5, axis=0).indices.tolist()
     [0, 3, 3]
+
+    Args:
+        x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
+            otherwise.
+        kernel_size: The size of the window: an int, or one for each pooled axis.
+        output_size: The size of the output: an int, or one for each pooled axis.
+        key: A PRNG key from which `samples` are drawn. Pass either `key` or `samples`.
+        samples: Numbers in `[0, 1)` that place the windows. They broadcast to
+            `(*other axes, number of pooled axes)`. Pass 0.5 for fixed windows, as in evaluation.
+        index_mode: What the flat indices run over: "plane" is the pooled axes, as in PyTorch, and
+            "sample" is the pooled and channel axes, as in TensorFlow.
+        data_format: The layout of the input. None is channels last, with a batch axis. Spellings
+            such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
+            spellings without N, such as "HWC", also accept a single example.
+        spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
+            and the channels is pooled. Under `vmap` it cannot be guessed, and must be given.
+        axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
+            channel axis, and options for each axis follow the order given here.
+
+    Returns:
+        The named tuple `(values, indices)`, with `output_size` on the pooled axes.
     """
     layout = Layout.parse("fractional_max_pool_with_argmax", data_format, spatial_dims, axis)
     regions = FractionalRegions.parse(layout, kernel_size, output_size)
@@ -91,7 +134,7 @@ def fractional(regions: FractionalRegions, mode: IndexMode | None = None) -> Poo
         by_axis = _samples(layout, x.shape, key, samples)
         return _fractional(x, by_axis, plan=plan, mode=mode, dtype=dtype)
 
-    return Pooling(regions, op)
+    return Pooling("max_pool_with_argmax" if mode else "max_pool", regions, op)
 
 
 def _samples(

@@ -18,15 +18,16 @@ from poolnn._ops.pooling import Pooling
 from poolnn._ops.weights import cell_count
 from poolnn._options.arrays import as_real, broadcasts, check_in_float_range, float_range
 from poolnn._options.check import Check, Size
+from poolnn._options.keywords import explains_keywords
 from poolnn._options.layout import Layout
 from poolnn._options.regions import GlobalRegions
-from poolnn._options.signatures import documented
+from poolnn._options.spellings import DataFormat
 
 MULTIPLIED = (1, 2, 3, 4)  # The static exponents that need no logarithm.
 TINY_P = 0.01  # A plain mean of powers has a relative error of 1e-7 / p in float32.
 
 
-@documented
+@explains_keywords
 def global_gem_pool(
     x: ArrayLike,
     p: ArrayLike = 3.0,
@@ -34,16 +35,39 @@ def global_gem_pool(
     eps: float = 1e-6,
     keepdims: bool = False,
     mask: ArrayLike | None = None,
-    data_format: str | None = None,
+    data_format: DataFormat | None = None,
     spatial_dims: int | None = None,
     axis: Size | None = None,
 ) -> Array:
-    """The generalized mean `mean(max(x, eps) ** p) ** (1 / p)` over the spatial axes.
+    """Take the generalized mean (GeM) over all spatial axes.
 
-    `p` may be traced, and gets a gradient. No power overflows where the result fits the dtype.
+    That is `mean(maximum(x, eps) ** p) ** (1 / p)`, which is the average at `p=1` and nears the
+    maximum as `p` grows. `p` may be traced, and gets a gradient. Nothing overflows if the result
+    fits the dtype.
 
     >>> round(poolnn.global_gem_pool(jnp.array([30.0, 60.0]), axis=0).item(), 4)
     49.5289
+
+    Args:
+        x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
+            otherwise.
+        p: The exponent, above 0: a number, one for each channel, or any array that broadcasts to
+            the result without `keepdims`.
+        eps: Elements below this value are raised to it, and get no gradient.
+        keepdims: Whether to keep the pooled axes in the result, with size 1.
+        mask: Booleans or integers that are True, or above 0, for the elements that count. It has
+            the shape of `x`, with or without the channel axis, and any size may be 1. An output for
+            which no element counts is 0.
+        data_format: The layout of the input. None is channels last, with a batch axis. Spellings
+            such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
+            spellings without N, such as "HWC", also accept a single example.
+        spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
+            and the channels is pooled. Under `vmap` it cannot be guessed, and must be given.
+        axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
+            channel axis, and options for each axis follow the order given here.
+
+    Returns:
+        The generalized means, of shape `(*batch, channels)` unless `keepdims` is set.
     """
     layout = Layout.parse("global_gem_pool", data_format, spatial_dims, axis)
     return gem(GlobalRegions.parse(layout, keepdims), p, eps)(x, mask)
@@ -70,7 +94,7 @@ def gem(regions: GlobalRegions, p: ArrayLike, eps: object, learned: bool = False
         may_be_tiny = not is_known or bool((exponent < TINY_P).any())
         return _gem(x, mask, aligned, plan=plan, eps=floor, may_be_tiny=may_be_tiny)
 
-    return Pooling(regions, op)
+    return Pooling("gem_pool", regions, op)
 
 
 def _as_exponent(check: Check, p: ArrayLike) -> Array | np.ndarray:

@@ -1,8 +1,8 @@
 """How long sequences are after pooling."""
 
-from dataclasses import dataclass
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -12,32 +12,58 @@ from poolnn._geometry.axes import Axis
 from poolnn._geometry.tables import along
 from poolnn._lowering.empty_axes import not_empty
 from poolnn._options.arrays import as_integers, is_wide_numpy
+from poolnn._options.check import Size
+from poolnn._options.keywords import explains_keywords
 from poolnn._options.layout import Layout
-from poolnn._options.signatures import takes
-from poolnn._options.window import WindowRegions, WindowShape
+from poolnn._options.spellings import BorderName, CeilMode, PadModeName
+from poolnn._options.window import Padding, WindowRegions
 
 
-@dataclass(eq=False, repr=False)
-class _Lengths:
-    lengths: ArrayLike
+@explains_keywords
+def output_lengths(
+    lengths: ArrayLike,
+    kernel_size: Size,
+    stride: Size | None = None,
+    pad_mode: PadModeName = "valid",
+    *,
+    padding: Padding = 0,
+    dilation: Size = 1,
+    ceil_mode: CeilMode = False,
+    border: BorderName | None = None,
+) -> Array:
+    """Find the length that each sequence has after 1-D pooling with these options.
 
-
-@dataclass(eq=False, repr=False)
-class _LengthsCall(WindowShape, _Lengths):
-    pass
-
-
-@takes(_LengthsCall)
-def output_lengths(call: _LengthsCall) -> Array:
-    """Each sequence's length after 1-D pooling: at least 0, and at most what the dtype holds.
+    Use it to build the mask for the next layer when a batch is padded.
 
     >>> poolnn.output_lengths(jnp.array([7, 4, 1]), 3, stride=2).tolist()
     [3, 1, 0]
+
+    Args:
+        lengths: The length of each sequence, as integers.
+        kernel_size: The size of the window: an int, or one for each pooled axis.
+        stride: The step between windows: an int, or one for each axis. None means `kernel_size`.
+        pad_mode: "valid" pads only by `padding`. The other modes give `ceil(size / stride)`
+            outputs: "same" (or "same_upper") puts an odd element of padding at the end,
+            "same_lower" puts it at the start, and "causal" pads only at the start.
+        padding: How much to pad each side: an int, an int for each axis, or a `(before, after)`
+            pair for each axis. It needs `pad_mode="valid"`.
+        dilation: The step between a window's elements: an int, or one for each axis.
+        ceil_mode: True keeps a last, partial window if it starts before the end of the input, as
+            PyTorch and ONNX do. "cover_all" always keeps it, as Chainer does.
+        border: What fills the padding, as in `numpy.pad`: "zeros", "edge" (or "replicate"),
+            "reflect", "symmetric" or "wrap" (or "circular"). None leaves the padding empty.
+
+    Returns:
+        The lengths, as integers. A sequence that is too short for one window has the length 0.
     """
     layout = Layout.parse("output_lengths", named_rank=1)
-    return pooled_lengths(WindowRegions.parse(layout, call), call.lengths)
+    windows = WindowRegions.parse(
+        layout, kernel_size, stride, pad_mode, padding, dilation, ceil_mode, border
+    )
+    return pooled_lengths(windows, lengths)
 
 
+@jax.named_scope("output_lengths")
 def pooled_lengths(windows: WindowRegions, lengths: ArrayLike) -> Array:
     (rule,) = windows.rules(1)
     given: Any = as_integers(windows.layout.check, "lengths", lengths)

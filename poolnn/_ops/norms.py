@@ -1,7 +1,6 @@
 """Pooling by a `p`-norm."""
 
 import math
-from dataclasses import dataclass
 
 import jax.numpy as jnp
 from jax import Array
@@ -14,49 +13,116 @@ from poolnn._lowering.families.maximum import window_max
 from poolnn._lowering.families.norm import window_norm
 from poolnn._lowering.families.sums import window_sum
 from poolnn._lowering.masks import zero_unless
-from poolnn._ops.pooling import Pooling, WindowCall
+from poolnn._ops.pooling import Pooling
 from poolnn._options.arrays import check_in_float_range, float_range
 from poolnn._options.check import Size
+from poolnn._options.keywords import explains_keywords
 from poolnn._options.layout import Layout
 from poolnn._options.regions import GlobalRegions, Regions
-from poolnn._options.signatures import documented, takes
+from poolnn._options.spellings import BorderName, CeilMode, DataFormat, Implementation, PadModeName
+from poolnn._options.window import Padding, WindowRegions
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
-class NormOptions:
-    p: float = 2.0
+@explains_keywords
+def lp_pool(
+    x: ArrayLike,
+    kernel_size: Size,
+    stride: Size | None = None,
+    pad_mode: PadModeName = "valid",
+    *,
+    padding: Padding = 0,
+    dilation: Size = 1,
+    ceil_mode: CeilMode = False,
+    border: BorderName | None = None,
+    p: float = 2.0,
+    mask: ArrayLike | None = None,
+    data_format: DataFormat | None = None,
+    spatial_dims: int | None = None,
+    axis: Size | None = None,
+    implementation: Implementation | None = None,
+) -> Array:
+    """Take the norm `sum(abs(x) ** p) ** (1 / p)` of each sliding window.
 
-
-@dataclass(eq=False, repr=False)
-class _NormCall(NormOptions, WindowCall):
-    pass
-
-
-@takes(_NormCall)
-def lp_pool(call: _NormCall) -> Array:
-    """The norm `(sum |x|^p)^(1/p)` of each window. It overflows only if the result does.
+    Nothing overflows if the result fits the dtype.
 
     >>> poolnn.lp_pool(jnp.array([0.0, 0.0, -3.0, 4.0]).reshape(1, 4, 1), 2).ravel().tolist()
     [0.0, 5.0]
+
+    Args:
+        x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
+            otherwise.
+        kernel_size: The size of the window: an int, or one for each pooled axis.
+        stride: The step between windows: an int, or one for each axis. None means `kernel_size`.
+        pad_mode: "valid" pads only by `padding`. The other modes give `ceil(size / stride)`
+            outputs: "same" (or "same_upper") puts an odd element of padding at the end,
+            "same_lower" puts it at the start, and "causal" pads only at the start.
+        padding: How much to pad each side: an int, an int for each axis, or a `(before, after)`
+            pair for each axis. It needs `pad_mode="valid"`.
+        dilation: The step between a window's elements: an int, or one for each axis.
+        ceil_mode: True keeps a last, partial window if it starts before the end of the input, as
+            PyTorch and ONNX do. "cover_all" always keeps it, as Chainer does.
+        border: What fills the padding, as in `numpy.pad`: "zeros", "edge" (or "replicate"),
+            "reflect", "symmetric" or "wrap" (or "circular"). None leaves the padding empty.
+        p: The exponent of the norm: a static number above 0, or `math.inf`.
+        mask: Booleans or integers that are True, or above 0, for the elements that count. It has
+            the shape of `x`, with or without the channel axis, and any size may be 1. An output for
+            which no element counts is 0.
+        data_format: The layout of the input. None is channels last, with a batch axis. Spellings
+            such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
+            spellings without N, such as "HWC", also accept a single example.
+        spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
+            and the channels is pooled. Under `vmap` it cannot be guessed, and must be given.
+        axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
+            channel axis, and options for each axis follow the order given here.
+        implementation: None picks the fastest form for the device. "reduce_window" uses XLA's own
+            window operations on any device, as a TPU does.
+
+    Returns:
+        The norms, with the axes of `x`.
     """
-    return norm(call.windows("lp_pool"), call.p)(call.x, call.mask)
+    layout = Layout.parse("lp_pool", data_format, spatial_dims, axis)
+    windows = WindowRegions.parse(
+        layout, kernel_size, stride, pad_mode, padding, dilation, ceil_mode, border, implementation
+    )
+    return norm(windows, p)(x, mask)
 
 
-@documented
+@explains_keywords
 def global_lp_pool(
     x: ArrayLike,
     *,
     p: float = 2.0,
     keepdims: bool = False,
     mask: ArrayLike | None = None,
-    data_format: str | None = None,
+    data_format: DataFormat | None = None,
     spatial_dims: int | None = None,
     axis: Size | None = None,
 ) -> Array:
-    """The `p`-norm over the spatial axes, as in `lp_pool`.
+    """Take the norm `sum(abs(x) ** p) ** (1 / p)` over all spatial axes.
+
+    Nothing overflows if the result fits the dtype.
 
     >>> poolnn.global_lp_pool(jnp.array([3.0, -4.0]).reshape(1, 2, 1)).tolist()
     [[5.0]]
+
+    Args:
+        x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
+            otherwise.
+        p: The exponent of the norm: a static number above 0, or `math.inf`.
+        keepdims: Whether to keep the pooled axes in the result, with size 1.
+        mask: Booleans or integers that are True, or above 0, for the elements that count. It has
+            the shape of `x`, with or without the channel axis, and any size may be 1. An output for
+            which no element counts is 0.
+        data_format: The layout of the input. None is channels last, with a batch axis. Spellings
+            such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
+            spellings without N, such as "HWC", also accept a single example.
+        spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
+            and the channels is pooled. Under `vmap` it cannot be guessed, and must be given.
+        axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
+            channel axis, and options for each axis follow the order given here.
+
+    Returns:
+        The norms, of shape `(*batch, channels)` unless `keepdims` is set.
     """
     layout = Layout.parse("global_lp_pool", data_format, spatial_dims, axis)
     return norm(GlobalRegions.parse(layout, keepdims), p)(x, mask)
@@ -72,7 +138,7 @@ def norm(regions: Regions, p: object) -> Pooling[Array]:
         check_in_float_range(check, "p", exponent, x)
         return _norm(x, mask, plan=plan, p=exponent)
 
-    return Pooling(regions, op)
+    return Pooling("lp_pool", regions, op)
 
 
 @compiled

@@ -1,7 +1,7 @@
 """What every pooling op shares: its input, its mask, and the step from options to a plan."""
 
 from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
 
 from jax import Array
@@ -12,15 +12,19 @@ from poolnn._lowering.vmap_guard import refuse_if_mapped, refuse_unless_mapped
 from poolnn._options.arrays import as_array, as_mask, as_real
 from poolnn._options.layout import Layout
 from poolnn._options.regions import Regions
-from poolnn._options.window import WindowOptions, WindowRegions
 
 Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
 class Pooling(Generic[Result]):
-    """An op with checked options, ready for its data. Functions and layers both build these."""
+    """An op with checked options, ready for its data. Functions and layers both build these.
 
+    Attributes:
+        name: The public function's name, without the prefix of its regions, such as `global_`.
+    """
+
+    name: str
     regions: Regions
     op: Callable[..., Result]
     takes_complex: bool = False
@@ -29,7 +33,8 @@ class Pooling(Generic[Result]):
         check = self.regions.layout.check
         x = (as_array if self.takes_complex else as_real)(check, "x", x)
         x = with_known_axes(x, self.regions.layout)
-        plan = replace(self.regions.plan(x.shape), narrow=is_narrow(x))
+        name = self.regions.prefix + self.name
+        plan = replace(self.regions.plan(x.shape), narrow=is_narrow(x), name=name)
         mask = as_mask(check, mask, x.shape, plan)
         return in_whole_bytes(lambda x: self.op(x, mask, plan=plan, **arrays), x)
 
@@ -42,19 +47,3 @@ def with_known_axes(x: Array, layout: Layout, name: str = "x") -> Array:
     if error := layout.lacks_rank(x.shape, name):
         return refuse_if_mapped(x, str(error))
     return x
-
-
-@dataclass(eq=False, repr=False)
-class _Input:
-    x: ArrayLike
-    _: KW_ONLY
-    mask: ArrayLike | None = None
-
-
-@dataclass(eq=False, repr=False)
-class WindowCall(WindowOptions, _Input):
-    """The arguments of a function that pools over sliding windows."""
-
-    def windows(self, owner: str) -> WindowRegions:
-        layout = Layout.parse(owner, self.data_format, self.spatial_dims, self.axis)
-        return WindowRegions.parse(layout, self, self.implementation)

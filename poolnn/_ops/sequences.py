@@ -10,51 +10,93 @@ from poolnn._lowering.compiled import compiled
 from poolnn._lowering.families.first_last import end_cell
 from poolnn._ops.pooling import Pooling
 from poolnn._options.check import Size
+from poolnn._options.keywords import explains_keywords
 from poolnn._options.layout import Layout
 from poolnn._options.regions import GlobalRegions
-from poolnn._options.signatures import documented
+from poolnn._options.spellings import DataFormat
 
 
-@documented
+@explains_keywords
 def global_first_pool(
     x: ArrayLike,
     *,
     keepdims: bool = False,
     mask: ArrayLike | None = None,
-    data_format: str | None = None,
+    data_format: DataFormat | None = None,
     spatial_dims: int | None = None,
     axis: Size | None = None,
 ) -> Array:
-    """The first cell that counts, in row-major order.
+    """Take the first element that the mask keeps, such as a text's class token.
+
+    Over several axes, first means first in row-major order.
 
     >>> poolnn.global_first_pool(jnp.array([10, 20, 30, 40]), mask=[0, 1, 1, 0], axis=0).tolist()
     20
+
+    Args:
+        x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
+            otherwise.
+        keepdims: Whether to keep the pooled axes in the result, with size 1.
+        mask: Booleans or integers that are True, or above 0, for the elements that count. It has
+            the shape of `x`, with or without the channel axis, and any size may be 1. An output for
+            which no element counts is 0.
+        data_format: The layout of the input. None is channels last, with a batch axis. Spellings
+            such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
+            spellings without N, such as "HWC", also accept a single example.
+        spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
+            and the channels is pooled. Under `vmap` it cannot be guessed, and must be given.
+        axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
+            channel axis, and options for each axis follow the order given here.
+
+    Returns:
+        The first elements, of shape `(*batch, channels)` unless `keepdims` is set.
     """
     layout = Layout.parse("global_first_pool", data_format, spatial_dims, axis)
     return end(GlobalRegions.parse(layout, keepdims), last=False)(x, mask)
 
 
-@documented
+@explains_keywords
 def global_last_pool(
     x: ArrayLike,
     *,
     keepdims: bool = False,
     mask: ArrayLike | None = None,
-    data_format: str | None = None,
+    data_format: DataFormat | None = None,
     spatial_dims: int | None = None,
     axis: Size | None = None,
 ) -> Array:
-    """The last cell that counts, in row-major order, whichever side the padding is on.
+    """Take the last element that the mask keeps, such as a text's last token.
+
+    The padding may be on either side. Over several axes, last means last in row-major order.
 
     >>> poolnn.global_last_pool(jnp.array([10, 20, 30, 40]), mask=[0, 1, 1, 0], axis=0).tolist()
     30
+
+    Args:
+        x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
+            otherwise.
+        keepdims: Whether to keep the pooled axes in the result, with size 1.
+        mask: Booleans or integers that are True, or above 0, for the elements that count. It has
+            the shape of `x`, with or without the channel axis, and any size may be 1. An output for
+            which no element counts is 0.
+        data_format: The layout of the input. None is channels last, with a batch axis. Spellings
+            such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
+            spellings without N, such as "HWC", also accept a single example.
+        spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
+            and the channels is pooled. Under `vmap` it cannot be guessed, and must be given.
+        axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
+            channel axis, and options for each axis follow the order given here.
+
+    Returns:
+        The last elements, of shape `(*batch, channels)` unless `keepdims` is set.
     """
     layout = Layout.parse("global_last_pool", data_format, spatial_dims, axis)
     return end(GlobalRegions.parse(layout, keepdims), last=True)(x, mask)
 
 
 def end(regions: GlobalRegions, last: bool) -> Pooling[Array]:
-    return Pooling(regions, functools.partial(_end, last=last), takes_complex=True)
+    name = "last_pool" if last else "first_pool"
+    return Pooling(name, regions, functools.partial(_end, last=last), takes_complex=True)
 
 
 @compiled

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from poolnn._geometry.plan import IndexMode
-from poolnn._options.check import MAX_RANK, Check, Size, is_int
+from poolnn._options.check import MAX_RANK, Check, is_int
 
 # Each spelling's channel position, and the number of pooled axes that it implies.
 _FORMATS = {
@@ -31,15 +31,6 @@ _FORMATS = {
 _DEFAULT = "channels_last"
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
-class LayoutOptions:
-    """The options that say which axes to pool, as users give them."""
-
-    data_format: str | None = None
-    spatial_dims: int | None = None
-    axis: Size | None = None
-
-
 class Located(NamedTuple):
     """The pooled axes of an array, in the order of per-axis options, and any channel axis."""
 
@@ -49,7 +40,7 @@ class Located(NamedTuple):
 
 @dataclass(frozen=True)
 class Layout:
-    """Checked `LayoutOptions`.
+    """The checked options that say which axes to pool.
 
     Attributes:
         rank: The number of pooled axes. None leaves that to the input.

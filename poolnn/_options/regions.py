@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TypeAlias
+from typing import ClassVar, TypeAlias
 
 from poolnn._geometry.axes import Axis, Bins, Windows, in_array_order
 from poolnn._geometry.plan import Plan
@@ -20,6 +20,7 @@ Shape: TypeAlias = tuple[int | None, ...]
 class Regions(ABC):
     """Checked options that say which cells each output pools."""
 
+    prefix: ClassVar[str] = ""  # What the names of the public functions start with.
     layout: Layout
 
     @abstractmethod
@@ -61,6 +62,7 @@ class Regions(ABC):
 class AdaptiveRegions(Regions):
     """A given number of bins on each axis."""
 
+    prefix = "adaptive_"
     output_size: PerAxis[int | None]
 
     @classmethod
@@ -93,6 +95,7 @@ class AdaptiveRegions(Regions):
 class GlobalRegions(Regions):
     """One bin on each axis, which is then dropped unless `keepdims`."""
 
+    prefix = "global_"
     keepdims: bool
 
     @classmethod
@@ -118,6 +121,7 @@ class GlobalRegions(Regions):
 class FractionalRegions(Regions):
     """A given number of windows on each axis. Where they start is known only at run time."""
 
+    prefix = "fractional_"
     kernel: PerAxis[int]
     output_size: PerAxis[int]
 
@@ -145,6 +149,7 @@ class FractionalRegions(Regions):
 class SegmentRegions(Regions):
     """A given number of outputs on one axis. Which cells they pool is known only at run time."""
 
+    prefix = "segment_"
     count: int
 
     @classmethod

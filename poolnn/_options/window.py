@@ -1,8 +1,8 @@
-"""The options of sliding windows: their one declaration, and their checks."""
+"""The checks of the options of sliding windows."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
@@ -17,13 +17,12 @@ from poolnn._options.check import (
     Check,
     Int,
     PerAxis,
-    Size,
     is_int,
     is_sequence,
     per_axis,
     shown,
 )
-from poolnn._options.layout import Layout, LayoutOptions
+from poolnn._options.layout import Layout
 from poolnn._options.regions import Regions
 
 Padding: TypeAlias = Int | Sequence[Int | Sequence[Int]]
@@ -32,27 +31,6 @@ MAX_CELLS = 2**31 - 1
 
 _BORDERS = {str(border): border for border in Border}
 _BORDERS |= {"replicate": Border.EDGE, "circular": Border.WRAP}
-
-
-@dataclass(eq=False, repr=False)
-class WindowShape:
-    """The options that say where windows lie, as users give them."""
-
-    kernel_size: Size
-    stride: Size | None = None
-    pad_mode: str = "valid"
-    _: KW_ONLY
-    padding: Padding = 0
-    dilation: Size = 1
-    ceil_mode: bool | str = False
-    border: str | None = None
-
-
-@dataclass(eq=False, repr=False, kw_only=True)
-class WindowOptions(WindowShape, LayoutOptions):
-    """The options of every function and layer that pools over sliding windows."""
-
-    implementation: str | None = None
 
 
 @dataclass(frozen=True)
@@ -71,25 +49,34 @@ class WindowRegions(Regions):
 
     @classmethod
     def parse(
-        cls, layout: Layout, given: WindowShape, implementation: object = None
+        cls,
+        layout: Layout,
+        kernel_size: object,
+        stride: object,
+        pad_mode: object = "valid",
+        padding: object = 0,
+        dilation: object = 1,
+        ceil_mode: object = False,
+        border: object = None,
+        implementation: object = None,
     ) -> "WindowRegions":
         check = layout.check
-        kernel = check.size("kernel_size", given.kernel_size)
-        stride = kernel if given.stride is None else check.size("stride", given.stride)
-        dilation = check.size("dilation", given.dilation)
+        kernel = check.size("kernel_size", kernel_size)
+        steps = kernel if stride is None else check.size("stride", stride)
+        gaps = check.size("dilation", dilation)
         if implementation is not None:
             check.choice(
                 "implementation", implementation, ["reduce_window"], "None is the default."
             )
         regions = cls(
-            layout.with_sizes(kernel_size=kernel, stride=stride, dilation=dilation),
+            layout.with_sizes(kernel_size=kernel, stride=steps, dilation=gaps),
             kernel,
-            stride,
-            dilation,
-            _parse_padding(check, given.padding),
-            _parse_pad_mode(check, given.pad_mode),
-            _parse_ceil_mode(check, given.ceil_mode),
-            _parse_border(check, given.border),
+            steps,
+            gaps,
+            _parse_padding(check, padding),
+            _parse_pad_mode(check, pad_mode),
+            _parse_ceil_mode(check, ceil_mode),
+            _parse_border(check, border),
             native=implementation is not None,
         )
         # Where only the input can tell the rank, the rules can still be checked on a likely one.

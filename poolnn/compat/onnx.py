@@ -19,15 +19,16 @@ from poolnn._boxes.api import align, box_maximum
 from poolnn._boxes.options import BoxRegions
 from poolnn._geometry.numbering import ravel, unravel
 from poolnn._geometry.plan import IndexMode
+from poolnn._ops.argmax import argmax
 from poolnn._ops.averages import average
-from poolnn._ops.extrema import argmax, maximum
+from poolnn._ops.extrema import maximum
 from poolnn._ops.norms import norm
 from poolnn._ops.unpool import Unpooling
 from poolnn._options.arrays import as_array, as_real, index_dtype
 from poolnn._options.check import Check, is_int, is_sequence
 from poolnn._options.layout import Layout
 from poolnn._options.regions import GlobalRegions
-from poolnn._options.window import WindowRegions, WindowShape
+from poolnn._options.window import WindowRegions
 from poolnn.compat._arguments import as_python
 
 __all__ = ["run"]
@@ -76,7 +77,8 @@ def _window(layout: Layout, attributes: _Attributes) -> WindowRegions:
     is_explicit = auto_pad == "NOTSET"
     if any(pads) and not is_explicit:
         raise check.bad_value("pads", f"be absent with auto_pad={auto_pad!r}", pads)
-    shape = WindowShape(
+    return WindowRegions.parse(
+        layout.with_sizes(**sizes),
         kernel,
         stride,
         "valid" if is_explicit else auto_pad,
@@ -85,7 +87,6 @@ def _window(layout: Layout, attributes: _Attributes) -> WindowRegions:
         # ONNX's sizes for every `auto_pad` come out the same with `ceil_mode` as without.
         ceil_mode=_switch(check, attributes, "ceil_mode") and is_explicit,
     )
-    return WindowRegions.parse(layout.with_sizes(**sizes), shape)
 
 
 def _max_pool(layout: Layout, attributes: _Attributes, x: Array) -> tuple[Array, ...]:

@@ -12,13 +12,15 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from poolnn._boxes.geometry import FARTHEST, edges
+from poolnn._boxes.interfaces import OneMapInterface
 from poolnn._boxes.layers import BoxLayer, RoIAlign, RoIMaxPool
 from poolnn._geometry.axes import Windows
 from poolnn._layers.adaptive import AdaptiveMaxPool
 from poolnn._layers.base import PoolingLayer
 from poolnn._layers.global_ import GlobalMaxPool
+from poolnn._layers.interfaces.base import PoolingInterface, as_linen
 from poolnn._layers.windowed import MaxPool, MaxPoolWithArgmax
-from poolnn._ops.extrema import argmax
+from poolnn._ops.argmax import argmax
 from poolnn._options.arrays import as_array, as_real
 from poolnn._options.check import Check, is_int, is_sequence
 from poolnn._options.layout import Layout
@@ -34,27 +36,30 @@ _CHECK, _BOX_CHECK = Check("plot.windows"), Check("plot.box")
 
 
 def windows(
-    layer: PoolingLayer, x: ArrayLike, *, window: int | Sequence[int] = 0, channel: int = 0
+    layer: PoolingInterface, x: ArrayLike, *, window: int | Sequence[int] = 0, channel: int = 0
 ) -> "Figure":
     """Draw one channel of a 1-D or 2-D input beside the layer's output.
 
     >>> layer = poolnn.MaxPool2d(3, 2, padding=1, ceil_mode=True)
     >>> figure = poolnn.plot.windows(layer, jnp.arange(36.0).reshape(6, 6), window=(-1, -1))
 
-    The picture marks the padding, the overhang that `ceil_mode` adds, the cells that no window
-    reaches, one window's cells and, for max pooling, every window's winner. A large input is drawn
-    whole, and again close up at that window. Jupyter shows the figure once; elsewhere, use its
-    `savefig`.
+    The picture marks the padding, the overhang that `ceil_mode` adds, the elements that no window
+    reaches, and one chosen window. For max pooling it also rings each window's maximum. A large
+    input is drawn whole, and again close up at the chosen window.
 
     Args:
-        layer: Any pooling layer but a fractional one, or one for segments or boxes.
-        x: An input of the layer, of which the first sample is drawn, or just its spatial axes.
-        window: The output whose window is outlined: an index for every axis, or one for each.
+        layer: The layer to draw. Fractional, segment and box layers are not accepted.
+        x: An input of the layer, whose first example is drawn, or an array of just the pooled axes.
+        window: The output whose window is outlined: one index for all axes, or one for each.
         channel: The channel to draw.
+
+    Returns:
+        A Matplotlib figure. Jupyter shows it. Elsewhere, call its `savefig`.
     """
     _need_matplotlib()
     from poolnn.plot import _drawing as drawing
 
+    layer = as_linen(layer)
     if not isinstance(layer, PoolingLayer):
         hint = "For boxes, use plot.box." * isinstance(layer, BoxLayer)
         raise _CHECK.bad_type("layer", "be a pooling layer of poolnn", layer, hint)
@@ -104,24 +109,28 @@ def windows(
     return figure
 
 
-def box(layer: RoIAlign | RoIMaxPool, x: ArrayLike, box: Any, *, channel: int = 0) -> "Figure":
+def box(layer: OneMapInterface, x: ArrayLike, box: Any, *, channel: int = 0) -> "Figure":
     """Draw a box, its bins and their samples on one channel of a map, beside the layer's output.
 
     >>> layer = poolnn.RoIAlign(2, sampling_ratio=2, aligned=False)
     >>> figure = poolnn.plot.box(layer, jnp.arange(36.0).reshape(6, 6), (1, 1, 5, 4))
 
-    Cell `i` spans `i` to `i + 1` in the box's coordinates. With `aligned=False` the bins lie half a
-    cell past the box.
+    Element `i` spans `i` to `i + 1` in the box's coordinates. With `aligned=False` the bins lie
+    half an element past the box.
 
     Args:
         layer: A `RoIAlign` or a `RoIMaxPool`.
-        x: An input of the layer, of which the first sample is drawn, or just its height and width.
-        box: `(x1, y1, x2, y2)`, before the layer's `spatial_scale`.
+        x: A feature map, whose first example is drawn, or an array of just a height and a width.
+        box: The corners `(x1, y1, x2, y2)`, before they are multiplied by `spatial_scale`.
         channel: The channel to draw.
+
+    Returns:
+        A Matplotlib figure. Jupyter shows it. Elsewhere, call its `savefig`.
     """
     _need_matplotlib()
     from poolnn.plot import _drawing as drawing
 
+    layer = as_linen(layer)
     if not isinstance(layer, RoIAlign | RoIMaxPool):
         raise _BOX_CHECK.bad_type("layer", "be a RoIAlign or a RoIMaxPool", layer)
     pooling, given = layer._build(), as_real(_BOX_CHECK, "box", box).astype(np.float32)

@@ -1,5 +1,3 @@
-import inspect
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -141,31 +139,6 @@ def test_indices_past_int32(index_mode, side):
     assert_refused(ValueError, ["jax_enable_x64"], lambda: jax.eval_shape(pool, x))
     with jax.enable_x64():
         assert jax.eval_shape(pool, x).indices.dtype == jnp.int64
-
-
-@pytest.mark.parametrize(
-    ("layer", "function"),
-    [
-        ("MaxPool", "max_pool"),
-        ("AvgPool", "avg_pool"),
-        ("LpPool", "lp_pool"),
-        ("MaxPoolWithArgmax", "max_pool_with_argmax"),
-        ("MaxUnpool", "max_unpool"),
-        ("GlobalMaxPool", "global_max_pool"),
-        ("GlobalAvgPool", "global_avg_pool"),
-        ("AdaptiveMaxPool", "adaptive_max_pool"),
-        ("AdaptiveAvgPool", "adaptive_avg_pool"),
-    ],
-)
-def test_layers_take_their_functions_arguments(layer, function):
-    def defaults(target):
-        return {name: p.default for name, p in inspect.signature(target).parameters.items()}
-
-    for ending in ("", "1d", "2d", "3d"):
-        cls = getattr(poolnn, layer + ending)
-        taken = defaults(cls) | defaults(cls.__call__)
-        del taken["self"], taken["parent"], taken["name"]
-        assert taken == defaults(getattr(poolnn, function))
 
 
 @pytest.mark.parametrize("given", [list, np.array, np.int16, jnp.array])

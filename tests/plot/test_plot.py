@@ -31,6 +31,13 @@ def test_marks_follow_the_geometry():
     assert [text.get_text() for text in figure.legends[0].texts] == list(expected)
 
 
+def test_draws_nnx_layers():
+    x = np.array([[0, 5], [7, 1]])
+    assert marked(windows(poolnn.nnx.MaxPool2d(2), x), "winner") == {(1, 0)}
+    figure = poolnn.plot.box(poolnn.nnx.RoIMaxPool(1), x, (0, 0, 1, 1))
+    assert [text.get_text() for text in figure.axes[1].texts] == ["7"]
+
+
 def test_picks_the_channel_in_either_layout():
     x = np.zeros((2, 3, 4, 4))
     x[0, 2, 1, 3] = 1

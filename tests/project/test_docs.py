@@ -11,10 +11,15 @@ import pytest
 
 import poolnn
 from tests.support.helpers import ROOT, output_of, start_python
+from tests.support.public import LAYERS, POOLINGS, declared, parameters, resolved
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
 SOURCES = [path for path in sorted(ROOT.glob("poolnn/**/*.py")) if ">>>" in path.read_text()]
-OPTIONAL = {"keras": r"import keras\b", "matplotlib": r"poolnn\.plot\.\w+\("}
+OPTIONAL = {
+    "keras": r"import keras\b",
+    "matplotlib": r"poolnn\.plot\.\w+\(",
+    "flatbuffers": "serialize",
+}
 
 
 def skip_without_its_packages(code):
@@ -46,7 +51,7 @@ def test_docstring_examples(path):
             run_session(ast.get_docstring(node) or "", {"poolnn": poolnn, "jnp": jnp}, path.name)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_page(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     text, namespace = page.read_text(), {"__name__": "page"}
@@ -61,26 +66,37 @@ def test_page(page, tmp_path, monkeypatch):
 
 
 def test_every_public_name_has_an_example_and_is_in_the_reference():
-    reference = (ROOT / "docs/api.md").read_text()
+    reference = "".join(page.read_text() for page in ROOT.glob("docs/reference/*.md"))
     for name, value in public_names():
         family = re.sub(r"[123]d$", "", name)
         assert ">>>" in value.__doc__, name
         assert f"`{family}" in reference, name
 
 
-@pytest.mark.parametrize(
-    "name", [name for name in poolnn.__all__ if re.match(".*([pP]ool|[aA]lign)", name)]
-)
+def test_the_references_signatures_have_the_real_defaults():
+    tables = "".join(page.read_text() for page in ROOT.glob("docs/reference/*.md"))
+    window = re.search(r"`WINDOW` stands for `(.*?)`", (ROOT / "docs/api.md").read_text(), re.S)[1]
+    shown = re.findall(
+        r"(?:\| |, )`([a-z_]+)(\(x.*?\)|\((?:values|features|lengths).*?\))`", tables
+    )
+    assert {name for name, _ in shown} == {*POOLINGS}
+    for name, text in shown:
+        stated = declared(text.replace("WINDOW", window))
+        if name == "output_lengths":
+            del stated["implementation"]
+        assert stated.items() <= parameters(resolved(name)).items(), name
+
+
+@pytest.mark.parametrize("name", [*POOLINGS, *LAYERS])
 def test_help_gives_every_argument_and_an_example_of_that_very_name(name):
-    value = getattr(poolnn, name)
+    value = resolved(name)
     arguments = [*inspect.signature(value).parameters]
     if inspect.isclass(value):
         arguments += inspect.signature(value.__call__).parameters
-        assert "\nShapes:\n" in value.__doc__
-        # Only shapes are shown, so nothing need be compiled.
-        jax.eval_shape(lambda: run_session(value.__doc__, {"poolnn": poolnn, "jnp": jnp}, name))
-    for argument in set(arguments) - {"self", "parent"}:
-        assert f"\n    {argument}: " in value.__doc__
+        if "rngs" not in arguments:  # Only shapes are shown, so nothing need be compiled.
+            jax.eval_shape(lambda: run_session(value.__doc__, {"poolnn": poolnn, "jnp": jnp}, name))
+    for argument in set(arguments) - {"self", "name", "parent"}:
+        assert f"\n    {argument}: " in inspect.getdoc(value)
     assert re.search(rf">>> .*poolnn\.{name}(2d)?\(", value.__doc__)
 
 

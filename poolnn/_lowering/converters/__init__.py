@@ -14,8 +14,9 @@ from poolnn._lowering.portability import switched
 def portable() -> Iterator[None]:
     """Trace pooling as the plain operations that converters to ONNX and TFLite know.
 
-    Values are the same for input without NaN, up to rounding. Which cell gets a tie's gradient, and
-    what NaN does, is up to the runtime. A jitted function is traced afresh on either side.
+    Convert a model inside this context, and train it outside. For finite input the values are the
+    same, up to rounding. The runtime decides what NaN does, and which element of a tie gets the
+    gradient. A jitted function is traced again when it is first called in the context.
 
     >>> import jax
     >>> with poolnn.portable():

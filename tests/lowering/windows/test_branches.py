@@ -13,7 +13,7 @@ from poolnn._lowering.targets import ACCELERATOR, ONE_CPU, ONE_GPU, SHARDED_CPU,
 from poolnn._lowering.windows import execute
 from poolnn._lowering.windows.schedule import schedule
 from poolnn._lowering.windows.steps import Chain, Direction, Pass
-from poolnn._ops import averages, extrema, unpool
+from poolnn._ops import argmax, averages, unpool
 from tests.support.comparison import adaptive_case, blur_case, check, window_case
 from tests.support.helpers import normal, training_step
 
@@ -232,7 +232,7 @@ def test_pooled_axes_may_lie_apart_with_no_channel_axis(force, target):
     def everything(plan):
         def pool(x):
             options = {"plan": plan, "mode": unpool.IndexMode.PLANE}
-            values, indices = extrema._argmax(x, None, **options, dtype="int32")
+            values, indices = argmax._argmax(x, None, **options, dtype="int32")
             tiles = tuple(axis.tiling(axis.dim, axis.size, axis.count) for axis in plan.axes)
             options["plan"] = replace(plan, axes=tiles)
             restored = unpool._unpool(values, indices, **options, add=False)

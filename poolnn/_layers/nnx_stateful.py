@@ -1,0 +1,145 @@
+"""The two NNX layers that have state: a learned exponent, and a random stream."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+from flax import nnx
+from jax import Array
+from jax.typing import ArrayLike
+
+from poolnn._layers.interfaces.global_ import GeMInterface
+from poolnn._layers.interfaces.sized import FractionalInterface
+from poolnn._layers.nnx_base import NNXLayer
+from poolnn._ops.gem import gem
+from poolnn._ops.pooling import Pooling
+from poolnn._options.check import Check, Size
+from poolnn._options.keywords import explains_keywords
+from poolnn._options.spellings import DataFormat
+
+
+class LearnsExponent(GeMInterface, NNXLayer):
+    """GeM, whose `p` is an `nnx.Param` if `learn_p` is set."""
+
+    def _set_options(self, arguments: Mapping[str, Any]) -> None:
+        super()._set_options(arguments)
+        if self.learn_p:
+            self.p = nnx.data(nnx.Param(self._linen(self.p, parent=None)._first_p()))
+
+    def _is_state(self, name: str) -> bool:
+        return name == "p" and self.learn_p
+
+    def _options(self) -> dict[str, Any]:
+        return super()._options() | {"p": self.p[...] if self.learn_p else self.p}
+
+    def _build(self) -> Pooling[Array]:
+        if not self.learn_p:
+            return super()._build()
+        # A linen layer takes only a `p` that is known and above 0, and this one may be neither.
+        regions = self._linen(**self._options() | {"p": 1}, parent=None)._regions()
+        return gem(regions, self.p[...], self.eps, learned=True)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # A pickle of format 3 or 4 holds a linen layer in place of every option but `p`.
+        if layer := state.pop("layer", None):
+            state = self._options_of(layer) | state
+        super().__setstate__(state)
+
+
+class DrawsSamples(FractionalInterface, NNXLayer):
+    """Fractional pooling with a random stream of its own.
+
+    Attributes:
+        deterministic: Whether to use `samples=0.5`. `eval` sets it, and `train` clears it.
+    """
+
+    @explains_keywords
+    def __init__(
+        self,
+        kernel_size: Size,
+        output_size: Size,
+        *,
+        data_format: DataFormat | None = None,
+        spatial_dims: int | None = None,
+        axis: Size | None = None,
+        rngs: nnx.Rngs | nnx.RngStream | None = None,
+    ) -> None:
+        """Make the layer, and check its options.
+
+        Args:
+            kernel_size: The size of the window: an int, or one for each pooled axis.
+            output_size: The size of the output: an int, or one for each pooled axis.
+            data_format: The layout of the input. None is channels last, with a batch axis.
+                Spellings such as "NHWC" and "NCHW" need a batch axis too. "channels_last",
+                "channels_first" and spellings without N, such as "HWC", also accept a single
+                example.
+            spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the
+                first and the channels is pooled. Under `vmap` it cannot be guessed, and must be
+                given.
+            axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch
+                or channel axis, and options for each axis follow the order given here.
+            rngs: Where the windows' places are drawn from: an `nnx.Rngs`, whose stream "pooling" or
+                else whose default stream is used, or a single stream.
+        """
+        self._set_options(locals())
+        self.deterministic = False
+        self.rngs = nnx.data(None if rngs is None else self._stream(rngs).fork())
+
+    @explains_keywords
+    def __call__(
+        self,
+        x: ArrayLike,
+        *,
+        key: ArrayLike | None = None,
+        samples: ArrayLike | None = None,
+        rngs: nnx.Rngs | nnx.RngStream | None = None,
+    ) -> Array:
+        """Pool `x`. Without `key` and `samples`, it draws from `rngs` or else from its own stream.
+
+        Args:
+            x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis`
+                says otherwise.
+            key: A PRNG key from which `samples` are drawn. Pass either `key` or `samples`.
+            samples: Numbers in `[0, 1)` that place the windows. They broadcast to
+                `(*other axes, number of pooled axes)`. Pass 0.5 for fixed windows, as in
+                evaluation.
+            rngs: Where the windows' places are drawn from: an `nnx.Rngs`, whose stream "pooling" or
+                else whose default stream is used, or a single stream.
+
+        Returns:
+            The pooled array. `output_shape` gives its shape.
+        """
+        if key is None and samples is None:
+            if self.deterministic:
+                samples = 0.5
+            else:
+                key = self._stream(self.rngs if rngs is None else rngs)()
+        return super().__call__(x, key=key, samples=samples)
+
+    def set_view(self, deterministic: bool | None = None) -> None:
+        """Set the mode for `nnx.view`.
+
+        Args:
+            deterministic: If True, the windows are fixed.
+        """
+        if deterministic is not None:
+            self.deterministic = deterministic
+
+    def clone(self, **changes: Any) -> Self:
+        """Make a layer with these options changed. It copies this one's mode and stream."""
+        twin = super().clone(**changes)
+        twin.deterministic = self.deterministic
+        if "rngs" not in changes and self.rngs is not None:
+            twin.rngs = nnx.clone(self.rngs)
+        return twin
+
+    def _stream(self, rngs: object) -> nnx.RngStream:
+        check = Check(type(self).__name__)
+        if rngs is None:
+            hint = "Build the layer with rngs=nnx.Rngs(0), or call model.eval() for fixed windows."
+            raise check.bad_value("rngs, key or samples", "be given", None, hint)
+        if isinstance(rngs, nnx.Rngs):
+            return rngs["pooling"]
+        if not isinstance(rngs, nnx.RngStream):
+            hint = "A PRNG key goes to the call, as in layer(x, key=key)."
+            raise check.bad_type("rngs", "be an nnx.Rngs or an nnx.RngStream", rngs, hint)
+        return rngs

@@ -1,0 +1,194 @@
+"""Max pooling that also finds where each maximum lies."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike, DTypeLike
+
+from poolnn._geometry.plan import IndexMode, Plan
+from poolnn._lowering.compiled import compiled
+from poolnn._lowering.families.argmax import flat_indices, has_winner
+from poolnn._lowering.families.max_zero_border import argmax_or_zero, first_zero
+from poolnn._lowering.families.maximum import window_argmax
+from poolnn._lowering.masks import zero_unless
+from poolnn._ops.pooling import Pooling
+from poolnn._options.arrays import index_dtype
+from poolnn._options.check import Size
+from poolnn._options.keywords import explains_keywords
+from poolnn._options.layout import Layout
+from poolnn._options.regions import AdaptiveRegions, OutputSize, Regions
+from poolnn._options.spellings import (
+    BorderName,
+    CeilMode,
+    DataFormat,
+    FlatIndexMode,
+    Implementation,
+    PadModeName,
+    WindowIndexMode,
+)
+from poolnn._options.window import Padding, WindowRegions
+from poolnn._stored_names import PublicClass
+
+
+class _ValuesAndIndices(NamedTuple):
+    values: Array
+    indices: Array
+
+
+class MaxWithIndices(_ValuesAndIndices, metaclass=PublicClass):
+    """The named tuple `(values, indices)`: the maxima, and where each one lies in the input.
+
+    >>> result = poolnn.max_pool_with_argmax(jnp.array([[[1], [3], [4], [2]]]), 2)
+    >>> result.values.ravel().tolist(), result.indices.ravel().tolist()
+    ([3, 4], [1, 2])
+    """
+
+    __slots__ = ()
+
+
+jax.export.register_namedtuple_serialization(
+    MaxWithIndices, serialized_name="poolnn.MaxWithIndices"
+)
+
+
+@explains_keywords
+def max_pool_with_argmax(
+    x: ArrayLike,
+    kernel_size: Size,
+    stride: Size | None = None,
+    pad_mode: PadModeName = "valid",
+    *,
+    padding: Padding = 0,
+    dilation: Size = 1,
+    ceil_mode: CeilMode = False,
+    border: BorderName | None = None,
+    index_mode: WindowIndexMode = "plane",
+    mask: ArrayLike | None = None,
+    data_format: DataFormat | None = None,
+    spatial_dims: int | None = None,
+    axis: Size | None = None,
+    implementation: Implementation | None = None,
+) -> MaxWithIndices:
+    """Take the maximum of each sliding window, and find its index.
+
+    This is PyTorch's `return_indices=True`. `max_unpool` puts the values back at their indices.
+
+    >>> x = jnp.array([1, 3, 4, 2]).reshape(1, 4, 1)
+    >>> values, indices = poolnn.max_pool_with_argmax(x, 2)
+    >>> values.ravel().tolist(), indices.ravel().tolist()
+    ([3, 4], [1, 2])
+
+    Args:
+        x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
+            otherwise.
+        kernel_size: The size of the window: an int, or one for each pooled axis.
+        stride: The step between windows: an int, or one for each axis. None means `kernel_size`.
+        pad_mode: "valid" pads only by `padding`. The other modes give `ceil(size / stride)`
+            outputs: "same" (or "same_upper") puts an odd element of padding at the end,
+            "same_lower" puts it at the start, and "causal" pads only at the start.
+        padding: How much to pad each side: an int, an int for each axis, or a `(before, after)`
+            pair for each axis. It needs `pad_mode="valid"`.
+        dilation: The step between a window's elements: an int, or one for each axis.
+        ceil_mode: True keeps a last, partial window if it starts before the end of the input, as
+            PyTorch and ONNX do. "cover_all" always keeps it, as Chainer does.
+        border: What fills the padding, as in `numpy.pad`: "zeros", "edge" (or "replicate"),
+            "reflect", "symmetric" or "wrap" (or "circular"). None leaves the padding empty.
+        index_mode: What the flat indices run over: "plane" is the pooled axes, as in PyTorch,
+            "sample" is the pooled and channel axes, as in TensorFlow, and "window" is the window's
+            own elements.
+        mask: Booleans or integers that are True, or above 0, for the elements that count. It has
+            the shape of `x`, with or without the channel axis, and any size may be 1. An output for
+            which no element counts is 0.
+        data_format: The layout of the input. None is channels last, with a batch axis. Spellings
+            such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
+            spellings without N, such as "HWC", also accept a single example.
+        spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
+            and the channels is pooled. Under `vmap` it cannot be guessed, and must be given.
+        axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
+            channel axis, and options for each axis follow the order given here.
+        implementation: None picks the fastest form for the device. "reduce_window" uses XLA's own
+            window operations on any device, as a TPU does.
+
+    Returns:
+        The named tuple `(values, indices)`. The indices point into the unpadded input, and are -1
+        where no element of the input is the maximum.
+    """
+    layout = Layout.parse("max_pool_with_argmax", data_format, spatial_dims, axis)
+    windows = WindowRegions.parse(
+        layout, kernel_size, stride, pad_mode, padding, dilation, ceil_mode, border, implementation
+    )
+    return argmax(windows, index_mode)(x, mask)
+
+
+@explains_keywords
+def adaptive_max_pool_with_argmax(
+    x: ArrayLike,
+    output_size: OutputSize,
+    *,
+    index_mode: FlatIndexMode = "plane",
+    mask: ArrayLike | None = None,
+    data_format: DataFormat | None = None,
+    spatial_dims: int | None = None,
+    axis: Size | None = None,
+) -> MaxWithIndices:
+    """Take the maximum of each bin as `adaptive_max_pool` does, and find its index.
+
+    >>> x = jnp.array([1, 7, 3, 4, 2]).reshape(1, 5, 1)
+    >>> poolnn.adaptive_max_pool_with_argmax(x, 3).indices.ravel().tolist()
+    [1, 1, 3]
+
+    Args:
+        x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
+            otherwise.
+        output_size: The size of the output: an int, or one for each pooled axis. None keeps an axis
+            as it is.
+        index_mode: What the flat indices run over: "plane" is the pooled axes, as in PyTorch, and
+            "sample" is the pooled and channel axes, as in TensorFlow.
+        mask: Booleans or integers that are True, or above 0, for the elements that count. It has
+            the shape of `x`, with or without the channel axis, and any size may be 1. An output for
+            which no element counts is 0.
+        data_format: The layout of the input. None is channels last, with a batch axis. Spellings
+            such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
+            spellings without N, such as "HWC", also accept a single example.
+        spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
+            and the channels is pooled. Under `vmap` it cannot be guessed, and must be given.
+        axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
+            channel axis, and options for each axis follow the order given here.
+
+    Returns:
+        The named tuple `(values, indices)`, with `output_size` on the pooled axes.
+    """
+    layout = Layout.parse("adaptive_max_pool_with_argmax", data_format, spatial_dims, axis)
+    return argmax(AdaptiveRegions.parse(layout, output_size), index_mode)(x, mask)
+
+
+def argmax(regions: Regions, index_mode: object) -> Pooling[MaxWithIndices]:
+    check = regions.layout.check
+    by_window = [IndexMode.WINDOW] * isinstance(regions, WindowRegions)
+    mode = regions.layout.index_mode(index_mode, *by_window)
+
+    def op(x: Array, mask: Array | None, plan: Plan) -> MaxWithIndices:
+        # The options' limit on a window's cells keeps its indices within int32.
+        dims = () if mode is IndexMode.WINDOW else plan.flat_dims(mode, x.ndim)
+        dtype = index_dtype(check, f"a {mode} of x", [x.shape[dim] for dim in dims])
+        return _argmax(x, mask, plan=plan, mode=mode, dtype=dtype)
+
+    return Pooling("max_pool_with_argmax", regions, op)
+
+
+@compiled
+def _argmax(
+    x: Array, mask: Array | None, *, plan: Plan, mode: IndexMode, dtype: DTypeLike
+) -> MaxWithIndices:
+    if plan.zeros:
+        values, winner, beaten = argmax_or_zero(x, mask, plan, np.zeros((), x.dtype))
+        of_zero = first_zero(plan, x.ndim)[0] if mode is IndexMode.WINDOW else -1
+        of_cell = flat_indices(winner, plan, mode, dtype)
+        return MaxWithIndices(values, jnp.where(beaten, of_zero, of_cell))
+    values, winner = window_argmax(x, mask, plan)
+    if mask is not None:
+        values = zero_unless(has_winner(winner), values)
+    return MaxWithIndices(values, flat_indices(winner, plan, mode, dtype))

@@ -1,0 +1,110 @@
+"""Errors that show poolnn's keyword to someone who has written another library's."""
+
+import functools
+import inspect
+from collections.abc import Callable, Collection
+from typing import Any, TypeVar, cast
+
+from poolnn._options.check import shown
+
+Function = TypeVar("Function", bound=Callable[..., object])
+
+# Each of poolnn's keywords, and what other libraries call it.
+_SYNONYMS = {
+    "x": ("input", "inputs"),
+    "kernel_size": ("window_shape", "window_dimensions", "pool_size", "ksize", "kernel_shape"),
+    "stride": ("strides", "window_strides"),
+    "dilation": ("dilations", "dilation_rate", "window_dilation"),
+    "ceil_mode": ("use_ceil",),
+    "border": ("padding_mode",),
+    "divisor": ("divisor_override",),
+    "p": ("norm_type",),
+    "keepdims": ("keepdim",),
+    "mask": ("attention_mask", "where"),
+    "axis": ("axes", "dim", "dims"),
+    "spatial_dims": ("num_spatial_dims",),
+    "output_size": ("target_shape",),
+    "segment_ids": ("batch", "index"),
+    "num_segments": ("size", "dim_size"),
+    "canonical_size": ("canonical_scale", "canonical_box_size"),
+}
+_STRIDE_OF_ONE = {
+    "window_shape": "Flax",
+    "window_dimensions": "reduce_window",
+    "kernel_shape": "ONNX",
+}
+_ARRAYS = ("mask", "weights", "key", "samples", "segment_ids", "boxes", "batch_indices")
+
+
+def explains_keywords(function: Function) -> Function:
+    """Make a call with the wrong arguments name what the user called, and show what to write."""
+
+    @functools.wraps(function)
+    def explaining(*arguments: Any, **keywords: Any) -> object:
+        try:
+            return function(*arguments, **keywords)
+        except TypeError:
+            if message := _misuse(function, arguments, keywords):
+                raise TypeError(message) from None
+            raise
+
+    return cast(Function, explaining)
+
+
+def _misuse(
+    function: Callable[..., object], arguments: tuple[Any, ...], keywords: dict[str, Any]
+) -> str:
+    """What is wrong with this call's arguments, or "" if they fit the signature."""
+    signature = inspect.signature(function)
+    known = signature.parameters
+    layer = arguments[0] if "self" in known and arguments else None
+    owner = function.__name__ if layer is None else type(layer).__name__
+    if unknown := [name for name in keywords if name not in known]:
+        at_call = inspect.signature(layer.__call__).parameters if layer is not None else {}
+        hints = (_hint(owner, name, keywords[name], known, at_call) for name in unknown)
+        problem = f"{owner}() got an unexpected keyword argument {unknown[0]!r}."
+        return " ".join([problem, *filter(None, dict.fromkeys(hints))])
+    try:
+        signature.bind(*arguments, **keywords)
+    except TypeError as error:
+        return f"{owner}() {error}. {_unpooling_hint(owner)}".rstrip()
+    return ""
+
+
+def _hint(
+    owner: str, name: str, value: object, known: Collection[str], at_call: Collection[str]
+) -> str:
+    if name in ("return_indices", "return_mask"):
+        return _indices_hint(owner, name)
+    ours = next((ours for ours, theirs in _SYNONYMS.items() if name in theirs), name)
+    if ours in known:
+        is_short = isinstance(value, int | float | str | tuple | list | None)
+        hint = f"Write {ours}={shown(value) if is_short else '...'} in place of {name}."
+        if name in _STRIDE_OF_ONE and "pad_mode" in known:
+            library = _STRIDE_OF_ONE[name]
+            hint += f" The stride defaults to kernel_size, so pass stride=1 for {library}'s."
+        return hint
+    if ours in _ARRAYS and ours in at_call:
+        return f"Pass it when you call the layer, as in layer(x, {ours}=...)."
+    return _unpooling_hint(owner)
+
+
+def _indices_hint(owner: str, name: str) -> str:
+    """No flag changes the type of a result, so indices come from ops of their own."""
+    family = owner.rstrip("123d") if owner[0].isupper() else owner
+    with_indices = {
+        "max_pool": "max_pool_with_argmax",
+        "MaxPool": f"MaxPoolWithArgmax{owner.removeprefix(family)}",
+        "adaptive_max_pool": "adaptive_max_pool_with_argmax",
+        "AdaptiveMaxPool": "adaptive_max_pool_with_argmax",
+        "fractional_max_pool": "fractional_max_pool_with_argmax",
+        "FractionalMaxPool": "fractional_max_pool_with_argmax",
+    }
+    if family in with_indices:
+        return f"Leave out {name}. To get the indices too, use {with_indices[family]}."
+    return f"Leave out {name}: the indices are always returned." * ("argmax" in owner.lower())
+
+
+def _unpooling_hint(owner: str) -> str:
+    hint = "Unpooling takes no window. Its output_size is the shape of the input that was pooled."
+    return hint * ("unpool" in owner.lower())
