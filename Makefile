@@ -12,7 +12,7 @@ export XLA_PYTHON_CLIENT_PREALLOCATE ?= false
 # glibc maps large buffers afresh for each call, and the page faults cost more than the pooling.
 KEEP_HEAP := MALLOC_MMAP_MAX_=0 MALLOC_TRIM_THRESHOLD_=17179869184 MALLOC_ARENA_MAX=1
 
-.PHONY: mnist test test-slow lint notebooks package extras bench gpu-check tpu-check convert-check
+.PHONY: mnist test test-slow lint docs editor-check notebooks package extras bench gpu-check tpu-check convert-check
 .PRECIOUS: $(VENV)/has-%
 
 mnist: $(VENV)/has-examples
@@ -32,6 +32,17 @@ lint: $(VENV)/has-dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+
+# Any warning, such as one for a broken link, fails the build.
+docs: $(VENV)/has-docs
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env --conf-dir docs . build/site
+	cp build/site/README.html build/site/index.html
+	@echo "Open build/site/index.html."
+
+# Pyright's makers publish it as a package for Node.js.
+editor-check: $(VENV)/has-test
+	npm install --silent --prefix $(VENV) pyright
+	PATH="$(abspath $(VENV))/node_modules/.bin:$$PATH" $(BIN)/python -m pytest tests/project/by_pyright.py
 
 # ARGS=--inplace saves the outputs.
 notebooks: $(VENV)/has-dev

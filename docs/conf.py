@@ -1,0 +1,77 @@
+"""Sphinx's settings for `make docs`.
+
+The pages are plain Markdown, so the site's menu and the docstrings are added to them here.
+"""
+
+import re
+from typing import Any
+
+import poolnn
+
+project = "poolnn"
+version = release = poolnn.__version__
+extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
+
+root_doc = "README"
+include_patterns = ["*.md", "docs/**.md"]
+exclude_patterns = [".*", "build"]
+myst_heading_anchors = 3
+
+default_role = "code"  # Docstrings mark code with single backticks, as Markdown does.
+autodoc_typehints = "none"  # The unions would bury the names, and the docstrings give the types.
+autodoc_mock_imports = ["keras"]
+napoleon_custom_sections = [("Call args", "params_style")]
+toc_object_entries_show_parents = "hide"
+
+html_theme = "sphinx_book_theme"
+html_title = "poolnn"
+html_show_copyright = False
+html_theme_options = {"home_page_in_toc": True, "show_toc_level": 2}
+
+GUIDES = ["guides/images", "guides/sequences", "guides/text", "guides/detection"]
+MENU = {
+    "Guides": [f"docs/{page}" for page in (*GUIDES, "porting", "deploying")],
+    "Reference": ["docs/api", "docs/semantics", "docs/performance"],
+    "Development": ["CONTRIBUTING", "docs/architecture", "CHANGELOG"],
+}
+
+
+def menu(pages: list[str], caption: str = "") -> str:
+    lines = [":hidden:", *[f":caption: {caption}"] * bool(caption), *pages]
+    return "\n```{toctree}\n" + "\n".join(lines) + "\n```\n"
+
+
+def entries(page: str) -> str:
+    """The docstring of each name in the page's first table, with a line for each of its ranks."""
+    table = re.findall(r"(?:^\|.*\n)+", page, re.MULTILINE)[0]
+    # A first column holds names, and a second one does under the heading "layer".
+    columns = [1, 2] if "| layer |" in table.splitlines()[0][1:] else [1]
+    cells = (row.split("|")[column] for column in columns for row in table.splitlines())
+    directives = []
+    for name in re.findall(r"`([\w.]+)[^`]*`", " ".join(cells)):
+        kind = "class" if name.rpartition(".")[2][0].isupper() else "function"
+        directives.append(f".. auto{kind}:: poolnn.{name}")
+        for rank in (1, 2, 3):
+            if hasattr(poolnn, f"{name}{rank}d"):
+                summary = getattr(poolnn, f"{name}{rank}d").__doc__.splitlines()[0]
+                directives.append(f".. py:class:: poolnn.{name}{rank}d\n\n   {summary}")
+    return "\n## Details\n\n```{eval-rst}\n" + "\n\n".join(directives) + "\n```\n"
+
+
+def extend_page(app: Any, name: str, source: list[str]) -> None:
+    if name == root_doc:
+        source[0] += "".join(menu(pages, caption) for caption, pages in MENU.items())
+    elif name == "docs/api":
+        source[0] += menu(re.findall(r"\((reference/\w+)\.md\)", source[0]))
+    elif name.startswith("docs/reference/"):
+        source[0] += entries(source[0])
+
+
+def without_flaxs_arguments(*event: Any) -> tuple[str, str] | None:
+    *_, signature, returns = event
+    return (re.sub(r", name=None, parent=.*", ")", signature), returns) if signature else None
+
+
+def setup(app: Any) -> None:
+    app.connect("source-read", extend_page)
+    app.connect("autodoc-process-signature", without_flaxs_arguments)
