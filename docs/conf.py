@@ -16,6 +16,7 @@ root_doc = "README"
 include_patterns = ["*.md", "docs/**.md"]
 exclude_patterns = [".*", "build"]
 myst_heading_anchors = 3
+smartquotes = False  # Curly quotes would spoil the strings that readers copy.
 
 default_role = "code"  # Docstrings mark code with single backticks, as Markdown does.
 autodoc_typehints = "none"  # The unions would bury the names, and the docstrings give the types.
@@ -26,7 +27,7 @@ toc_object_entries_show_parents = "hide"
 html_theme = "sphinx_book_theme"
 html_title = "poolnn"
 html_show_copyright = False
-html_theme_options = {"home_page_in_toc": True, "show_toc_level": 2}
+html_theme_options = {"home_page_in_toc": True, "show_toc_level": 2, "navbar_persistent": []}
 
 GUIDES = ["guides/images", "guides/sequences", "guides/text", "guides/detection"]
 MENU = {

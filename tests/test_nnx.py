@@ -51,6 +51,14 @@ def test_nnx_gem_is_cloned_with_the_p_that_it_has_learned():
     assert clone.p is not pool.p
 
 
+def test_a_learned_p_need_not_be_known_or_above_0():
+    abstract = nnx.eval_shape(lambda: poolnn.nnx.GlobalGeMPool2d(learn_p=True))
+    assert abstract.output_shape(X.shape) == (2, 3)
+    pool = poolnn.nnx.GlobalGeMPool2d(learn_p=True)
+    pool.p[...] -= 4
+    assert np.isnan(pool(X)).all()
+
+
 def test_every_layer_is_there():
     assert sorted(poolnn.nnx.__all__) == sorted(LINEN)
     assert all(issubclass(getattr(poolnn.nnx, name), nnx.Module) for name in LINEN)

@@ -20,7 +20,6 @@ from poolnn._ops.pooling import Pooling
 from poolnn._options.check import is_sequence, shown
 from poolnn._options.keywords import explains_keywords
 from poolnn._options.layout import Layout
-from poolnn._options.regions import Regions
 from poolnn._stored_names import PublicClass
 
 # For any class that it knows to be a linen module, Jedi ignores `__init__` and shows a wrong
@@ -140,6 +139,3 @@ class PoolingLayer(PoolingInterface, AxesLayer):
 
     def _build(self) -> Pooling[Any]:
         raise NotImplementedError
-
-    def _regions(self) -> Regions:
-        return self._build().regions

@@ -14,6 +14,7 @@ from poolnn._ops.gem import gem
 from poolnn._ops.pooling import Pooling
 from poolnn._options.check import Check, Size
 from poolnn._options.keywords import explains_keywords
+from poolnn._options.regions import GlobalRegions
 from poolnn._options.spellings import DataFormat
 
 
@@ -31,12 +32,14 @@ class LearnsExponent(GeMInterface, NNXLayer):
     def _options(self) -> dict[str, Any]:
         return super()._options() | {"p": self.p[...] if self.learn_p else self.p}
 
+    def _regions(self) -> GlobalRegions:
+        # A linen layer takes only a `p` that is known and above 0. A learned one may be neither.
+        return self._linen(**super()._options() | {"p": 1}, parent=None)._regions()
+
     def _build(self) -> Pooling[Array]:
         if not self.learn_p:
             return super()._build()
-        # A linen layer takes only a `p` that is known and above 0, and this one may be neither.
-        regions = self._linen(**self._options() | {"p": 1}, parent=None)._regions()
-        return gem(regions, self.p[...], self.eps, learned=True)
+        return gem(self._regions(), self.p[...], self.eps, learned=True)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # A pickle of format 3 or 4 holds a linen layer in place of every option but `p`.
@@ -73,8 +76,7 @@ class DrawsSamples(FractionalInterface, NNXLayer):
                 "channels_first" and spellings without N, such as "HWC", also accept a single
                 example.
             spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the
-                first and the channels is pooled. Under `vmap` it cannot be guessed, and must be
-                given.
+                first and the channels is pooled, and a call under `vmap` is refused.
             axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch
                 or channel axis, and options for each axis follow the order given here.
             rngs: Where the windows' places are drawn from: an `nnx.Rngs`, whose stream "pooling" or

@@ -71,10 +71,10 @@ def lp_pool(
             such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
             spellings without N, such as "HWC", also accept a single example.
         spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
-            and the channels is pooled. Under `vmap` it cannot be guessed, and must be given.
+            and the channels is pooled, and a call under `vmap` is refused.
         axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
             channel axis, and options for each axis follow the order given here.
-        implementation: None picks the fastest form for the device. "reduce_window" uses XLA's own
+        implementation: None picks the form that suits the device. "reduce_window" uses XLA's own
             window operations on any device, as a TPU does.
 
     Returns:
@@ -117,7 +117,7 @@ def global_lp_pool(
             such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
             spellings without N, such as "HWC", also accept a single example.
         spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
-            and the channels is pooled. Under `vmap` it cannot be guessed, and must be given.
+            and the channels is pooled, and a call under `vmap` is refused.
         axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
             channel axis, and options for each axis follow the order given here.
 

@@ -9,7 +9,7 @@ from jax.typing import ArrayLike
 
 from poolnn._options.check import Size
 from poolnn._options.keywords import explains_keywords
-from poolnn._options.regions import Shape
+from poolnn._options.regions import Regions, Shape
 from poolnn._options.spellings import (
     DataFormat,
 )
@@ -53,7 +53,10 @@ class PoolingInterface(AxesInterface):
         Args:
             input_shape: The shape of the input. None stands for a size that is not known.
         """
-        return self._build().regions.output_shape(input_shape)
+        return self._regions().output_shape(input_shape)
+
+    def _regions(self) -> Regions:
+        return self._build().regions
 
 
 class TakesMask(PoolingInterface):

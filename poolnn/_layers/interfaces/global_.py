@@ -39,8 +39,7 @@ class GlobalOptions(PoolingInterface):
                 "channels_first" and spellings without N, such as "HWC", also accept a single
                 example.
             spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the
-                first and the channels is pooled. Under `vmap` it cannot be guessed, and must be
-                given.
+                first and the channels is pooled, and a call under `vmap` is refused.
             axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch
                 or channel axis, and options for each axis follow the order given here.
         """
@@ -103,8 +102,7 @@ class GlobalStdInterface(GlobalAvgInterface):
                 "channels_first" and spellings without N, such as "HWC", also accept a single
                 example.
             spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the
-                first and the channels is pooled. Under `vmap` it cannot be guessed, and must be
-                given.
+                first and the channels is pooled, and a call under `vmap` is refused.
             axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch
                 or channel axis, and options for each axis follow the order given here.
         """
@@ -138,8 +136,7 @@ class GlobalLpInterface(GlobalInterface):
                 "channels_first" and spellings without N, such as "HWC", also accept a single
                 example.
             spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the
-                first and the channels is pooled. Under `vmap` it cannot be guessed, and must be
-                given.
+                first and the channels is pooled, and a call under `vmap` is refused.
             axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch
                 or channel axis, and options for each axis follow the order given here.
         """
@@ -181,8 +178,7 @@ class GeMInterface(GlobalInterface):
                 "channels_first" and spellings without N, such as "HWC", also accept a single
                 example.
             spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the
-                first and the channels is pooled. Under `vmap` it cannot be guessed, and must be
-                given.
+                first and the channels is pooled, and a call under `vmap` is refused.
             axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch
                 or channel axis, and options for each axis follow the order given here.
         """

@@ -37,8 +37,7 @@ class AdaptiveInterface(TakesMask):
                 "channels_first" and spellings without N, such as "HWC", also accept a single
                 example.
             spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the
-                first and the channels is pooled. Under `vmap` it cannot be guessed, and must be
-                given.
+                first and the channels is pooled, and a call under `vmap` is refused.
             axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch
                 or channel axis, and options for each axis follow the order given here.
         """
@@ -72,8 +71,7 @@ class FractionalInterface(PoolingInterface):
                 "channels_first" and spellings without N, such as "HWC", also accept a single
                 example.
             spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the
-                first and the channels is pooled. Under `vmap` it cannot be guessed, and must be
-                given.
+                first and the channels is pooled, and a call under `vmap` is refused.
             axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch
                 or channel axis, and options for each axis follow the order given here.
         """
@@ -172,8 +170,7 @@ class UnpoolInterface(AxesInterface):
                 "channels_first" and spellings without N, such as "HWC", also accept a single
                 example.
             spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the
-                first and the channels is pooled. Under `vmap` it cannot be guessed, and must be
-                given.
+                first and the channels is pooled, and a call under `vmap` is refused.
             axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch
                 or channel axis, and options for each axis follow the order given here.
         """

@@ -76,11 +76,10 @@ class WindowInterface(WindowOptions, TakesMask):
                 "channels_first" and spellings without N, such as "HWC", also accept a single
                 example.
             spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the
-                first and the channels is pooled. Under `vmap` it cannot be guessed, and must be
-                given.
+                first and the channels is pooled, and a call under `vmap` is refused.
             axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch
                 or channel axis, and options for each axis follow the order given here.
-            implementation: None picks the fastest form for the device. "reduce_window" uses XLA's
+            implementation: None picks the form that suits the device. "reduce_window" uses XLA's
                 own window operations on any device, as a TPU does.
         """
         self._set_options(locals())
@@ -136,11 +135,10 @@ class AvgInterface(WindowOptions, TakesMask):
                 "channels_first" and spellings without N, such as "HWC", also accept a single
                 example.
             spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the
-                first and the channels is pooled. Under `vmap` it cannot be guessed, and must be
-                given.
+                first and the channels is pooled, and a call under `vmap` is refused.
             axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch
                 or channel axis, and options for each axis follow the order given here.
-            implementation: None picks the fastest form for the device. "reduce_window" uses XLA's
+            implementation: None picks the form that suits the device. "reduce_window" uses XLA's
                 own window operations on any device, as a TPU does.
         """
         self._set_options(locals())
@@ -192,11 +190,10 @@ class LpInterface(WindowOptions, TakesMask):
                 "channels_first" and spellings without N, such as "HWC", also accept a single
                 example.
             spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the
-                first and the channels is pooled. Under `vmap` it cannot be guessed, and must be
-                given.
+                first and the channels is pooled, and a call under `vmap` is refused.
             axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch
                 or channel axis, and options for each axis follow the order given here.
-            implementation: None picks the fastest form for the device. "reduce_window" uses XLA's
+            implementation: None picks the form that suits the device. "reduce_window" uses XLA's
                 own window operations on any device, as a TPU does.
         """
         self._set_options(locals())
@@ -250,11 +247,10 @@ class ArgmaxInterface(WindowOptions):
                 "channels_first" and spellings without N, such as "HWC", also accept a single
                 example.
             spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the
-                first and the channels is pooled. Under `vmap` it cannot be guessed, and must be
-                given.
+                first and the channels is pooled, and a call under `vmap` is refused.
             axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch
                 or channel axis, and options for each axis follow the order given here.
-            implementation: None picks the fastest form for the device. "reduce_window" uses XLA's
+            implementation: None picks the form that suits the device. "reduce_window" uses XLA's
                 own window operations on any device, as a TPU does.
         """
         self._set_options(locals())
@@ -313,8 +309,7 @@ class BlurInterface(PoolingInterface):
                 "channels_first" and spellings without N, such as "HWC", also accept a single
                 example.
             spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the
-                first and the channels is pooled. Under `vmap` it cannot be guessed, and must be
-                given.
+                first and the channels is pooled, and a call under `vmap` is refused.
             axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch
                 or channel axis, and options for each axis follow the order given here.
         """

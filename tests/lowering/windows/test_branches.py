@@ -13,7 +13,7 @@ from poolnn._lowering.targets import ACCELERATOR, ONE_CPU, ONE_GPU, SHARDED_CPU,
 from poolnn._lowering.windows import execute
 from poolnn._lowering.windows.schedule import schedule
 from poolnn._lowering.windows.steps import Chain, Direction, Pass
-from poolnn._ops import argmax, averages, unpool
+from poolnn._ops import argmax, sums, unpool
 from tests.support.comparison import adaptive_case, blur_case, check, window_case
 from tests.support.helpers import normal, training_step
 
@@ -236,7 +236,7 @@ def test_pooled_axes_may_lie_apart_with_no_channel_axis(force, target):
             tiles = tuple(axis.tiling(axis.dim, axis.size, axis.count) for axis in plan.axes)
             options["plan"] = replace(plan, axes=tiles)
             restored = unpool._unpool(values, indices, **options, add=False)
-            return restored * averages._total(x, None, plan=plan).sum(plan.dims, keepdims=True)
+            return restored * sums._total(x, None, plan=plan).sum(plan.dims, keepdims=True)
 
         return jax.jit(training_step(pool))
 
