@@ -43,3 +43,11 @@ def test_a_far_cell_without_weight_does_not_spoil_a_deviation(cells, weights, ex
 
     assert_row(deviation(row(cells)), [expected])
     assert_row(grad_of_sum(deviation, row(cells)), np.array([-0.5, 0.5, 0]) * (expected > 0))
+
+
+@pytest.mark.optimized
+@pytest.mark.parametrize("shape", [(1, 3), (2, 3), (1, 3, 4), (2, 3, 4)], ids=str)
+def test_a_negative_weight_gives_nan_in_any_shape(shape):
+    x, weights = np.arange(24, dtype="float32").reshape(2, 3, 4), np.ones(shape, "float32")
+    weights[:, 1] = -0.5
+    assert np.isnan(poolnn.global_std_pool(x, weights=weights)).all()

@@ -32,3 +32,13 @@ def test_gem_with_a_tiny_p_keeps_its_zeros_and_masks():
 @pytest.mark.parametrize("p", [3.0, 1e-3])
 def test_gem_of_an_infinite_cell_is_infinite_with_a_traced_p(p):
     assert_row(jax.jit(poolnn.global_gem_pool)(row([np.inf, 1]), p), [np.inf])
+
+
+@pytest.mark.optimized
+@pytest.mark.parametrize("p", [-1, 0, np.nan, [0], [2, -1, 0], [[3], [0]]], ids=str)
+def test_a_traced_p_that_is_not_above_0_gives_nan_in_any_shape(p):
+    x, p = np.ones((2, 4, 3), "float32"), np.float32(p)
+    result, pullback = jax.vjp(lambda x: jax.jit(poolnn.global_gem_pool)(x, p), x)
+    expected = np.broadcast_to(np.where(p > 0, 1, np.nan), (2, 3))
+    np.testing.assert_allclose(result, expected, 1e-6)
+    np.testing.assert_allclose(pullback(np.ones((2, 3), "float32"))[0].sum(1), expected, 1e-6)
