@@ -3,6 +3,8 @@
     program = on_h100(jax.grad(loss), x)
     exact, approximate = program(), program(approximate_division=True)
 
+Run it with `JAX_PLATFORMS=cpu`, in the environment that `make gpu-check` makes.
+
 The real GPU compiler runs, and NumPy interprets its final HLO, so keep the arrays small. That shows
 what the GPU's lowering and graph passes make of a function: rewrites, fusions, layouts and changes
 of precision. It does not show code generation, fused multiply-adds, the last bits of `exp` and its

@@ -151,6 +151,7 @@ from poolnn._ops.sequences import (
 )
 from poolnn._ops.sums import global_sum_pool as global_sum_pool, sum_pool as sum_pool
 from poolnn._ops.unpool import max_unpool as max_unpool
+from poolnn._options.keywords import missing_name_hint as _missing_name_hint
 
 __version__ = "0.2.0"
 
@@ -168,4 +169,5 @@ else:
         """Import `poolnn.nnx` on first use, so that other programs do not wait for `flax.nnx`."""
         if name == "nnx":
             return _importlib.import_module("poolnn.nnx")
-        raise AttributeError(f"module 'poolnn' has no attribute {name!r}")
+        hint = _missing_name_hint(name, __all__)
+        raise AttributeError(f"module 'poolnn' has no attribute {name!r}{hint}")

@@ -2,7 +2,7 @@
 
 Flax writes each layer's constructor from its fields, which an editor cannot follow. So a layer with
 new options declares its constructor under `TYPE_CHECKING`, and `init=False` on each class tells a
-type checker to use that declaration, with the docstring of the layer's interface.
+type checker to use that declaration.
 """
 
 import dataclasses
@@ -51,10 +51,10 @@ def _make_public(layer: Any) -> None:
     # Flax's constructor lists inherited keywords first, unlike the declaration and the docs.
     signature = inspect.signature(layer.__init__)
     names = [*inspect.signature(declared).parameters, "name", "parent"]
-    layer.__init__ = explains_keywords(layer.__init__)
     layer.__init__.__signature__ = signature.replace(
         parameters=[signature.parameters[name] for name in names]
     )
+    layer.__init__ = explains_keywords(layer.__init__)
     layer.__doc__ = full_docstring(layer, declared, layer._rank)
 
 

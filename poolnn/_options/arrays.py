@@ -19,7 +19,8 @@ def as_array(check: Check, name: str, value: object) -> Array:
     try:
         array = value if isinstance(value, Array) else jnp.asarray(value)
     except (TypeError, ValueError, OverflowError) as error:
-        raise check.bad_type(name, rule, type(value)) from error
+        cause = str(error).partition("\n")[0][:200]  # such as a ragged list, or a tensor's dtype
+        raise check.bad_type(name, rule, type(value), cause) from error
     if not (jnp.issubdtype(array.dtype, jnp.number) or array.dtype == jnp.bool):
         raise check.bad_type(name, rule, array.dtype)  # such as a PRNG key
     return array

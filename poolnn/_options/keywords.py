@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import re
 from collections.abc import Callable, Collection
 from typing import Any, TypeVar, cast
 
@@ -24,6 +25,7 @@ _SYNONYMS = {
     "axis": ("axes", "dim", "dims"),
     "spatial_dims": ("num_spatial_dims",),
     "output_size": ("target_shape",),
+    "samples": ("_random_samples",),
     "segment_ids": ("batch", "index"),
     "num_segments": ("size", "dim_size"),
     "canonical_size": ("canonical_scale", "canonical_box_size"),
@@ -67,8 +69,34 @@ def _misuse(
     try:
         signature.bind(*arguments, **keywords)
     except TypeError as error:
-        return f"{owner}() {error}. {_unpooling_hint(owner)}".rstrip()
+        return f"{owner}() {error}. {_positional_hint(owner, signature, len(arguments))}".rstrip()
     return ""
+
+
+def _positional_hint(owner: str, signature: inspect.Signature, count: int) -> str:
+    parameters = signature.parameters.values()
+    by_keyword = [each.name for each in parameters if each.kind is each.KEYWORD_ONLY]
+    if count <= len(parameters) - len(by_keyword) or not by_keyword:
+        return ""
+    hint = f"Pass {by_keyword[0]} and the options after it by keyword.{pytorch_average_hint(owner)}"
+    return _unpooling_hint(owner) or hint
+
+
+def pytorch_average_hint(owner: str) -> str:
+    """For a call in PyTorch's order of arguments, which would run with other values once mended."""
+    hint = " For PyTorch's values, which count the padding, also pass count_include_pad=True."
+    return hint * owner.lower().startswith(("avgpool", "avg_pool"))
+
+
+def missing_name_hint(name: str, names: Collection[str]) -> str:
+    """PyTorch has a function for each number of axes, such as `max_pool2d`."""
+    found = re.fullmatch(r"(\w+)([123])d", name)
+    if not found or found[1] not in names:
+        return ""
+    return (
+        f". Use {found[1]} with spatial_dims={found[2]}. "
+        'For PyTorch\'s layout, also pass data_format="channels_first".'
+    )
 
 
 def _hint(
@@ -76,6 +104,10 @@ def _hint(
 ) -> str:
     if name in ("return_indices", "return_mask"):
         return _indices_hint(owner, name)
+    if name == "output_ratio" and "output_size" in known:
+        return "Write output_size, which is each input size times the ratio, rounded down."
+    if name == "rngs" and "samples" in at_call:
+        return f"The layer with a random stream is poolnn.nnx.{owner}."
     ours = next((ours for ours, theirs in _SYNONYMS.items() if name in theirs), name)
     if ours in known:
         is_short = isinstance(value, int | float | str | tuple | list | None)

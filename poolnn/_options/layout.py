@@ -134,6 +134,15 @@ class Layout:
             return Located(tuple(range(ndim - 1 - rank, ndim - 1)), ndim - 1)
         return Located(tuple(range(ndim - rank, ndim)), ndim - 1 - rank)
 
+    @property
+    def reading(self) -> str:
+        """A hint for an error whose cause may be that the input has another layout."""
+        if self.axis:
+            return ""
+        side = "last" if self.channels_last else "first"
+        other = ' For channels first, pass data_format="channels_first".' * self.is_default
+        return f"The input is read as channels {side}.{other}"
+
     def one_example(self, rank: int) -> str:
         """The `data_format` of an input that has `rank` pooled axes, and channels."""
         spellings = (s for s, means in _FORMATS.items() if means == (self.channels_last, rank))

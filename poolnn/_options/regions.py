@@ -141,7 +141,7 @@ class FractionalRegions(Regions):
             raise check.bad_type(name, "be fixed", size)
         if size < count + kernel - 1:
             rule = f"be at least output_size + kernel_size - 1, which is {count + kernel - 1}"
-            raise check.bad_value(name, rule, size)
+            raise check.bad_value(name, rule, size, self.layout.reading)
         return Windows(dim, size, count, kernel, stride=1)
 
 

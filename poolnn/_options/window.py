@@ -22,6 +22,7 @@ from poolnn._options.check import (
     per_axis,
     shown,
 )
+from poolnn._options.keywords import pytorch_average_hint
 from poolnn._options.layout import Layout
 from poolnn._options.regions import Regions
 
@@ -136,10 +137,8 @@ class WindowRegions(Regions):
                 f"a window of extent {axis.extent} (kernel_size={axis.kernel}, "
                 f"dilation={axis.dilation}, padding={(axis.before, axis.after)})"
             )
-            side = "last" if self.layout.channels_last else "first"
-            hint = "" if self.layout.axis else f"The input is read as channels {side}."
             raise self.layout.check.bad_value(
-                f"the size of axis {dim}", f"fit {window}", size, hint
+                f"the size of axis {dim}", f"fit {window}", size, self.layout.reading
             )
         if self.border is None or (axis.before, axis.after) == (0, 0):
             return axis
@@ -173,7 +172,8 @@ def _parse_padding(check: Check, padding: object) -> PerAxis[PerAxis[int]]:
 
 def _parse_pad_mode(check: Check, pad_mode: object) -> PadMode:
     is_amount = is_int(pad_mode) or is_sequence(pad_mode)
-    hint = f"To pad by an amount, write padding={shown(pad_mode)} as a keyword." * is_amount
+    hint = f"To pad by an amount, write padding={shown(pad_mode)} as a keyword."
+    hint = (hint + pytorch_average_hint(check.owner)) * is_amount
     if isinstance(pad_mode, str) and pad_mode.lower() in _BORDERS:
         hint = _border_hint(pad_mode)
     return check.choice("pad_mode", pad_mode, list(PadMode), hint)

@@ -73,6 +73,12 @@ def test_bad_window_option(options, error, words):
     ("call", "error", "words"),
     [
         (lambda: poolnn.MaxPool2d(3, 2, 1), TypeError, ["MaxPool2d", "padding=1"]),
+        (lambda: poolnn.AvgPool2d(3, 2, 1), TypeError, ["padding=1", "count_include_pad=True"]),
+        (lambda: poolnn.max_pool2d, AttributeError, ["max_pool with spatial_dims=2", "_first"]),
+        (lambda: poolnn.FractionalMaxPool(2, 2, rngs=0), TypeError, ["nnx.FractionalMaxPool"]),
+        (lambda: poolnn.MaxPool2d(5)(X), ValueError, ['data_format="channels_first"']),
+        (lambda: poolnn.MaxUnpool2d()(X, INDICES, (1, 4, 8, 4)), ValueError, ["channels_first"]),
+        (lambda: poolnn.max_pool(X, 2, mask=[[1], [1, 1]]), TypeError, ["mask", "inhomogeneous"]),
         (lambda: poolnn.MaxPool2d((2,)), ValueError, ["MaxPool2d", "kernel_size", "2-D"]),
         (lambda: poolnn.MaxPool1d(2, data_format="NHWC"), ValueError, ["MaxPool1d", "NHWC"]),
         (lambda: poolnn.GlobalAvgPool2d(True), TypeError, ["GlobalAvgPool2d", "positional"]),
