@@ -16,7 +16,7 @@ root_doc = "README"
 include_patterns = ["*.md", "docs/**.md"]
 exclude_patterns = [".*", "build"]
 myst_heading_anchors = 3
-smartquotes = False  # Curly quotes would spoil the strings that readers copy.
+smartquotes_action = "D"  # Only dashes. Curly quotes would spoil strings that readers copy.
 
 default_role = "code"  # Docstrings mark code with single backticks, as Markdown does.
 autodoc_typehints = "none"  # The unions would bury the names, and the docstrings give the types.
@@ -49,9 +49,12 @@ def entries(page: str) -> str:
     columns = [1, 2] if "| layer |" in table.splitlines()[0][1:] else [1]
     cells = (row.split("|")[column] for column in columns for row in table.splitlines())
     directives = []
-    for name in re.findall(r"`([\w.]+)[^`]*`", " ".join(cells)):
-        kind = "class" if name.rpartition(".")[2][0].isupper() else "function"
-        directives.append(f".. auto{kind}:: poolnn.{name}")
+    for name, signature in re.findall(r"`(?:poolnn\.)?([\w.]+)([^`]*)`", " ".join(cells)):
+        if name.rpartition(".")[2][0].islower():
+            directives.append(f".. autofunction:: poolnn.{name}")
+            continue
+        # A signature that the table gives comes first, since the mock of Keras hides the real one.
+        directives.append(f".. autoclass:: poolnn.{name}{signature}")
         for rank in (1, 2, 3):
             if hasattr(poolnn, f"{name}{rank}d"):
                 summary = getattr(poolnn, f"{name}{rank}d").__doc__.splitlines()[0]

@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import jax
 from jax import Array
@@ -17,7 +17,7 @@ Op = TypeVar("Op", bound=Callable[..., object])
 
 
 def compiled(op: Op) -> Op:
-    """Jit `op(x, *arrays, plan=..., **options)`, whose keywords are all static."""
+    """Jit `op(x, *arrays, plan=..., **options)`, whose keywords are all static, as `plan.name`."""
 
     @functools.wraps(op)
     def run(x: Array, *arrays: Array | None, plan: Plan, **options: object) -> object:
@@ -36,6 +36,8 @@ def compiled(op: Op) -> Op:
         return result if plan.keepdims else jax.tree.map(lambda a: a.squeeze(plan.dims), result)
 
     named = jit_by_name(run, inspect.getfullargspec(op).kwonlyargs)
-    return cast(
-        Op, lambda *arrays, plan, **options: named(plan.name)(*arrays, plan=plan, **options)
-    )
+
+    def call(*arrays: Any, plan: Plan, **options: object) -> object:
+        return named(plan.name)(*arrays, plan=plan, **options)
+
+    return cast(Op, call)

@@ -1,4 +1,4 @@
-"""Errors that show poolnn's keyword to someone who has written another library's."""
+"""Errors that show what to write to someone who has followed another library's habits."""
 
 import functools
 import inspect
@@ -78,13 +78,13 @@ def _positional_hint(owner: str, signature: inspect.Signature, count: int) -> st
     by_keyword = [each.name for each in parameters if each.kind is each.KEYWORD_ONLY]
     if count <= len(parameters) - len(by_keyword) or not by_keyword:
         return ""
-    hint = f"Pass {by_keyword[0]} and the options after it by keyword.{pytorch_average_hint(owner)}"
+    hint = f"Pass {by_keyword[0]} and the options after it by keyword.{average_hint(owner)}"
     return _unpooling_hint(owner) or hint
 
 
-def pytorch_average_hint(owner: str) -> str:
-    """For a call in PyTorch's order of arguments, which would run with other values once mended."""
-    hint = " For PyTorch's values, which count the padding, also pass count_include_pad=True."
+def average_hint(owner: str) -> str:
+    """For a call from PyTorch or Flax, which would run with other values once it is mended."""
+    hint = " PyTorch and Flax count padding in an average. To match, pass count_include_pad=True."
     return hint * owner.lower().startswith(("avgpool", "avg_pool"))
 
 
@@ -115,6 +115,9 @@ def _hint(
         if name in _STRIDE_OF_ONE and "pad_mode" in known:
             library = _STRIDE_OF_ONE[name]
             hint += f" The stride defaults to kernel_size, so pass stride=1 for {library}'s."
+            hint += average_hint(owner) * (library == "Flax")
+        if name == "strides" and value is None:
+            hint += " None stands for kernel_size, as in Keras. In Flax it stands for 1."
         return hint
     if ours in _ARRAYS and ours in at_call:
         return f"Pass it when you call the layer, as in layer(x, {ours}=...)."

@@ -22,7 +22,7 @@ from poolnn._options.check import (
     per_axis,
     shown,
 )
-from poolnn._options.keywords import pytorch_average_hint
+from poolnn._options.keywords import average_hint
 from poolnn._options.layout import Layout
 from poolnn._options.regions import Regions
 
@@ -155,7 +155,7 @@ def _parse_padding(check: Check, padding: object) -> PerAxis[PerAxis[int]]:
         mode = padding.lower() if padding.lower() in list(PadMode) else "same"
         hint = (
             f"Write pad_mode={mode!r}, and mind that stride defaults to kernel_size: "
-            "pass stride=1 for Flax's default."
+            f"pass stride=1 for Flax's default.{average_hint(check.owner)}"
         )
         raise check.bad_type("padding", rule, padding, hint)
     if is_int(padding):
@@ -173,7 +173,7 @@ def _parse_padding(check: Check, padding: object) -> PerAxis[PerAxis[int]]:
 def _parse_pad_mode(check: Check, pad_mode: object) -> PadMode:
     is_amount = is_int(pad_mode) or is_sequence(pad_mode)
     hint = f"To pad by an amount, write padding={shown(pad_mode)} as a keyword."
-    hint = (hint + pytorch_average_hint(check.owner)) * is_amount
+    hint = (hint + average_hint(check.owner)) * is_amount
     if isinstance(pad_mode, str) and pad_mode.lower() in _BORDERS:
         hint = _border_hint(pad_mode)
     return check.choice("pad_mode", pad_mode, list(PadMode), hint)

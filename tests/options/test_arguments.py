@@ -48,6 +48,7 @@ def assert_refused(error, words, call):
         ({"pad_mode": "full"}, ValueError, ["pad_mode", "'same_lower'", "'full'"]),
         ({"pad_mode": 1}, TypeError, ["pad_mode", "padding=1"]),
         ({"padding": "SAME"}, TypeError, ["pad_mode='same'", "stride defaults to kernel_size"]),
+        ({"padding": "SAME"}, TypeError, ["count_include_pad=True"]),
         ({"padding": -1}, ValueError, ["padding", "-1"]),
         ({"padding": 3}, ValueError, ["padding", "extent of 3"]),
         ({"padding": 1.0}, TypeError, ["padding", "1.0"]),
