@@ -37,7 +37,7 @@ def compiled(op: Op) -> Op:
 
     named = jit_by_name(run, inspect.getfullargspec(op).kwonlyargs)
 
-    def call(*arrays: Any, plan: Plan, **options: object) -> object:
+    def call(*arrays: Any, plan: Plan, **options: Any) -> object:
         return named(plan.name)(*arrays, plan=plan, **options)
 
     return cast(Op, call)
