@@ -11,9 +11,7 @@ from poolnn._layers.interfaces.base import Interface
 from poolnn._options.check import Int, Size, is_sequence
 from poolnn._options.keywords import explains_keywords
 from poolnn._options.regions import Shape
-from poolnn._options.spellings import (
-    DataFormat,
-)
+from poolnn._options.spellings import DataFormat
 
 
 @dataclass(init=False, eq=False, repr=False)

@@ -14,9 +14,7 @@ from poolnn._boxes.options import BoxRegions
 from poolnn._boxes.table import BoxPooling
 from poolnn._layers.base import Layer
 from poolnn._options.check import Int, Size
-from poolnn._options.spellings import (
-    DataFormat,
-)
+from poolnn._options.spellings import DataFormat
 
 
 class BoxLayer(BoxInterface, Layer, init=False):

@@ -45,6 +45,14 @@ class GlobalGeMPool(GeMInterface, GlobalLayer, init=False):
             parent: Any = ...,
         ) -> None: ...
 
+    def __post_init__(self) -> None:
+        if isinstance(self.p, jax.core.Tracer):
+            hint = "Pass learn_p=True to learn it, or give a traced p to global_gem_pool."
+            raise self._layout().check.bad_type("p", "be known when it is built", self.p, hint)
+        if isinstance(self.p, np.ndarray | Array):  # A layer hashes by its options.
+            object.__setattr__(self, "p", self.p.tolist())
+        super().__post_init__()
+
     def _build(self) -> Pooling[Array]:
         check, pooling = self._layout().check, gem(self._regions(), self.p, self.eps)
         if check.flag("learn_p", self.learn_p):
@@ -85,14 +93,6 @@ class GlobalGeMPool(GeMInterface, GlobalLayer, init=False):
             hint = "Call it in a linen module or through apply, or use poolnn.nnx.GlobalGeMPool."
             raise self._layout().check.bad_value("learn_p", "be False in a bare call", True, hint)
         return self._with_p(self._learned_p(), x, mask=mask)
-
-    def __post_init__(self) -> None:
-        if isinstance(self.p, jax.core.Tracer):
-            hint = "Pass learn_p=True to learn it, or give a traced p to global_gem_pool."
-            raise self._layout().check.bad_type("p", "be known when it is built", self.p, hint)
-        if isinstance(self.p, np.ndarray | Array):  # A layer hashes by its options.
-            object.__setattr__(self, "p", self.p.tolist())
-        super().__post_init__()
 
 
 class GlobalGeMPool1d(GlobalGeMPool, init=False):

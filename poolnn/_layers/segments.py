@@ -9,9 +9,7 @@ from poolnn._layers.interfaces.sized import SegmentInterface
 from poolnn._ops.pooling import Pooling
 from poolnn._ops.segments import segment_avg, segment_max, segment_sum
 from poolnn._options.check import Int, Size
-from poolnn._options.regions import (
-    SegmentRegions,
-)
+from poolnn._options.regions import SegmentRegions
 from poolnn._options.spellings import DataFormat
 
 

@@ -14,13 +14,7 @@ from poolnn._ops.pooling import Pooling
 from poolnn._options.check import Size, is_int, per_axis
 from poolnn._options.keywords import explains_keywords
 from poolnn._options.layout import Layout
-from poolnn._options.spellings import (
-    BorderName,
-    CeilMode,
-    DataFormat,
-    Implementation,
-    PadModeName,
-)
+from poolnn._options.spellings import BorderName, CeilMode, DataFormat, Implementation, PadModeName
 from poolnn._options.window import Padding, WindowRegions
 
 MAX_CELLS = 2**14  # The work grows with a window's cells, and not with their logarithm.

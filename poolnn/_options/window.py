@@ -171,10 +171,11 @@ def _parse_padding(check: Check, padding: object) -> PerAxis[PerAxis[int]]:
 
 
 def _parse_pad_mode(check: Check, pad_mode: object) -> PadMode:
-    is_amount = is_int(pad_mode) or is_sequence(pad_mode)
-    hint = f"To pad by an amount, write padding={shown(pad_mode)} as a keyword."
-    hint = (hint + average_hint(check.owner)) * is_amount
-    if isinstance(pad_mode, str) and pad_mode.lower() in _BORDERS:
+    hint = ""
+    if is_int(pad_mode) or is_sequence(pad_mode):
+        hint = f"To pad by an amount, write padding={shown(pad_mode)} as a keyword."
+        hint += average_hint(check.owner)
+    elif isinstance(pad_mode, str) and pad_mode.lower() in _BORDERS:
         hint = _border_hint(pad_mode)
     return check.choice("pad_mode", pad_mode, list(PadMode), hint)
 

@@ -14,6 +14,7 @@ from tests.support.helpers import ROOT, output_of, start_python
 from tests.support.public import LAYERS, POOLINGS, declared, parameters, resolved
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
+REFERENCE = "".join(page.read_text() for page in ROOT.glob("docs/reference/*.md"))
 SOURCES = [path for path in sorted(ROOT.glob("poolnn/**/*.py")) if ">>>" in path.read_text()]
 OPTIONAL = {
     "keras": r"import keras\b",
@@ -66,18 +67,16 @@ def test_page(page, tmp_path, monkeypatch):
 
 
 def test_every_public_name_has_an_example_and_is_in_the_reference():
-    reference = "".join(page.read_text() for page in ROOT.glob("docs/reference/*.md"))
     for name, value in public_names():
         family = re.sub(r"[123]d$", "", name)
         assert ">>>" in value.__doc__, name
-        assert f"`{family}" in reference, name
+        assert f"`{family}" in REFERENCE, name
 
 
 def test_the_references_signatures_have_the_real_defaults():
-    tables = "".join(page.read_text() for page in ROOT.glob("docs/reference/*.md"))
     window = re.search(r"`WINDOW` stands for `(.*?)`", (ROOT / "docs/api.md").read_text(), re.S)[1]
     shown = re.findall(
-        r"(?:\| |, )`([a-z_]+)(\(x.*?\)|\((?:values|features|lengths).*?\))`", tables
+        r"(?:\| |, )`([a-z_]+)(\(x.*?\)|\((?:values|features|lengths).*?\))`", REFERENCE
     )
     assert {name for name, _ in shown} == {*POOLINGS}
     for name, text in shown:

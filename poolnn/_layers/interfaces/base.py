@@ -10,9 +10,7 @@ from jax.typing import ArrayLike
 from poolnn._options.check import Size
 from poolnn._options.keywords import explains_keywords
 from poolnn._options.regions import Regions, Shape
-from poolnn._options.spellings import (
-    DataFormat,
-)
+from poolnn._options.spellings import DataFormat
 
 
 class Interface:

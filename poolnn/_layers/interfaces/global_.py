@@ -9,9 +9,7 @@ from jax.typing import ArrayLike
 from poolnn._layers.interfaces.base import PoolingInterface, TakesMask
 from poolnn._options.check import Size
 from poolnn._options.keywords import explains_keywords
-from poolnn._options.spellings import (
-    DataFormat,
-)
+from poolnn._options.spellings import DataFormat
 
 
 @dataclass(init=False, eq=False, repr=False)
