@@ -10,11 +10,12 @@ from pathlib import Path
 
 import jax
 
-from benchmarks import cases, cliffs, forward_mode, race_peers, report, rivals
+from benchmarks import cases, cliffs, forward_mode, long_filters, race_peers, report, rivals
 from benchmarks.box_contests import BOX_CONTESTS
 from benchmarks.contests import CONTESTS
 from benchmarks.measure import measure, measure_growth, on_gpu
 from benchmarks.models import MODELS, NETWORKS
+from benchmarks.statistic_contests import GROWING, STATISTIC_CONTESTS
 from benchmarks.steps import measure_mnist, measure_step
 from benchmarks.wait import measure_wait
 
@@ -22,6 +23,8 @@ SUITES = (
     "main",
     "other",
     "peers",
+    "statistics",
+    "filters",
     "boxes",
     "jvp",
     "cliffs",
@@ -88,7 +91,11 @@ def main(arguments: list[str] | None = None) -> None:
             report.chart(results, title, options.chart)
             print(f"\n{report.costs(results)}\n\nThe chart is in {options.chart}.")
 
-    for suite, contests in (("peers", CONTESTS), ("boxes", BOX_CONTESTS)):
+    for suite, contests in {
+        "peers": CONTESTS,
+        "statistics": STATISTIC_CONTESTS,
+        "boxes": BOX_CONTESTS,
+    }.items():
         if suite in options.suites:
             print(f"\n## {suite}\n")
             sized = (contest.with_batch(8 if on_gpu() else 1) for contest in contests)
@@ -96,6 +103,7 @@ def main(arguments: list[str] | None = None) -> None:
             race_peers.print_table(named, options.rounds, "PyTorch" in others)
 
     tables = {
+        "filters": long_filters.print_table,
         "jvp": forward_mode.print_table,
         "cliffs": cliffs.print_table,
         "changes": cliffs.print_changes,
@@ -113,6 +121,7 @@ def main(arguments: list[str] | None = None) -> None:
                 *times, memory = measure_growth(small, large, options.rounds)
                 ratios = report.pair(times, "×"), report.pair([memory], "×")
                 print(report.row(small, large, *ratios), flush=True)
+        race_peers.print_growth([c for c in GROWING if options.only in str(c[0])], options.rounds)
 
     if "models" in options.suites:
         print(f"\n## models\n\n{report.STEP_HEADER}")

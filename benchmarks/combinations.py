@@ -62,6 +62,9 @@ FAMILIES = {
     "last token": _sized(poolnn.global_last_pool, *MASKS),
     "segment avg": _sized(poolnn.segment_avg_pool, num_segments=24),
     "segment max": _sized(poolnn.segment_max_pool, num_segments=24),
+    "attention": _sized(poolnn.global_avg_pool, *MASKS, "channel logits"),
+    "attentive deviation": _sized(poolnn.global_std_pool, *MASKS, "channel logits"),
+    "log-sum-exp": _sized(poolnn.global_logsumexp_pool, *MASKS, temperature=0.5),
 }
 
 
@@ -110,6 +113,9 @@ class Combination(NamedTuple):
             pool = functools.partial(with_indices, **pool.keywords)
         if self.family == "weighted avg":
             arrays["weights"] = rng.random(cells, np.float32)
+        elif self.family.startswith("attenti"):
+            shape = x.shape if self.option == "channel logits" else cells
+            arrays["logits"] = _normal(shape, self.dtype)[::-1]
         elif self.family == "fractional":
             planes = (size for dim, size in enumerate(x.shape) if dim not in dims)
             arrays["samples"] = rng.random((*planes, 2), np.float32)

@@ -44,6 +44,9 @@ class Contest:
         """How many of the arrays get a gradient."""
         return 2 if self.op == "learned GeM" else 1
 
+    def input(self, normal: np.ndarray) -> np.ndarray:
+        return normal
+
     def others(self) -> list[Any]:
         rng = np.random.default_rng(1)
         if self.op.startswith("segment"):

@@ -24,6 +24,7 @@ from benchmarks.contenders import with_backward, with_flax, with_poolnn
 from benchmarks.contests import CONTESTS, Contest
 from benchmarks.h100 import Program, compile_for_h100
 from benchmarks.h100_values import on_h100
+from benchmarks.statistic_contests import STATISTIC_CONTESTS
 from benchmarks.trials import TRIALS
 
 SMALL_WINDOW_CELLS = 27
@@ -118,6 +119,11 @@ SUITES = {
     "conv-ReLU-pool": Suite(in_block, [*_common(IMAGES), replace(RESNET_STEM, shape=IMAGES)]),
     "peers": Suite(
         contested, [replace(c.with_batch(8), dtype=t) for t in DTYPES for c in CONTESTS], "by hand"
+    ),
+    "statistics": Suite(
+        contested,
+        [replace(c.with_batch(8), dtype=t) for t in DTYPES for c in STATISTIC_CONTESTS],
+        "by hand",
     ),
 }
 

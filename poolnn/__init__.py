@@ -71,9 +71,42 @@ from poolnn._layers.global_ import (
     GlobalSumPool2d as GlobalSumPool2d,
     GlobalSumPool3d as GlobalSumPool3d,
 )
+from poolnn._layers.logsumexp import (
+    GlobalLogSumExpPool as GlobalLogSumExpPool,
+    GlobalLogSumExpPool1d as GlobalLogSumExpPool1d,
+    GlobalLogSumExpPool2d as GlobalLogSumExpPool2d,
+    GlobalLogSumExpPool3d as GlobalLogSumExpPool3d,
+    SegmentLogSumExpPool as SegmentLogSumExpPool,
+)
+from poolnn._layers.order import (
+    GlobalQuantilePool as GlobalQuantilePool,
+    GlobalQuantilePool1d as GlobalQuantilePool1d,
+    GlobalQuantilePool2d as GlobalQuantilePool2d,
+    GlobalQuantilePool3d as GlobalQuantilePool3d,
+    GlobalTopKPool as GlobalTopKPool,
+    GlobalTopKPool1d as GlobalTopKPool1d,
+    GlobalTopKPool2d as GlobalTopKPool2d,
+    GlobalTopKPool3d as GlobalTopKPool3d,
+    MedianPool as MedianPool,
+    MedianPool1d as MedianPool1d,
+    MedianPool2d as MedianPool2d,
+    MedianPool3d as MedianPool3d,
+    ModePool as ModePool,
+    ModePool1d as ModePool1d,
+    ModePool2d as ModePool2d,
+    ModePool3d as ModePool3d,
+    QuantilePool as QuantilePool,
+    QuantilePool1d as QuantilePool1d,
+    QuantilePool2d as QuantilePool2d,
+    QuantilePool3d as QuantilePool3d,
+)
 from poolnn._layers.segments import (
     SegmentAvgPool as SegmentAvgPool,
+    SegmentFirstPool as SegmentFirstPool,
+    SegmentLastPool as SegmentLastPool,
     SegmentMaxPool as SegmentMaxPool,
+    SegmentMinPool as SegmentMinPool,
+    SegmentStdPool as SegmentStdPool,
     SegmentSumPool as SegmentSumPool,
 )
 from poolnn._layers.unpool import (
@@ -99,10 +132,6 @@ from poolnn._layers.windowed import (
     MaxPoolWithArgmax1d as MaxPoolWithArgmax1d,
     MaxPoolWithArgmax2d as MaxPoolWithArgmax2d,
     MaxPoolWithArgmax3d as MaxPoolWithArgmax3d,
-    MedianPool as MedianPool,
-    MedianPool1d as MedianPool1d,
-    MedianPool2d as MedianPool2d,
-    MedianPool3d as MedianPool3d,
     MinPool as MinPool,
     MinPool1d as MinPool1d,
     MinPool2d as MinPool2d,
@@ -117,20 +146,27 @@ from poolnn._ops.argmax import (
     MaxWithIndices as MaxWithIndices,
     adaptive_max_pool_with_argmax as adaptive_max_pool_with_argmax,
     max_pool_with_argmax as max_pool_with_argmax,
+    segment_max_pool_with_argmax as segment_max_pool_with_argmax,
 )
 from poolnn._ops.averages import (
     adaptive_avg_pool as adaptive_avg_pool,
     avg_pool as avg_pool,
     global_avg_pool as global_avg_pool,
+    segment_avg_pool as segment_avg_pool,
 )
 from poolnn._ops.blur import blur_pool as blur_pool
-from poolnn._ops.deviation import global_std_pool as global_std_pool
+from poolnn._ops.deviation import (
+    global_std_pool as global_std_pool,
+    segment_std_pool as segment_std_pool,
+)
 from poolnn._ops.extrema import (
     adaptive_max_pool as adaptive_max_pool,
     global_max_pool as global_max_pool,
     global_min_pool as global_min_pool,
     max_pool as max_pool,
     min_pool as min_pool,
+    segment_max_pool as segment_max_pool,
+    segment_min_pool as segment_min_pool,
 )
 from poolnn._ops.fractional import (
     fractional_max_pool as fractional_max_pool,
@@ -138,18 +174,29 @@ from poolnn._ops.fractional import (
 )
 from poolnn._ops.gem import global_gem_pool as global_gem_pool
 from poolnn._ops.lengths import output_lengths as output_lengths
-from poolnn._ops.median import median_pool as median_pool
+from poolnn._ops.logsumexp import (
+    global_logsumexp_pool as global_logsumexp_pool,
+    segment_logsumexp_pool as segment_logsumexp_pool,
+)
+from poolnn._ops.mode import mode_pool as mode_pool
 from poolnn._ops.norms import global_lp_pool as global_lp_pool, lp_pool as lp_pool
-from poolnn._ops.segments import (
-    segment_avg_pool as segment_avg_pool,
-    segment_max_pool as segment_max_pool,
-    segment_sum_pool as segment_sum_pool,
+from poolnn._ops.quantiles import (
+    global_quantile_pool as global_quantile_pool,
+    median_pool as median_pool,
+    quantile_pool as quantile_pool,
 )
 from poolnn._ops.sequences import (
     global_first_pool as global_first_pool,
     global_last_pool as global_last_pool,
+    segment_first_pool as segment_first_pool,
+    segment_last_pool as segment_last_pool,
 )
-from poolnn._ops.sums import global_sum_pool as global_sum_pool, sum_pool as sum_pool
+from poolnn._ops.sums import (
+    global_sum_pool as global_sum_pool,
+    segment_sum_pool as segment_sum_pool,
+    sum_pool as sum_pool,
+)
+from poolnn._ops.top_k import global_top_k_pool as global_top_k_pool
 from poolnn._ops.unpool import max_unpool as max_unpool
 from poolnn._options.keywords import missing_name_hint as _missing_name_hint
 

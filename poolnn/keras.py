@@ -3,6 +3,7 @@
 import functools
 import inspect
 from collections.abc import Sequence
+from contextvars import ContextVar
 from typing import Any
 
 import jax
@@ -14,13 +15,20 @@ import poolnn
 from poolnn._boxes.layers import BoxLayer
 from poolnn._layers.base import Layer, PoolingLayer
 from poolnn._layers.interfaces.base import Interface, as_linen
+from poolnn._layers.learning import LearningLayer
 from poolnn._layers.segments import SegmentLayer
 from poolnn._lowering.converters import portable_if_converting
 from poolnn._ops.extrema import maximum
 from poolnn._ops.lengths import within_sequence
 from poolnn._options.arrays import as_mask, lacking_axes
 from poolnn._options.check import Check, Size, is_int
-from poolnn._options.regions import AdaptiveRegions, FractionalRegions, GlobalRegions, Regions
+from poolnn._options.regions import (
+    AdaptiveRegions,
+    FractionalRegions,
+    GlobalRegions,
+    Regions,
+    SegmentRegions,
+)
 from poolnn._options.window import WindowRegions
 
 _SET_BACKEND = "Set the environment variable KERAS_BACKEND=jax before Keras is imported."
@@ -37,6 +45,8 @@ except ModuleNotFoundError as error:
 __all__ = ["Pooling"]
 
 _check = Check("poolnn.keras.Pooling")
+# The lengths of the present call, which Keras does not pass on to `compute_mask`.
+_lengths: ContextVar[Any] = ContextVar("lengths", default=None)
 
 
 class _Wrapper:
@@ -87,8 +97,8 @@ class Pooling(_Wrapper, keras.Layer):
     """A Keras layer around a poolnn layer. It reads Keras's mask, and passes one on.
 
     An output counts if any element of its window did, except that padding at the end of a sequence
-    never adds an output. A global pooling ends the mask. Import this module before you load a
-    `.keras` file that holds such a layer.
+    never adds an output. Global pooling, top k and segments end the mask. Import this module
+    before you load a `.keras` file that holds such a layer.
 
     >>> import keras, poolnn.keras
     >>> pool = poolnn.keras.Pooling(poolnn.MaxPool1d(3, 2))
@@ -97,8 +107,9 @@ class Pooling(_Wrapper, keras.Layer):
 
     Args:
         layer: Any poolnn layer. Arrays such as `weights` are arguments of the call. A learned `p`
-            becomes a weight of the Keras layer. If the layer has neither `data_format` nor `axis`,
-            and does not pool segments, it follows Keras's present `image_data_format()`.
+            or `temperature` becomes a weight of the Keras layer. If the layer has neither
+            `data_format` nor `axis`, and does not pool segments, it follows Keras's present
+            `image_data_format()`.
         **options: The options of any Keras layer, such as `name` and `dtype`.
     """
 
@@ -115,10 +126,18 @@ class Pooling(_Wrapper, keras.Layer):
         self.casts_x = casts
         self.layer = _in_keras_layout(layer)
         self.supports_masking = True
-        if isinstance(layer, poolnn.GlobalGeMPool) and layer.learn_p:
-            first = np.array(layer.p, "float32")
+        if name := self._learned():
+            first = np.array(getattr(layer, name), "float32")
             start = keras.initializers.Constant(first)
-            self.p = self.add_weight(first.shape, start, "float32", autocast=False, name="p")
+            weight = self.add_weight(first.shape, start, "float32", autocast=False, name=name)
+            setattr(self, name, weight)
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        token = _lengths.set(keywords.get("lengths"))
+        try:
+            return super().__call__(*arguments, **keywords)
+        finally:
+            _lengths.reset(token)
 
     def call(
         self,
@@ -135,6 +154,9 @@ class Pooling(_Wrapper, keras.Layer):
         batch_indices: Array | None = None,
         indices_mask: Array | None = None,
         boxes_mask: Array | None = None,
+        *,
+        logits: Array | None = None,
+        lengths: Array | None = None,
     ) -> Any:
         self._check_has_batch(x)
         if isinstance(self.layer, BoxLayer):
@@ -149,19 +171,22 @@ class Pooling(_Wrapper, keras.Layer):
         x = self._cast(x)
         arrays = {"mask": mask, "weights": weights, "segment_ids": segment_ids}
         given = arrays | {"key": key, "samples": samples, "output_size": output_size}
+        given |= {"logits": logits, "lengths": lengths}
         given |= {"boxes": boxes, "batch_indices": batch_indices}  # for the layer to refuse
         second = () if indices is None else (indices,)  # Ids may come in this place too.
-        learns = hasattr(self, "p")
-        pool = functools.partial(self.layer._with_p, self.p.value) if learns else self.layer
+        pool: Any = self.layer
+        if name := self._learned():
+            pool = functools.partial(pool.apply, {"params": {name: getattr(self, name).value}})
         return pool(x, *second, **{n: value for n, value in given.items() if value is not None})
 
     def compute_mask(self, x: Any, mask: Any = None) -> Any:
         if not jax.tree.leaves(mask):  # A pyramid has a None for each map.
             return None
         self._check_takes_mask()
-        if isinstance(self.layer._regions(), GlobalRegions):
+        if isinstance(self.layer._regions(), GlobalRegions | SegmentRegions):
             return None
-        pooled = PooledMask(self.layer)(x, mask)
+        lengths = _lengths.get()
+        pooled = PooledMask(self.layer)(x, mask, *([] if lengths is None else [lengths]))
         return (pooled, pooled) if isinstance(self.layer, poolnn.MaxPoolWithArgmax) else pooled
 
     def compute_output_spec(
@@ -198,6 +223,11 @@ class Pooling(_Wrapper, keras.Layer):
     def compute_output_shape(self, input_shape: Any) -> Any:
         results = self.compute_output_spec(keras.KerasTensor(input_shape))
         return keras.tree.map_structure(lambda tensor: tensor.shape, results)
+
+    def _learned(self) -> str | None:
+        """The name of the layer's option that is a weight, if there is one."""
+        learns = isinstance(self.layer, LearningLayer) and self.layer._learns()
+        return self.layer._parameter if learns else None
 
     def _cast(self, x: object) -> Array | Sequence[Array]:
         return self.dtype_policy.convert_input(x, self.casts_x, self.input_dtype)
@@ -244,17 +274,19 @@ class PooledMask(_Wrapper, keras.Operation):
         super().__init__(name=name)
         self.layer = layer
 
-    def call(self, x: Array, mask: Array) -> Array:
+    def call(self, x: Array, mask: Array, lengths: Array | None = None) -> Array:
         regions = self.layer._regions()
         plan = regions.plan(x.shape)
         full: Any = as_mask(_check, _with_rank_of(x, mask, self.layer), x.shape, plan)
-        counts = maximum(regions)(full)
+        if lengths is not None:
+            full = jnp.broadcast_to(full, x.shape)
+        counts = maximum(regions)(full, lengths=lengths)
         if isinstance(regions, WindowRegions) and len(plan.axes) == 1:
             counts &= within_sequence(regions, full, plan.axes[0])
         return counts.any(_lacking(x, mask, self.layer))
 
     def compute_output_spec(
-        self, x: keras.KerasTensor, mask: keras.KerasTensor
+        self, x: keras.KerasTensor, mask: keras.KerasTensor, lengths: object = None
     ) -> keras.KerasTensor:
         lacking = _lacking(x, mask, self.layer)
         shape = enumerate(self.layer.output_shape(x.shape))

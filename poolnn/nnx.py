@@ -13,20 +13,30 @@ from poolnn._boxes.interfaces import PyramidInterface, RoIAlignInterface, RoIMax
 from poolnn._layers.interfaces.global_ import (
     GlobalAvgInterface,
     GlobalInterface,
+    GlobalLogSumExpInterface,
     GlobalLpInterface,
+    GlobalQuantileInterface,
     GlobalStdInterface,
+    TopKInterface,
 )
-from poolnn._layers.interfaces.sized import AdaptiveInterface, SegmentInterface, UnpoolInterface
+from poolnn._layers.interfaces.segments import (
+    SegmentAvgInterface,
+    SegmentInterface,
+    SegmentLogSumExpInterface,
+    SegmentStdInterface,
+)
+from poolnn._layers.interfaces.sized import AdaptiveInterface, UnpoolInterface
 from poolnn._layers.interfaces.windowed import (
     ArgmaxInterface,
     AvgInterface,
     BlurInterface,
     LpInterface,
+    QuantileInterface,
     Sequences,
     WindowInterface,
 )
 from poolnn._layers.nnx_base import NNXLayer
-from poolnn._layers.nnx_stateful import DrawsSamples, LearnsExponent
+from poolnn._layers.nnx_stateful import DrawsSamples, LearnsExponent, LearnsOption
 
 
 class MaxPool(WindowInterface, NNXLayer):
@@ -91,6 +101,38 @@ class MedianPool2d(MedianPool):
 
 class MedianPool3d(MedianPool):
     """Median pooling for input of shape `(*batch, depth, height, width, channels)`."""
+
+
+class QuantilePool(QuantileInterface, NNXLayer):
+    """Quantile pooling: `poolnn.QuantilePool` for NNX."""
+
+
+class QuantilePool1d(QuantilePool, Sequences):
+    """Quantile pooling for input of shape `(*batch, length, channels)`."""
+
+
+class QuantilePool2d(QuantilePool):
+    """Quantile pooling for input of shape `(*batch, height, width, channels)`."""
+
+
+class QuantilePool3d(QuantilePool):
+    """Quantile pooling for input of shape `(*batch, depth, height, width, channels)`."""
+
+
+class ModePool(WindowInterface, NNXLayer):
+    """Mode pooling: `poolnn.ModePool` for NNX."""
+
+
+class ModePool1d(ModePool, Sequences):
+    """Mode pooling for input of shape `(*batch, length, channels)`."""
+
+
+class ModePool2d(ModePool):
+    """Mode pooling for input of shape `(*batch, height, width, channels)`."""
+
+
+class ModePool3d(ModePool):
+    """Mode pooling for input of shape `(*batch, depth, height, width, channels)`."""
 
 
 class AvgPool(AvgInterface, NNXLayer):
@@ -284,6 +326,61 @@ class GlobalGeMPool3d(GlobalGeMPool):
     """GeM pooling for input of shape `(*batch, depth, height, width, channels)`."""
 
 
+class GlobalLogSumExpPool(GlobalLogSumExpInterface, LearnsOption):
+    """Log-sum-exp pooling: `poolnn.GlobalLogSumExpPool` for NNX.
+
+    With `learn_temperature=True`, its attribute `temperature` is an `nnx.Param`.
+
+    >>> pool = poolnn.nnx.GlobalLogSumExpPool2d(learn_temperature=True)
+    >>> pool(jnp.ones((8, 7, 7, 32))).shape, pool.temperature[...].shape
+    ((8, 32), ())
+    """
+
+
+class GlobalLogSumExpPool1d(GlobalLogSumExpPool):
+    """Log-sum-exp pooling for input of shape `(*batch, length, channels)`."""
+
+
+class GlobalLogSumExpPool2d(GlobalLogSumExpPool):
+    """Log-sum-exp pooling for input of shape `(*batch, height, width, channels)`."""
+
+
+class GlobalLogSumExpPool3d(GlobalLogSumExpPool):
+    """Log-sum-exp pooling for input of shape `(*batch, depth, height, width, channels)`."""
+
+
+class GlobalQuantilePool(GlobalQuantileInterface, NNXLayer):
+    """Global quantile pooling: `poolnn.GlobalQuantilePool` for NNX."""
+
+
+class GlobalQuantilePool1d(GlobalQuantilePool):
+    """Global quantile pooling for input of shape `(*batch, length, channels)`."""
+
+
+class GlobalQuantilePool2d(GlobalQuantilePool):
+    """Global quantile pooling for input of shape `(*batch, height, width, channels)`."""
+
+
+class GlobalQuantilePool3d(GlobalQuantilePool):
+    """Global quantile pooling for input of shape `(*batch, depth, height, width, channels)`."""
+
+
+class GlobalTopKPool(TopKInterface, NNXLayer):
+    """Top-k pooling: `poolnn.GlobalTopKPool` for NNX."""
+
+
+class GlobalTopKPool1d(GlobalTopKPool):
+    """Top-k pooling for input of shape `(*batch, length, channels)`."""
+
+
+class GlobalTopKPool2d(GlobalTopKPool):
+    """Top-k pooling for input of shape `(*batch, height, width, channels)`."""
+
+
+class GlobalTopKPool3d(GlobalTopKPool):
+    """Top-k pooling for input of shape `(*batch, depth, height, width, channels)`."""
+
+
 class AdaptiveMaxPool(AdaptiveInterface, NNXLayer):
     """Adaptive max pooling: `poolnn.AdaptiveMaxPool` for NNX."""
 
@@ -341,16 +438,43 @@ class FractionalMaxPool3d(FractionalMaxPool):
     """Fractional max pooling for input of shape `(*batch, depth, height, width, channels)`."""
 
 
-class SegmentAvgPool(SegmentInterface, NNXLayer):
+class SegmentAvgPool(SegmentAvgInterface, NNXLayer):
     """The average of each segment: `poolnn.SegmentAvgPool` for NNX."""
+
+
+class SegmentStdPool(SegmentStdInterface, NNXLayer):
+    """The standard deviation of each segment: `poolnn.SegmentStdPool` for NNX."""
 
 
 class SegmentMaxPool(SegmentInterface, NNXLayer):
     """The maximum of each segment: `poolnn.SegmentMaxPool` for NNX."""
 
 
+class SegmentMinPool(SegmentInterface, NNXLayer):
+    """The minimum of each segment: `poolnn.SegmentMinPool` for NNX."""
+
+
 class SegmentSumPool(SegmentInterface, NNXLayer):
     """The sum of each segment: `poolnn.SegmentSumPool` for NNX."""
+
+
+class SegmentFirstPool(SegmentInterface, NNXLayer):
+    """The first element of each segment: `poolnn.SegmentFirstPool` for NNX."""
+
+
+class SegmentLastPool(SegmentInterface, NNXLayer):
+    """The last element of each segment: `poolnn.SegmentLastPool` for NNX."""
+
+
+class SegmentLogSumExpPool(SegmentLogSumExpInterface, LearnsOption):
+    """The log-sum-exp of each segment: `poolnn.SegmentLogSumExpPool` for NNX.
+
+    With `learn_temperature=True`, its attribute `temperature` is an `nnx.Param`.
+
+    >>> pool = poolnn.nnx.SegmentLogSumExpPool(2, learn_temperature=True)
+    >>> pool(jnp.ones((3, 16)), jnp.array([0, 1, 1])).shape, pool.temperature[...].shape
+    ((2, 16), ())
+    """
 
 
 class MaxUnpool(UnpoolInterface, NNXLayer):

@@ -1,5 +1,6 @@
 """Each contest in PyTorch, timm, kornia or torchvision."""
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -9,7 +10,9 @@ from torch.nn import functional
 
 from benchmarks.box_contests import IMAGE, BoxContest
 from benchmarks.contests import Contest
+from benchmarks.rivals import statistics
 from benchmarks.rivals.torch import runner
+from benchmarks.statistic_contests import StatisticContest
 from benchmarks.timing import Runner
 
 
@@ -17,7 +20,11 @@ def entries(contest: Contest, arrays: Sequence[Array]) -> Iterator[tuple[Any, Ru
     """In each layout: the results, channels last, and how to run forward and with backward."""
     tensors = [torch.from_dlpack(array).clone() for array in arrays]
     has_boxes = isinstance(contest, BoxContest)
-    pool = _by_boxes(contest) if has_boxes else _pool(contest, tensors[0].device)
+    if isinstance(contest, StatisticContest):
+        options = {name: value for name, value in contest.options.items() if name != "sorted"}
+        pool = functools.partial(statistics.FUNCTIONS[contest.op], **options)
+    else:
+        pool = _by_boxes(contest) if has_boxes else _pool(contest, tensors[0].device)
     maps = 1 + (contest.learned if has_boxes else 1)  # with the cotangent
 
     def step(cotangent: Any, *arrays: Any) -> list[Any]:
@@ -25,6 +32,14 @@ def entries(contest: Contest, arrays: Sequence[Array]) -> Iterator[tuple[Any, Ru
         y = pool(*learned, *arrays[contest.learned :])
         return [y.detach(), *torch.autograd.grad(y, learned, cotangent)]
 
+    if isinstance(contest, StatisticContest):
+        given = [array.long() if array.dtype == torch.int32 else array for array in tensors]
+        yield (
+            [a.cpu().numpy() for a in step(*given)],
+            runner(pool, [given[1:]]),
+            runner(step, [given]),
+        )
+        return
     for stored in (torch.Tensor.detach, torch.Tensor.contiguous):
         given = [stored(array.movedim(-1, 1)) for array in tensors[:maps]] + tensors[maps:]
         results = [(a.movedim(1, -1) if a.ndim else a).cpu().numpy() for a in step(*given)]

@@ -46,12 +46,15 @@ def along(xp: ModuleType, dim: int, size: int, ndim: int) -> Array:
     return steps.reshape([size if d == dim else 1 for d in range(ndim)])
 
 
-def _scaled_divmod(index: Array, most: int, factor: int, divisor: int) -> tuple[Array, Array]:
-    """`divmod(index * factor, divisor)` for indices up to `most`, even if the product wraps."""
-    if most * factor < 2**30:
+def scaled_divmod(
+    index: Array, factor: Array | int, divisor: int, largest_product: int
+) -> tuple[Array, Array]:
+    """`divmod(index * factor, divisor)`, even if the product wraps."""
+    if largest_product < 2**30:
         return divmod(index * factor, divisor)
     # The estimate's error is small, so integers that wrap around still give it exactly.
-    estimate = (index.astype(float) * (factor / divisor)).astype(index.dtype)
+    ratio = (factor.astype(float) if isinstance(factor, Array) else factor) / divisor
+    estimate = (index.astype(float) * ratio).astype(index.dtype)
     correction, remainder = divmod(index * factor - estimate * divisor, divisor)
     return estimate + correction, remainder
 
@@ -63,14 +66,14 @@ def start(axis: Axis, window: Array) -> Array:
     if isinstance(axis, Pieces):
         whole, piece = divmod(window, axis.count // axis.bins.count)
         return start(axis.bins, whole) + piece * axis.length
-    return _scaled_divmod(window, axis.count, axis.size, axis.count)[0]
+    return scaled_divmod(window, axis.size, axis.count, axis.count * axis.size)[0]
 
 
 def _stop(bins: Bins, window: Array) -> Array:
     if isinstance(bins, Pieces):
         end = _stop(bins.bins, window // (bins.count // bins.bins.count))
         return (start(bins, window) + bins.length).clip(max=end)
-    whole, remainder = _scaled_divmod(window + 1, bins.count, bins.size, bins.count)
+    whole, remainder = scaled_divmod(window + 1, bins.size, bins.count, bins.count * bins.size)
     return whole + remainder.clip(max=1)
 
 
@@ -177,7 +180,9 @@ def windows_of_cells(axis: Axis, allowance: int = 0) -> Links:
     # Solve `window * stride + tap * dilation == offset`, whose taps lie a period apart.
     offset, unit, period = cell + axis.before, math.gcd(axis.stride, axis.dilation), axis.period
     inverse = pow(axis.dilation // unit, -1, period)
-    tap = _scaled_divmod(offset // unit % period, period, inverse, period)[1] + nth * period
+    tap = (
+        scaled_divmod(offset // unit % period, inverse, period, period * inverse)[1] + nth * period
+    )
     window = (offset - tap * axis.dilation) // axis.stride
     nearest = window.clip(0, axis.count - 1)
     exists = (window == nearest) & (tap < axis.kernel) & (offset % unit == 0)

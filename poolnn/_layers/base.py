@@ -69,7 +69,7 @@ class Layer(Interface, Module, metaclass=PublicClass, kw_only=True):
         is_ours = cls.__module__.startswith("poolnn.")
         options.setdefault("kw_only", is_ours)
         # These only read options, and run before Flax has set the module up.
-        for name in vars(cls).keys() & {"_build", "_regions"}:
+        for name in vars(cls).keys() & {"_build", "_regions", "_pooling"}:
             setattr(cls, name, nn.nowrap(vars(cls)[name]))
         is_public = is_ours and not cls.__name__.endswith("Layer")
         if is_public:  # Flax's `tabulate` and scopes see only methods of a module's own class.

@@ -49,7 +49,7 @@ class NNXLayer(Interface, nnx.Module):
         super().__setattr__(name, value)
 
     def clone(self, **changes: Any) -> Self:
-        """Make a layer with these options changed. A learned `p` starts from its present value.
+        """Make a layer with these options changed. A learned one starts from its present value.
 
         >>> poolnn.nnx.MaxPool2d(3, stride=2).clone(stride=1).stride
         1

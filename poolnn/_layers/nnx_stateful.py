@@ -1,4 +1,4 @@
-"""The two NNX layers that have state: a learned exponent, and a random stream."""
+"""The NNX layers that have state: a learned option, or a random stream."""
 
 from collections.abc import Mapping
 from typing import Any, Self
@@ -10,36 +10,44 @@ from jax.typing import ArrayLike
 from poolnn._layers.interfaces.global_ import GeMInterface
 from poolnn._layers.interfaces.sized import FractionalInterface
 from poolnn._layers.nnx_base import NNXLayer
-from poolnn._ops.gem import gem
 from poolnn._ops.pooling import Pooling
 from poolnn._options.check import Check, Size
 from poolnn._options.keywords import explains_keywords
-from poolnn._options.regions import GlobalRegions
+from poolnn._options.regions import Regions
 from poolnn._options.spellings import DataFormat
 
 
-class LearnsExponent(GeMInterface, NNXLayer):
-    """GeM, whose `p` is an `nnx.Param` if `learn_p` is set."""
+class LearnsOption(NNXLayer):
+    """A layer with an option, such as `p`, that is an `nnx.Param` if `learn_p` is set."""
 
     def _set_options(self, arguments: Mapping[str, Any]) -> None:
         super()._set_options(arguments)
-        if self.learn_p:
-            self.p = nnx.data(nnx.Param(self._linen(self.p, parent=None)._first_p()))
+        if self._is_state(self._linen._parameter):
+            first = self._linen(**super()._options(), parent=None)._first_value()
+            setattr(self, self._linen._parameter, nnx.data(nnx.Param(first)))
 
     def _is_state(self, name: str) -> bool:
-        return name == "p" and self.learn_p
+        return name == self._linen._parameter and getattr(self, f"learn_{name}")
 
     def _options(self) -> dict[str, Any]:
-        return super()._options() | {"p": self.p[...] if self.learn_p else self.p}
+        options = super()._options().items()
+        return {name: value[...] if self._is_state(name) else value for name, value in options}
 
-    def _regions(self) -> GlobalRegions:
-        # A linen layer takes only a `p` that is known and above 0. A learned one may be neither.
-        return self._linen(**super()._options() | {"p": 1}, parent=None)._regions()
+    def _regions(self) -> Regions:
+        return self._without_value()._regions()
 
     def _build(self) -> Pooling[Array]:
-        if not self.learn_p:
+        if not self._is_state(name := self._linen._parameter):
             return super()._build()
-        return gem(self._regions(), self.p[...], self.eps, learned=True)
+        return self._without_value()._pooling(getattr(self, name)[...], learned=True)
+
+    def _without_value(self) -> Any:
+        """A linen layer takes only a value that is known and above 0. This one may be neither."""
+        return self._linen(**super()._options() | {self._linen._parameter: 1}, parent=None)
+
+
+class LearnsExponent(GeMInterface, LearnsOption):
+    """GeM, which may learn its `p`."""
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # A pickle of format 3 or 4 holds a linen layer in place of every option but `p`.

@@ -16,7 +16,6 @@ from poolnn._layers.interfaces.windowed import (
 from poolnn._ops.argmax import MaxWithIndices, argmax
 from poolnn._ops.averages import average
 from poolnn._ops.extrema import maximum, minimum
-from poolnn._ops.median import median
 from poolnn._ops.norms import norm
 from poolnn._ops.pooling import Pooling
 from poolnn._ops.sums import total
@@ -147,31 +146,6 @@ class SumPool2d(SumPool, init=False):
 
 class SumPool3d(SumPool, init=False):
     """Sum pooling for input of shape `(*batch, depth, height, width, channels)`."""
-
-
-class MedianPool(PlainWindowLayer, init=False):
-    """Median pooling: `median_pool` as a layer.
-
-    Each output is the median of a sliding window, or the lower of its two middle elements.
-
-    >>> poolnn.MedianPool2d(3, 1, "same", border="reflect")(jnp.ones((8, 12, 12, 16))).shape
-    (8, 12, 12, 16)
-    """
-
-    def _build(self) -> Pooling[Array]:
-        return median(self._regions())
-
-
-class MedianPool1d(MedianPool, Sequences, init=False):
-    """Median pooling for input of shape `(*batch, length, channels)`."""
-
-
-class MedianPool2d(MedianPool, init=False):
-    """Median pooling for input of shape `(*batch, height, width, channels)`."""
-
-
-class MedianPool3d(MedianPool, init=False):
-    """Median pooling for input of shape `(*batch, depth, height, width, channels)`."""
 
 
 class AvgPool(AvgInterface, WindowLayer, init=False):

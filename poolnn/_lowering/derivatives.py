@@ -50,28 +50,38 @@ def differentiate(
     return call
 
 
-def selection(
-    values: Callable[[Array, Given], Array],
-    search: Function[Given, Array],
-    to_winners: Callable[[Array, Array, Given], Array],
-) -> Callable[[Array, Given], Array]:
-    """`values`, each of which is one cell of the input. Only a derivative pays to `search` for it.
+def searching(
+    search: Function[Given, Array], to_winners: Callable[[Array, Array, Given], Array]
+) -> Function[Given, Array]:
+    """`search`, which gives values that are each one cell of the input, and the cells that won.
 
     `to_winners(cotangent, winner, given)` sends each cotangent to the cell that was found.
     """
 
     def forward(x: Array, given: Given) -> tuple[tuple[Array, Array], tuple[Array, Given]]:
-        y, winner = differentiate(search, forward, backward)(x, given)
+        y, winner = found(x, given)
         return (y, winner), (winner, given)
 
-    def backward(saved: tuple[Array, Given], cotangent: Array) -> Array:
-        return to_winners(cotangent, *saved)
+    found = differentiate(search, forward, lambda saved, sent: to_winners(sent, *saved))
+    return found
 
-    def forward_alone(x: Array, given: Given) -> tuple[tuple[Array, None], tuple[Array, Given]]:
-        (y, _), saved = forward(x, given)
-        return (y, None), saved
 
-    alone = differentiate(lambda x, given: (values(x, given), None), forward_alone, backward)
+def selection(
+    values: Callable[[Array, Given], Array],
+    search: Function[Given, Array],
+    to_winners: Callable[[Array, Array, Given], Array],
+) -> Callable[[Array, Given], Array]:
+    """The `values` of `searching`. Only a derivative pays for the winners."""
+
+    def forward(x: Array, given: Given) -> tuple[tuple[Array, None], tuple[Array, Given]]:
+        y, winner = searching(search, to_winners)(x, given)
+        return (y, None), (winner, given)
+
+    alone = differentiate(
+        lambda x, given: (values(x, given), None),
+        forward,
+        lambda saved, sent: to_winners(sent, *saved),
+    )
     return lambda x, given: alone(x, given)[0]
 
 

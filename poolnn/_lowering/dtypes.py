@@ -63,14 +63,19 @@ def nan_where(is_invalid: Array, x: Array) -> Array:
     return x * (1 + lax.sqrt(filled(jnp.zeros_like(is_invalid, x.dtype), is_invalid, -1)))
 
 
-def toward_one(magnitude: Array) -> Array:
-    """A power of two that brings `magnitude` within 2**16 of 1. Such a factor rounds nothing."""
+def toward_one(magnitude: Array, within: int = 16) -> Array:
+    """A power of two that brings `magnitude` within `2**within` of 1, and so rounds nothing."""
     factor, step = jnp.ones_like(magnitude), jnp.finfo(magnitude.dtype).maxexp // 2
-    while step >= 16:
+    while step >= within:
         scaled, up = magnitude * factor, lax.full_like(magnitude, 2.0**step)
         factor *= filled(filled(up, scaled >= 2.0**-step, 1), scaled > up, 2.0**-step)
         step //= 2
     return filled(factor, magnitude == 0, 1)
+
+
+def reversed_order(x: Array) -> Array:
+    """Numbers whose maximum is the minimum of `x`. This is its own inverse."""
+    return -x if jnp.issubdtype(x.dtype, jnp.floating) else ~x
 
 
 def lowest(dtype: DTypeLike) -> np.ndarray:

@@ -8,6 +8,16 @@ from poolnn._lowering.primitive import Deferred
 from poolnn._lowering.targets import Target
 
 
+def both(mask: Array | None, other: Array) -> Array:
+    return other if mask is None else mask & other
+
+
+def or_all(mask: Array | None, x: Array, plan: Plan) -> Array:
+    """The mask, or else one that keeps every cell."""
+    shape = [size if dim in plan.dims else 1 for dim, size in enumerate(x.shape)]
+    return jnp.ones(shape, bool) if mask is None else mask
+
+
 def zero_unless(mask: Array | None, x: Array) -> Array:
     return x if mask is None else _deferred(x, mask, plan=Plan(axes=()))
 

@@ -8,17 +8,23 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike, DTypeLike
 
+from poolnn._geometry.numbering import ravel
 from poolnn._geometry.plan import IndexMode, Plan
+from poolnn._geometry.tables import along
 from poolnn._lowering.compiled import compiled
+from poolnn._lowering.dtypes import filled
 from poolnn._lowering.families.argmax import flat_indices
 from poolnn._lowering.families.max_zero_border import argmax_or_zero, first_zero
 from poolnn._lowering.families.maximum import window_argmax
+from poolnn._lowering.families.own_bins import OwnBins
+from poolnn._lowering.families.segments import segment_argmax
 from poolnn._ops.pooling import Pooling
 from poolnn._options.arrays import index_dtype
-from poolnn._options.check import Size
+from poolnn._options.check import Int, Size
 from poolnn._options.keywords import explains_keywords
 from poolnn._options.layout import Layout
-from poolnn._options.regions import AdaptiveRegions, OutputSize, Regions
+from poolnn._options.lengths import as_lengths
+from poolnn._options.regions import AdaptiveRegions, OutputSize, Regions, SegmentRegions
 from poolnn._options.spellings import (
     BorderName,
     CeilMode,
@@ -128,6 +134,7 @@ def adaptive_max_pool_with_argmax(
     output_size: OutputSize,
     *,
     index_mode: FlatIndexMode = "plane",
+    lengths: ArrayLike | None = None,
     mask: ArrayLike | None = None,
     data_format: DataFormat | None = None,
     spatial_dims: int | None = None,
@@ -146,6 +153,8 @@ def adaptive_max_pool_with_argmax(
             as it is.
         index_mode: What the flat indices run over: "plane" is the pooled axes, as in PyTorch, and
             "sample" is the pooled and channel axes, as in TensorFlow.
+        lengths: The length of each sequence in a padded batch, as integers in the shape of the
+            batch axes. Each sequence then gets its own bins. It needs exactly one pooled axis.
         mask: Booleans or integers that are True, or above 0, for the elements that count. It has
             the shape of `x`, with or without the channel axis, and any size may be 1. An output for
             which no element counts is 0.
@@ -161,18 +170,67 @@ def adaptive_max_pool_with_argmax(
         The named tuple `(values, indices)`, with `output_size` on the pooled axes.
     """
     layout = Layout.parse("adaptive_max_pool_with_argmax", data_format, spatial_dims, axis)
-    return argmax(AdaptiveRegions.parse(layout, output_size), index_mode)(x, mask)
+    return argmax(AdaptiveRegions.parse(layout, output_size), index_mode)(x, mask, lengths=lengths)
 
 
-def argmax(regions: Regions, index_mode: object) -> Pooling[MaxWithIndices]:
+@explains_keywords
+def segment_max_pool_with_argmax(
+    x: ArrayLike,
+    segment_ids: ArrayLike,
+    num_segments: Int,
+    *,
+    mask: ArrayLike | None = None,
+    data_format: DataFormat | None = None,
+    spatial_dims: int | None = None,
+    axis: Size | None = None,
+) -> MaxWithIndices:
+    """Take the maximum of each segment as `segment_max_pool` does, and find its position.
+
+    >>> x, ids = jnp.array([3, 9, 5, 7]), jnp.array([0, 0, 0, 2])
+    >>> poolnn.segment_max_pool_with_argmax(x, ids, 3, axis=0).indices.tolist()
+    [1, -1, 3]
+
+    Args:
+        x: The input, of shape `(*batch, length, channels)` unless `data_format` or `axis` says
+            otherwise. It needs no batch axis.
+        segment_ids: The segment of each element, as integers in any order. It has the shape of `x`,
+            with or without the channel axis. An id out of range, such as -1, belongs to no segment.
+        num_segments: The number of segments, as a static int. An empty segment gives 0.
+        mask: Booleans or integers that are True, or above 0, for the elements that count. It has
+            the shape of `x`, with or without the channel axis, and any size may be 1. An output for
+            which no element counts is 0.
+        data_format: The layout of the input: None or "channels_last", "channels_first", or a
+            spelling in letters, such as "NCL". Each of them also accepts a single example.
+        spatial_dims: The number of pooled axes, which for segments can only be 1.
+        axis: The axis to pool, in place of `data_format`. The input then needs no channel axis.
+
+    Returns:
+        The named tuple `(values, indices)`, with `num_segments` on the pooled axis. The indices are
+        positions on that axis, and -1 for an empty segment.
+    """
+    layout = Layout.parse(
+        "segment_max_pool_with_argmax", data_format, spatial_dims, axis, named_rank=1
+    )
+    regions = SegmentRegions.parse(layout, num_segments)
+    return argmax(regions)(x, mask, segment_ids=segment_ids)
+
+
+def argmax(regions: Regions, index_mode: object = "plane") -> Pooling[MaxWithIndices]:
     check = regions.layout.check
     by_window = [IndexMode.WINDOW] * isinstance(regions, WindowRegions)
     mode = regions.layout.index_mode(index_mode, *by_window)
 
-    def op(x: Array, mask: Array | None, plan: Plan) -> MaxWithIndices:
+    def op(
+        x: Array, mask: Array | None, *ids: Array, plan: Plan, lengths: object = None
+    ) -> MaxWithIndices:
+        if ids:
+            return _of_segments(x, mask, *ids, plan=plan)
         # The options' limit on a window's cells keeps its indices within int32.
         dims = () if mode is IndexMode.WINDOW else plan.flat_dims(mode, x.ndim)
         dtype = index_dtype(check, f"a {mode} of x", [x.shape[dim] for dim in dims])
+        if lengths is not None:
+            checked = as_lengths(regions, lengths, x.shape, plan)
+            return _of_own_bins(x, mask, checked, plan=plan, mode=mode, dtype=dtype)
         return _argmax(x, mask, plan=plan, mode=mode, dtype=dtype)
 
     return Pooling("max_pool_with_argmax", regions, op)
@@ -189,3 +247,21 @@ def _argmax(
         return MaxWithIndices(values, jnp.where(beaten, of_zero, of_cell))
     values, winner = window_argmax(x, mask, plan)
     return MaxWithIndices(values, flat_indices(winner, plan, mode, dtype))
+
+
+@compiled
+def _of_own_bins(
+    x: Array, mask: Array | None, lengths: Array, *, plan: Plan, mode: IndexMode, dtype: DTypeLike
+) -> MaxWithIndices:
+    bins = OwnBins.of(x, mask, lengths, plan)
+    values, winner = window_argmax(bins.x, bins.mask, bins.plan)
+    position = bins.position(flat_indices(winner, bins.plan, IndexMode.PLANE, dtype))
+    dims = plan.flat_dims(mode, x.ndim)
+    at = (position if d in plan.dims else along(jnp, d, x.shape[d], x.ndim) for d in dims)
+    index = ravel((each.astype(dtype) for each in at), [x.shape[dim] for dim in dims])
+    return MaxWithIndices(values, filled(index, position < 0, -1))
+
+
+@compiled
+def _of_segments(x: Array, mask: Array | None, ids: Array, *, plan: Plan) -> MaxWithIndices:
+    return MaxWithIndices(*segment_argmax(x, ids, mask, plan))

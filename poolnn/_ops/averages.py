@@ -7,16 +7,26 @@ from jax.typing import ArrayLike
 from poolnn._geometry.plan import Plan
 from poolnn._lowering.compiled import compiled
 from poolnn._lowering.dtypes import inexact, widen
+from poolnn._lowering.families.groups import Groups
+from poolnn._lowering.families.own_bins import OwnBins
+from poolnn._lowering.families.segments import segment_sums, with_mask
 from poolnn._lowering.families.sums import terms, window_average, window_sum
 from poolnn._lowering.masks import zero_unless
 from poolnn._lowering.quotients import divide
 from poolnn._ops.pooling import Pooling
-from poolnn._ops.weights import Shares, as_weights
+from poolnn._ops.weights import Weighting
 from poolnn._options.arrays import check_in_float_range
-from poolnn._options.check import Size
+from poolnn._options.check import Int, Size
 from poolnn._options.keywords import explains_keywords
 from poolnn._options.layout import Layout
-from poolnn._options.regions import AdaptiveRegions, GlobalRegions, OutputSize, Regions
+from poolnn._options.lengths import as_lengths
+from poolnn._options.regions import (
+    AdaptiveRegions,
+    GlobalRegions,
+    OutputSize,
+    Regions,
+    SegmentRegions,
+)
 from poolnn._options.spellings import BorderName, CeilMode, DataFormat, Implementation, PadModeName
 from poolnn._options.window import Padding, WindowRegions
 
@@ -95,6 +105,7 @@ def global_avg_pool(
     x: ArrayLike,
     *,
     weights: ArrayLike | None = None,
+    logits: ArrayLike | None = None,
     keepdims: bool = False,
     mask: ArrayLike | None = None,
     data_format: DataFormat | None = None,
@@ -104,7 +115,7 @@ def global_avg_pool(
     """Take the average over all spatial axes.
 
     With a `mask`, this is the mean pooling of a padded batch of token embeddings. With `weights`,
-    it is `sum(weights * x) / sum(weights)`.
+    it is `sum(weights * x) / sum(weights)`. With `logits`, it is attention pooling.
 
     >>> x = jnp.array([1.0, 3.0, 100.0]).reshape(1, 3, 1)
     >>> poolnn.global_avg_pool(x, mask=jnp.array([[True, True, False]])).tolist()
@@ -115,6 +126,9 @@ def global_avg_pool(
             otherwise.
         weights: The weight of each element, in any shape that a mask may have. In an average
             weights may be negative, but a negative weight makes a standard deviation NaN.
+        logits: Attention scores in place of `weights`, in any shape that a mask may have. The
+            weights are then their softmax over the elements that count. An element whose score is
+            `-inf` does not count.
         keepdims: Whether to keep the pooled axes in the result, with size 1.
         mask: Booleans or integers that are True, or above 0, for the elements that count. It has
             the shape of `x`, with or without the channel axis, and any size may be 1. An output for
@@ -131,7 +145,7 @@ def global_avg_pool(
         The averages, of shape `(*batch, channels)` unless `keepdims` is set.
     """
     layout = Layout.parse("global_avg_pool", data_format, spatial_dims, axis)
-    return average(GlobalRegions.parse(layout, keepdims))(x, mask, weights=weights)
+    return average(GlobalRegions.parse(layout, keepdims))(x, mask, weights=weights, logits=logits)
 
 
 @explains_keywords
@@ -139,6 +153,7 @@ def adaptive_avg_pool(
     x: ArrayLike,
     output_size: OutputSize,
     *,
+    lengths: ArrayLike | None = None,
     mask: ArrayLike | None = None,
     data_format: DataFormat | None = None,
     spatial_dims: int | None = None,
@@ -158,6 +173,8 @@ def adaptive_avg_pool(
             otherwise.
         output_size: The size of the output: an int, or one for each pooled axis. None keeps an axis
             as it is.
+        lengths: The length of each sequence in a padded batch, as integers in the shape of the
+            batch axes. Each sequence then gets its own bins. It needs exactly one pooled axis.
         mask: Booleans or integers that are True, or above 0, for the elements that count. It has
             the shape of `x`, with or without the channel axis, and any size may be 1. An output for
             which no element counts is 0.
@@ -173,7 +190,55 @@ def adaptive_avg_pool(
         The averages, with `output_size` on the pooled axes.
     """
     layout = Layout.parse("adaptive_avg_pool", data_format, spatial_dims, axis)
-    return average(AdaptiveRegions.parse(layout, output_size))(x, mask)
+    return average(AdaptiveRegions.parse(layout, output_size))(x, mask, lengths=lengths)
+
+
+@explains_keywords
+def segment_avg_pool(
+    x: ArrayLike,
+    segment_ids: ArrayLike,
+    num_segments: Int,
+    *,
+    weights: ArrayLike | None = None,
+    logits: ArrayLike | None = None,
+    mask: ArrayLike | None = None,
+    data_format: DataFormat | None = None,
+    spatial_dims: int | None = None,
+    axis: Size | None = None,
+) -> Array:
+    """Take the average of the elements that share a segment id, along one axis.
+
+    A segment may be the nodes of one graph, or the tokens of one text in a packed batch.
+
+    >>> nodes, graph = jnp.array([[1.0], [2.0], [4.0]]), jnp.array([0, 1, 1])
+    >>> poolnn.segment_avg_pool(nodes, graph, 2).tolist()
+    [[1.0], [3.0]]
+
+    Args:
+        x: The input, of shape `(*batch, length, channels)` unless `data_format` or `axis` says
+            otherwise. It needs no batch axis.
+        segment_ids: The segment of each element, as integers in any order. It has the shape of `x`,
+            with or without the channel axis. An id out of range, such as -1, belongs to no segment.
+        num_segments: The number of segments, as a static int. An empty segment gives 0.
+        weights: The weight of each element, in any shape that a mask may have. In an average
+            weights may be negative, but a negative weight makes a standard deviation NaN.
+        logits: Attention scores in place of `weights`, in any shape that a mask may have. The
+            weights are then their softmax over the elements that count. An element whose score is
+            `-inf` does not count.
+        mask: Booleans or integers that are True, or above 0, for the elements that count. It has
+            the shape of `x`, with or without the channel axis, and any size may be 1. An output for
+            which no element counts is 0.
+        data_format: The layout of the input: None or "channels_last", "channels_first", or a
+            spelling in letters, such as "NCL". Each of them also accepts a single example.
+        spatial_dims: The number of pooled axes, which for segments can only be 1.
+        axis: The axis to pool, in place of `data_format`. The input then needs no channel axis.
+
+    Returns:
+        The averages, with `num_segments` on the pooled axis.
+    """
+    layout = Layout.parse("segment_avg_pool", data_format, spatial_dims, axis, named_rank=1)
+    regions = SegmentRegions.parse(layout, num_segments)
+    return average(regions)(x, mask, segment_ids=segment_ids, weights=weights, logits=logits)
 
 
 def average(
@@ -183,9 +248,22 @@ def average(
     include_padding = check.flag("count_include_pad", count_include_pad)
     fixed = None if divisor is None else check.positive("divisor", divisor, finite=True)
 
-    def op(x: Array, mask: Array | None, plan: Plan, weights: ArrayLike | None = None) -> Array:
-        if (checked := as_weights(check, weights, x.shape, plan)) is not None:
-            return _weighted(x, mask, checked, plan=plan)
+    def op(
+        x: Array,
+        mask: Array | None,
+        ids: Array | None = None,
+        *,
+        plan: Plan,
+        weights: object = None,
+        logits: object = None,
+        lengths: object = None,
+    ) -> Array:
+        if weighting := Weighting.parse(check, weights, logits, x.shape, plan):
+            return _weighted(x, mask, ids, weighting, plan=plan)
+        if ids is not None:
+            return _of_segments(x, mask, ids, plan=plan)
+        if lengths is not None:
+            return _of_own_bins(x, mask, as_lengths(regions, lengths, x.shape, plan), plan=plan)
         if fixed is not None:
             check_in_float_range(check, "divisor", fixed, x)
         counts_padding = include_padding or plan.zeros
@@ -206,7 +284,22 @@ def _average(
 
 
 @compiled
-def _weighted(x: Array, mask: Array | None, weights: Array, *, plan: Plan) -> Array:
+def _of_own_bins(x: Array, mask: Array | None, lengths: Array, *, plan: Plan) -> Array:
+    bins = OwnBins.of(inexact(x), mask, lengths, plan)
+    return _average(bins.x, bins.mask, plan=bins.plan, include_padding=False, divisor=None)
+
+
+@compiled
+def _of_segments(x: Array, mask: Array | None, ids: Array, *, plan: Plan) -> Array:
+    sizes = Groups.of(plan, mask, ids).count(np.int32)
+    ids, mask = with_mask(ids, mask, plan)
+    return segment_sums(zero_unless(mask, inexact(x)), ids, sizes.clip(min=1), plan=plan)
+
+
+@compiled
+def _weighted(
+    x: Array, mask: Array | None, ids: Array | None, weighting: Weighting, *, plan: Plan
+) -> Array:
     x = inexact(x)
-    shares = Shares.of(weights, mask, plan.dims, widen(x).dtype)
-    return shares.mean(zero_unless(mask, widen(x)), plan.dims).astype(x.dtype)
+    shares = weighting.shares(Groups.of(plan, mask, ids), widen(x).dtype)
+    return shares.mean(shares.groups.kept(widen(x))).astype(x.dtype)

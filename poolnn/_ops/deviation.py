@@ -1,21 +1,21 @@
-"""The standard deviation over whole axes."""
+"""The standard deviation over whole axes, or by segment."""
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
 from poolnn._geometry.plan import Plan
 from poolnn._lowering.compiled import compiled
-from poolnn._lowering.dtypes import filled, inexact, nan_where, toward_one, widen
-from poolnn._lowering.families.first_last import end_cell
-from poolnn._lowering.families.sums import greatest, stretched, summed
+from poolnn._lowering.dtypes import filled, inexact, nan_where, widen
+from poolnn._lowering.families.groups import Groups
 from poolnn._lowering.masks import zero_unless
 from poolnn._ops.pooling import Pooling
-from poolnn._ops.weights import Shares, as_weights, cell_count
-from poolnn._options.check import Size
+from poolnn._ops.weights import Shares, Weighting
+from poolnn._options.check import Int, Size
 from poolnn._options.keywords import explains_keywords
 from poolnn._options.layout import Layout
-from poolnn._options.regions import GlobalRegions
+from poolnn._options.regions import GlobalRegions, Regions, SegmentRegions
 from poolnn._options.spellings import DataFormat
 
 
@@ -25,6 +25,7 @@ def global_std_pool(
     *,
     correction: float = 0,
     weights: ArrayLike | None = None,
+    logits: ArrayLike | None = None,
     keepdims: bool = False,
     mask: ArrayLike | None = None,
     data_format: DataFormat | None = None,
@@ -45,6 +46,9 @@ def global_std_pool(
             deviation, which is PyTorch's default.
         weights: The weight of each element, in any shape that a mask may have. In an average
             weights may be negative, but a negative weight makes a standard deviation NaN.
+        logits: Attention scores in place of `weights`, in any shape that a mask may have. The
+            weights are then their softmax over the elements that count. An element whose score is
+            `-inf` does not count.
         keepdims: Whether to keep the pooled axes in the result, with size 1.
         mask: Booleans or integers that are True, or above 0, for the elements that count. It has
             the shape of `x`, with or without the channel axis, and any size may be 1. An output for
@@ -61,77 +65,140 @@ def global_std_pool(
         The standard deviations, of shape `(*batch, channels)` unless `keepdims` is set.
     """
     layout = Layout.parse("global_std_pool", data_format, spatial_dims, axis)
-    return deviation(GlobalRegions.parse(layout, keepdims), correction)(x, mask, weights=weights)
+    pooling = deviation(GlobalRegions.parse(layout, keepdims), correction)
+    return pooling(x, mask, weights=weights, logits=logits)
 
 
-def deviation(regions: GlobalRegions, correction: object) -> Pooling[Array]:
+@explains_keywords
+def segment_std_pool(
+    x: ArrayLike,
+    segment_ids: ArrayLike,
+    num_segments: Int,
+    *,
+    correction: float = 0,
+    weights: ArrayLike | None = None,
+    logits: ArrayLike | None = None,
+    mask: ArrayLike | None = None,
+    data_format: DataFormat | None = None,
+    spatial_dims: int | None = None,
+    axis: Size | None = None,
+) -> Array:
+    """Take the standard deviation of the elements that share a segment id, along one axis.
+
+    The result stays precise when the mean is large. A constant segment gives 0, with a gradient of
+    0.
+
+    >>> x, ids = jnp.array([10001.0, 10003.0, 5.0]), jnp.array([0, 0, 1])
+    >>> poolnn.segment_std_pool(x, ids, 2, axis=0).tolist()
+    [1.0, 0.0]
+
+    Args:
+        x: The input, of shape `(*batch, length, channels)` unless `data_format` or `axis` says
+            otherwise. It needs no batch axis.
+        segment_ids: The segment of each element, as integers in any order. It has the shape of `x`,
+            with or without the channel axis. An id out of range, such as -1, belongs to no segment.
+        num_segments: The number of segments, as a static int. An empty segment gives 0.
+        correction: What to subtract from the count before dividing. 1 gives the sample standard
+            deviation, which is PyTorch's default.
+        weights: The weight of each element, in any shape that a mask may have. In an average
+            weights may be negative, but a negative weight makes a standard deviation NaN.
+        logits: Attention scores in place of `weights`, in any shape that a mask may have. The
+            weights are then their softmax over the elements that count. An element whose score is
+            `-inf` does not count.
+        mask: Booleans or integers that are True, or above 0, for the elements that count. It has
+            the shape of `x`, with or without the channel axis, and any size may be 1. An output for
+            which no element counts is 0.
+        data_format: The layout of the input: None or "channels_last", "channels_first", or a
+            spelling in letters, such as "NCL". Each of them also accepts a single example.
+        spatial_dims: The number of pooled axes, which for segments can only be 1.
+        axis: The axis to pool, in place of `data_format`. The input then needs no channel axis.
+
+    Returns:
+        The standard deviations, with `num_segments` on the pooled axis.
+    """
+    layout = Layout.parse("segment_std_pool", data_format, spatial_dims, axis, named_rank=1)
+    regions = SegmentRegions.parse(layout, num_segments)
+    return deviation(regions, correction)(
+        x, mask, segment_ids=segment_ids, weights=weights, logits=logits
+    )
+
+
+def deviation(regions: Regions, correction: object) -> Pooling[Array]:
     check = regions.layout.check
     lost = check.not_negative("correction", correction)
 
-    def op(x: Array, mask: Array | None, plan: Plan, weights: ArrayLike | None = None) -> Array:
-        if lost and weights is not None:
+    def op(
+        x: Array,
+        mask: Array | None,
+        ids: Array | None = None,
+        *,
+        plan: Plan,
+        weights: object = None,
+        logits: object = None,
+    ) -> Array:
+        weighting = Weighting.parse(check, weights, logits, x.shape, plan)
+        if lost and weighting:
+            rule = f"be 0 with {'weights' if logits is None else 'logits'}"
             hint = "Weights have no count to correct."
-            raise check.bad_value("correction", "be 0 with weights", correction, hint)
-        weights = as_weights(check, weights, x.shape, plan)
-        return _deviation(x, mask, weights, plan=plan, correction=lost)
+            raise check.bad_value("correction", rule, correction, hint)
+        return _deviation(x, mask, ids, weighting, plan=plan, correction=lost)
 
     return Pooling("std_pool", regions, op)
 
 
 @compiled
 def _deviation(
-    x: Array, mask: Array | None, weights: Array | None, *, plan: Plan, correction: float
+    x: Array,
+    mask: Array | None,
+    ids: Array | None,
+    weighting: Weighting | None,
+    *,
+    plan: Plan,
+    correction: float,
 ) -> Array:
-    if weights is None:
-        variance, scale = _variance(x, mask, plan, correction)
+    groups = Groups.of(plan, mask, ids)
+    if weighting is None:
+        variance, scale = _variance(x, groups, correction)
     else:
-        variance, scale = _weighted_variance(x, mask, weights, plan)
+        variance, scale = _weighted_variance(x, weighting.shares(groups, widen(inexact(x)).dtype))
     is_flat = variance == 0  # The root's slope is infinite there.
     result = filled(jnp.sqrt(filled(variance, is_flat, 1)), is_flat, 0) / scale
-    if weights is not None:
-        is_negative = weights < 0 if mask is None else (weights < 0) & mask
-        result = nan_where(is_negative.any(plan.dims, keepdims=True), result)
+    if weighting and weighting.weights is not None:
+        result = nan_where(groups.among(weighting.weights < 0).count(np.int32) > 0, result)
     return result.astype(inexact(x).dtype)
 
 
-def _from_a_cell(x: Array, among: Array | None, plan: Plan) -> Array:
+def _from_a_cell(x: Array, among: Groups) -> Array:
     """A mean is rounded, but differences from a cell are exactly 0 for constant input."""
+    cell = among.end(lax.stop_gradient(x))
     if x.itemsize < 4 or jnp.issubdtype(x.dtype, jnp.floating):
-        return widen(inexact(x)) - widen(inexact(end_cell(lax.stop_gradient(x), among, plan)))
-    cell = end_cell(x, among, plan)  # As floats, large integers would lose their last digits.
+        return widen(inexact(x)) - among.to_cells(widen(inexact(cell)), x.shape)
+    cell = among.to_cells(cell, x.shape)  # As floats, large integers would lose their last digits.
     distance = inexact((jnp.maximum(x, cell) - jnp.minimum(x, cell)).astype(f"u{x.itemsize}"))
     return jnp.where(x < cell, -distance, distance)
 
 
-def _scale_for(distances: Array, plan: Plan) -> Array:
-    """A factor with which the squares of these neither overflow nor underflow."""
-    return toward_one(greatest(jnp.abs(distances), plan.dims))
-
-
-def _variance(x: Array, mask: Array | None, plan: Plan, correction: float) -> tuple[Array, Array]:
+def _variance(x: Array, groups: Groups, correction: float) -> tuple[Array, Array]:
     """The variance of `x` times a scale, and that scale."""
-    scale = _scale_for(zero_unless(mask, widen(inexact(x))), plan)
-    x = _from_a_cell(x, mask, plan)
-    count = cell_count(mask, plan, x.dtype)
+    scale = groups.scale_for_squares(groups.kept(widen(inexact(x))))
+    x = _from_a_cell(x, groups)
+    count = lax.broadcast_to_rank(groups.count(x.dtype), x.ndim)
     is_enough = count > correction
     if correction:
-        mask = lax.broadcast_to_rank(is_enough, x.ndim) if mask is None else mask & is_enough
-    mean = summed(zero_unless(mask, x), plan.dims) / count.clip(min=1)
-    squares = jnp.square(zero_unless(mask, (x - stretched(mean, x.shape)) * scale))
-    return summed(squares, plan.dims) / filled(count - correction, ~is_enough, 1), scale
+        groups = groups.among(groups.to_cells(is_enough, ()))
+    mean = groups.sum(groups.kept(x)) / count.clip(min=1)
+    x = (x - groups.to_cells(mean, x.shape)) * groups.to_cells(scale, x.shape)
+    squares = groups.sum(jnp.square(groups.kept(x)))
+    return squares / filled(count - correction, ~is_enough, 1), scale
 
 
-def _weighted_variance(
-    x: Array, mask: Array | None, weights: Array, plan: Plan
-) -> tuple[Array, Array]:
-    shares = Shares.of(weights, mask, plan.dims, widen(inexact(x)).dtype)
-    # A light cell may lie far from the mean.
-    share = jnp.abs(lax.stop_gradient(shares.of_cell))
-    is_heavy = share >= greatest(share, plan.dims) / 2
-    counts = shares.exist if mask is None else shares.exist & mask
-    x = zero_unless(counts, _from_a_cell(x, is_heavy, plan))
-    # It must not raise even a weightless cell to infinity, which its weight would turn into NaN.
-    most = (_scale_for(x, plan) * 2.0**40).clip(min=1)
-    scale = jnp.minimum(_scale_for(jnp.sqrt(share) * x, plan), most)
-    x = (x - stretched(shares.mean(x, plan.dims), x.shape)) * scale
-    return summed(shares.weigh(x) * x, plan.dims), scale  # The square alone may overflow.
+def _weighted_variance(x: Array, shares: Shares) -> tuple[Array, Array]:
+    groups, roots = shares.groups, shares.roots
+    if roots is None:
+        roots = jnp.sqrt(jnp.abs(lax.stop_gradient(shares.of_cell)))
+        groups = groups.among(groups.to_cells(shares.exist, ()))
+    x = groups.kept(_from_a_cell(x, groups.among(roots > 0.4)))  # A light cell may lie far out.
+    scale = groups.scale_for_squares(roots * x)
+    x = (x - groups.to_cells(shares.mean(x), x.shape)) * groups.to_cells(scale, x.shape)
+    # The scale may raise a weightless cell to infinity, which its weight would turn into NaN.
+    return shares.mean_square(zero_unless(~jnp.isinf(x), groups.kept(x))), scale

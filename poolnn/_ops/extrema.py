@@ -7,14 +7,24 @@ from jax.typing import ArrayLike
 
 from poolnn._geometry.plan import Plan
 from poolnn._lowering.compiled import compiled
+from poolnn._lowering.dtypes import reversed_order
 from poolnn._lowering.families.max_zero_border import max_or_zero
 from poolnn._lowering.families.maximum import window_max
+from poolnn._lowering.families.own_bins import OwnBins
+from poolnn._lowering.families.segments import segment_extremes
 from poolnn._lowering.masks import zero_unless
 from poolnn._ops.pooling import Pooling
-from poolnn._options.check import Size
+from poolnn._options.check import Int, Size
 from poolnn._options.keywords import explains_keywords
 from poolnn._options.layout import Layout
-from poolnn._options.regions import AdaptiveRegions, GlobalRegions, OutputSize, Regions
+from poolnn._options.lengths import as_lengths
+from poolnn._options.regions import (
+    AdaptiveRegions,
+    GlobalRegions,
+    OutputSize,
+    Regions,
+    SegmentRegions,
+)
 from poolnn._options.spellings import BorderName, CeilMode, DataFormat, Implementation, PadModeName
 from poolnn._options.window import Padding, WindowRegions
 
@@ -229,6 +239,7 @@ def adaptive_max_pool(
     x: ArrayLike,
     output_size: OutputSize,
     *,
+    lengths: ArrayLike | None = None,
     mask: ArrayLike | None = None,
     data_format: DataFormat | None = None,
     spatial_dims: int | None = None,
@@ -247,6 +258,8 @@ def adaptive_max_pool(
             otherwise.
         output_size: The size of the output: an int, or one for each pooled axis. None keeps an axis
             as it is.
+        lengths: The length of each sequence in a padded batch, as integers in the shape of the
+            batch axes. Each sequence then gets its own bins. It needs exactly one pooled axis.
         mask: Booleans or integers that are True, or above 0, for the elements that count. It has
             the shape of `x`, with or without the channel axis, and any size may be 1. An output for
             which no element counts is 0.
@@ -262,11 +275,98 @@ def adaptive_max_pool(
         The maxima, with `output_size` on the pooled axes.
     """
     layout = Layout.parse("adaptive_max_pool", data_format, spatial_dims, axis)
-    return maximum(AdaptiveRegions.parse(layout, output_size))(x, mask)
+    return maximum(AdaptiveRegions.parse(layout, output_size))(x, mask, lengths=lengths)
+
+
+@explains_keywords
+def segment_max_pool(
+    x: ArrayLike,
+    segment_ids: ArrayLike,
+    num_segments: Int,
+    *,
+    mask: ArrayLike | None = None,
+    data_format: DataFormat | None = None,
+    spatial_dims: int | None = None,
+    axis: Size | None = None,
+) -> Array:
+    """Take the maximum of the elements that share a segment id, along one axis.
+
+    NaN is larger than any number. On a tie, the first element gets the whole gradient.
+
+    >>> x, ids = jnp.array([-3, -3, -5, 7]), jnp.array([0, 0, 0, 2])
+    >>> poolnn.segment_max_pool(x, ids, 4, axis=0).tolist()
+    [-3, 0, 7, 0]
+
+    Args:
+        x: The input, of shape `(*batch, length, channels)` unless `data_format` or `axis` says
+            otherwise. It needs no batch axis.
+        segment_ids: The segment of each element, as integers in any order. It has the shape of `x`,
+            with or without the channel axis. An id out of range, such as -1, belongs to no segment.
+        num_segments: The number of segments, as a static int. An empty segment gives 0.
+        mask: Booleans or integers that are True, or above 0, for the elements that count. It has
+            the shape of `x`, with or without the channel axis, and any size may be 1. An output for
+            which no element counts is 0.
+        data_format: The layout of the input: None or "channels_last", "channels_first", or a
+            spelling in letters, such as "NCL". Each of them also accepts a single example.
+        spatial_dims: The number of pooled axes, which for segments can only be 1.
+        axis: The axis to pool, in place of `data_format`. The input then needs no channel axis.
+
+    Returns:
+        The maxima, with `num_segments` on the pooled axis.
+    """
+    layout = Layout.parse("segment_max_pool", data_format, spatial_dims, axis, named_rank=1)
+    regions = SegmentRegions.parse(layout, num_segments)
+    return maximum(regions)(x, mask, segment_ids=segment_ids)
+
+
+@explains_keywords
+def segment_min_pool(
+    x: ArrayLike,
+    segment_ids: ArrayLike,
+    num_segments: Int,
+    *,
+    mask: ArrayLike | None = None,
+    data_format: DataFormat | None = None,
+    spatial_dims: int | None = None,
+    axis: Size | None = None,
+) -> Array:
+    """Take the minimum of the elements that share a segment id, along one axis.
+
+    Any NaN gives NaN. On a tie, the first element gets the whole gradient.
+
+    >>> x, ids = jnp.array([3, 1, 5, 7]), jnp.array([0, 0, 0, 2])
+    >>> poolnn.segment_min_pool(x, ids, 4, axis=0).tolist()
+    [1, 0, 7, 0]
+
+    Args:
+        x: The input, of shape `(*batch, length, channels)` unless `data_format` or `axis` says
+            otherwise. It needs no batch axis.
+        segment_ids: The segment of each element, as integers in any order. It has the shape of `x`,
+            with or without the channel axis. An id out of range, such as -1, belongs to no segment.
+        num_segments: The number of segments, as a static int. An empty segment gives 0.
+        mask: Booleans or integers that are True, or above 0, for the elements that count. It has
+            the shape of `x`, with or without the channel axis, and any size may be 1. An output for
+            which no element counts is 0.
+        data_format: The layout of the input: None or "channels_last", "channels_first", or a
+            spelling in letters, such as "NCL". Each of them also accepts a single example.
+        spatial_dims: The number of pooled axes, which for segments can only be 1.
+        axis: The axis to pool, in place of `data_format`. The input then needs no channel axis.
+
+    Returns:
+        The minima, with `num_segments` on the pooled axis.
+    """
+    layout = Layout.parse("segment_min_pool", data_format, spatial_dims, axis, named_rank=1)
+    regions = SegmentRegions.parse(layout, num_segments)
+    return minimum(regions)(x, mask, segment_ids=segment_ids)
 
 
 def maximum(regions: Regions) -> Pooling[Array]:
-    return Pooling("max_pool", regions, _maximum)
+    def op(x: Array, mask: Array | None, *ids: Array, plan: Plan, lengths: object = None) -> Array:
+        if lengths is not None:
+            return _of_own_bins(x, mask, as_lengths(regions, lengths, x.shape, plan), plan=plan)
+        return _maximum(x, mask, *ids, plan=plan)
+
+    return Pooling("max_pool", regions, op)
 
 
 def minimum(regions: Regions) -> Pooling[Array]:
@@ -274,20 +374,29 @@ def minimum(regions: Regions) -> Pooling[Array]:
 
 
 @compiled
-def _maximum(x: Array, mask: Array | None, *, plan: Plan) -> Array:
+def _maximum(x: Array, mask: Array | None, ids: Array | None = None, *, plan: Plan) -> Array:
+    if ids is not None:
+        return segment_extremes(x, ids, mask, plan, least=False)
     if plan.zeros:
         return max_or_zero(x, mask, plan, np.zeros((), x.dtype))
     return window_max(x, mask, plan)[0]
 
 
 @compiled
-def _minimum(x: Array, mask: Array | None, *, plan: Plan) -> Array:
+def _of_own_bins(x: Array, mask: Array | None, lengths: Array, *, plan: Plan) -> Array:
+    bins = OwnBins.of(x, mask, lengths, plan)
+    return window_max(bins.x, bins.mask, bins.plan)[0]
+
+
+@compiled
+def _minimum(x: Array, mask: Array | None, ids: Array | None = None, *, plan: Plan) -> Array:
+    if ids is not None:
+        return segment_extremes(x, ids, mask, plan, least=True)
     is_float = jnp.issubdtype(x.dtype, jnp.floating)
     signed = x.astype(jnp.float32) if is_float and float(jnp.finfo(x.dtype).min) > 0 else x
-    reverse = jnp.negative if is_float else jnp.invert
     if plan.zeros:
         zero = np.zeros((), signed.dtype)
-        least = max_or_zero(reverse(signed), mask, plan, zero if is_float else ~zero)
-        return reverse(least).astype(x.dtype)
-    values, occupied = window_max(reverse(signed), mask, plan)
-    return zero_unless(occupied, reverse(values)).astype(x.dtype)
+        least = max_or_zero(reversed_order(signed), mask, plan, zero if is_float else ~zero)
+        return reversed_order(least).astype(x.dtype)
+    values, occupied = window_max(reversed_order(signed), mask, plan)
+    return zero_unless(occupied, reversed_order(values)).astype(x.dtype)

@@ -1,9 +1,7 @@
 """The generalized mean (GeM) over whole axes."""
 
-import math
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -13,14 +11,16 @@ from poolnn._geometry.axes import pooled_shape
 from poolnn._geometry.plan import Plan
 from poolnn._lowering.compiled import compiled
 from poolnn._lowering.dtypes import filled, inexact, nan_where, widen
+from poolnn._lowering.exponentials import exp_less
+from poolnn._lowering.families.groups import Groups
 from poolnn._lowering.families.norm import MULTIPLIED
 from poolnn._lowering.families.sums import greatest, stretched, summed
 from poolnn._ops.pooling import Pooling
-from poolnn._ops.weights import cell_count
-from poolnn._options.arrays import as_real, broadcasts, check_in_float_range, float_range
-from poolnn._options.check import Check, Size
+from poolnn._options.arrays import check_in_float_range, float_range
+from poolnn._options.check import Size
 from poolnn._options.keywords import explains_keywords
 from poolnn._options.layout import Layout
+from poolnn._options.parameters import Parameter
 from poolnn._options.regions import GlobalRegions
 from poolnn._options.spellings import DataFormat
 
@@ -76,41 +76,19 @@ def global_gem_pool(
 def gem(regions: GlobalRegions, p: ArrayLike, eps: object, learned: bool = False) -> Pooling[Array]:
     check = regions.layout.check
     floor = check.not_negative("eps", eps)
-    exponent = jnp.asarray(p) if learned else _as_exponent(check, p)
+    exponent = Parameter.parse(check, "p", p, learned)
 
     def op(x: Array, mask: Array | None, plan: Plan) -> Array:
         if floor:
             check_in_float_range(check, "eps", floor, x)
-        if isinstance(exponent, np.ndarray) and exponent.size:
-            for extreme in (exponent.min(), exponent.max()):
-                check_in_float_range(check, "p", float(extreme), x)
-        is_known = isinstance(exponent, np.ndarray)
-        if is_known and not exponent.ndim and exponent in MULTIPLIED:
-            return _gem(x, mask, None, plan=plan, eps=floor, whole_p=int(exponent))
-        result = tuple(size for dim, size in enumerate(x.shape) if dim not in plan.dims)
-        if not broadcasts(exponent.shape, result):
-            raise check.bad_value("the shape of p", f"broadcast to {result}", exponent.shape)
-        aligned = jnp.expand_dims(lax.broadcast_to_rank(exponent, len(result)), plan.dims)
-        may_be_tiny = not is_known or bool((exponent < TINY_P).any())
+        known = exponent.known
+        if known is not None and not known.ndim and known in MULTIPLIED:
+            return _gem(x, mask, None, plan=plan, eps=floor, whole_p=int(known))
+        aligned = exponent.aligned(x, plan)
+        may_be_tiny = known is None or bool((known < TINY_P).any())
         return _gem(x, mask, aligned, plan=plan, eps=floor, may_be_tiny=may_be_tiny)
 
     return Pooling("gem_pool", regions, op)
-
-
-def _as_exponent(check: Check, p: ArrayLike) -> Array | np.ndarray:
-    """A traced `p` as it is, and any other as a checked NumPy array."""
-    if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(p)):
-        return as_real(check, "p", p)
-    try:
-        array = np.asarray(p)
-    except ValueError as error:
-        raise check.bad_value("p", "have the shape of an array", p) from error
-    if not any(jnp.issubdtype(array.dtype, kind) for kind in (jnp.integer, jnp.floating)):
-        raise check.bad_type("p", "be a real number, or an array of them", p)
-    array = array.astype(float)
-    if not np.all((array > 0) & (array < math.inf)):
-        raise check.bad_value("p", "be above 0 and finite", p)
-    return array
 
 
 @compiled
@@ -149,27 +127,17 @@ def _root_of_mean(
         powers = (raised / scale) ** p
     else:  # Here the ratio could underflow.
         logs = stretched(p, raised.shape) * (jnp.log(raised) - jnp.log(scale))
-        powers = _exp_less(logs, offset) if may_be_tiny else jnp.exp(logs)
+        powers = exp_less(logs, offset) if may_be_tiny else jnp.exp(logs)
     if not eps:
         powers = jnp.where(cells < least, -offset, powers)
     if mask is not None:
         powers *= mask.astype(powers.dtype)
-    count = cell_count(mask, plan, powers.dtype)
+    count = Groups.of(plan, mask).count(powers.dtype)
     mean = summed(powers, plan.dims) / count.clip(min=1)
     is_empty = (mean + offset <= 0) | (count == 0)
     mean = filled(mean, is_empty, 1)
     half = mean ** (0.5 / p) if not may_be_tiny else _root(mean, is_tiny, 0.5 / p)
     return filled(scale * half * half, is_empty, 0)  # The whole root could underflow.
-
-
-def _exp_less(x: Array, offset: Array) -> Array:
-    """`exp(x) - offset`, for an offset of 0 or 1. In float32 a series costs less than `expm1`."""
-    if x.dtype == np.float64:
-        return jnp.where(offset == 1, jnp.expm1(x), jnp.exp(x))
-    exp, x = jnp.exp(x), lax.stop_gradient(x)
-    series = x * (1 + x * (1 / 2 + x * (1 / 6 + x * (1 / 24 + x / 120))))
-    series += exp - lax.stop_gradient(exp)  # The derivative needs no series.
-    return lax.select((offset == 1) & (jnp.abs(x) < 0.15), series, exp - offset)
 
 
 def _root(mean: Array, is_offset: Array, exponent: Array) -> Array:

@@ -9,9 +9,9 @@ from jax.typing import ArrayLike
 
 from poolnn._lowering.dtypes import in_whole_bytes, is_narrow
 from poolnn._lowering.vmap_guard import refuse_if_mapped, refuse_unless_mapped
-from poolnn._options.arrays import as_array, as_mask, as_real
+from poolnn._options.arrays import as_array, as_integers, as_mask, as_real, per_cell
 from poolnn._options.layout import Layout
-from poolnn._options.regions import Regions
+from poolnn._options.regions import Regions, SegmentRegions
 
 Result = TypeVar("Result")
 
@@ -22,6 +22,7 @@ class Pooling(Generic[Result]):
 
     Attributes:
         name: The public function's name, without the prefix of its regions, such as `global_`.
+        op: It is called as `op(x, mask, plan=...)`. For segments, their ids follow the mask.
     """
 
     name: str
@@ -36,7 +37,12 @@ class Pooling(Generic[Result]):
         name = self.regions.prefix + self.name
         plan = replace(self.regions.plan(x.shape), narrow=is_narrow(x), name=name)
         mask = as_mask(check, mask, x.shape, plan)
-        return in_whole_bytes(lambda x: self.op(x, mask, plan=plan, **arrays), x)
+        ids = []
+        if isinstance(self.regions, SegmentRegions):
+            given = as_integers(check, "segment_ids", arrays.pop("segment_ids"))
+            x = _unless_ids_are_ambiguous(x, given, self.regions.layout)
+            ids = [per_cell(check, "segment_ids", given, x.shape, plan)]
+        return in_whole_bytes(lambda x: self.op(x, mask, *ids, plan=plan, **arrays), x)
 
 
 def with_known_axes(x: Array, layout: Layout, name: str = "x") -> Array:
@@ -47,3 +53,15 @@ def with_known_axes(x: Array, layout: Layout, name: str = "x") -> Array:
     if error := layout.lacks_rank(x.shape, name):
         return refuse_if_mapped(x, str(error))
     return x
+
+
+def _unless_ids_are_ambiguous(x: Array, ids: Array, layout: Layout) -> Array:
+    if not (layout.is_default and x.ndim == ids.ndim == 2):
+        return x
+    rule = "have a batch axis, 1 to pool and one of channels, when segment_ids has 2 axes too"
+    hint = (
+        'If it is one example with ids for each channel, pass data_format="LC". '
+        "If it is a batch without channels, pass axis=1."
+    )
+    error = layout.check.bad_value("the shape of x", rule, x.shape, hint)
+    return refuse_unless_mapped(x, str(error))

@@ -7,12 +7,12 @@ from jax.typing import ArrayLike
 
 from poolnn._geometry.plan import Plan
 from poolnn._lowering.compiled import compiled
-from poolnn._lowering.families.first_last import end_cell
+from poolnn._lowering.families.groups import Groups
 from poolnn._ops.pooling import Pooling
-from poolnn._options.check import Size
+from poolnn._options.check import Int, Size
 from poolnn._options.keywords import explains_keywords
 from poolnn._options.layout import Layout
-from poolnn._options.regions import GlobalRegions
+from poolnn._options.regions import GlobalRegions, Regions, SegmentRegions
 from poolnn._options.spellings import DataFormat
 
 
@@ -94,11 +94,91 @@ def global_last_pool(
     return end(GlobalRegions.parse(layout, keepdims), last=True)(x, mask)
 
 
-def end(regions: GlobalRegions, last: bool) -> Pooling[Array]:
+@explains_keywords
+def segment_first_pool(
+    x: ArrayLike,
+    segment_ids: ArrayLike,
+    num_segments: Int,
+    *,
+    mask: ArrayLike | None = None,
+    data_format: DataFormat | None = None,
+    spatial_dims: int | None = None,
+    axis: Size | None = None,
+) -> Array:
+    """Take the first element of each segment, such as each packed text's class token.
+
+    >>> x, ids = jnp.array([10, 20, 30, 40]), jnp.array([0, 0, 1, 1])
+    >>> poolnn.segment_first_pool(x, ids, 3, axis=0).tolist()
+    [10, 30, 0]
+
+    Args:
+        x: The input, of shape `(*batch, length, channels)` unless `data_format` or `axis` says
+            otherwise. It needs no batch axis.
+        segment_ids: The segment of each element, as integers in any order. It has the shape of `x`,
+            with or without the channel axis. An id out of range, such as -1, belongs to no segment.
+        num_segments: The number of segments, as a static int. An empty segment gives 0.
+        mask: Booleans or integers that are True, or above 0, for the elements that count. It has
+            the shape of `x`, with or without the channel axis, and any size may be 1. An output for
+            which no element counts is 0.
+        data_format: The layout of the input: None or "channels_last", "channels_first", or a
+            spelling in letters, such as "NCL". Each of them also accepts a single example.
+        spatial_dims: The number of pooled axes, which for segments can only be 1.
+        axis: The axis to pool, in place of `data_format`. The input then needs no channel axis.
+
+    Returns:
+        The first elements, with `num_segments` on the pooled axis.
+    """
+    layout = Layout.parse("segment_first_pool", data_format, spatial_dims, axis, named_rank=1)
+    regions = SegmentRegions.parse(layout, num_segments)
+    return end(regions, last=False)(x, mask, segment_ids=segment_ids)
+
+
+@explains_keywords
+def segment_last_pool(
+    x: ArrayLike,
+    segment_ids: ArrayLike,
+    num_segments: Int,
+    *,
+    mask: ArrayLike | None = None,
+    data_format: DataFormat | None = None,
+    spatial_dims: int | None = None,
+    axis: Size | None = None,
+) -> Array:
+    """Take the last element of each segment, such as each packed text's last token.
+
+    >>> x, ids = jnp.array([10, 20, 30, 40]), jnp.array([0, 0, 1, 1])
+    >>> poolnn.segment_last_pool(x, ids, 3, axis=0).tolist()
+    [20, 40, 0]
+
+    Args:
+        x: The input, of shape `(*batch, length, channels)` unless `data_format` or `axis` says
+            otherwise. It needs no batch axis.
+        segment_ids: The segment of each element, as integers in any order. It has the shape of `x`,
+            with or without the channel axis. An id out of range, such as -1, belongs to no segment.
+        num_segments: The number of segments, as a static int. An empty segment gives 0.
+        mask: Booleans or integers that are True, or above 0, for the elements that count. It has
+            the shape of `x`, with or without the channel axis, and any size may be 1. An output for
+            which no element counts is 0.
+        data_format: The layout of the input: None or "channels_last", "channels_first", or a
+            spelling in letters, such as "NCL". Each of them also accepts a single example.
+        spatial_dims: The number of pooled axes, which for segments can only be 1.
+        axis: The axis to pool, in place of `data_format`. The input then needs no channel axis.
+
+    Returns:
+        The last elements, with `num_segments` on the pooled axis.
+    """
+    layout = Layout.parse("segment_last_pool", data_format, spatial_dims, axis, named_rank=1)
+    regions = SegmentRegions.parse(layout, num_segments)
+    return end(regions, last=True)(x, mask, segment_ids=segment_ids)
+
+
+def end(regions: Regions, last: bool) -> Pooling[Array]:
     name = "last_pool" if last else "first_pool"
     return Pooling(name, regions, functools.partial(_end, last=last), takes_complex=True)
 
 
 @compiled
-def _end(x: Array, mask: Array | None, *, plan: Plan, last: bool) -> Array:
-    return end_cell(x, mask, plan, last)
+def _end(
+    x: Array, mask: Array | None, ids: Array | None = None, *, plan: Plan, last: bool
+) -> Array:
+    return Groups.of(plan, mask, ids).end(x, last)

@@ -6,12 +6,14 @@ from jax.typing import ArrayLike
 
 from poolnn._geometry.plan import Plan
 from poolnn._lowering.compiled import compiled
+from poolnn._lowering.families.segments import segment_sums, with_mask
 from poolnn._lowering.families.sums import terms, window_sum
+from poolnn._lowering.masks import zero_unless
 from poolnn._ops.pooling import Pooling
-from poolnn._options.check import Size
+from poolnn._options.check import Int, Size
 from poolnn._options.keywords import explains_keywords
 from poolnn._options.layout import Layout
-from poolnn._options.regions import GlobalRegions, Regions
+from poolnn._options.regions import GlobalRegions, Regions, SegmentRegions
 from poolnn._options.spellings import BorderName, CeilMode, DataFormat, Implementation, PadModeName
 from poolnn._options.window import Padding, WindowRegions
 
@@ -117,12 +119,55 @@ def global_sum_pool(
     return total(GlobalRegions.parse(layout, keepdims))(x, mask)
 
 
+@explains_keywords
+def segment_sum_pool(
+    x: ArrayLike,
+    segment_ids: ArrayLike,
+    num_segments: Int,
+    *,
+    mask: ArrayLike | None = None,
+    data_format: DataFormat | None = None,
+    spatial_dims: int | None = None,
+    axis: Size | None = None,
+) -> Array:
+    """Take the sum of the elements that share a segment id, along one axis.
+
+    Small integer types are widened, as in `jnp.sum`.
+
+    >>> poolnn.segment_sum_pool(jnp.array([[1], [2], [4]]), jnp.array([1, -1, 1]), 2).tolist()
+    [[0], [5]]
+
+    Args:
+        x: The input, of shape `(*batch, length, channels)` unless `data_format` or `axis` says
+            otherwise. It needs no batch axis.
+        segment_ids: The segment of each element, as integers in any order. It has the shape of `x`,
+            with or without the channel axis. An id out of range, such as -1, belongs to no segment.
+        num_segments: The number of segments, as a static int. An empty segment gives 0.
+        mask: Booleans or integers that are True, or above 0, for the elements that count. It has
+            the shape of `x`, with or without the channel axis, and any size may be 1. An output for
+            which no element counts is 0.
+        data_format: The layout of the input: None or "channels_last", "channels_first", or a
+            spelling in letters, such as "NCL". Each of them also accepts a single example.
+        spatial_dims: The number of pooled axes, which for segments can only be 1.
+        axis: The axis to pool, in place of `data_format`. The input then needs no channel axis.
+
+    Returns:
+        The sums, with `num_segments` on the pooled axis.
+    """
+    layout = Layout.parse("segment_sum_pool", data_format, spatial_dims, axis, named_rank=1)
+    regions = SegmentRegions.parse(layout, num_segments)
+    return total(regions)(x, mask, segment_ids=segment_ids)
+
+
 def total(regions: Regions) -> Pooling[Array]:
     return Pooling("sum_pool", regions, _total, takes_complex=True)
 
 
 @compiled
-def _total(x: Array, mask: Array | None, *, plan: Plan) -> Array:
+def _total(x: Array, mask: Array | None, ids: Array | None = None, *, plan: Plan) -> Array:
     x = x.astype(jnp.zeros(0, x.dtype).sum().dtype)
+    if ids is not None:
+        ids, mask = with_mask(ids, mask, plan)
+        return segment_sums(zero_unless(mask, x), ids, plan=plan)
     wide, plan = terms(x, mask, plan)
     return window_sum(wide, plan=plan).astype(x.dtype)

@@ -1,59 +1,117 @@
-"""Means over whole axes in which each cell has its own weight."""
+"""Means in which each cell has its own weight, which is given or is the softmax of logits."""
 
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 from jax.typing import ArrayLike, DTypeLike
 
 from poolnn._geometry.plan import Plan
 from poolnn._lowering.dtypes import filled, toward_one
-from poolnn._lowering.families.sums import greatest, stretched, summed
+from poolnn._lowering.families.groups import Groups
+from poolnn._lowering.families.sums import stretched
+from poolnn._lowering.masks import zero_unless
 from poolnn._options.arrays import as_real, is_wide_numpy, per_cell
 from poolnn._options.check import Check
 
 
-def as_weights(
-    check: Check, weights: ArrayLike | None, shape: Sequence[int], plan: Plan
-) -> Array | None:
-    if weights is None:
-        return None
-    if is_wide_numpy(weights):  # JAX would wrap these into int32.
-        weights = np.asarray(weights, float)
-    return per_cell(check, "weights", as_real(check, "weights", weights), shape, plan)
+class Weighting(NamedTuple):
+    """A call's `weights` or its `logits`, checked. At least one of them is None."""
 
+    weights: Array | None
+    logits: Array | None
 
-def cell_count(mask: Array | None, plan: Plan, dtype: DTypeLike) -> Array:
-    """How many cells count on the pooled axes."""
-    if mask is None:
-        return jnp.asarray(math.prod(axis.size for axis in plan.axes), dtype)
-    return summed(mask.astype(jnp.int32), plan.dims).astype(dtype)
+    @classmethod
+    def parse(
+        cls, check: Check, weights: object, logits: object, shape: Sequence[int], plan: Plan
+    ) -> "Weighting | None":
+        if weights is None and logits is None:
+            return None
+        if weights is not None and logits is not None:
+            hint = "To use both, add the logarithms of the weights to the logits."
+            raise check.bad_value("logits", "be None when weights are given", type(logits), hint)
+
+        def checked(name: str, given: ArrayLike | object) -> Array | None:
+            if given is None:
+                return None
+            if is_wide_numpy(given):  # JAX would wrap these into int32.
+                given = np.asarray(given, float)
+            array = as_real(check, name, given)
+            if name == "logits" and array.dtype == jnp.bool:
+                hint = "To hide elements, pass the booleans as mask."
+                raise check.bad_type(name, "be numbers", array.dtype, hint)
+            return per_cell(check, name, array, shape, plan)
+
+        return cls(checked("weights", weights), checked("logits", logits))
+
+    def shares(self, groups: Groups, dtype: DTypeLike) -> "Shares":
+        """The shares for cells of this dtype."""
+        real = jnp.finfo(dtype).dtype
+        if self.logits is not None:
+            return _of_logits(self.logits, groups, real)
+        assert self.weights is not None
+        return _of_weights(self.weights, groups, real)
 
 
 class Shares(NamedTuple):
-    """Weights that add up to 1, and whether there were any."""
+    """Weights, scaled so that the heaviest of each group lies between 1/4 and 1.
 
+    Attributes:
+        groups: They leave out the cells whose logit is `-inf`.
+        total: The sum of each group's weights, or 1 in place of 0.
+        exist: Whether that sum is other than 0.
+        roots: The square roots of the weights, if they have a finite derivative everywhere.
+    """
+
+    groups: Groups
     of_cell: Array
+    total: Array
     exist: Array
+    roots: Array | None = None
 
-    @classmethod
-    def of(
-        cls, weights: Array, mask: Array | None, dims: Sequence[int], dtype: DTypeLike
-    ) -> "Shares":
-        weights = weights.astype(jnp.finfo(dtype).dtype)
-        weights = weights if mask is None else jnp.where(mask, weights, jnp.zeros_like(weights))
-        # The total must not overflow, nor its square, which a quotient's derivative takes.
-        weights *= toward_one(greatest(jnp.abs(weights), dims))
-        total = summed(weights, dims)
-        exist = total != 0
-        total = stretched(filled(total, ~exist, 1), weights.shape)
-        return cls((filled(weights, ~exist, 0) / total).astype(dtype), exist)
+    def mean(self, x: Array) -> Array:
+        """`x` must be 0 in the cells that do not count."""
+        return self._per_weight(stretched(self.of_cell.astype(x.dtype), x.shape) * x)
 
-    def weigh(self, x: Array) -> Array:
-        return stretched(self.of_cell, x.shape) * x
+    def mean_square(self, x: Array) -> Array:
+        """The mean of `x * x`, which alone may overflow in a light cell."""
+        if self.roots is None:
+            return self._per_weight(stretched(self.of_cell, x.shape) * x * x)
+        return self._per_weight(jnp.square(stretched(self.roots, x.shape) * x))
 
-    def mean(self, x: Array, dims: Sequence[int]) -> Array:
-        return filled(summed(self.weigh(x), dims), ~self.exist, 0)
+    def _per_weight(self, terms: Array) -> Array:
+        sums = filled(self.groups.sum(terms), ~self.exist, 0)
+        return sums / stretched(self.total.astype(sums.dtype), sums.shape)
+
+
+def _of_weights(weights: Array, groups: Groups, dtype: DTypeLike) -> Shares:
+    weights = _with_shape_of_mask(weights.astype(dtype), groups)
+    weights = groups.kept(weights)
+    # The total must not overflow, nor its square, which a quotient's derivative takes.
+    scale = toward_one(groups.greatest(jnp.abs(weights)), within=1)
+    weights = weights * groups.to_cells(scale, weights.shape) / 2
+    total = groups.sum(weights)
+    exist = total != 0
+    weights = zero_unless(groups.to_cells(exist, weights.shape), weights)
+    return Shares(groups, weights, filled(total, ~exist, 1), exist)
+
+
+def _of_logits(logits: Array, groups: Groups, dtype: DTypeLike) -> Shares:
+    logits = logits.astype(np.float64 if logits.itemsize == 8 else dtype)
+    groups = groups.among(logits != -np.inf)
+    assert groups.mask is not None
+    logits = filled(_with_shape_of_mask(logits, groups), ~groups.mask, -np.inf)
+    top = groups.greatest(logits).clip(min=jnp.finfo(logits.dtype).min)
+    roots = lax.exp(((logits - groups.to_cells(top, logits.shape)) / 2).astype(dtype))
+    weights = roots * roots
+    total = groups.sum(weights)
+    exist = total != 0
+    return Shares(groups, weights, filled(total, ~exist, 1), exist, roots)
+
+
+def _with_shape_of_mask(x: Array, groups: Groups) -> Array:
+    if groups.mask is None:
+        return x
+    return stretched(x, lax.broadcast_shapes(x.shape, groups.mask.shape))

@@ -96,6 +96,13 @@ class Check:
             raise self.bad_value(name, "be at least 0 and finite", value)
         return number
 
+    def fraction(self, name: str, value: object) -> float:
+        number = self._number(name, value)
+        if not 0 <= number <= 1:
+            hint = "For a percentile, divide by 100." * (1 < number <= 100)
+            raise self.bad_value(name, "lie between 0 and 1", value, hint)
+        return number
+
     def entries(self, name: str, value: object) -> Sequence[object]:
         """The entries of an option that is given once for all axes, or once for each."""
         if not is_sequence(value):

@@ -27,6 +27,7 @@ _SYNONYMS = {
     "output_size": ("target_shape",),
     "samples": ("_random_samples",),
     "segment_ids": ("batch", "index"),
+    "method": ("interpolation",),
     "num_segments": ("size", "dim_size"),
     "canonical_size": ("canonical_scale", "canonical_box_size"),
 }
@@ -35,7 +36,17 @@ _STRIDE_OF_ONE = {
     "window_dimensions": "reduce_window",
     "kernel_shape": "ONNX",
 }
-_ARRAYS = ("mask", "weights", "key", "samples", "segment_ids", "boxes", "batch_indices")
+_ARRAYS = (
+    "mask",
+    "weights",
+    "logits",
+    "lengths",
+    "key",
+    "samples",
+    "segment_ids",
+    "boxes",
+    "batch_indices",
+)
 
 
 def explains_keywords(function: Function) -> Function:

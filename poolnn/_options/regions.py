@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar, TypeAlias
 
-from poolnn._geometry.axes import Axis, Bins, Windows, in_array_order
+from poolnn._geometry.axes import Axis, Bins, Windows, in_array_order, whole
 from poolnn._geometry.plan import Plan
 from poolnn._geometry.sizes import is_fixed
 from poolnn._geometry.symbolic import SymbolicWhole, SymbolicWindows
@@ -115,6 +115,30 @@ class GlobalRegions(Regions):
         kept = super().output_shape(shape)
         dims, _ = self.layout.locate(shape)
         return tuple(size for dim, size in enumerate(kept) if self.keepdims or dim not in dims)
+
+
+@dataclass(frozen=True)
+class TopRegions(GlobalRegions):
+    """Whole axes. The first of them gets `k` outputs, and the others are dropped afterwards."""
+
+    k: int
+
+    @classmethod
+    def of(cls, layout: Layout, k: object) -> "TopRegions":
+        if not is_int(k):
+            hint = "It sets the result's shape, so an array of one number needs int() around it."
+            raise layout.check.bad_type("k", "be a static int", k, hint)
+        return cls(layout, True, layout.check.size("k", k, limit=2**31 - 1))
+
+    def plan(self, shape: Sequence[int]) -> Plan:
+        plan = super().plan(shape)
+        first, *others = whole(plan.dims, shape)
+        return replace(plan, axes=(replace(first, count=self.k), *others))
+
+    def output_shape(self, shape: Sequence[int | None]) -> Shape:
+        first, *dropped = sorted(self.layout.locate(shape).dims)
+        sizes = enumerate(super().output_shape(shape))
+        return tuple(self.k if dim == first else size for dim, size in sizes if dim not in dropped)
 
 
 @dataclass(frozen=True)

@@ -21,5 +21,7 @@ DataFormat: TypeAlias = Literal[
 ]  # fmt: skip
 FlatIndexMode: TypeAlias = Literal["plane", "sample"]
 WindowIndexMode: TypeAlias = Literal["plane", "sample", "window"]
+QuantileMethod: TypeAlias = Literal["linear", "midpoint", "lower", "higher"]
+TopKOrder: TypeAlias = Literal["position", "value"]
 Duplicates: TypeAlias = Literal["overwrite", "add"]
 Implementation: TypeAlias = Literal["reduce_window"]

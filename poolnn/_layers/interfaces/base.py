@@ -28,6 +28,10 @@ class Interface:
         """Check the options, and return what computes the layer."""
         raise NotImplementedError
 
+    def _for_call(self) -> Any:
+        """`_build`, with the present value of an option that is learned."""
+        return self._build()
+
 
 @dataclass(init=False, eq=False, repr=False)
 class AxesInterface(Interface):
@@ -74,7 +78,7 @@ class TakesMask(PoolingInterface):
         Returns:
             The pooled array. `output_shape` gives its shape.
         """
-        return self._build()(x, mask)
+        return self._for_call()(x, mask)
 
 
 def as_linen(layer: object) -> Any:

@@ -5,15 +5,15 @@ from dataclasses import KW_ONLY, dataclass
 from jax import Array
 from jax.typing import ArrayLike
 
-from poolnn._layers.interfaces.base import AxesInterface, PoolingInterface, TakesMask
-from poolnn._options.check import Int, Size
+from poolnn._layers.interfaces.base import AxesInterface, PoolingInterface
+from poolnn._options.check import Size
 from poolnn._options.keywords import explains_keywords
 from poolnn._options.regions import OutputSize
 from poolnn._options.spellings import DataFormat, Duplicates, FlatIndexMode
 
 
 @dataclass(init=False, eq=False, repr=False)
-class AdaptiveInterface(TakesMask):
+class AdaptiveInterface(PoolingInterface):
     """A pooling over adaptive bins."""
 
     output_size: OutputSize
@@ -42,6 +42,30 @@ class AdaptiveInterface(TakesMask):
                 or channel axis, and options for each axis follow the order given here.
         """
         self._set_options(locals())
+
+    @explains_keywords
+    def __call__(
+        self,
+        x: ArrayLike,
+        *,
+        mask: ArrayLike | None = None,
+        lengths: ArrayLike | None = None,
+    ) -> Array:
+        """Pool `x`.
+
+        Args:
+            x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis`
+                says otherwise.
+            mask: Booleans or integers that are True, or above 0, for the elements that count. It
+                has the shape of `x`, with or without the channel axis, and any size may be 1. An
+                output for which no element counts is 0.
+            lengths: The length of each sequence in a padded batch, as integers in the shape of the
+                batch axes. Each sequence then gets its own bins. It needs exactly one pooled axis.
+
+        Returns:
+            The pooled array. `output_shape` gives its shape.
+        """
+        return self._build()(x, mask, lengths=lengths)
 
 
 @dataclass(init=False, eq=False, repr=False)
@@ -95,49 +119,6 @@ class FractionalInterface(PoolingInterface):
             The pooled array. `output_shape` gives its shape.
         """
         return self._build()(x, key=key, samples=samples)
-
-
-@dataclass(init=False, eq=False, repr=False)
-class SegmentInterface(PoolingInterface):
-    """A pooling by segment ids."""
-
-    num_segments: Int
-
-    @explains_keywords
-    def __init__(
-        self,
-        num_segments: Int,
-        *,
-        data_format: DataFormat | None = None,
-        spatial_dims: int | None = None,
-        axis: Size | None = None,
-    ) -> None:
-        """Make the layer, and check its options.
-
-        Args:
-            num_segments: The number of segments, as a static int. An empty segment gives 0.
-            data_format: The layout of the input: None or "channels_last", "channels_first", or a
-                spelling in letters, such as "NCL". Each of them also accepts a single example.
-            spatial_dims: The number of pooled axes, which for segments can only be 1.
-            axis: The axis to pool, in place of `data_format`. The input then needs no channel axis.
-        """
-        self._set_options(locals())
-
-    @explains_keywords
-    def __call__(self, x: ArrayLike, segment_ids: ArrayLike) -> Array:
-        """Pool `x`.
-
-        Args:
-            x: The input, of shape `(*batch, length, channels)` unless `data_format` or `axis` says
-                otherwise. It needs no batch axis.
-            segment_ids: The segment of each element, as integers in any order. It has the shape of
-                `x`, with or without the channel axis. An id out of range, such as -1, belongs to no
-                segment.
-
-        Returns:
-            The pooled array. `output_shape` gives its shape.
-        """
-        return self._build()(x, segment_ids=segment_ids)
 
 
 @dataclass(init=False, eq=False, repr=False)

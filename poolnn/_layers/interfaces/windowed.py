@@ -16,6 +16,7 @@ from poolnn._options.spellings import (
     DataFormat,
     Implementation,
     PadModeName,
+    QuantileMethod,
     WindowIndexMode,
 )
 from poolnn._options.window import Padding
@@ -185,6 +186,66 @@ class LpInterface(WindowOptions, TakesMask):
             border: What fills the padding, as in `numpy.pad`: "zeros", "edge" (or "replicate"),
                 "reflect", "symmetric" or "wrap" (or "circular"). None leaves the padding empty.
             p: The exponent of the norm: a static number above 0, or `math.inf`.
+            data_format: The layout of the input. None is channels last, with a batch axis.
+                Spellings such as "NHWC" and "NCHW" need a batch axis too. "channels_last",
+                "channels_first" and spellings without N, such as "HWC", also accept a single
+                example.
+            spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the
+                first and the channels is pooled, and a call under `vmap` is refused.
+            axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch
+                or channel axis, and options for each axis follow the order given here.
+            implementation: None picks the form that suits the device. "reduce_window" uses XLA's
+                own window operations on any device, as a TPU does.
+        """
+        self._set_options(locals())
+
+
+@dataclass(init=False, eq=False, repr=False)
+class QuantileInterface(WindowOptions, TakesMask):
+    """A quantile over sliding windows."""
+
+    _: KW_ONLY
+    q: float = 0.5
+    method: QuantileMethod = "linear"
+
+    @explains_keywords
+    def __init__(
+        self,
+        kernel_size: Size,
+        stride: Size | None = None,
+        pad_mode: PadModeName = "valid",
+        *,
+        padding: Padding = 0,
+        dilation: Size = 1,
+        ceil_mode: CeilMode = False,
+        border: BorderName | None = None,
+        q: float = 0.5,
+        method: QuantileMethod = "linear",
+        data_format: DataFormat | None = None,
+        spatial_dims: int | None = None,
+        axis: Size | None = None,
+        implementation: Implementation | None = None,
+    ) -> None:
+        """Make the layer, and check its options.
+
+        Args:
+            kernel_size: The size of the window: an int, or one for each pooled axis.
+            stride: The step between windows: an int, or one for each axis. None means
+                `kernel_size`.
+            pad_mode: "valid" pads only by `padding`. The other modes give `ceil(size / stride)`
+                outputs: "same" (or "same_upper") puts an odd element of padding at the end,
+                "same_lower" puts it at the start, and "causal" pads only at the start.
+            padding: How much to pad each side: an int, an int for each axis, or a `(before, after)`
+                pair for each axis. It needs `pad_mode="valid"`.
+            dilation: The step between a window's elements: an int, or one for each axis.
+            ceil_mode: True keeps a last, partial window if it starts before the end of the input,
+                as PyTorch and ONNX do. "cover_all" always keeps it, as Chainer does.
+            border: What fills the padding, as in `numpy.pad`: "zeros", "edge" (or "replicate"),
+                "reflect", "symmetric" or "wrap" (or "circular"). None leaves the padding empty.
+            q: The quantile, as a static number from 0 to 1. 0.5 is the median.
+            method: What a quantile between two elements is, as in `numpy.quantile`: "linear"
+                interpolates, "midpoint" takes their average, and "lower" and "higher" take one of
+                them.
             data_format: The layout of the input. None is channels last, with a batch axis.
                 Spellings such as "NHWC" and "NCHW" need a batch axis too. "channels_last",
                 "channels_first" and spellings without N, such as "HWC", also accept a single

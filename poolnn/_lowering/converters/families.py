@@ -11,16 +11,15 @@ from poolnn._geometry.axes import pooled_shape
 from poolnn._geometry.plan import Plan
 from poolnn._geometry.tables import clamps_into_window, divisors
 from poolnn._lowering.converters.jax2onnx_plugin import is_converting
-from poolnn._lowering.dtypes import highest, no_cell
 from poolnn._lowering.families import (
     argmax,
     first_last,
     maximum,
-    median,
-    median_search,
     norm,
     segments,
 )
+from poolnn._lowering.families.order import keys, large_windows, long_windows
+from poolnn._lowering.families.order.statistic import Statistic
 from poolnn._lowering.indexing import scatter_rows
 from poolnn._lowering.masks import zero_unless
 from poolnn._lowering.targets import Target
@@ -30,8 +29,10 @@ from poolnn._lowering.windows.reductions import Best, Max, Sum
 # Runtimes have few operations on narrow integers, and none on the bits of a float.
 argmax.comparable.when_portable(lambda x, target: _widened(x))
 argmax.winner_dtype.when_portable(lambda plan: np.int32)
-median_search.as_keys.when_portable(lambda x: (_widened(x), False))
-median_search.from_keys.when_portable(lambda keys, dtype: keys.astype(dtype))
+keys.has_nan_key.when_portable(lambda dtype: False)
+keys.as_keys.when_portable(lambda x: _widened(x))
+keys.from_keys.when_portable(lambda found, dtype: found.astype(dtype))
+long_windows.suits.when_portable(lambda plan: False)
 
 
 def _widened(x: Array) -> Array:
@@ -63,23 +64,14 @@ def _infinite_where_empty(maxima: Array, plan: Plan) -> Array:
     return maxima * (1 + is_empty.astype(maxima.dtype))
 
 
-@median.in_chunks.when_portable
-def _in_chunks(keys: Array, mask: Array, has_nan: bool, plan: Plan) -> Best:
+@large_windows.in_chunks.when_portable
+def _in_chunks(x: Array, mask: Array, plan: Plan, target: Target, statistic: Statistic) -> Best:
     if is_converting():  # It would make a loop that no runtime loads.
         raise ValueError(
-            "median_pool: for jax2onnx, the pooled axes must have fixed sizes, and a window must "
-            f"have at most {median_search.MAX_NETWORK} cells and not be mostly padding."
+            f"{plan.name}: for jax2onnx, the pooled axes must have fixed sizes, and a window must "
+            f"have at most {statistic.most_taps} cells and not be mostly padding."
         )
-    return median.in_chunks.general(keys, mask, has_nan, plan)
-
-
-@median_search.by_bits.when_portable
-def _by_sorting(keys: Array, counts: Array, has_nan: bool) -> Best:
-    ranked = jnp.where(counts, keys, highest(keys.dtype))
-    rank = (counts.sum(0, np.int32, keepdims=True) - 1) // 2
-    found = jnp.take_along_axis(jnp.sort(ranked, 0), rank.clip(min=0), 0)
-    nobody = lax.full_like(keys[0], no_cell(np.int32), np.int32)
-    return Best(jnp.where(rank < 0, 0, found)[0], nobody)
+    return large_windows.in_chunks.general(x, mask, plan, target, statistic)
 
 
 @norm.power_sum_root.when_portable

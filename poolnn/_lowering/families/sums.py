@@ -57,7 +57,7 @@ def terms(x: Array, mask: Array | None, plan: Plan) -> tuple[Array, Plan]:
 @replaceable
 def window_average(x: Array, mask: Array | None, plan: Plan, include_padding: bool) -> Array:
     """Each window's average, or 0. `x` holds zeros where the mask hides it."""
-    count = _count(mask, plan, x.ndim, include_padding, jnp.finfo(x.dtype).dtype)
+    count = window_counts(mask, plan, x.ndim, include_padding, jnp.finfo(x.dtype).dtype)
     count = count.clip(min=1).astype(x.dtype)
     slides = all(isinstance(axis, Windows) and axis.stride == 1 for axis in plan.axes)
     if slides and count.ndim == 0:  # The output is as large as the input.
@@ -65,7 +65,10 @@ def window_average(x: Array, mask: Array | None, plan: Plan, include_padding: bo
     return divide(window_sum(x, plan=plan), count)
 
 
-def _count(mask: Array | None, plan: Plan, ndim: int, padding: bool, dtype: DTypeLike) -> Array:
+def window_counts(
+    mask: Array | None, plan: Plan, ndim: int, padding: bool, dtype: DTypeLike
+) -> Array:
+    """How many cells count in each window. Where that is a small constant, it is NumPy's."""
     if mask is None:
         return window_sizes(plan, ndim, padding, dtype)
     kept = Deferred(_kept)(mask.astype(jnp.int32), plan=plan).astype(dtype)

@@ -46,7 +46,7 @@ def _together(dims: Sequence[int]) -> range:
     return range(dims[0], dims[0] + len(dims))
 
 
-def _flatten(array: Array, dims: Sequence[int]) -> Array:
+def flattened(array: Array, dims: Sequence[int]) -> Array:
     """Merge `dims` into one axis, where the first of them was."""
     return lax.collapse(jnp.moveaxis(array, dims, _together(dims)), dims[0], dims[0] + len(dims))
 
@@ -66,7 +66,7 @@ def added(
     most: int | None = None,
 ) -> Array:
     """The sum of the values at each index, of which there are no more than `most`."""
-    sources, targets = _flatten(values, dims), _flatten(indices, dims)
+    sources, targets = flattened(values, dims), flattened(indices, dims)
     rows = math.prod(shape[d] for d in dims)
     return _unflatten(sum_by_index(sources, targets, rows, dims[0], target, most), dims, shape)
 
@@ -74,7 +74,7 @@ def added(
 def _overwritten(
     values: Array, indices: Array, dims: Sequence[int], shape: Sequence[int]
 ) -> tuple[Array, Array]:
-    sources, targets, dim = _flatten(values, dims), _flatten(indices, dims), dims[0]
+    sources, targets, dim = flattened(values, dims), flattened(indices, dims), dims[0]
     flat = list(sources.shape)
     flat[dim] = math.prod(shape[d] for d in dims)
     # Which of several writes lasts is up to the device, but which position is highest is not.
@@ -138,7 +138,7 @@ def _take_written(array: Array, indices: Array, **options: Any) -> Array:
 
 def taken(array: Array, indices: Array, dims: Sequence[int], target: Target) -> Array:
     """The values of `array` at `indices`, and 0 where one points at nothing."""
-    found = gather_rows(_flatten(array, dims), _flatten(indices, dims), dims[0], 0)
+    found = gather_rows(flattened(array, dims), flattened(indices, dims), dims[0], 0)
     found = _unflatten(found, dims, indices.shape)
     # It reads one value at a time, and a pooling's gradient would redo that for each tap.
     return fence(found, target) if target.serial_scatter else found

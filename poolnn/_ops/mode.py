@@ -1,27 +1,29 @@
-"""Median pooling."""
+"""Mode pooling."""
 
-import math
-
-import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from poolnn._geometry.axes import pooled_shape
 from poolnn._geometry.plan import Plan
 from poolnn._lowering.compiled import compiled
-from poolnn._lowering.families.median import window_median
+from poolnn._lowering.families.order.mode import Mode
+from poolnn._lowering.families.order.pooling import window_statistic
 from poolnn._ops.pooling import Pooling
-from poolnn._options.check import Size, is_int, per_axis
+from poolnn._options.check import Size
 from poolnn._options.keywords import explains_keywords
 from poolnn._options.layout import Layout
-from poolnn._options.spellings import BorderName, CeilMode, DataFormat, Implementation, PadModeName
+from poolnn._options.order_limits import check_order_limits
+from poolnn._options.spellings import (
+    BorderName,
+    CeilMode,
+    DataFormat,
+    Implementation,
+    PadModeName,
+)
 from poolnn._options.window import Padding, WindowRegions
-
-MAX_CELLS = 2**14  # The work grows with a window's cells, and not with their logarithm.
 
 
 @explains_keywords
-def median_pool(
+def mode_pool(
     x: ArrayLike,
     kernel_size: Size,
     stride: Size | None = None,
@@ -37,14 +39,13 @@ def median_pool(
     axis: Size | None = None,
     implementation: Implementation | None = None,
 ) -> Array:
-    """Take the median of each sliding window.
+    """Take the commonest value of each sliding window, as for shrinking a map of labels.
 
-    Of an even number of elements it takes the lower middle one, as PyTorch does. A window that
-    holds NaN gives NaN. The first element that equals the median gets the whole gradient.
+    The least value wins a tie, as in SciPy. A window that holds NaN gives NaN. The first element
+    that equals the result gets the whole gradient.
 
-    >>> x = jnp.array([1, 2, 99, 4, 5])
-    >>> poolnn.median_pool(x, 3, 1, "same", border="edge", axis=0).tolist()
-    [1, 2, 4, 5, 5]
+    >>> poolnn.mode_pool(jnp.array([7, 2, 7, 1, 5, 3]), 3, axis=0).tolist()
+    [7, 1]
 
     Args:
         x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
@@ -75,36 +76,25 @@ def median_pool(
             window operations on any device, as a TPU does.
 
     Returns:
-        The medians, with the axes and the dtype of `x`.
+        The modes, with the axes and the dtype of `x`.
     """
-    layout = Layout.parse("median_pool", data_format, spatial_dims, axis)
+    layout = Layout.parse("mode_pool", data_format, spatial_dims, axis)
     windows = WindowRegions.parse(
         layout, kernel_size, stride, pad_mode, padding, dilation, ceil_mode, border, implementation
     )
-    return median(windows)(x, mask)
+    return mode(windows)(x, mask)
 
 
-def median(regions: WindowRegions) -> Pooling[Array]:
-    check = regions.layout.check
-
-    def check_window(rank: int) -> None:
-        if math.prod(per_axis(regions.kernel, rank)) > MAX_CELLS:
-            rule = f"keep a median's window within the limit of {MAX_CELLS:,} cells"
-            raise check.bad_value("kernel_size", rule, regions.kernel)
+def mode(regions: WindowRegions) -> Pooling[Array]:
+    check_order_limits(regions)
 
     def op(x: Array, mask: Array | None, plan: Plan) -> Array:
-        check_window(len(plan.axes))
-        sizes = tuple(axis.size for axis in plan.axes)
-        if math.prod(filter(is_int, sizes)) >= 2**31:
-            raise check.bad_value("a plane of x", "hold fewer than 2**31 cells", sizes)
-        return _median(x, mask, plan=plan)
+        check_order_limits(regions, plan)
+        return _mode(x, mask, plan=plan)
 
-    check_window(regions.layout.rank or 1)
-    return Pooling("median_pool", regions, op)
+    return Pooling("mode_pool", regions, op)
 
 
 @compiled
-def _median(x: Array, mask: Array | None, *, plan: Plan) -> Array:
-    if 0 in x.shape:
-        return jnp.zeros(pooled_shape(x.shape, plan.axes), x.dtype)
-    return window_median(x, mask, plan)
+def _mode(x: Array, mask: Array | None, *, plan: Plan) -> Array:
+    return window_statistic(x, mask, plan, Mode())

@@ -1,0 +1,60 @@
+"""The commonest key, or the least of the commonest."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from poolnn._lowering.dtypes import filled, highest
+from poolnn._lowering.families.order.statistic import Statistic
+from poolnn._lowering.families.sums import greatest
+from poolnn._lowering.indexing import take_rows
+from poolnn._lowering.targets import Target
+from poolnn._lowering.windows.reductions import pairwise
+
+MOST_COMPARED = 256  # Among more cells, comparing all pairs takes a CPU longer than a sort.
+
+
+@dataclass(frozen=True)
+class Mode(Statistic):
+    """Each tap gets a vote from itself, and from each later tap that holds the same key."""
+
+    most_taps = 25
+
+    def _among_taps(
+        self, keys: Sequence[Array], counts: Sequence[Array] | None, target: Target
+    ) -> Array:
+        ones = [lax.full_like(keys[0], 1)] * len(keys)
+        ones = ones if counts is None else [each.astype(keys[0].dtype) for each in counts]
+        votes = list(ones)
+        for tap, later in itertools.combinations(range(len(keys)), 2):
+            votes[tap] += jnp.where(keys[tap] == keys[later], ones[later], 0)
+
+        def better(a: tuple[Array, Array], b: tuple[Array, Array]) -> tuple[Array, Array]:
+            a_wins = (a[0] > b[0]) | ((a[0] == b[0]) & (a[1] < b[1]))
+            return jnp.maximum(a[0], b[0]), jnp.where(a_wins, a[1], b[1])
+
+        return pairwise(better, list(zip(votes, keys, strict=True)))[1]
+
+    def _along(self, keys: Array, counts: Array, count: Array, dim: int, target: Target) -> Array:
+        if target.streams and keys.shape[dim] <= MOST_COMPARED:
+            return _by_comparing(keys, counts, dim)
+        ranked = lax.sort(filled(keys, ~counts, highest(keys.dtype)), dim, is_stable=False)
+        place = lax.broadcasted_iota(np.int32, keys.shape, dim)
+        start = lax.cummax(filled(place, ranked == jnp.roll(ranked, 1, dim), 0), dim)
+        length = filled(place - start, place >= count, -1)
+        return take_rows(ranked, length.argmax(dim, keepdims=True), dim)
+
+
+def _by_comparing(keys: Array, counts: Array, dim: int) -> Array:
+    def vote(votes: Array, voter: tuple[Array, Array]) -> tuple[Array, None]:
+        key, counted = (jnp.expand_dims(array, dim) for array in voter)
+        return votes + ((keys == key) & counted).astype(np.int32), None
+
+    voters = jnp.moveaxis(keys, dim, 0), jnp.moveaxis(counts, dim, 0)
+    votes, _ = lax.scan(vote, lax.full_like(keys, 0, np.int32), voters, unroll=16)
+    commonest = filled(keys, votes < greatest(votes, [dim]), highest(keys.dtype))
+    return ~greatest(~commonest, [dim])

@@ -1,0 +1,163 @@
+"""Log-sum-exp pooling, a smooth maximum, over whole axes or by segment."""
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+from poolnn._geometry.axes import pooled_shape
+from poolnn._geometry.plan import Plan
+from poolnn._lowering.compiled import compiled
+from poolnn._lowering.dtypes import filled, inexact, nan_where, widen
+from poolnn._lowering.exponentials import exp_less
+from poolnn._lowering.families.groups import Groups
+from poolnn._lowering.families.sums import stretched
+from poolnn._ops.pooling import Pooling
+from poolnn._options.check import Int, Size
+from poolnn._options.keywords import explains_keywords
+from poolnn._options.layout import Layout
+from poolnn._options.parameters import Parameter
+from poolnn._options.regions import GlobalRegions, Regions, SegmentRegions
+from poolnn._options.spellings import DataFormat
+
+VANISHING = -1000.0  # The exponential of this is 0, in float64 too.
+
+
+@explains_keywords
+def global_logsumexp_pool(
+    x: ArrayLike,
+    *,
+    temperature: ArrayLike = 1.0,
+    average: bool = False,
+    keepdims: bool = False,
+    mask: ArrayLike | None = None,
+    data_format: DataFormat | None = None,
+    spatial_dims: int | None = None,
+    axis: Size | None = None,
+) -> Array:
+    """Take `t * log(sum(exp(x / t)))` over all spatial axes, where `t` is the temperature.
+
+    This smooth maximum gives every element a gradient, as multiple-instance learning needs. Nothing
+    overflows if the result fits the dtype.
+
+    >>> round(poolnn.global_logsumexp_pool(jnp.array([1000.0, 1000.0]), axis=0).item(), 2)
+    1000.69
+
+    Args:
+        x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
+            otherwise.
+        temperature: A number above 0, one for each channel, or any array that broadcasts to the
+            shape of `x` without its pooled axes. As it falls, the result nears the maximum.
+        average: Whether to take the mean of the exponentials in place of their sum. The result then
+            lies between the average and the maximum.
+        keepdims: Whether to keep the pooled axes in the result, with size 1.
+        mask: Booleans or integers that are True, or above 0, for the elements that count. It has
+            the shape of `x`, with or without the channel axis, and any size may be 1. An output for
+            which no element counts is 0.
+        data_format: The layout of the input. None is channels last, with a batch axis. Spellings
+            such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
+            spellings without N, such as "HWC", also accept a single example.
+        spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
+            and the channels is pooled, and a call under `vmap` is refused.
+        axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
+            channel axis, and options for each axis follow the order given here.
+
+    Returns:
+        The results, of shape `(*batch, channels)` unless `keepdims` is set.
+    """
+    layout = Layout.parse("global_logsumexp_pool", data_format, spatial_dims, axis)
+    return logsumexp(GlobalRegions.parse(layout, keepdims), temperature, average)(x, mask)
+
+
+@explains_keywords
+def segment_logsumexp_pool(
+    x: ArrayLike,
+    segment_ids: ArrayLike,
+    num_segments: Int,
+    *,
+    temperature: ArrayLike = 1.0,
+    average: bool = False,
+    mask: ArrayLike | None = None,
+    data_format: DataFormat | None = None,
+    spatial_dims: int | None = None,
+    axis: Size | None = None,
+) -> Array:
+    """Take `t * log(sum(exp(x / t)))` of each segment, where `t` is the temperature.
+
+    >>> x, ids = jnp.array([0.0, 0.0, 5.0]), jnp.array([0, 0, 1])
+    >>> poolnn.segment_logsumexp_pool(x, ids, 2, average=True, axis=0).tolist()
+    [0.0, 5.0]
+
+    Args:
+        x: The input, of shape `(*batch, length, channels)` unless `data_format` or `axis` says
+            otherwise. It needs no batch axis.
+        segment_ids: The segment of each element, as integers in any order. It has the shape of `x`,
+            with or without the channel axis. An id out of range, such as -1, belongs to no segment.
+        num_segments: The number of segments, as a static int. An empty segment gives 0.
+        temperature: A number above 0, one for each channel, or any array that broadcasts to the
+            shape of `x` without its pooled axes. As it falls, the result nears the maximum.
+        average: Whether to take the mean of the exponentials in place of their sum. The result then
+            lies between the average and the maximum.
+        mask: Booleans or integers that are True, or above 0, for the elements that count. It has
+            the shape of `x`, with or without the channel axis, and any size may be 1. An output for
+            which no element counts is 0.
+        data_format: The layout of the input: None or "channels_last", "channels_first", or a
+            spelling in letters, such as "NCL". Each of them also accepts a single example.
+        spatial_dims: The number of pooled axes, which for segments can only be 1.
+        axis: The axis to pool, in place of `data_format`. The input then needs no channel axis.
+
+    Returns:
+        The results, with `num_segments` on the pooled axis.
+    """
+    layout = Layout.parse("segment_logsumexp_pool", data_format, spatial_dims, axis, named_rank=1)
+    regions = SegmentRegions.parse(layout, num_segments)
+    return logsumexp(regions, temperature, average)(x, mask, segment_ids=segment_ids)
+
+
+def logsumexp(
+    regions: Regions, temperature: ArrayLike, average: object, learned: bool = False
+) -> Pooling[Array]:
+    check = regions.layout.check
+    parameter = Parameter.parse(check, "temperature", temperature, learned)
+    is_mean = check.flag("average", average)
+
+    def op(x: Array, mask: Array | None, ids: Array | None = None, *, plan: Plan) -> Array:
+        return _logsumexp(x, mask, ids, parameter.aligned(x, plan), plan=plan, average=is_mean)
+
+    return Pooling("logsumexp_pool", regions, op)
+
+
+@compiled
+def _logsumexp(
+    x: Array, mask: Array | None, ids: Array | None, t: Array, *, plan: Plan, average: bool
+) -> Array:
+    groups, cells = Groups.of(plan, mask, ids), widen(inexact(x))
+    pooled, limits = pooled_shape(x.shape, plan.axes), jnp.finfo(cells.dtype)
+    is_invalid = ~(t > 0)
+    t = filled(t.astype(cells.dtype), is_invalid, 1)
+    fixed_t = lax.stop_gradient(t)
+    # With a large temperature, even a difference that would overflow matters.
+    shrink = filled(jnp.ones_like(t), fixed_t > 1, 0.25)
+    if groups.mask is not None:
+        cells = filled(cells, ~groups.mask, -np.inf)
+    top = groups.greatest(cells).clip(limits.min, limits.max) * shrink
+    z = (cells * shrink - groups.to_cells(top, x.shape)) * (1 / (fixed_t * shrink))
+    # This is 1, with the derivative of `1 / t`. A quotient's own would square `t`.
+    one = lax.exp(lax.log(fixed_t) - lax.log(t))
+    z = filled(z, z < VANISHING, VANISHING) * stretched(one, x.shape)
+
+    total, count = groups.sum(lax.exp(z)), groups.count(z.dtype)
+    is_zero = total == 0
+    total = filled(total, is_zero, 1)
+    log = _log_of_mean(z, total, count.clip(min=1), groups) if average else lax.log(total)
+    result = (top + stretched(t * shrink, pooled) * log) / shrink
+    result = filled(filled(result, is_zero, -np.inf), count == 0, 0)
+    return nan_where(is_invalid, result).astype(inexact(x).dtype)
+
+
+def _log_of_mean(z: Array, total: Array, count: Array, groups: Groups) -> Array:
+    """At a high temperature all terms are near 1, so their distances from 1 are added up."""
+    less_one = groups.sum(groups.kept(exp_less(z, jnp.ones((), z.dtype)))) / count
+    is_near_one = less_one > -0.5
+    near_one = lax.log1p(filled(less_one, ~is_near_one, 0))
+    return lax.select(is_near_one, near_one, lax.log(total / count))
