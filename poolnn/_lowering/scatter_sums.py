@@ -20,6 +20,7 @@ from poolnn._lowering.dtypes import filled
 from poolnn._lowering.indexing import scatter_rows
 from poolnn._lowering.long_sums import LONGEST_CHAIN, in_double, may_drift
 from poolnn._lowering.targets import Target
+from poolnn._lowering.xla_workarounds import barrier, on_two_cores
 
 # The terms for an average row of a copy. One that gets six times its share is still short.
 SHARE = 24
@@ -120,7 +121,9 @@ def sum_by_index(
 
     def add(zeros: Array, copies: Copies) -> Array:
         terms = values.astype(zeros.dtype)
-        return scatter_rows(lax.scatter_add, zeros, copies.dealt(indices), terms, dim)
+        scatter = functools.partial(scatter_rows, lax.scatter_add, zeros, values=terms, dim=dim)
+        dealt = copies.dealt(indices)
+        return on_two_cores(scatter, lax.add, dealt, terms, dim, zeros.shape[dim], target)
 
     terms, one = indices.shape[dim], Copies(rows, dim)
     if not may_drift(most or terms, values.dtype, target):
@@ -143,6 +146,7 @@ def sum_by_index(
 
     if is_fixed(terms, rows) and terms > rows * LONGEST_CHAIN * 3 // 4:  # Hardly all are short.
         return with_copies()
+    values = barrier(values)  # or they would be computed again for the `cond`
     # Outside the `cond`, a second core can add while the first counts.
     has_long, hopeful = is_long(one.counted(indices)), in_single(add, values, one)
     result: Array = lax.cond(has_long, with_copies, lambda: hopeful)

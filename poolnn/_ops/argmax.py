@@ -16,7 +16,7 @@ from poolnn._lowering.dtypes import filled
 from poolnn._lowering.families.argmax import flat_indices
 from poolnn._lowering.families.max_zero_border import argmax_or_zero, first_zero
 from poolnn._lowering.families.maximum import window_argmax
-from poolnn._lowering.families.own_bins import OwnBins
+from poolnn._lowering.families.own_bins import OwnBins, within_lengths
 from poolnn._lowering.families.segments import segment_argmax
 from poolnn._ops.pooling import Pooling
 from poolnn._options.arrays import index_dtype
@@ -253,9 +253,9 @@ def _argmax(
 def _of_own_bins(
     x: Array, mask: Array | None, lengths: Array, *, plan: Plan, mode: IndexMode, dtype: DTypeLike
 ) -> MaxWithIndices:
-    bins = OwnBins.of(x, mask, lengths, plan)
-    values, winner = window_argmax(bins.x, bins.mask, bins.plan)
-    position = bins.position(flat_indices(winner, bins.plan, IndexMode.PLANE, dtype))
+    if plan.is_global:
+        return _argmax(x, within_lengths(mask, lengths, plan), plan=plan, mode=mode, dtype=dtype)
+    values, position = OwnBins.of(mask, lengths, plan).search(x)
     dims = plan.flat_dims(mode, x.ndim)
     at = (position if d in plan.dims else along(jnp, d, x.shape[d], x.ndim) for d in dims)
     index = ravel((each.astype(dtype) for each in at), [x.shape[dim] for dim in dims])

@@ -1,5 +1,7 @@
 """Average pooling."""
 
+from dataclasses import replace
+
 import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
@@ -8,7 +10,7 @@ from poolnn._geometry.plan import Plan
 from poolnn._lowering.compiled import compiled
 from poolnn._lowering.dtypes import inexact, widen
 from poolnn._lowering.families.groups import Groups
-from poolnn._lowering.families.own_bins import OwnBins
+from poolnn._lowering.families.own_bins import OwnBins, within_lengths
 from poolnn._lowering.families.segments import segment_sums, with_mask
 from poolnn._lowering.families.sums import terms, window_average, window_sum
 from poolnn._lowering.masks import zero_unless
@@ -285,8 +287,10 @@ def _average(
 
 @compiled
 def _of_own_bins(x: Array, mask: Array | None, lengths: Array, *, plan: Plan) -> Array:
-    bins = OwnBins.of(inexact(x), mask, lengths, plan)
-    return _average(bins.x, bins.mask, plan=bins.plan, include_padding=False, divisor=None)
+    if plan.is_global:
+        mask = within_lengths(mask, lengths, plan)
+        return _average(x, mask, plan=plan, include_padding=False, divisor=None)
+    return OwnBins.of(mask, lengths, plan).averages(inexact(x))
 
 
 @compiled
@@ -300,6 +304,6 @@ def _of_segments(x: Array, mask: Array | None, ids: Array, *, plan: Plan) -> Arr
 def _weighted(
     x: Array, mask: Array | None, ids: Array | None, weighting: Weighting, *, plan: Plan
 ) -> Array:
-    x = inexact(x)
-    shares = weighting.shares(Groups.of(plan, mask, ids), widen(x).dtype)
-    return shares.mean(shares.groups.kept(widen(x))).astype(x.dtype)
+    wide = widen(inexact(x))
+    groups = Groups.of(replace(plan, raw=wide.dtype == x.dtype), mask, ids)
+    return weighting.shares(groups, wide.dtype).mean(wide).astype(inexact(x).dtype)

@@ -180,13 +180,13 @@ def _from_a_cell(x: Array, among: Groups) -> Array:
 
 def _variance(x: Array, groups: Groups, correction: float) -> tuple[Array, Array]:
     """The variance of `x` times a scale, and that scale."""
-    scale = groups.scale_for_squares(groups.kept(widen(inexact(x))))
+    scale = groups.scale_for_squares(widen(inexact(x)))
     x = _from_a_cell(x, groups)
     count = lax.broadcast_to_rank(groups.count(x.dtype), x.ndim)
     is_enough = count > correction
     if correction:
         groups = groups.among(groups.to_cells(is_enough, ()))
-    mean = groups.sum(groups.kept(x)) / count.clip(min=1)
+    mean = groups.weighted_sum(x) / count.clip(min=1)
     x = (x - groups.to_cells(mean, x.shape)) * groups.to_cells(scale, x.shape)
     squares = groups.sum(jnp.square(groups.kept(x)))
     return squares / filled(count - correction, ~is_enough, 1), scale

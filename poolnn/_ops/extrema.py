@@ -10,7 +10,7 @@ from poolnn._lowering.compiled import compiled
 from poolnn._lowering.dtypes import reversed_order
 from poolnn._lowering.families.max_zero_border import max_or_zero
 from poolnn._lowering.families.maximum import window_max
-from poolnn._lowering.families.own_bins import OwnBins
+from poolnn._lowering.families.own_bins import OwnBins, within_lengths
 from poolnn._lowering.families.segments import segment_extremes
 from poolnn._lowering.masks import zero_unless
 from poolnn._ops.pooling import Pooling
@@ -384,8 +384,9 @@ def _maximum(x: Array, mask: Array | None, ids: Array | None = None, *, plan: Pl
 
 @compiled
 def _of_own_bins(x: Array, mask: Array | None, lengths: Array, *, plan: Plan) -> Array:
-    bins = OwnBins.of(x, mask, lengths, plan)
-    return window_max(bins.x, bins.mask, bins.plan)[0]
+    if plan.is_global:
+        return _maximum(x, within_lengths(mask, lengths, plan), plan=plan)
+    return OwnBins.of(mask, lengths, plan).maxima(x)
 
 
 @compiled

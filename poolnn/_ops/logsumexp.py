@@ -138,13 +138,11 @@ def _logsumexp(
     fixed_t = lax.stop_gradient(t)
     # With a large temperature, even a difference that would overflow matters.
     shrink = filled(jnp.ones_like(t), fixed_t > 1, 0.25)
-    if groups.mask is not None:
-        cells = filled(cells, ~groups.mask, -np.inf)
     top = groups.greatest(cells).clip(limits.min, limits.max) * shrink
     z = (cells * shrink - groups.to_cells(top, x.shape)) * (1 / (fixed_t * shrink))
     # This is 1, with the derivative of `1 / t`. A quotient's own would square `t`.
     one = lax.exp(lax.log(fixed_t) - lax.log(t))
-    z = filled(z, z < VANISHING, VANISHING) * stretched(one, x.shape)
+    z = groups.among(~(z < VANISHING)).kept(z, VANISHING) * stretched(one, x.shape)
 
     total, count = groups.sum(lax.exp(z)), groups.count(z.dtype)
     is_zero = total == 0
@@ -157,7 +155,7 @@ def _logsumexp(
 
 def _log_of_mean(z: Array, total: Array, count: Array, groups: Groups) -> Array:
     """At a high temperature all terms are near 1, so their distances from 1 are added up."""
-    less_one = groups.sum(groups.kept(exp_less(z, jnp.ones((), z.dtype)))) / count
+    less_one = groups.weighted_sum(exp_less(z, jnp.ones((), z.dtype))) / count
     is_near_one = less_one > -0.5
     near_one = lax.log1p(filled(less_one, ~is_near_one, 0))
     return lax.select(is_near_one, near_one, lax.log(total / count))

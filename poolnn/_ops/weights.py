@@ -72,26 +72,24 @@ class Shares(NamedTuple):
     roots: Array | None = None
 
     def mean(self, x: Array) -> Array:
-        """`x` must be 0 in the cells that do not count."""
-        return self._per_weight(stretched(self.of_cell.astype(x.dtype), x.shape) * x)
+        return self._per_weight(self.groups.weighted_sum(x, self.of_cell.astype(x.dtype)))
 
     def mean_square(self, x: Array) -> Array:
         """The mean of `x * x`, which alone may overflow in a light cell."""
         if self.roots is None:
-            return self._per_weight(stretched(self.of_cell, x.shape) * x * x)
-        return self._per_weight(jnp.square(stretched(self.roots, x.shape) * x))
+            return self._per_weight(self.groups.sum(stretched(self.of_cell, x.shape) * x * x))
+        return self._per_weight(self.groups.sum(jnp.square(stretched(self.roots, x.shape) * x)))
 
-    def _per_weight(self, terms: Array) -> Array:
-        sums = filled(self.groups.sum(terms), ~self.exist, 0)
+    def _per_weight(self, sums: Array) -> Array:
+        sums = filled(sums, ~self.exist, 0)
         return sums / stretched(self.total.astype(sums.dtype), sums.shape)
 
 
 def _of_weights(weights: Array, groups: Groups, dtype: DTypeLike) -> Shares:
     weights = _with_shape_of_mask(weights.astype(dtype), groups)
-    weights = groups.kept(weights)
     # The total must not overflow, nor its square, which a quotient's derivative takes.
-    scale = toward_one(groups.greatest(jnp.abs(weights)), within=1)
-    weights = weights * groups.to_cells(scale, weights.shape) / 2
+    scale = toward_one(groups.greatest(jnp.abs(weights)).clip(min=0), within=1)
+    weights = groups.kept(weights * groups.to_cells(scale, weights.shape) / 2)
     total = groups.sum(weights)
     exist = total != 0
     weights = zero_unless(groups.to_cells(exist, weights.shape), weights)
@@ -100,11 +98,11 @@ def _of_weights(weights: Array, groups: Groups, dtype: DTypeLike) -> Shares:
 
 def _of_logits(logits: Array, groups: Groups, dtype: DTypeLike) -> Shares:
     logits = logits.astype(np.float64 if logits.itemsize == 8 else dtype)
+    top = groups.greatest(_with_shape_of_mask(logits, groups)).clip(min=jnp.finfo(logits.dtype).min)
     groups = groups.among(logits != -np.inf)
-    assert groups.mask is not None
-    logits = filled(_with_shape_of_mask(logits, groups), ~groups.mask, -np.inf)
-    top = groups.greatest(logits).clip(min=jnp.finfo(logits.dtype).min)
-    roots = lax.exp(((logits - groups.to_cells(top, logits.shape)) / 2).astype(dtype))
+    logits = _with_shape_of_mask(logits, groups)
+    below_top = groups.kept(logits - groups.to_cells(top, logits.shape), otherwise=-np.inf)
+    roots = lax.exp((below_top / 2).astype(dtype))
     weights = roots * roots
     total = groups.sum(weights)
     exist = total != 0

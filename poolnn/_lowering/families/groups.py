@@ -16,10 +16,11 @@ from jax.typing import DTypeLike
 
 from poolnn._geometry.axes import unpooled_shape
 from poolnn._geometry.plan import Plan
-from poolnn._lowering.dtypes import toward_one
+from poolnn._lowering.dtypes import filled, toward_one
 from poolnn._lowering.families import segments
 from poolnn._lowering.families.first_last import end_cell
 from poolnn._lowering.families.sums import greatest, stretched, summed
+from poolnn._lowering.families.weighted_sums import weighted_sum
 from poolnn._lowering.masks import both, zero_unless
 
 
@@ -39,15 +40,15 @@ class Groups(ABC):
         if ids is None:
             return _WholeAxes(plan, mask)
         ids, mask = segments.with_mask(ids, mask, plan)
-        return _Segments(plan, both(mask, ids >= 0), ids)
+        return _Segments(plan, both(mask, ids >= 0), ids, mask)
 
     def among(self, mask: Array) -> Self:
         """The same groups, in which only these cells still count."""
         return replace(self, mask=both(self.mask, mask))
 
-    def kept(self, x: Array) -> Array:
-        """`x`, with 0 and no gradient in each cell that does not count."""
-        return zero_unless(self.mask, x)
+    def kept(self, x: Array, otherwise: float = 0) -> Array:
+        """`x`, with a constant in each cell that does not count."""
+        return _kept(self.mask, x, otherwise)
 
     def count(self, dtype: DTypeLike) -> Array:
         if self.mask is None:
@@ -56,15 +57,19 @@ class Groups(ABC):
 
     def scale_for_squares(self, x: Array) -> Array:
         """A power of two for each group, with which no square of `x` overflows or underflows."""
-        return toward_one(self.greatest(jnp.abs(x)))
+        return toward_one(self.greatest(jnp.abs(x)).clip(min=0))
 
     @abstractmethod
     def sum(self, x: Array) -> Array:
         """The sum of each group. `x` must be 0 in the cells that do not count."""
 
     @abstractmethod
+    def weighted_sum(self, x: Array, weights: Array | None = None) -> Array:
+        """The sum of the cells that count. Any weights must be 0 in the others."""
+
+    @abstractmethod
     def greatest(self, x: Array) -> Array:
-        """Each group's maximum, counted or not. It has no gradient, and may drop NaN."""
+        """Each group's maximum, or `-inf`. It has no gradient, and may drop NaN."""
 
     @abstractmethod
     def end(self, x: Array, last: bool = False) -> Array:
@@ -72,15 +77,23 @@ class Groups(ABC):
 
     @abstractmethod
     def to_cells(self, of_groups: Array, shape: Sequence[int]) -> Array:
-        """Each cell's value of its group, in at least this shape. Its gradient is a precise sum."""
+        """Each cell's value of its group, in at least this shape. Its gradient is a precise sum.
+
+        A cell that does not count may get any value.
+        """
 
 
 class _WholeAxes(Groups):
     def sum(self, x: Array) -> Array:
         return summed(x, self.plan.dims)
 
+    def weighted_sum(self, x: Array, weights: Array | None = None) -> Array:
+        if weights is None:
+            return self.sum(self.kept(x))
+        return weighted_sum(x, weights, self.mask, self.plan)
+
     def greatest(self, x: Array) -> Array:
-        return greatest(x, self.plan.dims)
+        return greatest(self.kept(x, -np.inf), self.plan.dims)
 
     def end(self, x: Array, last: bool = False) -> Array:
         return end_cell(x, self.mask, self.plan, last)
@@ -91,25 +104,44 @@ class _WholeAxes(Groups):
 
 @dataclass(frozen=True)
 class _Segments(Groups):
+    """The `finer` mask hides what the ids do not. A scatter needs no other."""
+
     ids: Array
+    finer: Array | None
+
+    def among(self, mask: Array) -> Self:
+        return replace(super().among(mask), finer=both(self.finer, mask))
 
     def sum(self, x: Array) -> Array:
         return segments.segment_sums(self._for_each_id(x), self.ids, plan=self.plan)
 
+    def weighted_sum(self, x: Array, weights: Array | None = None) -> Array:
+        if weights is None:
+            return self.sum(zero_unless(self.finer, x))
+        return self.sum(stretched(weights, x.shape) * self.kept(x))
+
     def greatest(self, x: Array) -> Array:
-        return segments.segment_greatest(self._for_each_id(x), self.ids, self.plan)
+        return segments.segment_greatest(
+            _kept(self.finer, self._for_each_id(x), -np.inf), self.ids, self.plan
+        )
 
     def scale_for_squares(self, x: Array) -> Array:
-        return segments.scale_for_squares(self._for_each_id(x), self.ids, self.plan)
+        return segments.scale_for_squares(
+            _kept(self.finer, self._for_each_id(x), 0), self.ids, self.plan
+        )
 
     def end(self, x: Array, last: bool = False) -> Array:
         assert self.mask is not None
         return segments.segment_ends(x, self.ids, self._for_each_id(self.mask), self.plan, last)
 
     def to_cells(self, of_groups: Array, shape: Sequence[int]) -> Array:
-        cells = segments.to_cells(of_groups, self.ids, plan=self.plan)
+        cells = segments.to_members(of_groups, self.ids, plan=self.plan)
         full = lax.broadcast_shapes(unpooled_shape(of_groups.shape, self.plan.axes), tuple(shape))
         return stretched(cells, full)
 
     def _for_each_id(self, x: Array) -> Array:
         return stretched(x, lax.broadcast_shapes(x.shape, self.ids.shape))
+
+
+def _kept(mask: Array | None, x: Array, otherwise: float) -> Array:
+    return zero_unless(mask, x) if mask is None or otherwise == 0 else filled(x, ~mask, otherwise)

@@ -1,62 +1,97 @@
 """Adaptive bins of sequences whose lengths are known only at run time.
 
-The cells are copied so that each bin has equally many slots, side by side. Any masked pooling over
-plain windows can then take over. Neighbouring bins may share a cell. So a bin's last slot holds the
-cell that it shares with later bins, and its other slots hold cells that no other such slot holds.
+Each bin gets equally many slots, side by side, and a table says which cell each slot reads. A mask
+hides the spare slots, so the bins become plain windows. Neighbouring bins may share a cell. So a
+bin's last slot reads the cell that it shares with later bins, and each cell has one other slot.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
 from poolnn._geometry.axes import Bins, Windows, unpooled_shape
-from poolnn._geometry.plan import Plan
+from poolnn._geometry.plan import IndexMode, Plan
 from poolnn._geometry.sizes import ceil_div
 from poolnn._geometry.tables import along, scaled_divmod
+from poolnn._lowering.derivatives import with_jvp
 from poolnn._lowering.dtypes import filled, moved_as_bits, widen
+from poolnn._lowering.families import argmax
+from poolnn._lowering.families.maximum import window_argmax
+from poolnn._lowering.families.sums import window_counts
 from poolnn._lowering.indexing import gather_rows, scatter_rows, take_rows
-from poolnn._lowering.masks import both
+from poolnn._lowering.masks import both, zero_unless
 from poolnn._lowering.primitive import Deferred
+from poolnn._lowering.quotients import divide
 from poolnn._lowering.scatter_sums import sum_by_index
 from poolnn._lowering.targets import Target
-from poolnn._lowering.xla_workarounds import looked_up
+from poolnn._lowering.windows.execute import fold
+from poolnn._lowering.windows.reductions import Max, Reduction, Sum, pairwise
+from poolnn._lowering.windows.schedule import MAX_BLOCK
+from poolnn._lowering.xla_workarounds import barrier, fence, looked_up
 
 
 class OwnBins(NamedTuple):
-    """An input, a mask and a plan that pool as the bins would, and the cell in each slot."""
+    """The bins of a `plan` as windows over slots: the cell in each slot, and whether it counts."""
 
-    x: Array
-    mask: Array
     plan: Plan
-    cells: Array | None = None
+    windows: Plan
+    cells: Array
+    counts: Array
 
     @classmethod
-    def of(cls, x: Array, mask: Array | None, lengths: Array, plan: Plan) -> "OwnBins":
+    def of(cls, mask: Array | None, lengths: Array, plan: Plan) -> "OwnBins":
         (axis,) = plan.axes
-        lengths = _clipped(lengths, axis.size)
-        if axis.count == 1:
-            position = along(jnp, axis.dim, axis.size, x.ndim).astype(np.int32)
-            return cls(x, both(mask, position < lengths), plan)
         slots = ceil_div(axis.size, axis.count) + 1
+        slots = ceil_div(slots, _taps(slots)) * _taps(slots)
         windows = Windows(axis.dim, axis.count * slots, axis.count, kernel=slots, stride=slots)
-        cells = _cells(lengths, windows)
-        copying = Plan((Bins(axis.dim, axis.size, windows.size),))
-        copied = Deferred(_to_slots, _from_slots)(x, cells, plan=copying, slots=slots)
+        cells = _cells(_clipped(lengths, axis.size), windows)
         if mask is not None:
             mask = jnp.broadcast_to(mask, lax.broadcast_shapes(mask.shape, lengths.shape))
             mask = take_rows(mask, cells, axis.dim)
-        return cls(copied, both(mask, cells >= 0), replace(plan, axes=(windows,)), cells)
+        bins = replace(plan, axes=(Bins(axis.dim, axis.size, axis.count),))
+        return cls(bins, replace(plan, axes=(windows,)), cells, both(mask, cells >= 0))
 
-    def position(self, slot: Array) -> Array:
-        """Where in the input the cell of each slot lies. The slot -1 stays."""
-        if self.cells is None:
-            return slot
-        shape = unpooled_shape(slot.shape, self.plan.axes)
-        found = take_rows(jnp.broadcast_to(self.cells, shape), slot, self.plan.dims[0])
-        return filled(found.astype(slot.dtype), slot < 0, -1)
+    def averages(self, x: Array) -> Array:
+        sums = Deferred(_sums, _sums_gradient)(widen(x), self.cells, self.counts, plan=self.plan)
+        count = window_counts(self.counts, self.windows, x.ndim, False, jnp.finfo(sums.dtype).dtype)
+        return divide(sums, count.clip(min=1).astype(sums.dtype)).astype(x.dtype)
+
+    def maxima(self, x: Array) -> Array:
+        def values(x: Array, slots: tuple[Array, Array]) -> Array:
+            return Deferred(_maxima)(x, *slots, plan=self.plan)
+
+        def jvp(x: Array, slots: tuple[Array, Array], tangent: Array) -> tuple[Array, Array]:
+            bins = OwnBins(self.plan, self.windows, *slots)
+            return jax.jvp(lambda x: bins.search(x)[0], (x,), (tangent,))
+
+        return with_jvp(values, jvp)(x, (self.cells, self.counts))
+
+    def search(self, x: Array) -> tuple[Array, Array]:
+        """Each bin's maximum and its position, or 0 and -1."""
+        (axis,), (windows,) = self.plan.axes, self.windows.axes
+        copying = Plan((replace(axis, count=windows.size),))
+        copy = Deferred(_to_slots, _from_slots)(x, self.cells, plan=copying, slots=windows.kernel)
+        values, winner = window_argmax(copy, self.counts, self.windows)
+        slot = argmax.flat_indices(winner, self.windows, IndexMode.PLANE, np.int32)
+        position = take_rows(jnp.broadcast_to(self.cells, copy.shape), slot, axis.dim)
+        return values, filled(position, slot < 0, -1)
+
+
+def within_lengths(mask: Array | None, lengths: Array, plan: Plan) -> Array:
+    """The mask that stands for the lengths, if there is just one bin."""
+    (axis,) = plan.axes
+    position = along(jnp, axis.dim, axis.size, lengths.ndim).astype(np.int32)
+    return both(mask, position < _clipped(lengths, axis.size))
+
+
+def _taps(slots: int) -> int:
+    """How many slots of a bin one loop gathers. LLVM vectorizes no loop with many more."""
+    return ceil_div(slots, ceil_div(slots, MAX_BLOCK))
 
 
 def _clipped(lengths: Array, size: int) -> Array:
@@ -80,10 +115,61 @@ def _cells(lengths: Array, windows: Windows) -> Array:
     return lax.collapse(cells, dim, dim + 2)
 
 
+def _merged(
+    reduction: Reduction[Array],
+    read: Callable[[Array, Array], Array],
+    cells: Array,
+    counts: Array,
+    plan: Plan,
+    target: Target,
+) -> Array:
+    """Merge each bin's `read(cells, counts)`. A CPU would slice one gather value by value."""
+    (axis,) = plan.axes
+    slots = cells.shape[axis.dim] // axis.count
+    taps = _taps(slots) if target.streams else 1
+
+    def through(tap: int) -> Array:
+        views = (lax.slice_in_dim(array, tap, None, taps, axis.dim) for array in (cells, counts))
+        return read(*(looked_up(view, target) for view in views))
+
+    pieces = pairwise(reduction.merge_in_order, list(map(through, range(taps))))
+    rest = Windows.tiling(axis.dim, pieces.shape[axis.dim], axis.count)
+    pieces = fence(pieces, target, gathered=True) if target.streams else pieces
+    return fold(reduction, pieces, Plan((rest,)), target)
+
+
+def _sums(x: Array, cells: Array, counts: Array, *, plan: Plan, target: Target) -> Array:
+    def read(cells: Array, counts: Array) -> Array:
+        return zero_unless(counts, take_rows(x, cells, plan.dims[0]))
+
+    return _merged(Sum(), read, cells, counts, plan, target)
+
+
+def _maxima(x: Array, cells: Array, counts: Array, *, plan: Plan, target: Target) -> Array:
+    def read(cells: Array, counts: Array) -> Array:
+        return argmax.contenders(take_rows(x, cells, plan.dims[0]), counts, target)
+
+    (axis,) = plan.axes
+    windows = Plan((Windows.tiling(axis.dim, cells.shape[axis.dim], axis.count),))
+    maxima = argmax.as_given(_merged(Max(), read, cells, counts, plan, target), x.dtype)
+    return zero_unless(fold(Max(), counts, windows, target), maxima)
+
+
+def _sums_gradient(
+    cotangent: Array, cells: Array, counts: Array, *, plan: Plan, target: Target
+) -> Array:
+    (axis,) = plan.axes
+    slots = cells.shape[axis.dim] // axis.count
+    sent = zero_unless(counts, jnp.repeat(cotangent, slots, axis.dim))
+    copying = Plan((replace(axis, count=cells.shape[axis.dim]),))
+    return _from_slots(sent, cells, plan=copying, target=target, slots=slots)
+
+
 def _to_slots(x: Array, cells: Array, *, plan: Plan, target: Target, slots: int) -> Array:
-    """An empty slot gets any cell. The mask hides it."""
+    """A spare slot gets any cell."""
     cells = looked_up(cells, target)
-    return moved_as_bits(lambda x: take_rows(x, cells, plan.dims[0]), x, target)
+    copy = moved_as_bits(lambda x: take_rows(x, cells, plan.dims[0]), x, target)
+    return barrier(copy) if target.streams else copy
 
 
 def _from_slots(cotangent: Array, cells: Array, *, plan: Plan, target: Target, slots: int) -> Array:

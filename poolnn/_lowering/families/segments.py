@@ -27,7 +27,8 @@ from poolnn._lowering.empty_axes import not_empty
 from poolnn._lowering.families import argmax
 from poolnn._lowering.families.maximum import maxima
 from poolnn._lowering.families.segment_runs import Runs, by_runs, cell_positions
-from poolnn._lowering.indexing import gather_rows, scatter_rows
+from poolnn._lowering.families.sums import greatest
+from poolnn._lowering.indexing import gather_rows, scatter_rows, take_rows
 from poolnn._lowering.masks import zero_unless
 from poolnn._lowering.portability import replaceable
 from poolnn._lowering.primitive import Deferred
@@ -35,8 +36,8 @@ from poolnn._lowering.quotients import divide
 from poolnn._lowering.scatter_sums import sum_by_index
 from poolnn._lowering.targets import Target
 from poolnn._lowering.windows.execute import fold
-from poolnn._lowering.windows.reductions import Sum
-from poolnn._lowering.xla_workarounds import fence, within_32_bits
+from poolnn._lowering.windows.reductions import Max, Sum
+from poolnn._lowering.xla_workarounds import fence, in_vectors, on_two_cores, within_32_bits
 
 
 def with_mask(ids: Array, mask: Array | None, plan: Plan) -> tuple[Array, Array | None]:
@@ -83,12 +84,22 @@ def _to_cells(
 ) -> Array:
     if sizes is not None:
         wide = widen(cotangent)
-        cotangent = fence((wide * (1 / sizes.astype(wide.dtype))).astype(cotangent.dtype), target)
+        cotangent = (wide * (1 / sizes.astype(wide.dtype))).astype(cotangent.dtype)
+    if sizes is not None or target.streams:  # or it would be computed again for each cell
+        cotangent = fence(cotangent, target)
     return moved_as_bits(lambda rows: gather_rows(rows, ids, plan.dims[0]), cotangent, target)
 
 
+def _to_members(of_segments: Array, ids: Array, *, plan: Plan, target: Target) -> Array:
+    """`_to_cells`, for a caller who hides the cells of no segment. They get any row."""
+    if not target.streams:
+        return take_rows(of_segments, ids, plan.dims[0])
+    # Without the fence, a CPU would compute a row again for each cell that reads it.
+    return in_vectors(take_rows(fence(of_segments, target), ids, plan.dims[0]), [1], target)
+
+
 segment_sums = Deferred(_sums, _to_cells)
-to_cells = Deferred(_to_cells, _sums, unpools=True)
+to_members = Deferred(_to_members, _sums, unpools=True)
 
 
 def segment_extremes(x: Array, ids: Array, mask: Array | None, plan: Plan, least: bool) -> Array:
@@ -150,8 +161,14 @@ def _worst(x: Array, least: bool) -> np.ndarray:
     return (highest if least else lowest)(x.dtype)
 
 
-def _scattered(x: Array, ids: Array, plan: Plan, least: bool) -> Array:
-    return merged(lax.scatter_min if least else lax.scatter_max, _worst(x, least), x, ids, plan)
+def _scattered(x: Array, ids: Array, plan: Plan, target: Target, least: bool) -> Array:
+    def scatter(ids: Array) -> Array:
+        return merged(lax.scatter_min if least else lax.scatter_max, _worst(x, least), x, ids, plan)
+
+    def merge(a: Array, b: Array) -> Array:
+        return _as_maximum(Max().merge(_as_maximum(a, least), _as_maximum(b, least)), least)
+
+    return on_two_cores(scatter, merge, ids, x, plan.dims[0], plan.axes[0].count, target)
 
 
 def _as_maximum(x: Array, least: bool) -> Array:
@@ -170,10 +187,14 @@ def _unless_empty(
         cells = contenders(x if x.itemsize > 1 else widen(x))  # A float8 may have no infinity.
         of_blocks = maxima(_as_maximum(cells, least), plan=runs.blocks, target=target)
         listed = runs.listed(_as_maximum(of_blocks, least), runs.cells(cells))
-        return _scattered(widen(listed), ids, plan, least)
+        return _scattered(widen(listed), ids, plan, target, least)
 
     return by_runs(
-        of_runs, lambda: _scattered(contenders(widen(x)), ids, plan, least), ids, plan, target
+        of_runs,
+        lambda: _scattered(contenders(widen(x)), ids, plan, target, least),
+        ids,
+        plan,
+        target,
     )
 
 
@@ -202,8 +223,9 @@ def _scale_for_squares(x: Array, ids: Array, *, plan: Plan, target: Target) -> A
         return of_greatest()
     # Looking at every value costs far less than scattering it.
     is_extreme = (jnp.abs(x) > 2.0**40) | ((jnp.abs(x) < 2.0**-40) & (x != 0))
+    has_extreme = greatest(greatest(is_extreme.astype(x.dtype), plan.dims), range(x.ndim)) > 0
     ones = functools.partial(lax.full_like, x, 1, shape=pooled_shape(x.shape, plan.axes))
-    result: Array = lax.cond(is_extreme.any(), of_greatest, ones)
+    result: Array = lax.cond(has_extreme.squeeze(), of_greatest, ones)
     return result
 
 
@@ -217,7 +239,7 @@ def _search(
         x = widen(lax.optimization_barrier(x))  # Compare with the very same `x`.
         if mask is not None:
             x = filled(x, position == axis.size, _worst(x, least))
-        y = _scattered(x, ids, plan, least)
+        y = _scattered(x, ids, plan, target, least)
         holds = (x == gather_rows(y, ids, axis.dim)) | jnp.isnan(x)
         return y, merged(lax.scatter_min, axis.size, filled(position, ~holds, axis.size), ids, plan)
 

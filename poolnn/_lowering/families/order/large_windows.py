@@ -26,14 +26,15 @@ from poolnn._lowering.families import unpool
 from poolnn._lowering.families.order.keys import as_keys, from_keys, has_nan_key
 from poolnn._lowering.families.order.statistic import Statistic
 from poolnn._lowering.families.sums import greatest
-from poolnn._lowering.masks import or_all
+from poolnn._lowering.indexing import gather_rows
+from poolnn._lowering.masks import or_all, zero_unless
 from poolnn._lowering.portability import replaceable
 from poolnn._lowering.primitive import Deferred
 from poolnn._lowering.targets import Target
 from poolnn._lowering.windows import slices
 from poolnn._lowering.windows.borders import Extension
 from poolnn._lowering.windows.reductions import Best, Sum
-from poolnn._lowering.xla_workarounds import searched_once
+from poolnn._lowering.xla_workarounds import fence, searched_once
 
 
 def pool(x: Array, mask: Array | None, plan: Plan, statistic: Statistic) -> Array:
@@ -100,19 +101,18 @@ def in_chunks(x: Array, mask: Array, plan: Plan, target: Target, statistic: Stat
 
     def chunk(number: Array) -> Best:
         window = unravel(number * length + jnp.arange(length)[None], outputs)
-        tap = unravel(jnp.arange(taps)[:, None], [axis.kernel for axis in axes])
-        sources = Sources.at(list(map(Windows.position, axes, window, tap)), axes, plan.zeros)
+        offset = unravel(jnp.arange(taps)[:, None], [axis.kernel for axis in axes])
+        sources = Sources.at(list(map(Windows.position, axes, window, offset)), axes, plan.zeros)
         stack, counts = (jnp.take(array, sources.cell, 0, mode="clip") for array in (keys, mask))
         cell, inside, is_zero = (jnp.expand_dims(array, others) for array in sources)
         stack, counts = filled(stack, ~inside, 0), jnp.where(inside, counts, is_zero)
-        later = jnp.expand_dims(jnp.arange(taps, 0, -1, np.int32), (1, *others))
+        cell = filled(jnp.broadcast_to(cell, inside.shape), ~inside, -1)
         if taps <= statistic.most_taps:
-            key, winner = statistic.of_taps(list(stack), list(counts), has_nan, target)
-            best = taps - winner[None].astype(np.int32)
+            key, tap = statistic.of_taps(list(stack), list(counts), has_nan, target)
         else:
-            key = statistic.of_axis(stack, counts, 0, has_nan, target)[0]
-            best = greatest(jnp.where(counts & (stack == key[None]), later, 0), [0])
-        return Best(key, greatest(jnp.where((later == best) & inside, cell, -1), [0])[0])
+            key, tap = _of_stack(stack, counts, statistic, has_nan, target)
+        cell = jnp.broadcast_to(cell, stack.shape)
+        return Best(key, gather_rows(cell, tap[None].astype(np.int32), 0, -1)[0])
 
     def laid_out(found: Array) -> Array:
         found = lax.slice_in_dim(lax.collapse(found, 0, 2), 0, windows)
@@ -121,6 +121,21 @@ def in_chunks(x: Array, mask: Array, plan: Plan, target: Target, statistic: Stat
 
     key, winner = jax.tree.map(laid_out, lax.map(chunk, jnp.arange(chunks)))
     return Best(from_keys(key, x.dtype), winner)
+
+
+def _of_stack(
+    keys: Array, counts: Array, statistic: Statistic, has_nan: bool, target: Target
+) -> Best:
+    """The key among the taps on the first axis, and its first tap, or else their number."""
+    taps, *shape = keys.shape
+    if target.streams and target.gathers_rows:  # A CPU fills its vectors only along the last axis.
+        keys, counts = fence(
+            [jnp.broadcast_to(a, keys.shape).reshape(taps, -1) for a in (keys, counts)], target
+        )
+    key = statistic.of_axis(keys, counts, 0, has_nan, target)
+    to_go = taps - lax.broadcasted_iota(np.int32, keys.shape, 0)
+    tap = taps - greatest(zero_unless(counts & (keys == key), to_go), [0])
+    return Best(key.reshape(shape), tap.reshape(shape))
 
 
 def _to_winners(cotangent: Array, winner: Array, *, plan: Plan, target: Target) -> Array:

@@ -52,7 +52,7 @@ class Mode(Statistic):
 def _by_comparing(keys: Array, counts: Array, dim: int) -> Array:
     def vote(votes: Array, voter: tuple[Array, Array]) -> tuple[Array, None]:
         key, counted = (jnp.expand_dims(array, dim) for array in voter)
-        return votes + ((keys == key) & counted).astype(np.int32), None
+        return votes + ((keys == key) & counted).astype(votes.dtype), None
 
     voters = jnp.moveaxis(keys, dim, 0), jnp.moveaxis(counts, dim, 0)
     votes, _ = lax.scan(vote, lax.full_like(keys, 0, np.int32), voters, unroll=16)

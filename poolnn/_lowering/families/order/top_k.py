@@ -1,12 +1,14 @@
 """The `k` greatest cells along one axis. NaN is the greatest, and an earlier cell wins a tie."""
 
+import math
+
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from poolnn._geometry.axes import Bins, pooled_shape, unpooled_shape
+from poolnn._geometry.axes import Bins, Windows, pooled_shape, unpooled_shape
 from poolnn._geometry.plan import Plan
-from poolnn._geometry.sizes import is_fixed
+from poolnn._geometry.sizes import ceil_div, is_fixed
 from poolnn._lowering.dtypes import filled, lowest
 from poolnn._lowering.empty_axes import not_empty
 from poolnn._lowering.families.order.bit_vectors import BitVector
@@ -18,7 +20,11 @@ from poolnn._lowering.masks import or_all
 from poolnn._lowering.portability import replaceable
 from poolnn._lowering.primitive import Deferred
 from poolnn._lowering.targets import Target
-from poolnn._lowering.xla_workarounds import barrier
+from poolnn._lowering.windows.execute import fold
+from poolnn._lowering.windows.reductions import Max
+from poolnn._lowering.xla_workarounds import fence
+
+LEAST_BLOCK = 4
 
 
 @replaceable
@@ -32,8 +38,9 @@ def top_k(x: Array, mask: Array | None, plan: Plan, by_value: bool) -> Array:
     counts = None if counts is None else not_empty(flattened(counts, plan.dims), [dim])
     flat = Plan((Bins(dim, cells.shape[dim], k),))
     like = jnp.zeros_like(cells, np.int32, pooled_shape(cells.shape, flat.axes))
-    keys = barrier(as_keys(lax.stop_gradient(cells)))
-    winners = Deferred(_search)(like, keys, counts, plan=flat, by_value=by_value)
+    winners = Deferred(_search)(
+        like, lax.stop_gradient(cells), counts, plan=flat, by_value=by_value
+    )
     return jnp.expand_dims(
         Deferred(_at_winners, _to_winners)(cells, winners, plan=flat), plan.dims[1:]
     )
@@ -41,7 +48,7 @@ def top_k(x: Array, mask: Array | None, plan: Plan, by_value: bool) -> Array:
 
 def _search(
     like: Array,
-    keys: Array,
+    x: Array,
     counts: Array | None = None,
     *,
     plan: Plan,
@@ -52,14 +59,16 @@ def _search(
     (axis,) = plan.axes
     dim, size, k = axis.dim, axis.size, axis.count
     if target.streams and is_fixed(size):
-        winners = _above_threshold(keys, counts, dim, min(k, size), target)
+        winners = _by_counting(x, counts, dim, min(k, size), target)
         if by_value:
-            chosen = filled(take_rows(keys, winners, dim), winners == size, lowest(keys.dtype))
+            chosen = _hidden_lowest(as_keys(take_rows(x, winners, dim)), winners < size)
             winners = lax.sort((~chosen, winners), dim)[1]
         return _resized(winners, dim, k, size)
-    position = lax.broadcasted_iota(np.int32, keys.shape, dim)
-    if counts is not None:
-        keys, position = filled(keys, ~counts, lowest(keys.dtype)), filled(position, ~counts, size)
+    keys, position = (
+        _hidden_lowest(as_keys(x), counts),
+        lax.broadcasted_iota(np.int32, x.shape, dim),
+    )
+    position = position if counts is None else filled(position, ~counts, size)
     winners = _resized(
         lax.sort((~keys, position), dim, is_stable=False, num_keys=2)[1], dim, k, size
     )
@@ -71,10 +80,32 @@ def _resized(winners: Array, dim: int, k: int, missing: int) -> Array:
     return pad_or_crop(winners, jnp.asarray(missing, winners.dtype), amounts)
 
 
+def _hidden_lowest(keys: Array, counts: Array | None) -> Array:
+    return keys if counts is None else filled(keys, ~counts, lowest(keys.dtype))
+
+
+def _by_counting(x: Array, counts: Array | None, dim: int, k: int, target: Target) -> Array:
+    """The winners in the order of their positions. They all lie in the top `k` blocks of cells."""
+    size = x.shape[dim]
+    length = math.isqrt(size // k)  # This makes blocks and their cells equally many.
+    if length < LEAST_BLOCK:
+        return _above_threshold(as_keys(x), counts, dim, k, target)
+    length = min(2 ** round(math.log2(length)), size // k)
+    blocks = Plan((Windows(dim, size, ceil_div(size, length), length, length),))
+    maxima = fold(Max(), _hidden_lowest(as_keys(x), counts), blocks, target)
+    occupied = None if counts is None else fold(Max(), counts, blocks, target)
+    start = jnp.repeat(_above_threshold(maxima, occupied, dim, k, target) * length, length, dim)
+    cells = fence(start + lax.broadcasted_iota(np.int32, start.shape, dim) % length, target)
+    inside = cells < size
+    if counts is not None:
+        inside &= take_rows(jnp.broadcast_to(counts, x.shape), cells, dim)
+    chosen = _above_threshold(as_keys(take_rows(x, cells, dim)), inside, dim, k, target)
+    return gather_rows(cells, chosen, dim, size)
+
+
 def _above_threshold(keys: Array, counts: Array | None, dim: int, k: int, target: Target) -> Array:
     """Without a sort: the cells above the `k`th greatest key, and the first few that equal it."""
-    size = keys.shape[dim]
-    keys = keys if counts is None else filled(keys, ~counts, lowest(keys.dtype))
+    size, keys = keys.shape[dim], fence(_hidden_lowest(keys, counts), target)
     threshold = key_of_rank(keys, jnp.full((1,) * keys.ndim, size - k, np.int32), dim, target)
     above = BitVector.along(keys > threshold, dim, target)
     ties = keys == threshold if counts is None else (keys == threshold) & counts
