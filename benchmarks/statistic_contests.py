@@ -140,7 +140,8 @@ def _members(x: Array, lengths: Array, to: int) -> Array:
 
 
 def _adaptive_avg(x: Array, lengths: Array, to: int) -> Array:
-    return x[:, None].mean(2, where=_members(x, lengths, to))
+    members = _members(x, lengths, to)
+    return jnp.where(members, x[:, None], 0).sum(2) / members.sum(2)
 
 
 def _adaptive_max(x: Array, lengths: Array, to: int) -> Array:

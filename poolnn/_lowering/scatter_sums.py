@@ -20,7 +20,7 @@ from poolnn._lowering.dtypes import filled
 from poolnn._lowering.indexing import scatter_rows
 from poolnn._lowering.long_sums import LONGEST_CHAIN, in_double, may_drift
 from poolnn._lowering.targets import Target
-from poolnn._lowering.xla_workarounds import barrier, on_two_cores
+from poolnn._lowering.xla_workarounds import barrier
 
 # The terms for an average row of a copy. One that gets six times its share is still short.
 SHARE = 24
@@ -121,9 +121,7 @@ def sum_by_index(
 
     def add(zeros: Array, copies: Copies) -> Array:
         terms = values.astype(zeros.dtype)
-        scatter = functools.partial(scatter_rows, lax.scatter_add, zeros, values=terms, dim=dim)
-        dealt = copies.dealt(indices)
-        return on_two_cores(scatter, lax.add, dealt, terms, dim, zeros.shape[dim], target)
+        return scatter_rows(lax.scatter_add, zeros, copies.dealt(indices), terms, dim)
 
     terms, one = indices.shape[dim], Copies(rows, dim)
     if not may_drift(most or terms, values.dtype, target):

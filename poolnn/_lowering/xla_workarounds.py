@@ -274,29 +274,6 @@ def sum_in_short_chains(x: Array, dims: Sequence[int]) -> Array:
     return not_inlined(lambda x: lax.reduce_sum(x, dims), x)
 
 
-def on_two_cores(
-    scatter: Callable[[Array], Array],
-    merge: Callable[[Array, Array], Array],
-    indices: Array,
-    values: Array,
-    dim: int,
-    rows: int,
-    target: Target,
-) -> Array:
-    """`scatter(indices)` of the `values` into so many `rows`, as two that each skip one half.
-
-    Symptom: a scatter runs on one thread, which cannot read long rows as fast as memory gives them.
-    A slice of the values would be copied. CPU, JAX 0.10 to 0.12.
-    """
-    if not (target.serial_scatter and is_fixed(rows, *values.shape)):
-        return scatter(indices)
-    terms = values.shape[dim]
-    if values.size < max(2**22, 128 * indices.size) or terms < 16 * rows:
-        return scatter(indices)
-    is_early = lax.broadcasted_iota(np.int32, indices.shape, dim) < terms // 2
-    return merge(*(scatter(jnp.where(half, indices, -1)) for half in (is_early, ~is_early)))
-
-
 def within_32_bits(indices: Array, size: int) -> Array:
     """`indices`, with -1 for each that is not below `size`.
 

@@ -40,7 +40,7 @@ class Groups(ABC):
         if ids is None:
             return _WholeAxes(plan, mask)
         ids, mask = segments.with_mask(ids, mask, plan)
-        return _Segments(plan, both(mask, ids >= 0), ids, mask)
+        return _Segments(plan, both(mask, (ids >= 0) & (ids < plan.axes[0].count)), ids, mask)
 
     def among(self, mask: Array) -> Self:
         """The same groups, in which only these cells still count."""
@@ -111,6 +111,10 @@ class _Segments(Groups):
 
     def among(self, mask: Array) -> Self:
         return replace(super().among(mask), finer=both(self.finer, mask))
+
+    def count(self, dtype: DTypeLike) -> Array:
+        ones = jnp.ones_like(self.ids) if self.finer is None else self.finer.astype(np.int32)
+        return self.sum(ones).astype(dtype)
 
     def sum(self, x: Array) -> Array:
         return segments.segment_sums(self._for_each_id(x), self.ids, plan=self.plan)

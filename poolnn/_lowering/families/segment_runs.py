@@ -27,6 +27,7 @@ from poolnn._lowering.windows.reductions import Max
 Result = TypeVar("Result")
 
 MIN_BLOCK, MAX_BLOCK = 16, 64
+LONG_ROW = 64  # With so many values for each id, somewhat shorter runs pay too.
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,7 @@ class Runs:
 def by_runs(
     short: Callable[[Runs, Array], Result],
     long: Callable[[], Result],
+    x: Array,
     ids: Array,
     plan: Plan,
     target: Target,
@@ -56,11 +58,11 @@ def by_runs(
     """`short(runs, their ids)` pools the short list if the `ids` allow it, else `long()` all."""
     (axis,) = plan.axes
     dim, size, segments = axis.dim, axis.size, axis.count
-    if not (target.serial_scatter and is_fixed(size, segments, *ids.shape)):
+    if not (target.serial_scatter and is_fixed(size, segments, *x.shape)):
         return long()
     # This length makes blocks and single cells about equally many.
     best = math.isqrt(2 * size // (segments + 1))
-    if best < MIN_BLOCK:
+    if best < (MIN_BLOCK * 3 // 4 if x.size >= LONG_ROW * ids.size else MIN_BLOCK):
         return long()
     length = min(2 ** int(math.log2(best)), MAX_BLOCK)
 

@@ -36,18 +36,16 @@ from poolnn._lowering.quotients import divide
 from poolnn._lowering.scatter_sums import sum_by_index
 from poolnn._lowering.targets import Target
 from poolnn._lowering.windows.execute import fold
-from poolnn._lowering.windows.reductions import Max, Sum
-from poolnn._lowering.xla_workarounds import fence, in_vectors, on_two_cores, within_32_bits
+from poolnn._lowering.windows.reductions import Sum
+from poolnn._lowering.xla_workarounds import fence, in_vectors, within_32_bits
 
 
 def with_mask(ids: Array, mask: Array | None, plan: Plan) -> tuple[Array, Array | None]:
-    """The ids as int32, with -1 for no segment, and the mask unless they can express it.
+    """The ids as int32, and the mask unless they can express it.
 
     They do not take over a mask for each channel, or rows would have to move one value at a time.
     """
-    count = plan.axes[0].count
-    ids = within_32_bits(ids, count).astype(np.int32)
-    ids = filled(ids, (ids < 0) | (ids >= count), -1)
+    ids = within_32_bits(ids, plan.axes[0].count).astype(np.int32)
     if mask is None or lax.broadcast_shapes(ids.shape, mask.shape) != ids.shape:
         return ids, mask
     return filled(ids, ~mask, -1), None
@@ -75,7 +73,7 @@ def _sums(x: Array, ids: Array, sizes: Array | None = None, *, plan: Plan, targe
             runs.listed(fold(Sum(), widen(x), runs.blocks, target), widen(runs.cells(x))), ids
         )
 
-    sums = by_runs(of_runs, lambda: add(widen(x), ids), ids, plan, target)
+    sums = by_runs(of_runs, lambda: add(widen(x), ids), x, ids, plan, target)
     return (sums if sizes is None else divide(sums, sizes.astype(sums.dtype))).astype(x.dtype)
 
 
@@ -161,14 +159,8 @@ def _worst(x: Array, least: bool) -> np.ndarray:
     return (highest if least else lowest)(x.dtype)
 
 
-def _scattered(x: Array, ids: Array, plan: Plan, target: Target, least: bool) -> Array:
-    def scatter(ids: Array) -> Array:
-        return merged(lax.scatter_min if least else lax.scatter_max, _worst(x, least), x, ids, plan)
-
-    def merge(a: Array, b: Array) -> Array:
-        return _as_maximum(Max().merge(_as_maximum(a, least), _as_maximum(b, least)), least)
-
-    return on_two_cores(scatter, merge, ids, x, plan.dims[0], plan.axes[0].count, target)
+def _scattered(x: Array, ids: Array, plan: Plan, least: bool) -> Array:
+    return merged(lax.scatter_min if least else lax.scatter_max, _worst(x, least), x, ids, plan)
 
 
 def _as_maximum(x: Array, least: bool) -> Array:
@@ -187,14 +179,10 @@ def _unless_empty(
         cells = contenders(x if x.itemsize > 1 else widen(x))  # A float8 may have no infinity.
         of_blocks = maxima(_as_maximum(cells, least), plan=runs.blocks, target=target)
         listed = runs.listed(_as_maximum(of_blocks, least), runs.cells(cells))
-        return _scattered(widen(listed), ids, plan, target, least)
+        return _scattered(widen(listed), ids, plan, least)
 
     return by_runs(
-        of_runs,
-        lambda: _scattered(contenders(widen(x)), ids, plan, target, least),
-        ids,
-        plan,
-        target,
+        of_runs, lambda: _scattered(contenders(widen(x)), ids, plan, least), x, ids, plan, target
     )
 
 
@@ -239,7 +227,7 @@ def _search(
         x = widen(lax.optimization_barrier(x))  # Compare with the very same `x`.
         if mask is not None:
             x = filled(x, position == axis.size, _worst(x, least))
-        y = _scattered(x, ids, plan, target, least)
+        y = _scattered(x, ids, plan, least)
         holds = (x == gather_rows(y, ids, axis.dim)) | jnp.isnan(x)
         return y, merged(lax.scatter_min, axis.size, filled(position, ~holds, axis.size), ids, plan)
 
@@ -260,7 +248,7 @@ def _search(
         position = cell_positions(x, axis.dim)
         return among(x, position if mask is None else filled(position, ~mask, axis.size), ids)
 
-    values, winner = by_runs(of_runs, of_cells, ids, plan, target)
+    values, winner = by_runs(of_runs, of_cells, x, ids, plan, target)
     return filled(values, winner == axis.size, 0).astype(x.dtype), winner
 
 

@@ -16,7 +16,7 @@ from poolnn._lowering.masks import zero_unless
 from poolnn._lowering.primitive import Deferred
 from poolnn._lowering.targets import Target
 
-LEAST_SIDE = 16  # of a matrix whose product is worth a call
+LEAST_SIDE = 96  # With a shorter side, a product is slower than the plain sum.
 
 
 def weighted_sum(x: Array, weights: Array, mask: Array | None, plan: Plan) -> Array:
