@@ -1,13 +1,16 @@
 """Derivatives of every order, in both modes, from one backward rule."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.core import ShapedArray
 from jax.custom_derivatives import zero_from_primal
 
+from poolnn._lowering.jax_compat import Arrays, Equation, Mapped, MaybeArrays, Placement
 from poolnn._lowering.portability import replaceable
 from poolnn._lowering.primitive import vary_together
 
@@ -94,3 +97,34 @@ def with_jvp(
     derived = jax.custom_jvp(function)
     derived.defjvp(lambda primals, tangents: jvp(primals[0], primals[1], tangents[0]))
     return derived
+
+
+def stationary(x: Array) -> Array:
+    """`x`, for a result whose slope in it is 0 for every input, as a variance's is in its mean.
+
+    Reverse mode then spares the passes that would add up to that 0. Forward mode keeps the tangent,
+    which cancels the rounding in the others. Only the first derivative follows this rule.
+    """
+    return with_jvp(lambda x, _: x, lambda x, _, tangent: (x, _Untransposed().bind(tangent)[0]))(
+        x, None
+    )
+
+
+@dataclass(frozen=True)
+class _Untransposed(Equation):
+    """The identity, with a transpose of 0."""
+
+    def result_types(self, *arrays: ShapedArray) -> Sequence[ShapedArray]:
+        return arrays
+
+    def run(self, placement: Placement, *arrays: Array) -> Arrays:
+        return arrays
+
+    def batch(self, mapped: Mapped) -> tuple[Arrays, int | None]:
+        return self.bind(*mapped.arrays), mapped.dims[0]
+
+    def jvp(self, primals: Arrays, tangents: MaybeArrays) -> tuple[Arrays, MaybeArrays]:
+        return self.bind(*primals), tangents
+
+    def transpose(self, cotangent: Array, others: MaybeArrays) -> None:
+        return None

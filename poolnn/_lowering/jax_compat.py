@@ -74,8 +74,8 @@ class Equation:
         """The results and their tangents. None stands for a tangent of zeros."""
         raise NotImplementedError
 
-    def transpose(self, cotangent: Array, others: MaybeArrays) -> Array:
-        """The first array's cotangent, from the first result's. An unknown array is None."""
+    def transpose(self, cotangent: Array, others: MaybeArrays) -> Array | None:
+        """The first array's cotangent, or None for zeros. An unknown array is None too."""
         raise NotImplementedError
 
 

@@ -7,6 +7,7 @@ from jax.typing import ArrayLike
 
 from poolnn._geometry.plan import Plan
 from poolnn._lowering.compiled import compiled
+from poolnn._lowering.derivatives import stationary
 from poolnn._lowering.dtypes import filled, inexact, nan_where, widen
 from poolnn._lowering.families.groups import Groups
 from poolnn._lowering.masks import zero_unless
@@ -186,7 +187,7 @@ def _variance(x: Array, groups: Groups, correction: float) -> tuple[Array, Array
     is_enough = count > correction
     if correction:
         groups = groups.among(groups.to_cells(is_enough, ()))
-    mean = groups.weighted_sum(x) / count.clip(min=1)
+    mean = stationary(groups.weighted_sum(x) / count.clip(min=1))
     x = (x - groups.to_cells(mean, x.shape)) * groups.to_cells(scale, x.shape)
     squares = groups.sum(jnp.square(groups.kept(x)))
     return squares / filled(count - correction, ~is_enough, 1), scale
@@ -199,6 +200,7 @@ def _weighted_variance(x: Array, shares: Shares) -> tuple[Array, Array]:
         groups = groups.among(groups.to_cells(shares.exist, ()))
     x = groups.kept(_from_a_cell(x, groups.among(roots > 0.4)))  # A light cell may lie far out.
     scale = groups.scale_for_squares(roots * x)
-    x = (x - groups.to_cells(shares.mean(x), x.shape)) * groups.to_cells(scale, x.shape)
+    mean = stationary(shares.mean(x))
+    x = (x - groups.to_cells(mean, x.shape)) * groups.to_cells(scale, x.shape)
     # The scale may raise a weightless cell to infinity, which its weight would turn into NaN.
     return shares.mean_square(zero_unless(~jnp.isinf(x), groups.kept(x))), scale

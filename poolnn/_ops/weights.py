@@ -89,7 +89,8 @@ def _of_weights(weights: Array, groups: Groups, dtype: DTypeLike) -> Shares:
     weights = _with_shape_of_mask(weights.astype(dtype), groups)
     # The total must not overflow, nor its square, which a quotient's derivative takes.
     scale = toward_one(groups.greatest(jnp.abs(weights)).clip(min=0), within=1)
-    weights = groups.kept(weights * groups.to_cells(scale, weights.shape) / 2)
+    scale = (scale / 2).clip(min=jnp.finfo(dtype).smallest_normal)
+    weights = groups.kept(weights * groups.to_cells(scale, weights.shape))
     total = groups.sum(weights)
     exist = total != 0
     weights = zero_unless(groups.to_cells(exist, weights.shape), weights)

@@ -111,6 +111,45 @@ def test_median(lowering, rngs, data):
     check("median", "median_pool", data.draw(window_cases(rngs(data), (None, None, *BORDERS))))
 
 
+def random_rank(rng):
+    method = rng.choice(["linear", "linear", "midpoint", "lower", "higher"])
+    return {"q": rng.choice([0, 0.1, 0.5, 0.6, 0.75, 1, rng.random()]), "method": method}
+
+
+@lowered_as("one_gpu", "several_cpus")
+@pytest.mark.parametrize("op", ["quantile", "mode"])
+@given(data=st.data())
+def test_order_statistics(lowering, rngs, op, data):
+    rng = rngs(data)
+    case = data.draw(window_cases(rng, (None, None, *BORDERS)))
+    check(op, f"{op}_pool", case, **(random_rank(rng) if op == "quantile" else {}))
+
+
+@lowered_as("one_gpu", "several_cpus")
+@given(data=st.data())
+def test_long_quantiles(lowering, rngs, data):
+    """The windows overlap so much that they take the wavelet matrix, some in several blocks."""
+    rng = rngs(data)
+    stride, dilation = rng.choice([(1, 1), (1, 1), (2, 1), (1, 2), (2, 2), (2, 3)])
+    kernel = rng.randint(64, 80) * stride
+    extent = (kernel - 1) * dilation + 1
+    padding = rng.choice([(0, 0), (rng.randrange(extent), rng.randrange(extent))])
+    shape = (rng.randint(1, 2), extent * rng.choice([3, 3, 15]), rng.randint(1, 2))
+    window = [kernel], [stride], [dilation], [padding], "valid", rng.choice([False, "cover_all"])
+    case = window_case(shape, *window, rng.choice((None, None, *BORDERS)), **_data_options(rng))
+    case.levels = rng.choice([3, 1000])
+    check("quantile", "quantile_pool", case, **random_rank(rng))
+
+
+@lowered_as("one_gpu", "tpu")
+@given(data=st.data())
+def test_global_quantile(lowering, rngs, data):
+    rng = rngs(data)
+    case = whole_case(rng, adaptive=False)
+    case.levels = rng.choice([3, 1000])
+    check("quantile", "global_quantile_pool", case, **random_rank(rng))
+
+
 @lowered_as("tpu", "accelerator", quick=["tpu"])
 @given(data=st.data())
 def test_blur(lowering, rngs, data):

@@ -50,13 +50,13 @@ def slow_unless_new(cases):
 
 
 def test_all_cases_are_present():
-    assert len(CASES) == 396
+    assert len(CASES) == 576
 
 
 @pytest.mark.parametrize("case", list(slow_unless_new(CASES)))
 def test_recorded_case(strict, case):
     variants = [case["options"]]
-    if "kernel_size" in case["options"] and not case["id"].startswith("vision"):
+    if "kernel_size" in case["options"] and not case["id"].startswith(("vision", "order")):
         variants.append(case["options"] | {"implementation": "reduce_window"})
     run = jax.jit(lambda *arrays: [replay(case, options, *arrays) for options in variants])
     given = {name: unpack(array) for name, array in case.get("arrays", {}).items()}

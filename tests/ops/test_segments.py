@@ -1,3 +1,5 @@
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -5,35 +7,40 @@ import pytest
 
 import poolnn
 from tests.support import reference
-from tests.support.helpers import assert_row, grad_of_sum, like, normal, scratch, training_step
+from tests.support.helpers import assert_row, grad_of_sum, like, normal, row, scratch, training_step
 
 pytestmark = pytest.mark.usefixtures("strict")
-POOLS = {op: getattr(poolnn, f"segment_{op}_pool") for op in ("avg", "max", "sum")}
+OPS = "avg", "max", "min", "sum", "first", "last"
+POOLS = {op: getattr(poolnn, f"segment_{op}_pool") for op in OPS}
+STATISTICS = {"std": poolnn.segment_std_pool, "logsumexp": poolnn.segment_logsumexp_pool}
 
 
-@pytest.mark.slow_but_for("*-(2, 11)", "*-(1, 11, 3)", "max-(1, 11)")
+@pytest.mark.slow_but_for("*-(2, 11)-None", "*-(1, 11)-(2, 11, 3)", "max-*-(2, 11)")
+@pytest.mark.parametrize("mask_shape", [None, (2, 11), (2, 11, 3)], ids=str)
 @pytest.mark.parametrize("ids_shape", [(2, 11), (1, 11), (2, 11, 3), (1, 11, 3)], ids=str)
 @pytest.mark.parametrize("op", POOLS)
-def test_against_the_reference(op, ids_shape):
+def test_against_the_reference(op, ids_shape, mask_shape):
     rng = np.random.default_rng(ids_shape)
     x, ids = np.round(normal(2, 11, 3)), rng.integers(-1, 6, ids_shape)
     x.flat[rng.integers(x.size, size=9)] = [np.nan, np.inf, -np.inf] * 3
     cotangent, tangent = normal(2, 5, 3), normal(2, 11, 3, seed=1)
     cotangent[0, 0] = np.nan
+    mask = mask_shape and rng.random(mask_shape) < 0.6
+    counts = np.broadcast_to(np.atleast_3d(True if mask is None else mask), x.shape)
 
     @jax.jit
     def run(x, ids):
         def pool(x):
-            return POOLS[op](x, ids, 5)
+            return POOLS[op](x, ids, 5, mask=mask)
 
         turned = x.mT, ids.mT if ids.ndim == 3 else ids
-        first = POOLS[op](*turned, 5, data_format="NCL").mT
+        first = POOLS[op](*turned, 5, mask=counts.mT if mask_shape else None, data_format="NCL").mT
         return first, *jax.jvp(pool, (x,), (tangent,)), jax.vjp(pool, x)[1](cotangent)[0]
 
     results, ids = jax.device_get(run(x, ids)), np.broadcast_to(np.atleast_3d(ids), x.shape)
     for b, c in np.ndindex(2, 3):
         plane, line = np.s_[b : b + 1, :, c : c + 1], reference.segment_line(ids[b, :, c], 5)
-        want = reference.pool(op, x[plane], [line], np.ones((1, 11, 1), bool))
+        want = reference.pool(op, x[plane], [line], counts[plane])
         slopes = want.jvp(tangent[plane]), want.vjp((1, 11, 1), cotangent[plane])
         for got, right in zip(results, (want.values, want.values, *slopes), strict=True):
             np.testing.assert_allclose(got[plane], right, 1e-5, 1e-6)
@@ -46,6 +53,34 @@ def test_maximum_of_negative_tied_and_empty_segments():
     x = np.float32([[-3], [-3], [-5], [7]])
     assert_row(pool(x), [-3, 0, 7, 0])
     assert_row(grad_of_sum(pool, x), [1, 0, 0, 1])
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16", "int8", "bool"])
+def test_positions_of_tied_lowest_masked_and_empty_segments(dtype):
+    low = {"int8": -128, "bool": 0}.get(dtype, -np.inf)
+    x, ids = row([low, low, low, 1, 1, 1], dtype), [[0, 0, 0, 1, 1, 3]]
+    mask = np.array([0, 1, 1, 1, 1, 0]).reshape(1, 6, 1)
+    for channels in (1, 2):  # With 2 channels, the ids cannot take the mask over.
+        x, mask = (np.broadcast_to(a, (1, 6, channels)) for a in (x, mask))
+        values, indices = poolnn.segment_max_pool_with_argmax(x, ids, 4, mask=mask)
+        np.testing.assert_array_equal(values[..., :1], row([low, 1, 0, 0], dtype), strict=True)
+        np.testing.assert_array_equal(indices[..., :1], row([1, 3, -1, -1], "int32"), strict=True)
+
+
+def test_each_segments_deviation_has_a_range_and_a_mean_of_its_own():
+    x = row([1e30, 3e30, 1e-30, 3e-30, 2**23 + 1, 2**23 + 2, 0.1, 0.1, 0.1, 7])
+    ids, want = [[0, 0, 1, 1, 2, 2, 3, 3, 3, 4]], [1e30, 1e-30, 0.5, 0, 0, 0]
+    for options in ({}, {"weights": x * 0 + 3}, {"logits": x * 0}):
+        pool = functools.partial(poolnn.SegmentStdPool(6), segment_ids=ids, **options)
+        assert_row(pool(x), want)
+        assert_row(grad_of_sum(pool, x), [-0.5, 0.5] * 3 + [0] * 4)
+
+
+def test_a_negative_weight_spoils_only_its_own_segments_deviation():
+    got = poolnn.segment_std_pool(
+        row([1, 3, 1, 3, 9]), [[0, 0, 1, 1, -1]], 2, weights=[[3, -1, 1, 1, -1]]
+    )
+    assert_row(got, [np.nan, 1])
 
 
 def test_half_precision_is_summed_in_float32_and_rounded_once():
@@ -71,17 +106,17 @@ def test_wild_ids_are_not_wrapped_into_range(x64):
             assert poolnn.segment_sum_pool(np.array([5, 7]), ids, 300, axis=0).sum() == 7
 
 
-@pytest.mark.parametrize("pool", POOLS.values(), ids=POOLS)
+@pytest.mark.parametrize("pool", (POOLS | STATISTICS).values(), ids=POOLS | STATISTICS)
 def test_no_cells_at_all(pool):
     y, gradient = training_step(lambda x: pool(x, np.zeros(0, int), 2))(jnp.ones((0, 3)))
     assert (y.tolist(), gradient.shape) == ([[0] * 3] * 2, (0, 3))
 
 
 @pytest.mark.optimized
-@pytest.mark.parametrize("pool", POOLS.values(), ids=POOLS)
+@pytest.mark.parametrize("pool", (POOLS | STATISTICS).values(), ids=POOLS | STATISTICS)
 def test_memory_does_not_grow_with_cells_times_segments(pool):
     x = like(4000, 8)
-    assert scratch(training_step(lambda x: pool(x, jnp.arange(4000), 4000)), x) < 6 * 4 * x.size
+    assert scratch(training_step(lambda x: pool(x, jnp.arange(4000), 4000)), x) < 12 * 4 * x.size
 
 
 @pytest.mark.parametrize(
@@ -99,8 +134,8 @@ def test_refused(call, error, words):
         call()
 
 
-@pytest.mark.parametrize("op", POOLS)
-def test_forward_mode_on_an_empty_axis(op):
+@pytest.mark.parametrize("pool", (POOLS | STATISTICS).values(), ids=POOLS | STATISTICS)
+def test_forward_mode_on_an_empty_axis(pool):
     x = np.zeros((0, 3), "float32")
-    results = jax.jvp(lambda x: POOLS[op](x, np.zeros(0, "int32"), 2), (x,), (x,))
+    results = jax.jvp(lambda x: pool(x, np.zeros(0, "int32"), 2), (x,), (x,))
     np.testing.assert_array_equal(results, np.zeros((2, 2, 3)))

@@ -18,6 +18,7 @@ ALLOWED = {
     "_lowering": MACHINERY,
     "_lowering/windows": rf"{MACHINERY}|_lowering\.windows",
     "_lowering/families": rf"{MACHINERY}|_lowering\.(windows|families)",
+    "_lowering/families/order": rf"{MACHINERY}|_lowering\.(windows|families)",
     "_lowering/converters": "_geometry|_lowering",
     "_ops": rf"{MACHINERY}|_lowering\.families|_options|_ops|_stored_names",
     "_boxes": rf"{MACHINERY}|_options|_boxes|_layers\.(base|interfaces\.base)",

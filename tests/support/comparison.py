@@ -18,6 +18,7 @@ class Case:
     channels_first: bool = False
     masked: bool = False
     seed: int = 0
+    levels: int = 3  # The input holds multiples of 1/4, up to so many on either side of 0.
 
 
 def window_case(
@@ -45,9 +46,9 @@ def adaptive_case(shape, counts, **rest):
 def check(op, function, case, index_mode=None, lowering=None, **op_options):
     rng = np.random.default_rng(case.seed)
     # Few distinct values make ties, and quarters make sums exact.
-    x = (rng.integers(-3, 4, case.shape) / 4).astype("float32")
+    x = (rng.integers(-case.levels, case.levels + 1, case.shape) / 4).astype("float32")
     if op != "lp":
-        special = rng.random(case.shape) < rng.choice([0, 0.05, 0.9])
+        special = rng.random(case.shape) < rng.choice([0, 0.05, 0.9]) * 3 / case.levels
         pick = rng.choice([np.nan, np.inf, -np.inf], case.shape, p=rng.dirichlet([0.3] * 3))
         x[special] = pick[special]
     mask = rng.random(case.shape) < 0.5 if case.masked else None
@@ -77,7 +78,7 @@ def check(op, function, case, index_mode=None, lowering=None, **op_options):
 
     *got, found = run(*jax.tree.map(there, (x, mask, tangent, cotangent)))
     expected = want.values, want.values, want.vjp(x.shape, cotangent), want.jvp(tangent)
-    tolerance = 0 if op in ("max", "min", "sum", "median") else 2e-5
+    tolerance = 0 if op in ("max", "min", "sum", "median", "mode") else 2e-5
     for name, a, b in zip(("inference", "training", "vjp", "jvp"), got, expected, strict=True):
         b = there(b).astype("float32")
         scale = np.abs(b[np.isfinite(b)]).max(initial=1)

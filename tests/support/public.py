@@ -27,7 +27,7 @@ def resolved(name):
 def function_of(layer):
     """The name of the function that the layer of this name computes."""
     family = layer.removeprefix("nnx.").replace("MultiScale", "Multiscale")
-    return "_".join(re.findall("GeM|RoI|[A-Z][a-z]+", family)).lower()
+    return "_".join(re.findall("GeM|RoI|LogSumExp|K|[A-Z][a-z]+", family)).lower()
 
 
 def declared(text):
@@ -46,7 +46,7 @@ def parameters(function):
 
 
 # A value for each argument that has no default, for an input of shape (1, 4, 4, 2).
-GIVEN = {"kernel_size": 2, "output_size": 2, "samples": 0.5, "num_segments": 2}
+GIVEN = {"kernel_size": 2, "output_size": 2, "samples": 0.5, "num_segments": 2, "k": 2}
 GIVEN |= {"segment_ids": np.zeros((1, 4, 4), int), "indices": np.zeros((1, 4, 4, 2), int)}
 GIVEN |= {"boxes": np.ones((1, 1, 4)), "spatial_scales": [1]}
 

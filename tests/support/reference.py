@@ -74,14 +74,32 @@ def _first_best(values):
     return nans[0] if nans else values.index(max(values))
 
 
-def _reduce(op, values, padding, count_include_pad=False, divisor=None, p=2):
+def _quantile(values, q=0.5, method="linear"):
+    position, ranked = q * (len(values) - 1), sorted(values)
+    low, high = ranked[math.floor(position)], ranked[math.ceil(position)]
+    if low == high or method in ("lower", "higher"):
+        value = high if method == "higher" else low
+        return value, {values.index(value): 1}
+    g = position % 1 if method == "linear" else 0.5
+    return (1 - g) * low + g * high, {values.index(low): 1 - g, values.index(high): g}
+
+
+def _reduce(op, values, padding, count_include_pad=False, divisor=None, p=2, **rank):
     """The result for a window's cells, and its derivative as `{cell: weight}`."""
     if op in ("max", "min"):
         best = _first_best([value if op == "max" else -value for value in values])
         return values[best], {best: 1}
-    if op == "median":
-        has_nan = any(map(math.isnan, values))
-        best = _first_best(values) if has_nan else values.index(statistics.median_low(values))
+    if op in ("median", "quantile", "mode") and any(map(math.isnan, values)):
+        return math.nan, {_first_best(values): 1}
+    if op == "quantile":
+        return _quantile(values, **rank)
+    if op in ("median", "mode"):
+        value = (
+            statistics.median_low(values) if op == "median" else min(statistics.multimode(values))
+        )
+        return value, {values.index(value): 1}
+    if op in ("first", "last"):
+        best = 0 if op == "first" else len(values) - 1
         return values[best], {best: 1}
     if op == "lp" and p == math.inf:
         best = _first_best([abs(value) for value in values])
@@ -148,13 +166,28 @@ def segment_line(ids, count):
     return Line([list(enumerate(cells)) for cells in members], len(ids), range(len(ids)))
 
 
-def statistic(op, values, weights, correction=0, p=3, eps=1e-6):
+def top_k(values, k, order="position"):
+    """The positions of the `k` greatest values."""
+    ranked = sorted(
+        range(len(values)), key=lambda i: (0, 0) if math.isnan(values[i]) else (1, -values[i])
+    )
+    return sorted(ranked[:k]) if order == "position" else ranked[:k]
+
+
+def softmax(logits):
+    return [math.exp(each - max(logits)) for each in logits]
+
+
+def statistic(op, values, weights, correction=0, p=3, eps=1e-6, temperature=1, average=False):
     """A global pooling of the `values` that count, as lists."""
     total = sum(weights)
     if total <= correction:
         return 0
     if op in ("first", "last"):
         return values[0 if op == "first" else -1]
+    if op == "logsumexp":
+        terms = sum(softmax([value / temperature for value in values]))
+        return max(values) + temperature * math.log(terms / (len(values) if average else 1))
     if op == "gem":
         return statistics.fmean(max(value, eps) ** p for value in values) ** (1 / p)
     mean = statistics.fmean(values, weights)

@@ -28,25 +28,30 @@ IDS = {
 @pytest.mark.parametrize(("ids", "is_short"), IDS.values(), ids=IDS)
 def test_blocks_are_taken_only_if_each_segment_starts_few(ids, is_short):
     plan = Plan((Bins(0, SIZE, SEGMENTS),))
-    taken = jax.jit(lambda ids: by_runs(lambda *_: True, lambda: False, ids, plan, ONE_CPU))
+    taken = jax.jit(lambda ids: by_runs(lambda *_: True, lambda: False, ids, ids, plan, ONE_CPU))
     assert taken(ids.astype("int32")) == is_short
 
 
-@pytest.mark.slow_but_for("max-bfloat16-1", "avg-float32-2")
+@pytest.mark.slow_but_for("max-bfloat16-1-False", "avg-float32-2-False", "min-float32-1-True")
+@pytest.mark.parametrize("masked", [False, True])
 @pytest.mark.parametrize("id_channels", [1, 2])
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
-@pytest.mark.parametrize("op", ["max", "avg", "sum"])
-def test_against_the_reference(force, op, dtype, id_channels):
+@pytest.mark.parametrize("op", ["max", "min", "avg", "sum"])
+def test_against_the_reference(force, op, dtype, id_channels, masked):
     force(ONE_CPU)
     rng = np.random.default_rng(1)
     x, tangent = rng.integers(-3, 4, (2, 1, SIZE, 2)).astype("float32")
     x[0, [7, 480, 481, 809], [0, 1, 1, 1]] = np.inf, np.nan, np.nan, -np.inf
     cotangent = rng.integers(1, 5, (1, SEGMENTS, 2)).astype("float32")
+    mask = rng.random(x.shape) < (0.6 if masked else 1)
+    mask[0, :300, 0] = not masked
 
     @jax.jit
     def run(ids, x, tangent, cotangent):
         def pool(x):
-            return getattr(poolnn, f"segment_{op}_pool")(x, ids, SEGMENTS)
+            return getattr(poolnn, f"segment_{op}_pool")(
+                x, ids, SEGMENTS, mask=mask if masked else None
+            )
 
         return pool(x), *jax.jvp(pool, (x,), (tangent,)), jax.vjp(pool, x)[1](cotangent)[0]
 
@@ -56,7 +61,7 @@ def test_against_the_reference(force, op, dtype, id_channels):
         for channel in range(2):
             plane = np.s_[..., channel : channel + 1]
             cells = reference.segment_line(ids[0, :, channel % id_channels], SEGMENTS)
-            want = reference.pool(op, x[plane], [cells], np.ones((1, SIZE, 1), bool))
+            want = reference.pool(op, x[plane], [cells], mask[plane])
             slopes = want.jvp(tangent[plane]), want.vjp((1, SIZE, 1), cotangent[plane])
             for got, right in zip(results, (want.values, want.values, *slopes), strict=True):
                 tolerance = 1e-6 if dtype == "float32" else 2**-8

@@ -103,7 +103,9 @@ def _between(sides: tuple[Array, Array], weights: tuple[Array, Array]) -> Array:
     def weighted(sides: Any, weights: tuple[Array, Array], is_one_cell: Array) -> Array:
         return jnp.where(is_one_cell, sides[0], weights[0] * sides[0] + weights[1] * sides[1])
 
-    def value(sides: Any, weights: tuple[Array, Array]) -> Array:
+    def value(sides: Any, weights: Any) -> Array:
+        # A weight that has underflowed would turn an infinity into NaN.
+        weights = [jnp.where(jnp.isinf(s), 1, w) for s, w in zip(sides, weights, strict=True)]
         return weighted(sides, weights, sides[0] == sides[1]).clip(*sides)
 
     def jvp(sides: Any, weights: tuple[Array, Array], tangents: Any) -> tuple[Array, Array]:

@@ -1,0 +1,217 @@
+"""Logits and log-sum-exp, over whole axes and by segment."""
+
+import functools
+import math
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import poolnn
+from tests.support import reference
+from tests.support.helpers import assert_row, grad_of_sum, normal, row
+
+pytestmark = pytest.mark.usefixtures("strict")
+
+
+def as_one_segment(op):
+    pool = getattr(poolnn, f"segment_{op}_pool")
+    return lambda x, **given: pool(x, np.zeros((1, 1), int), 1, **given)[:, 0]
+
+
+def either_way(*ops):
+    pools = {f"global {op}": getattr(poolnn, f"global_{op}_pool") for op in ops}
+    pools |= {f"segment {op}": as_one_segment(op) for op in ops}
+    return pytest.mark.parametrize("pool", pools.values(), ids=pools)
+
+
+@pytest.mark.slow_but_for("0-*", "1-True-std-logits-*", "2-True-avg-logits-*")
+@pytest.mark.parametrize(
+    ("op", "learned", "options"),
+    [
+        ("avg", "logits", {}),
+        ("std", "logits", {}),
+        ("avg", "weights", {}),
+        ("std", "weights", {}),
+        ("std", None, {"correction": 1}),
+        ("logsumexp", "temperature", {}),
+        ("logsumexp", "temperature", {"average": True}),
+    ],
+)
+@pytest.mark.parametrize("by_segment", [False, True])
+@pytest.mark.parametrize("seed", range(3))
+def test_against_the_reference(op, learned, options, by_segment, seed):
+    """Derivatives are compared with the reference's differences along a random direction."""
+    rng, shape, outputs = np.random.default_rng(seed), (3, 12, 2), 4 if by_segment else 1
+    shapes = [shape, shape[:-1], (1, 12)]
+    mask, other_shape = rng.random(shapes[seed]) < 0.8, shapes[(seed + 1) % 3]
+    mask[1:2] = False
+    ids = rng.integers(-1, 3, shapes[(seed + 2) % 3]) if by_segment else np.zeros((1, 12), int)
+    other = rng.uniform(0.5, 4, (2,) if learned == "temperature" else other_shape)
+    if learned == "logits":
+        other[rng.random(other_shape) < 0.2] = -np.inf
+
+    def full(array):
+        return np.broadcast_to(array if array.ndim != 2 else array[..., None], shape)
+
+    counts = full(mask) & (full(ids) >= 0) & (full(other) > -np.inf)
+    x = np.where(counts, rng.standard_normal(shape), np.nan)
+
+    def right(x, other):
+        result = np.zeros((3, outputs, 2))
+        for b, n, c in np.ndindex(result.shape):
+            kept = counts[b, :, c] & (full(ids)[b, :, c] == n)
+            values, given = [*x[b, kept, c]], [*full(other)[b, kept, c]]
+            weights = {"weights": given, "logits": reference.softmax(given)}
+            more = {"temperature": other[c]} if learned == "temperature" else {}
+            result[b, n, c] = reference.statistic(
+                op, values, weights.get(learned, [1] * len(values)), **options, **more
+            )
+        return result
+
+    def pool(x, other):
+        given = options | {"mask": mask} | ({learned: other} if learned else {})
+        if by_segment:
+            return getattr(poolnn, f"segment_{op}_pool")(x, ids, outputs, **given)
+        return getattr(poolnn, f"global_{op}_pool")(x, keepdims=True, **given)
+
+    dx, dother, cotangent = (rng.standard_normal(s) for s in (shape, other.shape, (3, outputs, 2)))
+    ahead, behind = (right(x + h * dx, other + h * dother) for h in (1e-7, -1e-7))
+    slope = (ahead - behind) / 2e-7
+
+    @jax.jit
+    def run(primals, tangents, cotangent):
+        return *jax.jvp(pool, primals, tangents), jax.vjp(pool, *primals)[1](cotangent)
+
+    y, tangent, (by_x, by_other) = jax.device_get(run((x, other), (dx, dother), cotangent))
+    np.testing.assert_allclose(y, right(x, other), 1e-5, 1e-6)
+    np.testing.assert_allclose(tangent, slope, 1e-3, 1e-4)
+    along = np.vdot(by_x, dx) + np.vdot(by_other, dother)
+    np.testing.assert_allclose(along, np.vdot(slope, cotangent), 1e-3, 1e-4)
+    assert not by_x[~counts].any()
+
+
+def with_gradients(pool, x, **learned):
+    y, pull = jax.vjp(lambda x, learned: pool(x, **learned), x, learned)
+    return y, *jax.tree.leaves(pull(jnp.ones_like(y)))
+
+
+@either_way("avg", "std")
+@pytest.mark.parametrize("gap", [50, 100, 170, 200, 6e38])
+def test_any_finite_logits_are_safe(pool, gap):
+    logits = np.float32([[gap / 2, -gap / 2, -3e38]])
+    results = with_gradients(pool, row([2, 5, 1e30]), logits=logits)
+    assert all(np.isfinite(each).all() for each in results)
+    assert np.isclose(results[0], 2) or results[0] < 1e-10
+
+
+@either_way("std")
+def test_deviation_under_sharp_attention_keeps_its_precision(pool):
+    assert_row(pool(row([1000, 1001]), logits=[[0, -40]]), [math.exp(-20)])
+
+
+@either_way("avg", "std")
+def test_special_logits(pool):
+    x = np.float32([[1, 1], [1, 1], [np.nan] * 2, [np.nan] * 2])[..., None]
+    logits = np.float32([[0, np.nan], [0, np.inf], [-np.inf] * 2, [np.nan, np.inf]])
+    masked = functools.partial(pool, mask=np.array([[1], [1], [1], [0]]))
+    y, by_x, by_logits = with_gradients(masked, x, logits=logits)
+    assert_row(y, [np.nan, np.nan, 0, 0])
+    assert not by_x[2:].any() and not by_logits[2:].any()
+
+
+@either_way("std")
+def test_deviation_of_one_frame_has_no_gradient(pool):
+    results = with_gradients(pool, row([3, 8]), logits=np.float32([[1, -np.inf]]))
+    assert not np.concatenate(results, None).any()
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+@pytest.mark.parametrize("op", ["avg", "std", "logsumexp"])
+def test_half_precision_is_computed_in_float32_and_rounded_once(op, dtype):
+    x, logits = (jnp.asarray(normal(2, 3000, 4, seed=n) * 9 + 20, dtype) for n in (0, 1))
+    given = {} if op == "logsumexp" else {"logits": logits / 8}
+    for pool in (getattr(poolnn, f"global_{op}_pool"), as_one_segment(op)):
+        want = pool(x.astype("float32"), **given).astype(dtype)
+        np.testing.assert_array_equal(pool(x, **given), want, strict=True)
+
+
+def test_shared_weights_of_a_wide_input_hide_nan_and_show_it():
+    """One CPU takes this size as a product of matrices."""
+    x, logits, mask = normal(2, 200, 96), normal(2, 200, seed=1), np.arange(200)[None] < 150
+    weights = jax.nn.softmax(logits[:, :150])
+    pool = functools.partial(poolnn.global_avg_pool, logits=logits, mask=mask)
+    want = np.einsum("bn,bnc->bc", weights, x[:, :150])
+    np.testing.assert_allclose(pool(x), want, atol=1e-6)
+    x[:, 150:], x[1, 3, 5], want[1, 5] = np.inf, np.nan, np.nan
+    np.testing.assert_allclose(pool(x), want, atol=1e-6)
+    np.testing.assert_allclose(grad_of_sum(pool, x)[:, :150, 0], weights, 1e-5)
+
+
+@either_way("logsumexp")
+@pytest.mark.parametrize(
+    ("cells", "options", "want"),
+    [
+        ([3e38, -3e38], {}, 3e38),
+        ([3e38, -3e38], {"temperature": 3e38, "average": True}, 3e38 * math.log(math.cosh(1))),
+        ([-3e38] * 8, {"temperature": 2e38}, 2e38 * math.log(8) - 3e38),
+        ([1, 2], {"temperature": 1e-37}, 2),
+        ([1, 2, 6], {"temperature": 1e8, "average": True}, 3),
+        ([0] + [-100] * 9999, {"average": True}, -math.log(10000)),
+        ([-np.inf, 0], {"average": True}, -math.log(2)),
+    ],
+)
+def test_log_sum_exp_neither_overflows_nor_loses_digits(pool, cells, options, want):
+    pool = functools.partial(pool, **options)
+    np.testing.assert_allclose(pool(row(cells)), want, 2e-6)
+    if options.get("temperature", 1) < 1e37:
+        np.testing.assert_allclose(np.asarray(grad_of_sum(pool, row(cells)), float).sum(), 1, 1e-5)
+
+
+@either_way("logsumexp")
+@pytest.mark.parametrize("average", [False, True])
+def test_log_sum_exp_of_special_values(pool, average):
+    x = np.float32([[-np.inf] * 2, [np.nan] * 2, [1, np.inf], [np.inf, np.nan]])[..., None]
+    masked = functools.partial(pool, mask=np.array([[1], [0], [1], [1]]), average=average)
+    y, by_x, by_temperature = with_gradients(masked, x, temperature=jnp.ones((4, 1)))
+    assert_row(y, [-np.inf, 0, np.inf, np.nan])
+    assert not by_x[:2].any() and not by_temperature[:2].any()
+
+
+@either_way("logsumexp")
+def test_traced_temperature_that_is_not_above_zero_gives_nan(pool):
+    traced = jax.jit(lambda t: pool(np.ones((1, 1, 4), "int8"), temperature=t))
+    assert_row(traced(np.float32([0, -1, np.nan, 2])), [np.nan] * 3 + [1])
+
+
+X = np.ones((2, 4, 3), "float32")
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "words"),
+    [
+        (lambda: poolnn.global_avg_pool(X, weights=X, logits=X), ValueError, "logits must be None"),
+        (lambda: poolnn.global_std_pool(X, correction=1, logits=X), ValueError, "0 with logits"),
+        (lambda: poolnn.global_avg_pool(X, logits=X[0]), ValueError, r"logits must be \(2, 4\)"),
+        (lambda: poolnn.global_avg_pool(X, logits=X > 0), TypeError, "booleans as mask"),
+        (lambda: poolnn.GlobalAvgPool(logits=X), TypeError, "when you call the layer"),
+        (
+            lambda: poolnn.GlobalLogSumExpPool(temperature=0),
+            ValueError,
+            "temperature must be above",
+        ),
+        (lambda: poolnn.SegmentLogSumExpPool(2, average=1), TypeError, "average must be True or"),
+        (
+            lambda: poolnn.global_logsumexp_pool(X, temperature=1e-60),
+            ValueError,
+            "must lie between",
+        ),
+        (lambda: poolnn.global_logsumexp_pool(X, temperature=[1, 2]), ValueError, r"to \(2, 3\)"),
+        (lambda: poolnn.global_logsumexp_pool(X * 1j), TypeError, "x must have a real dtype"),
+        (lambda: poolnn.GlobalLogSumExpPool(learn_temperature=True)(X), ValueError, "bare call"),
+    ],
+)
+def test_refused(call, error, words):
+    with pytest.raises(error, match=words):
+        call()

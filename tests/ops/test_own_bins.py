@@ -1,0 +1,102 @@
+"""Adaptive pooling with `lengths`."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import poolnn
+from tests.support import reference
+from tests.support.helpers import assert_row, grad_of_sum, normal, row
+
+pytestmark = pytest.mark.usefixtures("strict")
+
+
+@pytest.mark.slow_but_for("default-*-3-*", "default-*-True", "one_gpu-40-*-False")
+@pytest.mark.parametrize("masked", [False, True])
+@pytest.mark.parametrize("op", ["avg", "max"])
+@pytest.mark.parametrize(("size", "bins"), [(9, 1), (40, 3), (7, 12), (130, 4)])
+@pytest.mark.parametrize("lowering", ["default", "one_gpu", "tpu"], indirect=True)
+def test_each_sequence_pools_as_it_would_alone(lowering, size, bins, op, masked):
+    rng, lengths = np.random.default_rng(size), np.array([size, 0, 1, 2, 5, size - 1])
+    x, tangent = np.round(normal(6, size, 2)), normal(6, size, 2, seed=1)
+    x[np.arange(size) >= lengths[:, None]] = x[0, 3, 0] = np.nan
+    x[-1, :, 0] = -np.inf
+    mask, cotangent = rng.random(x.shape) < (0.7 if masked else 1), normal(6, bins, 2)
+
+    @jax.jit
+    def run(x, lengths):
+        given = {"output_size": bins, "lengths": lengths, "mask": mask if masked else None}
+        pool = functools.partial(getattr(poolnn, f"adaptive_{op}_pool"), **given)
+        found = poolnn.adaptive_max_pool_with_argmax(x, **given, index_mode="sample")
+        return (
+            pool(x),
+            *jax.jvp(pool, (x,), (tangent,)),
+            jax.vjp(pool, x)[1](cotangent)[0],
+            found.indices,
+        )
+
+    *results, indices = jax.device_get(run(x, lengths))
+    for b, length in enumerate(lengths):
+        one = np.s_[b : b + 1]
+        want = reference.pool(op, x[one], [reference.adaptive_line(length, bins)], mask[one])
+        slopes = want.jvp(tangent[one]), want.vjp(x[one].shape, cotangent[one])
+        for got, right in zip(results, (want.values, want.values, *slopes), strict=True):
+            np.testing.assert_allclose(got[one], right, 1e-5, 1e-6)
+        if op == "max":
+            np.testing.assert_array_equal(indices[one], want.indices["sample"])
+
+
+@pytest.mark.parametrize("x64", [False, True])
+def test_wild_lengths_are_clipped(x64):
+    x = np.tile(row([1, 3, 5, 7]), (2, 1, 1))
+    with jax.enable_x64(x64):
+        for lengths in (
+            np.array([2**32, -(2**32) + 2]),
+            np.uint32([2**32 - 1, 0]),
+            np.int8([127, -1]),
+        ):
+            assert_row(poolnn.adaptive_avg_pool(x, 2, lengths=lengths), [2, 6, 0, 0])
+
+
+def test_layouts_and_dtypes():
+    x, lengths = jnp.asarray(normal(2, 3, 9) * 9, "int8"), [9, 5]
+    for name in ("adaptive_avg_pool", "adaptive_max_pool"):
+        pool = getattr(poolnn, name)
+        want = np.stack([pool(x[b, :, :n], 4, axis=1) for b, n in enumerate(lengths)])
+        np.testing.assert_array_equal(
+            pool(x, 4, lengths=lengths, data_format="NCL"), want, strict=True
+        )
+        np.testing.assert_array_equal(pool(x, 4, lengths=[[9], [5]], axis=-1), want)
+        np.testing.assert_array_equal(pool(x[1].T, 4, lengths=5, data_format="LC").T, want[1])
+
+
+def test_edges_are_exact_where_their_products_exceed_int32():
+    size, bins, length = 70_000, 50_000, 69_997
+    got = poolnn.adaptive_max_pool(np.arange(size, dtype="int32"), bins, lengths=length, axis=0)
+    np.testing.assert_array_equal(got, -(-np.arange(1, bins + 1) * length // bins) - 1)
+
+
+def test_a_cell_in_very_many_bins_gets_a_precise_gradient():
+    pool = functools.partial(poolnn.adaptive_avg_pool, output_size=100_000, lengths=[1])
+    assert_row(grad_of_sum(lambda x: pool(x) * 0.1, row([1, 2])), [10_000, 0])
+
+
+X = np.ones((2, 4, 3), "float32")
+
+
+@pytest.mark.parametrize(
+    ("x", "size", "lengths", "error", "words"),
+    [
+        (X[..., None], 2, [1, 2], ValueError, "lengths need exactly one pooled axis"),
+        (X, None, [1, 2], ValueError, "output_size must be an int with lengths"),
+        (X, 2, [0.5, 1.0], TypeError, "lengths must have an integer dtype"),
+        (X, 2, [1, 2, 3], ValueError, r"shape of lengths must be \(2,\)"),
+        (X, 2, [[1], [2]], ValueError, r"shape of lengths must be \(2,\)"),
+    ],
+)
+def test_refused(x, size, lengths, error, words):
+    with pytest.raises(error, match=words):
+        poolnn.AdaptiveAvgPool(size)(x, lengths=lengths)
