@@ -5,6 +5,7 @@
 
 import argparse
 import os
+from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 
@@ -12,7 +13,7 @@ import jax
 
 from benchmarks import cases, cliffs, forward_mode, long_filters, race_peers, report, rivals
 from benchmarks.box_contests import BOX_CONTESTS
-from benchmarks.contests import CONTESTS
+from benchmarks.contests import CONTESTS, Contest
 from benchmarks.measure import measure, measure_growth, on_gpu
 from benchmarks.models import MODELS, NETWORKS
 from benchmarks.statistic_contests import GROWING, STATISTIC_CONTESTS
@@ -91,11 +92,12 @@ def main(arguments: list[str] | None = None) -> None:
             report.chart(results, title, options.chart)
             print(f"\n{report.costs(results)}\n\nThe chart is in {options.chart}.")
 
-    for suite, contests in {
+    races: dict[str, Sequence[Contest]] = {
         "peers": CONTESTS,
         "statistics": STATISTIC_CONTESTS,
         "boxes": BOX_CONTESTS,
-    }.items():
+    }
+    for suite, contests in races.items():
         if suite in options.suites:
             print(f"\n## {suite}\n")
             sized = (contest.with_batch(8 if on_gpu() else 1) for contest in contests)

@@ -25,7 +25,7 @@ def measure(rows: int, length: int, window: int, q: float, rounds: int) -> dict[
 
     x = np.random.default_rng(0).standard_normal((rows, length), np.float32)
     options: Any = {"q": q, "border": "symmetric", "axis": 1}
-    ours = functools.partial(
+    ours: Any = functools.partial(
         poolnn.quantile_pool, kernel_size=window, stride=1, pad_mode="same", **options
     )
 

@@ -94,9 +94,6 @@ def test_mask_is_not_dropped_silently(symbolic):
     x = embedding()(keras.Input((8,), dtype="int32") if symbolic else IDS)
     with pytest.raises(ValueError, match=r"take the mask that reaches it, got BlurPool1d"):
         Pooling(poolnn.BlurPool1d())(x)
-    ids = keras.Input((8,), dtype="int32") if symbolic else IDS
-    with pytest.raises(ValueError, match=r"take the mask that reaches it, got SegmentSumPool"):
-        Pooling(poolnn.SegmentSumPool(3))(x, segment_ids=ids)
     with pytest.raises(ValueError, match=r"take the mask that reaches it, got MaxUnpool1d"):
         Pooling(poolnn.MaxUnpool1d())(*Pooling(poolnn.MaxPoolWithArgmax1d(2))(x), output_size=8)
 
@@ -296,6 +293,45 @@ def test_exponent_is_a_weight_that_trains_and_is_saved(tmp_path):
 def test_file_of_format_3():
     model = keras.saving.load_model(ROOT / "tests/stored/format3.keras")
     assert_row(model(IDS), np.sqrt([11 / 3, 23 / 7]))
+
+
+def statistics_model():
+    """`stored/format6.keras` is this model with its temperatures set to 2. Never rewrite it."""
+    ids, lengths = keras.Input((8,), dtype="int32"), keras.Input((), dtype="int32")
+    x = embedding()(ids)
+    by_id = poolnn.SegmentLogSumExpPool(3, learn_temperature=True)
+    smooth = poolnn.GlobalLogSumExpPool1d(learn_temperature=True, average=True)
+    bins = Pooling(poolnn.AdaptiveAvgPool1d(2))(x, lengths=lengths)
+    results = {
+        "attention": Pooling(poolnn.GlobalAvgPool1d())(x, logits=x),
+        "segments": Pooling(poolnn.GlobalSumPool1d())(Pooling(by_id)(x, ids)),
+        "smooth": Pooling(smooth)(x),
+        "bins": Pooling(poolnn.GlobalLastPool())(bins),
+        "top": Pooling(poolnn.GlobalMinPool1d())(Pooling(poolnn.GlobalTopKPool1d(4))(x)),
+        "quantile": Pooling(poolnn.GlobalQuantilePool1d(0.75))(Pooling(poolnn.ModePool1d(1))(x)),
+    }
+    return keras.Model([ids, lengths], results)
+
+
+def assert_is_statistics_model(model, t):
+    """The first text embeds as [1, 3, 1], and its padding as 9."""
+    got, e = model([IDS[:1], np.array([3])]), math.e
+    want = {"attention": (2 * e + 3 * e**3) / (2 * e + e**3), "segments": 4 + t * math.log(2)}
+    want |= {"smooth": t * math.log((2 * e ** (1 / t) + e ** (3 / t)) / 3)}
+    for name, value in (want | {"bins": 2, "top": 0, "quantile": 2}).items():
+        assert_row(got[name], [value])
+
+
+def test_logits_lengths_segments_and_top_k_treat_the_mask_rightly(tmp_path):
+    model = statistics_model()
+    assert [weight.name for weight in model.trainable_weights[1:]] == ["temperature"] * 2
+    model.save(tmp_path / "model.keras")
+    for each in (model, keras.saving.load_model(tmp_path / "model.keras")):
+        assert_is_statistics_model(each, t=1)
+
+
+def test_file_of_format_6():
+    assert_is_statistics_model(keras.saving.load_model(ROOT / "tests/stored/format6.keras"), t=2)
 
 
 def test_exponent_stays_in_float32_under_mixed_precision():

@@ -59,6 +59,21 @@ def test_a_learned_p_need_not_be_known_or_above_0():
     assert np.isnan(pool(X)).all()
 
 
+def test_a_learned_temperature_gets_the_same_gradient_as_in_linen():
+    options = {"temperature": [0.5, 1, 2], "learn_temperature": True}
+    linen, pool = poolnn.GlobalLogSumExpPool(**options), poolnn.nnx.GlobalLogSumExpPool(**options)
+    want = jax.grad(lambda t: poolnn.global_logsumexp_pool(X, temperature=t).sum())(
+        np.float32([0.5, 1, 2])
+    )
+    by_linen = jax.grad(lambda variables: linen.apply(variables, X).sum())(
+        linen.init(jax.random.key(0), X)
+    )
+    np.testing.assert_allclose(by_linen["params"]["temperature"], want, 1e-5)
+    np.testing.assert_allclose(
+        nnx.grad(lambda pool: pool(X).sum())(pool)["temperature"][...], want, 1e-5
+    )
+
+
 def test_every_layer_is_there():
     assert sorted(poolnn.nnx.__all__) == sorted(LINEN)
     assert all(issubclass(getattr(poolnn.nnx, name), nnx.Module) for name in LINEN)

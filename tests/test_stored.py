@@ -3,7 +3,8 @@
 `stored/format1.pickle` is `pickle.dumps(objects())` as commit bd21bc9 wrote it, and
 `stored/format3.pickle` and `stored/format4.pickle` are those of `newer_layers()` and
 `box_layers()`. `stored/format4_nnx.pickle` holds two GeM modules as commit b2a7800 wrote them, and
-`stored/format5.pickle` is that of `classes_and_nnx_layers()`. Never rewrite one.
+`stored/format5.pickle` is that of `classes_and_nnx_layers()`, and `stored/format6.pickle` that of
+`statistics()`. Never rewrite one.
 """
 
 import functools
@@ -97,6 +98,28 @@ def classes_and_nnx_layers():
     }
 
 
+def statistics():
+    smooth = poolnn.nnx.GlobalLogSumExpPool1d(temperature=0.5, learn_temperature=True)
+    smooth.temperature[...] += 1
+    linen = [
+        poolnn.QuantilePool2d(3, q=0.2, method="higher"),
+        poolnn.ModePool1d(2),
+        poolnn.GlobalQuantilePool(0.9, method="midpoint"),
+        poolnn.GlobalTopKPool3d(2, order="value"),
+        poolnn.GlobalLogSumExpPool(temperature=[1, 2], average=True),
+        poolnn.SegmentLogSumExpPool(3, learn_temperature=True),
+        poolnn.SegmentStdPool(2, correction=1),
+        *(getattr(poolnn, f"Segment{name}Pool")(2) for name in ("Min", "First", "Last")),
+    ]
+    return linen, smooth
+
+
+def test_pickles_of_format_6():
+    linen, smooth = pickle.loads((ROOT / "tests/stored/format6.pickle").read_bytes())
+    assert linen == statistics()[0]
+    assert_row(smooth(row([0, 0])), [1.5 * np.log(2)])
+
+
 def test_pickles_of_format_5():
     stored = pickle.loads((ROOT / "tests/stored/format5.pickle").read_bytes())
     built, x = classes_and_nnx_layers(), row([1.0, 5, 2, 7, 3, 9, 4, 8])
@@ -138,7 +161,7 @@ def test_pickles_of_format_1():
 
 
 def test_new_pickles_name_nothing_private():
-    everything = objects(), newer_layers(), box_layers(), classes_and_nnx_layers()
+    everything = objects(), newer_layers(), box_layers(), classes_and_nnx_layers(), statistics()
     assert b"poolnn._" not in pickle.dumps(everything)
 
 

@@ -22,7 +22,7 @@ def entries(contest: Contest, arrays: Sequence[Array]) -> Iterator[tuple[Any, Ru
     has_boxes = isinstance(contest, BoxContest)
     if isinstance(contest, StatisticContest):
         options = {name: value for name, value in contest.options.items() if name != "sorted"}
-        pool = functools.partial(statistics.FUNCTIONS[contest.op], **options)
+        pool: Any = functools.partial(statistics.FUNCTIONS[contest.op], **options)
     else:
         pool = _by_boxes(contest) if has_boxes else _pool(contest, tensors[0].device)
     maps = 1 + (contest.learned if has_boxes else 1)  # with the cotangent

@@ -46,7 +46,7 @@ class LearnsOption(NNXLayer):
         return self._linen(**super()._options() | {self._linen._parameter: 1}, parent=None)
 
 
-class LearnsExponent(GeMInterface, LearnsOption):
+class LearnsExponent(LearnsOption, GeMInterface):
     """GeM, which may learn its `p`."""
 
     def __setstate__(self, state: dict[str, Any]) -> None:

@@ -203,4 +203,4 @@ def _weighted_variance(x: Array, shares: Shares) -> tuple[Array, Array]:
     mean = stationary(shares.mean(x))
     x = (x - groups.to_cells(mean, x.shape)) * groups.to_cells(scale, x.shape)
     # The scale may raise a weightless cell to infinity, which its weight would turn into NaN.
-    return shares.mean_square(zero_unless(~jnp.isinf(x), groups.kept(x))), scale
+    return shares.mean_square(zero_unless(jnp.abs(x) != np.inf, groups.kept(x))), scale

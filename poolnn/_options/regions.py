@@ -128,7 +128,8 @@ class TopRegions(GlobalRegions):
         if not is_int(k):
             hint = "It sets the result's shape, so an array of one number needs int() around it."
             raise layout.check.bad_type("k", "be a static int", k, hint)
-        return cls(layout, True, layout.check.size("k", k, limit=2**31 - 1))
+        layout.check.size("k", k, limit=2**31 - 1)
+        return cls(layout, keepdims=True, k=int(k))
 
     def plan(self, shape: Sequence[int]) -> Plan:
         plan = super().plan(shape)

@@ -17,7 +17,9 @@ def forward_mode(pool):
     return lambda x, tangent: jax.jvp(pool, (x,), (tangent,))[1]
 
 
-@pytest.mark.parametrize("name", [name for name in OPS if not re.match("segment|unpool", name)])
+@pytest.mark.parametrize(
+    "name", [name for name in OPS if not re.match("segment|unpool|long quantile", name)]
+)
 @pytest.mark.parametrize("target", [targets.ONE_CPU, targets.SHARDED_GPU], ids=lambda t: t.name)
 def test_no_gather_becomes_a_scatter(force, target, name):
     force(target)

@@ -11,7 +11,7 @@ X = normal(1, 4, 4, 2)
 
 def program(pool):
     def run(x):
-        return called(pool, x=x, values=x, features=[x], lengths=x.astype(int))
+        return called(pool, x=x, values=x, features=[x])
 
     return jax.jit(run).lower(X).as_text(debug_info=True)
 
@@ -27,7 +27,8 @@ def test_layer(name):
 
 
 def test_output_lengths():
-    assert "output_lengths" in program(resolved("output_lengths"))
+    lowered = jax.jit(lambda lengths: resolved("output_lengths")(lengths, 2)).lower(3)
+    assert "output_lengths" in lowered.as_text(debug_info=True)
 
 
 def test_the_name_reaches_the_compiled_forward_and_backward_pass():

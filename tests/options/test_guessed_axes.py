@@ -25,13 +25,14 @@ CALLS = {
     name: functools.partial(getattr(poolnn, name), **options)
     for options, names in [
         ({"kernel_size": 2}, "max_pool min_pool sum_pool avg_pool lp_pool median_pool blur_pool"),
-        ({"kernel_size": 2}, "max_pool_with_argmax"),
+        ({"kernel_size": 2}, "max_pool_with_argmax quantile_pool mode_pool"),
         ({"output_size": 2}, "adaptive_max_pool adaptive_avg_pool adaptive_max_pool_with_argmax"),
         (
             {"kernel_size": 2, "output_size": 2, "samples": 0.5},
             "fractional_max_pool fractional_max_pool_with_argmax",
         ),
         ({}, " ".join(name for name in poolnn.__all__ if name.startswith("global_"))),
+        ({"k": 2}, "global_top_k_pool"),
     ]
     for name in names.split()
 } | {"max_unpool": unpool}

@@ -23,7 +23,7 @@ from tests.support.public import (
 )
 
 # How many wordings an argument has, where its meaning depends on the family.
-WORDINGS = {"x": 3, "output_size": 4, "data_format": 3}
+WORDINGS = {"x": 3, "output_size": 4, "data_format": 3, "lengths": 2}
 WORDINGS |= dict.fromkeys(["p", "padding", "border", "index_mode", "spatial_dims", "axis"], 2)
 
 
@@ -95,10 +95,10 @@ def test_an_argument_is_described_in_the_same_words_everywhere():
 def test_a_layer_takes_its_functions_arguments(name):
     def taken(*functions):
         found = (p for f in functions for p in inspect.signature(f).parameters.values())
-        others = {"self", "name", "parent", "rngs", "learn_p"}
-        # A layer's `p` may be a list, which the function takes as an array.
+        others = {"self", "name", "parent", "rngs", "learn_p", "learn_temperature"}
+        # A layer's `p` or `temperature` may be a list, which the function takes as an array.
         return {
-            p.name: (p.default, p.name == "p" or p.annotation)
+            p.name: (p.default, p.name in ("p", "temperature") or p.annotation)
             for p in found
             if p.name not in others
         }
@@ -119,6 +119,8 @@ def test_a_layer_takes_its_functions_arguments(name):
         ("index_mode", spellings.WindowIndexMode, poolnn.MaxPoolWithArgmax(2)),
         ("index_mode", spellings.FlatIndexMode, poolnn.MaxUnpool()),
         ("duplicates", spellings.Duplicates, poolnn.MaxUnpool()),
+        ("method", spellings.QuantileMethod, poolnn.QuantilePool(2)),
+        ("order", spellings.TopKOrder, poolnn.GlobalTopKPool(2)),
     ],
 )
 def test_the_literals_are_the_strings_that_are_accepted(option, alias, layer):

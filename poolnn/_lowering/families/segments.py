@@ -242,7 +242,8 @@ def _search(
         if mask is not None:
             of_blocks = filled(of_blocks, ~argmax.has_winner(winner), axis.size)
             of_cells = filled(of_cells, ~runs.cells(jnp.broadcast_to(mask, x.shape)), axis.size)
-        return among(*runs.listed((_as_maximum(values, least), of_blocks), (cells, of_cells)), ids)
+        values, position = runs.listed((_as_maximum(values, least), of_blocks), (cells, of_cells))
+        return among(values, position, ids)
 
     def of_cells() -> tuple[Array, Array]:
         position = cell_positions(x, axis.dim)

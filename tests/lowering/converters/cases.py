@@ -5,6 +5,7 @@ import random
 import re
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 import digits
@@ -109,6 +110,54 @@ FIXED_BATCH = {
     "mostly padding": (poolnn.MaxPool1d(90, padding=89), SEQUENCE),
     "border longer than the input": (poolnn.MaxPool1d(12, 1, "causal", border="wrap"), SEQUENCE),
     "fractional": (lambda x: poolnn.fractional_max_pool(x, 2, 5, samples=0.7), IMAGE),
+}
+
+
+def _ids(x):
+    return (x[..., 0] * 2).astype("int32")
+
+
+def _lengths(x):
+    return (x[:, 0, 0] * 3).astype("int32") + 6
+
+
+def _spoiled(x):
+    """Logits of which some are -inf, and a mask that hides the whole first example."""
+    return {"logits": jnp.where(x < -1, -np.inf, x * 9), "mask": x[..., :1] < x[:1, :, :1].min()}
+
+
+# A converter either gets each of these right, or poolnn refuses it.
+STATISTICS = {
+    "attention": lambda x: poolnn.global_avg_pool(x, logits=x.sum(-1), mask=x[..., 0] < 0),
+    "attentive deviation": lambda x: poolnn.global_std_pool(x, logits=x * x),
+    "attention on nothing": lambda x: poolnn.global_avg_pool(x, **_spoiled(x)),
+    "log-sum-exp": poolnn.GlobalLogSumExpPool1d(temperature=[0.1, 1, 3]),
+    "masked log-mean-exp": lambda x: poolnn.global_logsumexp_pool(x, average=True, mask=x > 0.5),
+    "quantile": poolnn.QuantilePool1d(4, 1, "same", q=0.3),
+    "masked quantile": masked(poolnn.QuantilePool1d(4, 2, q=0.6), per_channel=True),
+    "long quantile": lambda x: poolnn.quantile_pool(jnp.tile(x, (1, 30, 1)), 70, 1, q=0.3),
+    "global quantile": masked(poolnn.GlobalQuantilePool1d(0.3)),
+    "long global quantile": lambda x: masked(poolnn.GlobalQuantilePool1d(0.3))(
+        jnp.tile(x, (1, 7, 1))
+    ),
+    "mode": lambda x: poolnn.mode_pool(x.round(), 4, 2, "same"),
+    "long mode": lambda x: poolnn.mode_pool(jnp.tile(x.round(), (1, 7, 1)), 30),
+    "top k": poolnn.GlobalTopKPool1d(3),
+    "masked top k": masked(poolnn.GlobalTopKPool1d(10, order="value"), per_channel=True),
+    "lengths, one bin": lambda x: poolnn.adaptive_avg_pool(x, 1, lengths=_lengths(x)),
+    "lengths, average": lambda x: poolnn.adaptive_avg_pool(x, 4, lengths=_lengths(x)),
+    "lengths, max": lambda x: poolnn.adaptive_max_pool(x, 4, lengths=_lengths(x), mask=x < 0),
+    "lengths, indices": lambda x: (
+        poolnn.adaptive_max_pool_with_argmax(x, 4, lengths=_lengths(x)).indices
+    ),
+    **{
+        f"segment {op}": lambda x, op=op: getattr(poolnn, f"segment_{op}_pool")(
+            x, _ids(-x), 4, mask=x < 0
+        )
+        for op in ("sum", "avg", "max", "min", "std", "first", "last", "logsumexp")
+    },
+    "segment attention": lambda x: poolnn.segment_avg_pool(x, _ids(-x), 4, logits=x[..., 1]),
+    "segment indices": lambda x: poolnn.segment_max_pool_with_argmax(x, _ids(-x), 4).indices,
 }
 
 

@@ -62,6 +62,12 @@ def test_boxes(name):
     cases.check(convert, cases.BOXES[name], cases.IMAGE)
 
 
+@either_batch
+@pytest.mark.parametrize("name", cases.STATISTICS)
+def test_statistics(name, any_batch):
+    cases.check(convert, cases.STATISTICS[name], cases.SEQUENCE, any_batch)
+
+
 @pytest.mark.parametrize("seed", range(30))
 def test_random_window(seed):
     cases.check(convert, cases.random_window(seed), cases.IMAGE)

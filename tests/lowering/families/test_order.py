@@ -35,6 +35,13 @@ def test_only_overlapping_windows_on_one_axis_take_the_wavelet_matrix(layer, is_
     assert long_windows.suits(layer._regions().plan((2, 4, 9000, 1))) == is_long
 
 
+def test_the_last_long_windows_of_a_rising_sequence():
+    """Their cells end up at the very end of the wavelet matrix."""
+    for size in (1000, 1023, 1024, 2100):
+        got = poolnn.quantile_pool(np.arange(size), 100, 1, q=0.9, method="higher", axis=0)
+        np.testing.assert_array_equal(got, np.arange(size - 99) + 90)
+
+
 @pytest.mark.slow_but_for("9")
 @pytest.mark.parametrize("kernel", [9, 17])
 def test_mode_of_gathered_windows(kernel):

@@ -112,7 +112,11 @@ def _in_blocks(
     )
     cell = filled(cell, ~inside, -1)
     keys, mask = (jnp.take(a, cell.reshape(position.shape), -1, mode="clip") for a in (keys, mask))
-    codes = _codes(filled(keys, ~inside, 0), jnp.where(inside, mask, is_zero))
+    # No window reads a block's last cell. With the highest code it stays last, so that no range
+    # can end beyond the array.
+    is_spare = lax.broadcasted_iota(np.int32, cell.shape, cell.ndim - 1) == length - 1
+    bits = (length - 1).bit_length()
+    codes = _codes(filled(keys, ~inside, 0), jnp.where(inside, mask, is_zero) & ~is_spare, bits)
 
     # Window `(run * held + n) * phases + phase` is the `n`th of its block.
     ranks = jnp.pad(ranks, [(0, 0)] * (ranks.ndim - 1) + [(0, runs * held * phases - axis.count)])
@@ -120,22 +124,22 @@ def _in_blocks(
     start = (run * phases + phase) * length + jnp.arange(held, dtype=np.int32)[None] * step
     start = jnp.broadcast_to(start.reshape(runs, phases, held).swapaxes(1, 2), ranks.shape)
     codes, start, flat = (a.reshape(*rows, -1) for a in (codes, start, ranks))
-    found = _by_wavelets(codes, (length - 1).bit_length(), start, axis.kernel, flat, target)
+    found = _by_wavelets(codes, bits, start, axis.kernel, flat, target)
     winners = jnp.take(cell.ravel(), found, mode="clip")
     return lax.collapse(winners.reshape(ranks.shape), -3)[..., : axis.count]
 
 
-def _codes(keys: Array, counts: Array) -> Array:
+def _codes(keys: Array, counts: Array, bits: int) -> Array:
     """How many keys on the last axis are less. A cell that does not count comes after all."""
-    dim, length = keys.ndim - 1, keys.shape[-1]
+    dim = keys.ndim - 1
     ranked = jnp.sort(filled(keys, ~counts, highest(keys.dtype)))
 
     def with_bit(code: Array, bit: Array) -> tuple[Array, None]:
         return jnp.where(take_rows(ranked, code + (bit - 1), dim) < keys, code + bit, code), None
 
-    bits = jnp.array([1 << n for n in reversed(range((length - 1).bit_length()))], np.int32)
-    codes, _ = lax.scan(with_bit, lax.full_like(keys, 0, np.int32), bits)
-    return filled(codes, ~counts, length - 1)
+    steps = jnp.array([1 << n for n in reversed(range(bits))], np.int32)
+    codes, _ = lax.scan(with_bit, lax.full_like(keys, 0, np.int32), steps)
+    return filled(codes, ~counts, 2**bits - 1)
 
 
 def _by_wavelets(

@@ -105,7 +105,9 @@ def _between(sides: tuple[Array, Array], weights: tuple[Array, Array]) -> Array:
 
     def value(sides: Any, weights: Any) -> Array:
         # A weight that has underflowed would turn an infinity into NaN.
-        weights = [jnp.where(jnp.isinf(s), 1, w) for s, w in zip(sides, weights, strict=True)]
+        weights = [
+            jnp.where(jnp.abs(s) == np.inf, 1, w) for s, w in zip(sides, weights, strict=True)
+        ]
         return weighted(sides, weights, sides[0] == sides[1]).clip(*sides)
 
     def jvp(sides: Any, weights: tuple[Array, Array], tangents: Any) -> tuple[Array, Array]:

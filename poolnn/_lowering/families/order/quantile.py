@@ -16,6 +16,7 @@ from poolnn._lowering.families.order.search import key_of_rank
 from poolnn._lowering.families.order.statistic import Statistic
 from poolnn._lowering.portability import replaceable
 from poolnn._lowering.targets import Target
+from poolnn._lowering.windows.reductions import pairwise
 
 MAX_TABLE = 2**14
 
@@ -62,7 +63,7 @@ class Quantile(Statistic):
             return sorted_at(keys, ranks[-1])
         # Missing taps go to the low end until they make up for the lower rank among fewer cells,
         # and then to the high end. That keeps the wanted cell on one wire.
-        count = sum(counted.astype(np.int32) for counted in counts)
+        count = pairwise(lax.add, [counted.astype(np.int32) for counted in counts])
         due = int(ranks[-1]) - self.rank(count, len(keys), target)
         low, high, ranked = lowest(keys[0].dtype), highest(keys[0].dtype), []
         for key, counted in zip(keys, counts, strict=True):
