@@ -13,7 +13,7 @@ import numpy as np
 
 import poolnn
 from benchmarks.cases import DTYPES
-from poolnn._options.spellings import Duplicates
+from poolnn._options.spellings import Duplicates, TopKOrder
 from tests.support import box_reference, comparison, reference
 
 TOLERANCES = {"float32": 5e-5, "bfloat16": 0.02}
@@ -94,7 +94,7 @@ def _regions(name: str, case: Any, dtype: str, **options: Any) -> Trial:
         return [np.moveaxis(array, -1, 1) if case.channels_first else array for array in arrays]
 
     results = stored(right.values, right.vjp(x.shape, cotangent))
-    exact = op in ("max", "min", "sum", "median")
+    exact = op in ("max", "min", "sum", "median", "mode")
     return _with_gradients(
         pool, stored(x), stored(*masks), stored(cotangent)[0], results, dtype, exact
     )
@@ -146,6 +146,30 @@ def _segments(op: str, length: int, dtype: str) -> Trial:
     return _with_gradients(pool, [x], [ids], cotangent, right, dtype, exact=op != "avg")
 
 
+def _own_bins(op: str, dtype: str) -> Trial:
+    x, cotangent = _quarters((3, 20, CHANNELS)), _quarters((3, 6, CHANNELS), seed=1)
+    lengths = np.array([17, 4, 0], np.int32)
+
+    def pool(x: Any, lengths: Any) -> Any:
+        return getattr(poolnn, f"adaptive_{op}_pool")(x, 6, lengths=lengths)
+
+    right = _by_plane(op, x, cotangent, lambda n, _: [reference.adaptive_line(lengths[n], 6)])
+    return _with_gradients(pool, [x], [lengths], cotangent, right, dtype, exact=op == "max")
+
+
+def _top_k(order: TopKOrder, dtype: str) -> Trial:
+    x, cotangent = (
+        _with_nan_and_infinities(_quarters((2, 30, CHANNELS))),
+        _quarters((2, 4, CHANNELS), seed=1),
+    )
+    cells = np.apply_along_axis(lambda row: reference.top_k(row.tolist(), 4, order), 1, x)
+    gradient = np.zeros(x.shape)
+    np.put_along_axis(gradient, cells, cotangent, 1)
+    pool = functools.partial(poolnn.global_top_k_pool, k=4, order=order)
+    right = np.take_along_axis(x, cells, 1), gradient
+    return _with_gradients(pool, [x], [], cotangent, right, dtype, exact=True)
+
+
 def _unpool(duplicates: Duplicates, dtype: str) -> Trial:
     """Some indices repeat, and some are out of range."""
     x, cotangent = _quarters((2, 4, 5, CHANNELS)), _quarters((2, 7, 9, CHANNELS), seed=1)
@@ -164,19 +188,23 @@ def _unpool(duplicates: Duplicates, dtype: str) -> Trial:
     return _with_gradients(pool, [x], [indices], cotangent, right, dtype, exact=True)
 
 
-def _statistic(op: str, learns: str | None, dtype: str, **options: Any) -> Trial:
+def _statistic(
+    op: str, learns: str | None, dtype: str, by_segment: bool = False, **options: Any
+) -> Trial:
     """A masked global pooling. The right gradients are the reference's central differences."""
     x, cotangent = _quarters((2, 3, 4, CHANNELS)) + 1 / 8, _quarters((2, CHANNELS), seed=1)
     mask = _quarters(x.shape[:-1], seed=3) > -1
-    other = _quarters(x.shape if learns == "weights" else (CHANNELS,), seed=4) + 2.5
+    per_cell = learns in ("weights", "logits")
+    other = _quarters(x.shape if per_cell else (CHANNELS,), seed=4) + 2.5
     learned = [x, other] if learns else [x]
 
     def plain(sample: int, channel: int) -> float:
         values, weights = (
             array[sample, ..., channel][mask[sample]].tolist()
-            for array in (x, other if learns == "weights" else np.ones(x.shape))
+            for array in (x, other if per_cell else np.ones(x.shape))
         )
-        given = {"p": other[channel]} if learns == "p" else options
+        weights = reference.softmax(weights) if learns == "logits" else weights
+        given = options | ({learns: other[channel]} if learns and not per_cell else {})
         return reference.statistic(op, values, weights, **given)
 
     def slope(array: np.ndarray, at: tuple[int, ...]) -> float:
@@ -188,7 +216,12 @@ def _statistic(op: str, learns: str | None, dtype: str, **options: Any) -> Trial
         return (losses[0] - losses[1]) / 2e-6
 
     def pool(x: Any, *arrays: Any) -> Any:
-        given = {learns: arrays[0]} if learns else options
+        given = options | ({learns: arrays[0]} if learns else {})
+        if by_segment:  # Each example is one segment.
+            x, mask = (a.reshape(2, 12, -1) for a in (x, arrays[-1]))
+            given |= {learns: arrays[0].reshape(x.shape)} if learns and per_cell else {}
+            function = getattr(poolnn, f"segment_{op}_pool")
+            return function(x, np.zeros((1, 12), int), 1, mask=mask, **given)[:, 0]
         return getattr(poolnn, f"global_{op}_pool")(x, mask=arrays[-1], **given)
 
     values = np.reshape([plain(*at) for at in np.ndindex(cotangent.shape)], cotangent.shape)
@@ -241,9 +274,9 @@ def _window(sizes: Sequence[int], kernel: int, stride: int, padding: int = 0, **
     return comparison.window_case((2, *sizes, channels), *window, **rest)
 
 
-def _whole(**rest: Any) -> Any:
-    lines = [reference.adaptive_line(size, 1) for size in (7, 7)]
-    return comparison.Case((2, 7, 7, CHANNELS), {"keepdims": True}, lines, **rest)
+def _whole(side: int = 7, **rest: Any) -> Any:
+    lines = [reference.adaptive_line(size, 1) for size in (side, side)]
+    return comparison.Case((2, side, side, CHANNELS), {"keepdims": True}, lines, **rest)
 
 
 def _each_family(dtype: str) -> dict[str, Callable[[], Trial]]:
@@ -273,6 +306,12 @@ def _each_family(dtype: str) -> dict[str, Callable[[], Trial]]:
         "blur": sliding("blur_pool", blurred),
         "median k3": sliding("median_pool", _window(image, 3, 1, 1)),
         "median k51": sliding("median_pool", _window((60,), 51, 3)),
+        "quantile k3": sliding("quantile_pool", _window(image, 3, 2, 1, masked=True), q=0.3),
+        "quantile k70": sliding("quantile_pool", _window((200,), 70, 1, channels=1), q=0.3),
+        "global quantile": sliding("global_quantile_pool", _whole(9, masked=True), q=0.3),
+        **{f"mode k{k}": sliding("mode_pool", _window(image, k, k)) for k in (2, 6)},
+        **{f"top k by {order}": call(_top_k, order) for order in ("position", "value")},
+        **{f"adaptive {op}, lengths": call(_own_bins, op) for op in ("avg", "max")},
         "adaptive max": sliding("adaptive_max_pool", bins),
         "adaptive argmax": call(_argmax, "adaptive_max_pool_with_argmax", bins, "sample"),
         "adaptive avg": sliding("adaptive_avg_pool", bins),
@@ -287,7 +326,18 @@ def _each_family(dtype: str) -> dict[str, Callable[[], Trial]]:
         "global GeM": call(_statistic, "gem", None, p=3),
         "global GeM, learned": call(_statistic, "gem", "p"),
         **{f"global {op}": call(_statistic, op, None) for op in ("first", "last")},
-        **{f"segment {op}": call(_segments, op, 30) for op in ("max", "sum", "avg")},
+        **{
+            f"segment {op}": call(_segments, op, 30)
+            for op in ("max", "min", "sum", "avg", "first", "last")
+        },
+        **{
+            f"{'segment' if by_segment else 'global'} {op}, {learns}": call(
+                _statistic, op, learns, by_segment=by_segment
+            )
+            for by_segment in (False, True)
+            for op, learns in [("avg", "logits"), ("std", "logits"), ("logsumexp", "temperature")]
+        },
+        "segment std": call(_statistic, "std", None, by_segment=True),
         "segment avg, long": call(_segments, "avg", 6000),
         "RoIAlign ratio=2": call(_boxes, "roi_align", sampling_ratio=2),
         "RoIAlign ratio=None": call(_boxes, "roi_align"),

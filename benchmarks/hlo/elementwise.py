@@ -40,6 +40,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "subtract": np.subtract, "tanh": np.tanh, "xor": np.bitwise_xor,
     "clamp": lambda low, x, high: np.minimum(np.maximum(x, low), high),
     "count-leading-zeros": lambda x: (x >= 0) * (8 * x.itemsize - np.frexp(x.astype(float))[1]),
+    "popcnt": lambda x: np.bitwise_count(x.view(f"u{x.itemsize}")),
     "complex": np.vectorize(complex, otypes="D"),
     "remainder": lambda a, b: np.where((b == 0) & (a.dtype.kind in "iu"), a, np.fmod(a, b)),
     "round-nearest-afz": lambda x: np.trunc(x) + np.trunc(2 * np.modf(x)[0]),

@@ -34,6 +34,7 @@ def scatter_rows(
     return scatter(into, indices, values, lax.ScatterDimensionNumbers(*numbers), mode="drop")
 
 
+@replaceable
 def gather_rows(array: Array, indices: Array, dim: int, fill: int = 0) -> Array:
     indices, numbers = _numbers(indices, dim)
     piece = [size if d in numbers[0] else 1 for d, size in enumerate(array.shape)]

@@ -9,8 +9,10 @@ from jax.typing import ArrayLike
 
 from poolnn._geometry.axes import pooled_shape
 from poolnn._geometry.plan import Plan
-from poolnn._geometry.tables import clamps_into_window, divisors
+from poolnn._geometry.sizes import is_fixed
+from poolnn._geometry.tables import along, clamps_into_window, divisors
 from poolnn._lowering.converters.jax2onnx_plugin import is_converting
+from poolnn._lowering.dtypes import filled
 from poolnn._lowering.families import (
     argmax,
     first_last,
@@ -18,7 +20,7 @@ from poolnn._lowering.families import (
     norm,
     segments,
 )
-from poolnn._lowering.families.order import keys, large_windows, long_windows
+from poolnn._lowering.families.order import keys, large_windows, long_windows, top_k
 from poolnn._lowering.families.order.statistic import Statistic
 from poolnn._lowering.indexing import scatter_rows
 from poolnn._lowering.masks import zero_unless
@@ -72,6 +74,37 @@ def _in_chunks(x: Array, mask: Array, plan: Plan, target: Target, statistic: Sta
             f"have at most {statistic.most_taps} cells and not be mostly padding."
         )
     return large_windows.in_chunks.general(x, mask, plan, target, statistic)
+
+
+@top_k.search.when_portable
+def _top_k(
+    like: Array,
+    x: Array,
+    counts: Array | None = None,
+    *,
+    plan: Plan,
+    target: Target,
+    by_value: bool,
+) -> Array:
+    """Converters know `lax.top_k`, but no sort by several keys."""
+    (axis,), x = plan.axes, _widened(x)
+    if not (is_fixed(axis.size) and axis.size <= 2**24 and jnp.issubdtype(x.dtype, jnp.floating)):
+        raise ValueError(
+            "global_top_k_pool: inside portable(), the pooled axes must have a fixed size of at "
+            "most 2**24, and x must not hold integers of 32 bits or more, got "
+            f"{x.dtype}{list(x.shape)}."
+        )
+    k = min(axis.count, axis.size)
+    x = x if counts is None else filled(x, ~counts, -np.inf)
+    winners = lax.top_k(x.swapaxes(axis.dim, -1), k)[1]
+    if counts is not None:
+        count = (
+            counts.astype(np.int32).sum(axis.dim, np.int32, keepdims=True).swapaxes(axis.dim, -1)
+        )
+        winners = filled(winners, along(np, x.ndim - 1, k, x.ndim) >= count, axis.size)
+    if not by_value:  # TFLite takes the top k only of floats.
+        winners = (-lax.top_k(-winners.astype(np.float32), k)[0]).astype(np.int32)
+    return top_k.resized(winners.swapaxes(axis.dim, -1), axis.dim, axis.count, axis.size)
 
 
 @norm.power_sum_root.when_portable

@@ -23,6 +23,7 @@ from poolnn._lowering import (
     xla_workarounds,
 )
 from poolnn._lowering.converters import jax2onnx_plugin
+from poolnn._lowering.dtypes import filled
 from poolnn._lowering.targets import PORTABLE
 
 T = TypeVar("T")
@@ -69,6 +70,13 @@ def _refuse_unless_mapped(x: Array, message: str) -> Array:
 def _take_rows(array: Array, indices: Array, dim: int) -> Array:
     """Converters drop the gather's own clip."""
     return indexing.take_rows.general(array, indices.clip(0, array.shape[dim] - 1), dim)
+
+
+@indexing.gather_rows.when_portable
+def _gather_rows(array: Array, indices: Array, dim: int, fill: int = 0) -> Array:
+    """Converters drop the gather's own test, so an index out of range would wrap or fail."""
+    is_outside = (indices < 0) | (indices >= array.shape[dim])
+    return filled(indexing.take_rows(array, indices, dim), is_outside, fill)
 
 
 @indexing.pad_or_crop.when_portable

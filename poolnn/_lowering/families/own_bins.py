@@ -152,7 +152,7 @@ def _maxima(x: Array, cells: Array, counts: Array, *, plan: Plan, target: Target
     (axis,) = plan.axes
     windows = Plan((Windows.tiling(axis.dim, cells.shape[axis.dim], axis.count),))
     maxima = argmax.as_given(_merged(Max(), read, cells, counts, plan, target), x.dtype)
-    return zero_unless(fold(Max(), counts, windows, target), maxima)
+    return zero_unless(fold(Max(), counts.astype(np.int32), windows, target) > 0, maxima)
 
 
 def _sums_gradient(

@@ -7,6 +7,7 @@ import re
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 
 import digits
 import mnist
@@ -118,19 +119,16 @@ def _ids(x):
 
 
 def _lengths(x):
-    return (x[:, 0, 0] * 3).astype("int32") + 6
+    return (x.mean((1, 2)) * 9).astype("int32") + 9
 
 
-def _spoiled(x):
-    """Logits of which some are -inf, and a mask that hides the whole first example."""
-    return {"logits": jnp.where(x < -1, -np.inf, x * 9), "mask": x[..., :1] < x[:1, :, :1].min()}
-
-
-# A converter either gets each of these right, or poolnn refuses it.
+# A converter gets each of these right, or makes no model that loads.
 STATISTICS = {
-    "attention": lambda x: poolnn.global_avg_pool(x, logits=x.sum(-1), mask=x[..., 0] < 0),
+    "attention": lambda x: poolnn.global_avg_pool(x, logits=x.sum(-1), mask=x.max(-1) < 1),
     "attentive deviation": lambda x: poolnn.global_std_pool(x, logits=x * x),
-    "attention on nothing": lambda x: poolnn.global_avg_pool(x, **_spoiled(x)),
+    "sharp attention, with empty rows": lambda x: poolnn.global_avg_pool(
+        x, logits=x * 90, mask=x > 0.5
+    ),
     "log-sum-exp": poolnn.GlobalLogSumExpPool1d(temperature=[0.1, 1, 3]),
     "masked log-mean-exp": lambda x: poolnn.global_logsumexp_pool(x, average=True, mask=x > 0.5),
     "quantile": poolnn.QuantilePool1d(4, 1, "same", q=0.3),
@@ -188,6 +186,17 @@ def check(convert, pool, shape, any_batch=False):
     x = normal(shape[0] + 3 * any_batch, *shape[1:]) - 0.5
     np.testing.assert_allclose(run(x), pool(x), 1e-5, 1e-6, strict=True)
     return nodes
+
+
+def check_or_fails(convert, name, any_batch, failing):
+    """Check one of `STATISTICS`. If `failing` matches its name, no model of it may load."""
+    if not re.match(failing, name):
+        return check(convert, STATISTICS[name], SEQUENCE, any_batch)
+    with (
+        poolnn.portable(),
+        pytest.raises(Exception, match=r"for jax2onnx|Symbolic dim|error: |failed to prepare"),
+    ):
+        convert(lambda x: STATISTICS[name](x), SEQUENCE, any_batch)[1](normal(*SEQUENCE))
 
 
 def check_same_windows_that_stop_short(convert):

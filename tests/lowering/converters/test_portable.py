@@ -1,6 +1,7 @@
 """`portable()` within JAX. `make convert-check` tries the converters themselves."""
 
 import functools
+import re
 
 import flax.linen as nn
 import jax
@@ -63,7 +64,11 @@ OTHERS = {
     "long median": poolnn.MedianPool2d((13, 11), 3, "same"),
     "weighted average": lambda x: poolnn.global_avg_pool(x, weights=x * x),
     **{name: OPS[name] for name in ("blur", "median", "fractional", "GeM", "deviation", "last")},
-    "segment max": OPS["segment max"],
+    **{
+        name: op
+        for name, op in OPS.items()
+        if re.search("segment|atten|log|quan|mode|top|len", name)
+    },
 }
 
 
@@ -100,7 +105,7 @@ def test_program_holds_nothing_of_poolnns_own(name):
     assert not any("custom" in primitive for primitive in found)
     assert found <= PLAIN or name in OTHERS
     jaxs_own = {None, "_where", "_pad", "clip", "round", "remainder", "floor_divide", "_take"}
-    jaxs_own |= {"take_along_axis", "sort"}
+    jaxs_own |= {"take_along_axis", "sort", "argmax", "divmod", "_roll_static"}
     assert set(jitted_names(program.jaxpr)) <= jaxs_own
 
 
@@ -110,6 +115,11 @@ def test_dtypes_and_the_lowest_value_of_an_empty_window(dtype):
     with poolnn.portable():
         got = layer(x)
     np.testing.assert_array_equal(got, layer(x), strict=True)
+
+
+def test_top_k_of_wide_integers_is_refused():
+    with poolnn.portable(), pytest.raises(ValueError, match="must not hold integers of 32 bits"):
+        poolnn.global_top_k_pool(row([1, 2], "int32"), 1)
 
 
 def test_half_precision_is_still_summed_in_float32():

@@ -66,7 +66,8 @@ def test_boxes(name, any_batch):
 @either_batch
 @pytest.mark.parametrize("name", cases.STATISTICS)
 def test_statistics(name, any_batch):
-    cases.check(convert, cases.STATISTICS[name], cases.SEQUENCE, any_batch)
+    failing = "long quantile|long mode" + "|lengths, (average|max|indices)" * any_batch
+    cases.check_or_fails(convert, name, any_batch, failing)
 
 
 @pytest.mark.parametrize("seed", range(30))

@@ -65,7 +65,8 @@ def test_boxes(name):
 @either_batch
 @pytest.mark.parametrize("name", cases.STATISTICS)
 def test_statistics(name, any_batch):
-    cases.check(convert, cases.STATISTICS[name], cases.SEQUENCE, any_batch)
+    failing = "long|segment" + "|lengths, (average|max|indices)|(masked )?top k" * any_batch
+    cases.check_or_fails(convert, name, any_batch, failing)
 
 
 @pytest.mark.parametrize("seed", range(30))

@@ -27,7 +27,6 @@ from poolnn._lowering.xla_workarounds import fence
 LEAST_BLOCK = 4
 
 
-@replaceable
 def top_k(x: Array, mask: Array | None, plan: Plan, by_value: bool) -> Array:
     """The cells lie along the first pooled axis. Zeros fill its end if too few count."""
     dim, k = plan.dims[0], plan.axes[0].count
@@ -38,15 +37,14 @@ def top_k(x: Array, mask: Array | None, plan: Plan, by_value: bool) -> Array:
     counts = None if counts is None else not_empty(flattened(counts, plan.dims), [dim])
     flat = Plan((Bins(dim, cells.shape[dim], k),))
     like = jnp.zeros_like(cells, np.int32, pooled_shape(cells.shape, flat.axes))
-    winners = Deferred(_search)(
-        like, lax.stop_gradient(cells), counts, plan=flat, by_value=by_value
-    )
+    winners = Deferred(search)(like, lax.stop_gradient(cells), counts, plan=flat, by_value=by_value)
     return jnp.expand_dims(
         Deferred(_at_winners, _to_winners)(cells, winners, plan=flat), plan.dims[1:]
     )
 
 
-def _search(
+@replaceable
+def search(
     like: Array,
     x: Array,
     counts: Array | None = None,
@@ -63,21 +61,23 @@ def _search(
         if by_value:
             chosen = _hidden_lowest(as_keys(take_rows(x, winners, dim)), winners < size)
             winners = lax.sort((~chosen, winners), dim)[1]
-        return _resized(winners, dim, k, size)
+        return resized(winners, dim, k, size)
     keys, position = (
         _hidden_lowest(as_keys(x), counts),
         lax.broadcasted_iota(np.int32, x.shape, dim),
     )
     position = position if counts is None else filled(position, ~counts, size)
-    winners = _resized(
+    winners = resized(
         lax.sort((~keys, position), dim, is_stable=False, num_keys=2)[1], dim, k, size
     )
     return winners if by_value else lax.sort(winners, dim, is_stable=False)
 
 
-def _resized(winners: Array, dim: int, k: int, missing: int) -> Array:
+def resized(winners: Array, dim: int, k: int, missing: int) -> Array:
     amounts = [(0, k - size if d == dim else 0) for d, size in enumerate(winners.shape)]
-    return pad_or_crop(winners, jnp.asarray(missing, winners.dtype), amounts)
+    return pad_or_crop(
+        winners, np.int32(missing) if is_fixed(missing) else jnp.int32(missing), amounts
+    )
 
 
 def _hidden_lowest(keys: Array, counts: Array | None) -> Array:
