@@ -19,8 +19,8 @@ def _lengths(x):
 
 
 def _longer(x):
-    """The last pooled axis, 20 times as long, with no new ties."""
-    return jnp.concatenate([x * (1 + n / 23) for n in range(20)], -2)
+    """The last pooled axis, 20 times as long, in copies whose values lie apart."""
+    return jnp.concatenate([jnp.tanh(x) / 10 + (7 * n % 20 - 10) / 5 for n in range(20)], -2)
 
 
 OPS = {

@@ -22,7 +22,7 @@ from poolnn._lowering.families import (
 )
 from poolnn._lowering.families.order import keys, large_windows, long_windows, top_k
 from poolnn._lowering.families.order.statistic import Statistic
-from poolnn._lowering.indexing import scatter_rows
+from poolnn._lowering.indexing import scatter_rows, take_rows
 from poolnn._lowering.masks import zero_unless
 from poolnn._lowering.targets import Target
 from poolnn._lowering.windows.execute import fold
@@ -102,8 +102,8 @@ def _top_k(
             counts.astype(np.int32).sum(axis.dim, np.int32, keepdims=True).swapaxes(axis.dim, -1)
         )
         winners = filled(winners, along(np, x.ndim - 1, k, x.ndim) >= count, axis.size)
-    if not by_value:  # TFLite takes the top k only of floats.
-        winners = (-lax.top_k(-winners.astype(np.float32), k)[0]).astype(np.int32)
+    if not by_value:  # TFLite takes the top k only of floats, and only if the indices are used.
+        winners = take_rows(winners, lax.top_k(-winners.astype(np.float32), k)[1], x.ndim - 1)
     return top_k.resized(winners.swapaxes(axis.dim, -1), axis.dim, axis.count, axis.size)
 
 
