@@ -64,7 +64,7 @@ def test_sentence_transformers(theirs, ours):
 @rows("SciPy's filters")
 @pytest.mark.parametrize("k", [3, 4])
 def test_scipy(theirs, ours, k):
-    names = {"x": normal(6, 7), "k": k}
+    names = {"x": normal(6, 7), "k": k, "r": 5}
     want = run(theirs, pytest.importorskip("scipy.ndimage"), **names)
     assert_same(run(ours, poolnn, **names), want)
 
@@ -73,8 +73,41 @@ def test_scipy(theirs, ours, k):
 def test_pytorch_geometric(theirs, ours):
     layers, torch = map(pytest.importorskip, ["torch_geometric.nn", "torch"])
     arrays = {"x": normal(7, 3), "batch": np.array([0, 0, 0, 2, 2, 3, 0])}
-    want = run(theirs, layers, n=5, **{name: torch.tensor(a) for name, a in arrays.items()})
-    assert_same(run(ours, poolnn, n=5, **arrays), want)
+    names = {"n": 5, "t": 0.7, "gate": lambda x: x[:, :1] ** 2}
+    want = run(theirs, layers, **names, **{name: torch.tensor(a) for name, a in arrays.items()})
+    assert_same(run(ours, poolnn, **names, **arrays), want)
+
+
+@rows("NumPy")
+@pytest.mark.parametrize("k", [3, 4])
+def test_numpy(theirs, ours, k):
+    x = np.round(normal(8, 5) * 2)
+    x[2, 3] = np.nan if "nan" in theirs else 0
+    windows = np.lib.stride_tricks.sliding_window_view(x, k, 0)
+    names = {"x": x, "k": k, "q": 0.3, "windows": windows}
+    want = run(theirs, np, mode=pytest.importorskip("scipy.stats").mode, **names)
+    assert_same(run(ours, poolnn, **names), np.float32(want))
+
+
+@rows("SpeechBrain")
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_speechbrain(theirs, ours):
+    layers, torch = map(pytest.importorskip, ["speechbrain.nnet.pooling", "torch"])
+    ecapa = pytest.importorskip("speechbrain.lobes.models.ECAPA_TDNN")
+    x, lengths, scores = normal(2, 8, 3), np.float32([1, 0.625]), [None]
+
+    def keep_scores(module, _, output):
+        """The last of these layers to run is the one that scores."""
+        if isinstance(module, torch.nn.Linear | torch.nn.Conv1d):
+            scores.append((output if output.shape[1] == 8 else output.mT).numpy())
+
+    tensors = {"x": torch.tensor(x), "lengths": torch.tensor(lengths)}
+    attentive = {"AttentiveStatisticsPooling": ecapa.AttentiveStatisticsPooling}
+    with torch.no_grad(), torch.nn.modules.module.register_module_forward_hook(keep_scores):
+        want = run(theirs, layers, c=3, n=5, **tensors, **attentive)
+    mask = np.arange(8) < (lengths * 8).round()[:, None]
+    got = run(ours, poolnn, x=x, n=5, mask=mask, logits=scores[-1])
+    np.testing.assert_allclose(got, want, atol=1e-4)
 
 
 @rows("torchvision")
