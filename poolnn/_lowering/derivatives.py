@@ -16,6 +16,7 @@ from poolnn._lowering.primitive import vary_together
 
 Given = TypeVar("Given")  # Masks or indices, or None. They get no derivative.
 Found = TypeVar("Found")  # Likewise, as a second result.
+Moving = TypeVar("Moving")  # An array, or several, with derivatives.
 Saved = TypeVar("Saved")
 Function: TypeAlias = Callable[[Array, Given], tuple[Array, Found]]
 
@@ -90,9 +91,9 @@ def selection(
 
 @replaceable
 def with_jvp(
-    function: Callable[[Array, Given], Array],
-    jvp: Callable[[Array, Given, Array], tuple[Array, Array]],
-) -> Callable[[Array, Given], Array]:
+    function: Callable[[Moving, Given], Array],
+    jvp: Callable[[Moving, Given, Moving], tuple[Array, Array]],
+) -> Callable[[Moving, Given], Array]:
     """`function`, whose result and tangent in a derivative are `jvp(x, given, tangent)`."""
     derived = jax.custom_jvp(function)
     derived.defjvp(lambda primals, tangents: jvp(primals[0], primals[1], tangents[0]))
@@ -103,7 +104,8 @@ def stationary(x: Array) -> Array:
     """`x`, for a result whose slope in it is 0 for every input, as a variance's is in its mean.
 
     Reverse mode then spares the passes that would add up to that 0. Forward mode keeps the tangent,
-    which cancels the rounding in the others. Only the first derivative follows this rule.
+    which cancels the rounding in the others. A higher derivative needs the true dependence on the
+    input, so the rule returns `x` itself, and applies only once.
     """
     return with_jvp(lambda x, _: x, lambda x, _, tangent: (x, _Untransposed().bind(tangent)[0]))(
         x, None

@@ -11,7 +11,7 @@ import numpy as np
 from jax import Array
 from jax.core import max_dim
 
-from poolnn._geometry.sizes import may_be_empty
+from poolnn._geometry.sizes import is_fixed, may_be_empty
 from poolnn._lowering.indexing import pad_or_crop
 from poolnn._lowering.portability import replaceable
 
@@ -28,6 +28,12 @@ def not_empty(x: Array, dims: Iterable[int]) -> Array:
     """`x` with one cell of zeros on each of these axes whose symbolic size turns out to be 0."""
     sizes = {dim: x.shape[dim] for dim in dims if may_be_empty(x.shape[dim])}
     return _with_ends(x, {dim: max_dim(size, 1) - size for dim, size in sizes.items()})
+
+
+def with_room(x: Array, dims: Iterable[int]) -> Array:
+    """`x` padded with zeros to 2 cells on symbolic axes. JAX bounds no other product of them."""
+    sizes = {dim: x.shape[dim] for dim in dims if not is_fixed(x.shape[dim])}
+    return _with_ends(x, {dim: max_dim(size, 2) - size for dim, size in sizes.items()})
 
 
 @replaceable

@@ -186,7 +186,7 @@ def _variance(x: Array, groups: Groups, correction: float) -> tuple[Array, Array
     count = lax.broadcast_to_rank(groups.count(x.dtype), x.ndim)
     is_enough = count > correction
     if correction:
-        groups = groups.among(groups.to_cells(is_enough, ()))
+        groups = groups.among(groups.to_cells(is_enough))
     mean = stationary(groups.weighted_sum(x) / count.clip(min=1))
     x = (x - groups.to_cells(mean, x.shape)) * groups.to_cells(scale, x.shape)
     squares = groups.sum(jnp.square(groups.kept(x)))
@@ -197,8 +197,9 @@ def _weighted_variance(x: Array, shares: Shares) -> tuple[Array, Array]:
     groups, roots = shares.groups, shares.roots
     if roots is None:
         roots = jnp.sqrt(jnp.abs(lax.stop_gradient(shares.of_cell)))
-        groups = groups.among(groups.to_cells(shares.exist, ()))
-    x = groups.kept(_from_a_cell(x, groups.among(roots > 0.4)))  # A light cell may lie far out.
+        groups = groups.among(groups.to_cells(shares.exist))
+    # A light cell may lie far from the mean. The heaviest of each group has a root of 0.5 or more.
+    x = groups.kept(_from_a_cell(x, groups.among(roots > 0.4)))
     scale = groups.scale_for_squares(roots * x)
     mean = stationary(shares.mean(x))
     x = (x - groups.to_cells(mean, x.shape)) * groups.to_cells(scale, x.shape)

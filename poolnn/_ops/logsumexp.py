@@ -1,13 +1,15 @@
 """Log-sum-exp pooling, a smooth maximum, over whole axes or by segment."""
 
+from typing import Any, NamedTuple
+
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from poolnn._geometry.axes import pooled_shape
 from poolnn._geometry.plan import Plan
 from poolnn._lowering.compiled import compiled
+from poolnn._lowering.derivatives import with_jvp
 from poolnn._lowering.dtypes import filled, inexact, nan_where, widen
 from poolnn._lowering.exponentials import exp_less
 from poolnn._lowering.families.groups import Groups
@@ -131,26 +133,56 @@ def logsumexp(
 def _logsumexp(
     x: Array, mask: Array | None, ids: Array | None, t: Array, *, plan: Plan, average: bool
 ) -> Array:
-    groups, cells = Groups.of(plan, mask, ids), widen(inexact(x))
-    pooled, limits = pooled_shape(x.shape, plan.axes), jnp.finfo(cells.dtype)
-    is_invalid = ~(t > 0)
-    t = filled(t.astype(cells.dtype), is_invalid, 1)
-    fixed_t = lax.stop_gradient(t)
-    # With a large temperature, even a difference that would overflow matters.
-    shrink = filled(jnp.ones_like(t), fixed_t > 1, 0.25)
-    top = groups.greatest(cells).clip(limits.min, limits.max) * shrink
-    z = (cells * shrink - groups.to_cells(top, x.shape)) * (1 / (fixed_t * shrink))
-    # This is 1, with the derivative of `1 / t`. A quotient's own would square `t`.
-    one = lax.exp(lax.log(fixed_t) - lax.log(t))
-    z = groups.among(~(z < VANISHING)).kept(z, VANISHING) * stretched(one, x.shape)
+    def value(x_and_t: Any, mask_and_ids: Any) -> Array:
+        return _Terms.of(x_and_t[0], x_and_t[1], Groups.of(plan, *mask_and_ids), average).result
 
-    total, count = groups.sum(lax.exp(z)), groups.count(z.dtype)
-    is_zero = total == 0
-    total = filled(total, is_zero, 1)
-    log = _log_of_mean(z, total, count.clip(min=1), groups) if average else lax.log(total)
-    result = (top + stretched(t * shrink, pooled) * log) / shrink
-    result = filled(filled(result, is_zero, -np.inf), count == 0, 0)
+    def jvp(x_and_t: Any, mask_and_ids: Any, tangents: Any) -> tuple[Array, Array]:
+        groups = Groups.of(plan, *mask_and_ids)
+        terms = _Terms.of(x_and_t[0], x_and_t[1], groups, average)
+        return terms.result, terms.tangent(tangents[0], tangents[1], groups)
+
+    cells, is_invalid = widen(inexact(x)), ~(t > 0)
+    t = filled(t.astype(cells.dtype), is_invalid, 1)
+    # JAX's own derivative would multiply by `t` before it divides by it, and so could overflow.
+    result = with_jvp(value, jvp)((cells, t), (mask, ids))
     return nan_where(is_invalid, result).astype(inexact(x).dtype)
+
+
+class _Terms(NamedTuple):
+    """The `result` is a group's maximum plus `t * log`, and `log` is that of the sum of `exp(z)`.
+
+    The `total` of those is 1 where it `vanishes`, because no cell counts or all are `-inf`.
+    """
+
+    result: Array
+    log: Array
+    z: Array
+    total: Array
+    vanishes: Array
+
+    @classmethod
+    def of(cls, x: Array, t: Array, groups: Groups, average: bool) -> "_Terms":
+        limits, fixed_t = jnp.finfo(x.dtype), lax.stop_gradient(t)
+        # With a large temperature, even a difference that would overflow matters.
+        shrink = filled(jnp.ones_like(t), fixed_t > 1, 0.25)
+        top = groups.greatest(x).clip(limits.min, limits.max) * shrink
+        z = (x * shrink - groups.to_cells(top, x.shape)) * (1 / (fixed_t * shrink))
+        # This is 1, with the derivative of `1 / t`, which would be NaN at an infinite `z`.
+        one = lax.exp(lax.log(fixed_t) - lax.log(t))
+        z = groups.among(~(z < VANISHING)).kept(z, VANISHING) * stretched(one, x.shape)
+
+        total, count = groups.sum(lax.exp(z)), groups.count(z.dtype)
+        vanishes = total == 0
+        total = filled(total, vanishes, 1)
+        log = _log_of_mean(z, total, count.clip(min=1), groups) if average else lax.log(total)
+        result = (top + stretched(t * shrink, log.shape) * log) / shrink
+        result = filled(filled(result, vanishes, -np.inf), count == 0, 0)
+        return cls(result, log, z, total, vanishes)
+
+    def tangent(self, of_x: Array, of_t: Array, groups: Groups) -> Array:
+        moved = groups.kept(of_x - self.z * stretched(of_t, of_x.shape))
+        mean = groups.sum(lax.exp(self.z) * moved) / self.total
+        return filled(mean + self.log * stretched(of_t, mean.shape), self.vanishes, 0)
 
 
 def _log_of_mean(z: Array, total: Array, count: Array, groups: Groups) -> Array:

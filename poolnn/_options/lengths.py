@@ -23,7 +23,7 @@ def as_lengths(regions: Regions, lengths: object, shape: Sequence[int], plan: Pl
     array = as_integers(check, "lengths", lengths)
     batch = tuple(shape[: min(plan.dims[0], len(shape) if plan.channel is None else plan.channel)])
     if array.ndim != len(batch) or not broadcasts(array.shape, batch):
-        raise check.bad_value(
-            "the shape of lengths", f"be {batch}, where any size may be 1", array.shape
-        )
+        rule = f"be {batch}, where any size may be 1"
+        hint = "Give one number for each sequence. A keras.Input for them has the shape ()."
+        raise check.bad_value("the shape of lengths", rule, array.shape, hint)
     return jnp.expand_dims(array, range(len(batch), len(shape)))

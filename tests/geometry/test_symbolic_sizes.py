@@ -120,6 +120,14 @@ AFTER_A_WINDOW = {
     "last of each row": masked(poolnn.GlobalLastPool(axis=2)),
     "median of each row": poolnn.MedianPool1d(3, 2, "same"),
     "segments of each row": lambda x: poolnn.segment_max_pool(x, (x[..., 0] > 0).astype(int), 2),
+    "attention": lambda x: poolnn.global_std_pool(x, logits=x / 2),
+    "log-sum-exp": masked(poolnn.GlobalLogSumExpPool2d(average=True)),
+    "global quantile": poolnn.GlobalQuantilePool2d(0.3),
+    "top k": poolnn.GlobalTopKPool2d(3),
+    "mode": poolnn.ModePool2d(2, 1, "same"),
+    "quantile of each row": poolnn.QuantilePool1d(3, 2, "same", q=0.3),
+    "segment deviation": lambda x: poolnn.segment_std_pool(x, (x[..., 0] > 0).astype(int), 2),
+    "lengths": lambda x: poolnn.adaptive_avg_pool(x, 1, lengths=[[2], [1]], spatial_dims=1),
 }
 
 
@@ -146,6 +154,8 @@ CALLS |= {f"{name} after a window": after_a_window(pool) for name, pool in AFTER
     "global max of *",
     "one bin for each row",
     "edge after *",
+    "global quantile after *",
+    "top k after *",
     "last after *",
     "last of each row after *",
 )
@@ -172,6 +182,9 @@ def test_values_and_derivatives_are_those_of_a_fixed_size(pool):
         (poolnn.BlurPool1d(), []),
         (poolnn.GlobalStdPool1d(), [0]),
         (poolnn.GlobalLastPool(), [0]),
+        (poolnn.GlobalQuantilePool1d(0.3), [0]),
+        (poolnn.GlobalTopKPool1d(2), [0, 0]),
+        (poolnn.GlobalLogSumExpPool1d(), [0]),
         (lambda x: poolnn.adaptive_max_pool_with_argmax(x, 1).indices, [-1]),
     ],
 )

@@ -165,8 +165,26 @@ def test_shared_weights_of_a_wide_input_hide_nan_and_show_it():
 def test_log_sum_exp_neither_overflows_nor_loses_digits(pool, cells, options, want):
     pool = functools.partial(pool, **options)
     np.testing.assert_allclose(pool(row(cells)), want, 2e-6)
-    if options.get("temperature", 1) < 1e37:
-        np.testing.assert_allclose(np.asarray(grad_of_sum(pool, row(cells)), float).sum(), 1, 1e-5)
+    np.testing.assert_allclose(np.asarray(grad_of_sum(pool, row(cells)), float).sum(), 1, 1e-5)
+
+
+@either_way("logsumexp")
+@pytest.mark.parametrize(("temperature", "factor"), [(1e-30, 1e-9), (1e35, 65536)])
+def test_gradient_at_an_extreme_temperature(pool, temperature, factor):
+    gradient = grad_of_sum(lambda x: factor * pool(x, temperature=temperature), row([0] * 4))
+    assert_row(gradient, [factor / 4] * 4)
+
+
+@either_way("logsumexp")
+def test_second_derivative_in_the_temperature(pool):
+    """It is the variance of `x` under the softmax, over `t ** 3`."""
+
+    def smooth(t):
+        return pool(row([1, 3, -np.inf]), temperature=t).sum()
+
+    p = 1 / (1 + math.e)
+    for second in (jax.grad(jax.grad(smooth)), jax.jacfwd(jax.jacfwd(smooth))):
+        np.testing.assert_allclose(second(2.0), 4 * p * (1 - p) / 8, 1e-5)
 
 
 @either_way("logsumexp")

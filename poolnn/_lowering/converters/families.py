@@ -80,7 +80,7 @@ def _in_chunks(x: Array, mask: Array, plan: Plan, target: Target, statistic: Sta
 def _top_k(
     like: Array,
     x: Array,
-    counts: Array | None = None,
+    valid: Array | None = None,
     *,
     plan: Plan,
     target: Target,
@@ -95,12 +95,10 @@ def _top_k(
             f"{x.dtype}{list(x.shape)}."
         )
     k = min(axis.count, axis.size)
-    x = x if counts is None else filled(x, ~counts, -np.inf)
+    x = x if valid is None else filled(x, ~valid, -np.inf)
     winners = lax.top_k(x.swapaxes(axis.dim, -1), k)[1]
-    if counts is not None:
-        count = (
-            counts.astype(np.int32).sum(axis.dim, np.int32, keepdims=True).swapaxes(axis.dim, -1)
-        )
+    if valid is not None:
+        count = valid.astype(np.int32).sum(axis.dim, np.int32, keepdims=True).swapaxes(axis.dim, -1)
         winners = filled(winners, along(np, x.ndim - 1, k, x.ndim) >= count, axis.size)
     if not by_value:  # TFLite takes the top k only of floats, and only if the indices are used.
         winners = take_rows(winners, lax.top_k(-winners.astype(np.float32), k)[1], x.ndim - 1)

@@ -76,7 +76,7 @@ class Groups(ABC):
         """The first or last cell of each group that counts, or 0."""
 
     @abstractmethod
-    def to_cells(self, of_groups: Array, shape: Sequence[int]) -> Array:
+    def to_cells(self, of_groups: Array, shape: Sequence[int] = ()) -> Array:
         """Each cell's value of its group, in at least this shape. Its gradient is a precise sum.
 
         A cell that does not count may get any value.
@@ -98,22 +98,24 @@ class _WholeAxes(Groups):
     def end(self, x: Array, last: bool = False) -> Array:
         return end_cell(x, self.mask, self.plan, last)
 
-    def to_cells(self, of_groups: Array, shape: Sequence[int]) -> Array:
+    def to_cells(self, of_groups: Array, shape: Sequence[int] = ()) -> Array:
         return stretched(of_groups, lax.broadcast_shapes(of_groups.shape, tuple(shape)))
 
 
 @dataclass(frozen=True)
 class _Segments(Groups):
-    """The `finer` mask hides what the ids do not. A scatter needs no other."""
+    """`beyond_ids` is the part of the `mask` that the ids do not express, which a scatter needs."""
 
     ids: Array
-    finer: Array | None
+    beyond_ids: Array | None
 
     def among(self, mask: Array) -> Self:
-        return replace(super().among(mask), finer=both(self.finer, mask))
+        return replace(super().among(mask), beyond_ids=both(self.beyond_ids, mask))
 
     def count(self, dtype: DTypeLike) -> Array:
-        ones = jnp.ones_like(self.ids) if self.finer is None else self.finer.astype(np.int32)
+        ones = (
+            jnp.ones_like(self.ids) if self.beyond_ids is None else self.beyond_ids.astype(np.int32)
+        )
         return self.sum(ones).astype(dtype)
 
     def sum(self, x: Array) -> Array:
@@ -121,24 +123,24 @@ class _Segments(Groups):
 
     def weighted_sum(self, x: Array, weights: Array | None = None) -> Array:
         if weights is None:
-            return self.sum(zero_unless(self.finer, x))
+            return self.sum(zero_unless(self.beyond_ids, x))
         return self.sum(stretched(weights, x.shape) * self.kept(x))
 
     def greatest(self, x: Array) -> Array:
         return segments.segment_greatest(
-            _kept(self.finer, self._for_each_id(x), -np.inf), self.ids, self.plan
+            _kept(self.beyond_ids, self._for_each_id(x), -np.inf), self.ids, self.plan
         )
 
     def scale_for_squares(self, x: Array) -> Array:
         return segments.scale_for_squares(
-            _kept(self.finer, self._for_each_id(x), 0), self.ids, self.plan
+            _kept(self.beyond_ids, self._for_each_id(x), 0), self.ids, self.plan
         )
 
     def end(self, x: Array, last: bool = False) -> Array:
         assert self.mask is not None
         return segments.segment_ends(x, self.ids, self._for_each_id(self.mask), self.plan, last)
 
-    def to_cells(self, of_groups: Array, shape: Sequence[int]) -> Array:
+    def to_cells(self, of_groups: Array, shape: Sequence[int] = ()) -> Array:
         cells = segments.to_members(of_groups, self.ids, plan=self.plan)
         full = lax.broadcast_shapes(unpooled_shape(of_groups.shape, self.plan.axes), tuple(shape))
         return stretched(cells, full)

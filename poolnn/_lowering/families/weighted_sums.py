@@ -22,7 +22,7 @@ LEAST_SIDE = 96  # With a shorter side, a product is slower than the plain sum.
 def weighted_sum(x: Array, weights: Array, mask: Array | None, plan: Plan) -> Array:
     """The sum of `weights * x` in the mask, outside of which the weights must be 0."""
     plain = _plain(x, weights, mask, plan.dims)
-    if not plan.raw:  # A product would need its input written out.
+    if not plan.raw:  # A product would need a widened or computed `x` written out.
         return plain
     value = Deferred(_value, _to_cells)(x, weights, mask, plan=Plan(whole(plan.dims, x.shape)))
     return _as_value(plain, value)
@@ -46,7 +46,8 @@ def _value(
         return _plain(x, weights, mask, plan.dims)
 
     first, last = plan.dims[0], plan.dims[-1]
-    if not (target.serial_scatter and x.dtype == np.float32 and is_fixed(*x.shape)):
+    is_one_cpu = target.streams and target.gathers_rows
+    if not (is_one_cpu and x.dtype == np.float32 and is_fixed(*x.shape)):
         return plain()
     if weights.shape != (*x.shape[: last + 1], *[1] * (x.ndim - last - 1)):
         return plain()

@@ -103,14 +103,14 @@ def in_chunks(x: Array, mask: Array, plan: Plan, target: Target, statistic: Stat
         window = unravel(number * length + jnp.arange(length)[None], outputs)
         offset = unravel(jnp.arange(taps)[:, None], [axis.kernel for axis in axes])
         sources = Sources.at(list(map(Windows.position, axes, window, offset)), axes, plan.zeros)
-        stack, counts = (jnp.take(array, sources.cell, 0, mode="clip") for array in (keys, mask))
+        stack, valid = (jnp.take(array, sources.cell, 0, mode="clip") for array in (keys, mask))
         cell, inside, is_zero = (jnp.expand_dims(array, others) for array in sources)
-        stack, counts = filled(stack, ~inside, 0), jnp.where(inside, counts, is_zero)
+        stack, valid = filled(stack, ~inside, 0), jnp.where(inside, valid, is_zero)
         cell = filled(jnp.broadcast_to(cell, inside.shape), ~inside, -1)
         if taps <= statistic.most_taps:
-            key, tap = statistic.of_taps(list(stack), list(counts), has_nan, target)
+            key, tap = statistic.of_taps(list(stack), list(valid), has_nan, target)
         else:
-            key, tap = _of_stack(stack, counts, statistic, has_nan, target)
+            key, tap = _of_stack(stack, valid, statistic, has_nan, target)
         cell = jnp.broadcast_to(cell, stack.shape)
         return Best(key, gather_rows(cell, tap[None].astype(np.int32), 0, -1)[0])
 
@@ -124,17 +124,17 @@ def in_chunks(x: Array, mask: Array, plan: Plan, target: Target, statistic: Stat
 
 
 def _of_stack(
-    keys: Array, counts: Array, statistic: Statistic, has_nan: bool, target: Target
+    keys: Array, valid: Array, statistic: Statistic, has_nan: bool, target: Target
 ) -> Best:
     """The key among the taps on the first axis, and its first tap, or else their number."""
     taps, *shape = keys.shape
     if target.streams and target.gathers_rows:  # A CPU fills its vectors only along the last axis.
-        keys, counts = fence(
-            [jnp.broadcast_to(a, keys.shape).reshape(taps, -1) for a in (keys, counts)], target
+        keys, valid = fence(
+            [jnp.broadcast_to(a, keys.shape).reshape(taps, -1) for a in (keys, valid)], target
         )
-    key = statistic.of_axis(keys, counts, 0, has_nan, target)
+    key = statistic.of_axis(keys, valid, 0, has_nan, target)
     to_go = taps - lax.broadcasted_iota(np.int32, keys.shape, 0)
-    tap = taps - greatest(zero_unless(counts & (keys == key), to_go), [0])
+    tap = taps - greatest(zero_unless(valid & (keys == key), to_go), [0])
     return Best(key.reshape(shape), tap.reshape(shape))
 
 

@@ -95,17 +95,18 @@ def _in_blocks(
     keys: Array, mask: Array, ranks: Array, axis: Windows, zeros: bool, target: Target
 ) -> Array:
     """`keys` are `(..., cells)`. `ranks` and the winners are `(..., quantiles, windows)`."""
+    # A window of 3 with dilation 2 has 2 phases. With 4 windows to a block, windows 0, 2, 4 and 6
+    # form one, which holds the cells 0, 2, ..., 10. The odd ones form the other block of that run.
     phases, step, rows = _phases(axis), axis.period, keys.shape[:-1]
     of_phase = ceil_div(axis.count, phases)
-    longest = 1 << (BLOCK * axis.kernel - 1).bit_length()
+    longest = 1 << (BLOCK * axis.kernel - 1).bit_length()  # A power of two wastes no bit.
     runs = ceil_div(of_phase, (longest - 1 - axis.kernel) // step + 1)
     held = ceil_div(of_phase, runs)  # windows in a block
-    length = ((held - 1) * step + axis.kernel) // WORD * WORD + WORD
+    length = ((held - 1) * step + axis.kernel) // WORD * WORD + WORD  # cells in a block
 
     run, phase = divmod(jnp.arange(runs * phases, dtype=np.int32)[:, None], phases)
-    position = axis.position(
-        run * (held * phases) + phase, jnp.arange(length, dtype=np.int32)[None]
-    )
+    first_window = run * (held * phases) + phase
+    position = axis.position(first_window, jnp.arange(length, dtype=np.int32)[None])
     cell, inside, is_zero = (
         lax.broadcast_to_rank(fence(array, target), keys.ndim + 1)
         for array in large_windows.Sources.at([position], [axis], zeros)
@@ -129,17 +130,17 @@ def _in_blocks(
     return lax.collapse(winners.reshape(ranks.shape), -3)[..., : axis.count]
 
 
-def _codes(keys: Array, counts: Array, bits: int) -> Array:
+def _codes(keys: Array, valid: Array, bits: int) -> Array:
     """How many keys on the last axis are less. A cell that does not count comes after all."""
     dim = keys.ndim - 1
-    ranked = jnp.sort(filled(keys, ~counts, highest(keys.dtype)))
+    ranked = jnp.sort(filled(keys, ~valid, highest(keys.dtype)))
 
     def with_bit(code: Array, bit: Array) -> tuple[Array, None]:
         return jnp.where(take_rows(ranked, code + (bit - 1), dim) < keys, code + bit, code), None
 
     steps = jnp.array([1 << n for n in reversed(range(bits))], np.int32)
     codes, _ = lax.scan(with_bit, lax.full_like(keys, 0, np.int32), steps)
-    return filled(codes, ~counts, 2**bits - 1)
+    return filled(codes, ~valid, 2**bits - 1)
 
 
 def _by_wavelets(
@@ -171,7 +172,7 @@ def _by_wavelets(
             jnp.where(is_lower, rank, rank - lower),
         ), None
 
-    first = (
+    first = (  # In `shard_map`, the zeros make each of these vary as the data does.
         place + jnp.zeros_like(codes),
         *(a + jnp.zeros_like(rank) for a in (start, start + extent, rank)),
     )

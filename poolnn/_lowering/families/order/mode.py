@@ -25,10 +25,10 @@ class Mode(Statistic):
     most_taps = 25
 
     def _among_taps(
-        self, keys: Sequence[Array], counts: Sequence[Array] | None, target: Target
+        self, keys: Sequence[Array], valid: Sequence[Array] | None, target: Target
     ) -> Array:
         ones = [lax.full_like(keys[0], 1)] * len(keys)
-        ones = ones if counts is None else [each.astype(keys[0].dtype) for each in counts]
+        ones = ones if valid is None else [each.astype(keys[0].dtype) for each in valid]
         votes = list(ones)
         for tap, later in itertools.combinations(range(len(keys)), 2):
             votes[tap] += jnp.where(keys[tap] == keys[later], ones[later], 0)
@@ -39,22 +39,22 @@ class Mode(Statistic):
 
         return pairwise(better, list(zip(votes, keys, strict=True)))[1]
 
-    def _along(self, keys: Array, counts: Array, count: Array, dim: int, target: Target) -> Array:
+    def _along(self, keys: Array, valid: Array, count: Array, dim: int, target: Target) -> Array:
         if target.streams and keys.shape[dim] <= MOST_COMPARED:
-            return _by_comparing(keys, counts, dim)
-        ranked = lax.sort(filled(keys, ~counts, highest(keys.dtype)), dim, is_stable=False)
+            return _by_comparing(keys, valid, dim)
+        ranked = lax.sort(filled(keys, ~valid, highest(keys.dtype)), dim, is_stable=False)
         place = lax.broadcasted_iota(np.int32, keys.shape, dim)
         start = lax.cummax(filled(place, ranked == jnp.roll(ranked, 1, dim), 0), dim)
         length = filled(place - start, place >= count, -1)
         return take_rows(ranked, length.argmax(dim, keepdims=True), dim)
 
 
-def _by_comparing(keys: Array, counts: Array, dim: int) -> Array:
+def _by_comparing(keys: Array, valid: Array, dim: int) -> Array:
     def vote(votes: Array, voter: tuple[Array, Array]) -> tuple[Array, None]:
-        key, counted = (jnp.expand_dims(array, dim) for array in voter)
-        return votes + ((keys == key) & counted).astype(votes.dtype), None
+        key, is_valid = (jnp.expand_dims(array, dim) for array in voter)
+        return votes + ((keys == key) & is_valid).astype(votes.dtype), None
 
-    voters = jnp.moveaxis(keys, dim, 0), jnp.moveaxis(counts, dim, 0)
+    voters = jnp.moveaxis(keys, dim, 0), jnp.moveaxis(valid, dim, 0)
     votes, _ = lax.scan(vote, lax.full_like(keys, 0, np.int32), voters, unroll=16)
     commonest = filled(keys, votes < greatest(votes, [dim]), highest(keys.dtype))
     return ~greatest(~commonest, [dim])

@@ -3,7 +3,6 @@
 No such statistic can be put together from those of smaller windows, so there is no schedule.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import jax.numpy as jnp
@@ -14,6 +13,7 @@ from poolnn._geometry.axes import cells, pooled_shape, whole
 from poolnn._geometry.plan import Plan
 from poolnn._lowering.derivatives import with_jvp
 from poolnn._lowering.dtypes import inexact, widen
+from poolnn._lowering.empty_axes import with_room
 from poolnn._lowering.families.first_last import end_cell
 from poolnn._lowering.families.order import large_windows, long_windows, small_windows
 from poolnn._lowering.families.order.keys import as_keys, has_nan_key
@@ -35,21 +35,21 @@ def window_statistic(x: Array, mask: Array | None, plan: Plan, statistic: Statis
 def window_quantile(x: Array, mask: Array | None, plan: Plan, q: float, midway: bool) -> Array:
     """Each window's quantile, between the two nearest cells or `midway` between them, or 0."""
     count = window_counts(mask, plan, x.ndim, plan.zeros, np.int32)
-    is_known = not isinstance(count, Array)
-    if q in (0, 1) or (is_known and not _fraction(q * (count - 1).clip(min=0)).any()):
+    is_always_whole = (
+        not isinstance(count, Array) and not _fraction(q * (count - 1).clip(min=0)).any()
+    )
+    if q in (0, 1) or is_always_whole:
         return inexact(window_statistic(x, mask, plan, Quantile(q, upper=False)))
     sides = _picked(x, mask, plan, [Quantile(q, upper=False), Quantile(q, upper=True)])
     lower, upper = (widen(inexact(side)) for side in sides)
-
-    def weight(part: Callable[[Any], Any]) -> Array:
-        if midway or is_known:
-            known = 0.5 if midway else part(q * (count - 1).clip(min=0))
-            return lax.broadcast_to_rank(jnp.asarray(known, lower.dtype), x.ndim)
-        counts = lax.broadcast_to_rank(count, x.ndim)
-        options = {"part": part, "q": q, "most": cells(plan.axes)}
-        return Deferred(_weight)(counts.astype(lower.dtype), counts, plan=Plan(()), **options)
-
-    return _between((lower, upper), (weight(_rest), weight(_fraction))).astype(inexact(x).dtype)
+    count = lax.broadcast_to_rank(jnp.asarray(count), x.ndim)
+    weights = [jnp.full_like(count, 0.5, lower.dtype)] * 2
+    if not midway:
+        options: Any = {"plan": Plan(()), "q": q, "most": cells(plan.axes)}
+        weights = [
+            Deferred(_weight)(weights[0], count, part=p, **options) for p in (_rest, _fraction)
+        ]
+    return _between([lower, upper], weights).astype(inexact(x).dtype)
 
 
 def _picked(x: Array, mask: Array | None, plan: Plan, statistics: list[Any]) -> list[Array]:
@@ -67,16 +67,17 @@ def _picked(x: Array, mask: Array | None, plan: Plan, statistics: list[Any]) -> 
 def _of_whole_axes(
     x: Array, mask: Array | None, plan: Plan, statistics: list[Statistic]
 ) -> list[Array]:
-    keys, counts = barrier(as_keys(lax.stop_gradient(x))), or_all(mask, x, plan)
-    options: Any = {"plan": Plan(whole(plan.dims, x.shape)), "has_nan": has_nan_key(x.dtype)}
-    found = (Deferred(_key)(keys, counts, statistic=each, **options) for each in statistics)
+    keys, valid = barrier(as_keys(lax.stop_gradient(x))), or_all(mask, x, plan)
+    roomy = with_room(keys, plan.dims), with_room(valid, plan.dims)
+    options: Any = {"plan": Plan(whole(plan.dims, roomy[0].shape)), "has_nan": has_nan_key(x.dtype)}
+    found = (Deferred(_key)(*roomy, statistic=each, **options) for each in statistics)
     return [end_cell(x, both(mask, keys == key), plan) for key in found]
 
 
 def _key(
-    keys: Array, counts: Array, *, plan: Plan, target: Target, statistic: Statistic, has_nan: bool
+    keys: Array, valid: Array, *, plan: Plan, target: Target, statistic: Statistic, has_nan: bool
 ) -> Array:
-    flat = flattened(keys, plan.dims), flattened(counts, plan.dims)
+    flat = flattened(keys, plan.dims), flattened(valid, plan.dims)
     key = statistic.of_axis(*flat, plan.dims[0], has_nan, target)
     return jnp.expand_dims(key, plan.dims[1:])
 
@@ -94,24 +95,24 @@ def _rest(position: Any) -> Any:
 def _weight(
     like: Array, count: Array, *, plan: Plan, target: Target, part: Any, q: float, most: int
 ) -> Array:
+    """`part` of each position, in the dtype `like` this array."""
     return of_position(part, q, count, most, like.dtype, target)
 
 
-def _between(sides: tuple[Array, Array], weights: tuple[Array, Array]) -> Array:
-    """The weighted sum, which rounding must not take beyond either side, or it could overflow."""
+def _between(sides: list[Array], weights: list[Array]) -> Array:
+    return with_jvp(_interpolated, _interpolated_with_tangent)(sides, weights)
 
-    def weighted(sides: Any, weights: tuple[Array, Array], is_one_cell: Array) -> Array:
-        return jnp.where(is_one_cell, sides[0], weights[0] * sides[0] + weights[1] * sides[1])
 
-    def value(sides: Any, weights: Any) -> Array:
-        # A weight that has underflowed would turn an infinity into NaN.
-        weights = [
-            jnp.where(jnp.abs(s) == np.inf, 1, w) for s, w in zip(sides, weights, strict=True)
-        ]
-        return weighted(sides, weights, sides[0] == sides[1]).clip(*sides)
+def _interpolated(sides: list[Array], weights: list[Array]) -> Array:
+    """The weighted sum. Rounding must not take it beyond either side, or it could overflow."""
+    # A weight that has underflowed would turn an infinity into NaN.
+    terms = (jnp.where(jnp.abs(s) == np.inf, s, w * s) for s, w in zip(sides, weights, strict=True))
+    return lax.add(*terms).clip(*sides)
 
-    def jvp(sides: Any, weights: tuple[Array, Array], tangents: Any) -> tuple[Array, Array]:
-        return between(sides, weights), weighted(tangents, weights, ~(sides[0] < sides[1]))
 
-    between: Any = with_jvp(value, jvp)
-    return between(sides, weights)
+def _interpolated_with_tangent(
+    sides: list[Array], weights: list[Array], tangents: list[Array]
+) -> tuple[Array, Array]:
+    """Equal sides are one cell, which gets exactly the whole gradient."""
+    mixed = weights[0] * tangents[0] + weights[1] * tangents[1]
+    return _between(sides, weights), jnp.where(sides[0] < sides[1], mixed, tangents[0])

@@ -56,24 +56,24 @@ class Quantile(Statistic):
         return xp.ceil(position) if self.upper else xp.floor(position)
 
     def _among_taps(
-        self, keys: Sequence[Array], counts: Sequence[Array] | None, target: Target
+        self, keys: Sequence[Array], valid: Sequence[Array] | None, target: Target
     ) -> Array:
         ranks = self._rounded(self.q * np.arange(len(keys))).astype(int)
-        if counts is None:
+        if valid is None:
             return sorted_at(keys, ranks[-1])
         # Missing taps go to the low end until they make up for the lower rank among fewer cells,
         # and then to the high end. That keeps the wanted cell on one wire.
-        count = pairwise(lax.add, [counted.astype(np.int32) for counted in counts])
+        count = pairwise(lax.add, [is_valid.astype(np.int32) for is_valid in valid])
         due = int(ranks[-1]) - self.rank(count, len(keys), target)
         low, high, ranked = lowest(keys[0].dtype), highest(keys[0].dtype), []
-        for key, counted in zip(keys, counts, strict=True):
-            ranked.append(jnp.where(counted, key, jnp.where(due > 0, low, high)))
-            due -= (~counted).astype(np.int32)
+        for key, is_valid in zip(keys, valid, strict=True):
+            ranked.append(jnp.where(is_valid, key, jnp.where(due > 0, low, high)))
+            due -= (~is_valid).astype(np.int32)
         return sorted_at(ranked, ranks[-1])
 
-    def _along(self, keys: Array, counts: Array, count: Array, dim: int, target: Target) -> Array:
+    def _along(self, keys: Array, valid: Array, count: Array, dim: int, target: Target) -> Array:
         rank = self.rank(count, keys.shape[dim], target)
-        return key_of_rank(filled(keys, ~counts, highest(keys.dtype)), rank, dim, target)
+        return key_of_rank(filled(keys, ~valid, highest(keys.dtype)), rank, dim, target)
 
 
 def _comparators(taps: int) -> Iterator[tuple[int, int]]:

@@ -46,9 +46,9 @@ def _winner_dtype(plan: Plan) -> DTypeLike:
 
 def _find(x: Array, mask: Array | None, plan: Plan, target: Target, statistic: Statistic) -> Best:
     is_full = mask is None and all(always_full(axis, plan.zeros) for axis in plan.axes)
-    counts = None if is_full else _taps(or_all(mask, x, plan), True, plan, target)
+    valid = None if is_full else _taps(or_all(mask, x, plan), True, plan, target)
     keys = _taps(as_keys(x), 0, plan, target)
-    key, winner = statistic.of_taps(keys, counts, has_nan_key(x.dtype), target)
+    key, winner = statistic.of_taps(keys, valid, has_nan_key(x.dtype), target)
     return Best(from_keys(key, x.dtype), winner)
 
 

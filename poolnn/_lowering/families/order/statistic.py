@@ -25,39 +25,39 @@ class Statistic(ABC):
     most_taps: ClassVar[int]
 
     def of_taps(
-        self, keys: Sequence[Array], counts: Sequence[Array] | None, has_nan: bool, target: Target
+        self, keys: Sequence[Array], valid: Sequence[Array] | None, has_nan: bool, target: Target
     ) -> Best:
-        """The key and its tap, or 0 and `no_cell`. `counts` says where each tap counts."""
-        found, high = self._among_taps(keys, counts, target), highest(keys[0].dtype)
+        """The key and its tap, or 0 and `no_cell`. `valid` says where each tap counts."""
+        found, high = self._among_taps(keys, valid, target), highest(keys[0].dtype)
         if has_nan:
             kept = (
                 keys
-                if counts is None
-                else [filled(k, ~c, 0) for k, c in zip(keys, counts, strict=True)]
+                if valid is None
+                else [filled(k, ~c, 0) for k, c in zip(keys, valid, strict=True)]
             )
             found = jnp.where(pairwise(lax.max, kept) == high, high, found)
         winner = lax.full_like(found, no_cell(np.uint8), np.uint8)
         for tap, key in reversed(list(enumerate(keys))):
-            holds = key == found if counts is None else (key == found) & counts[tap]
+            holds = key == found if valid is None else (key == found) & valid[tap]
             winner = jnp.where(holds, np.uint8(tap), winner)
-        if counts is not None:
-            found = jnp.where(functools.reduce(jnp.logical_or, counts), found, 0)
+        if valid is not None:
+            found = jnp.where(functools.reduce(jnp.logical_or, valid), found, 0)
         return Best(found, winner)
 
-    def of_axis(self, keys: Array, counts: Array, dim: int, has_nan: bool, target: Target) -> Array:
+    def of_axis(self, keys: Array, valid: Array, dim: int, has_nan: bool, target: Target) -> Array:
         """The key among those along `dim`, which is kept with size 1, or 0."""
-        count = summed(counts.astype(np.int32), [dim])
-        found, high = self._along(keys, counts, count, dim, target), highest(keys.dtype)
+        count = summed(valid.astype(np.int32), [dim])
+        found, high = self._along(keys, valid, count, dim, target), highest(keys.dtype)
         if has_nan:
-            found = filled(found, greatest(filled(keys, ~counts, 0), [dim]) == high, high)
+            found = filled(found, greatest(filled(keys, ~valid, 0), [dim]) == high, high)
         return filled(found, count == 0, 0)
 
     @abstractmethod
     def _among_taps(
-        self, keys: Sequence[Array], counts: Sequence[Array] | None, target: Target
+        self, keys: Sequence[Array], valid: Sequence[Array] | None, target: Target
     ) -> Array:
         """The key, from a few arrays that XLA reads in one loop."""
 
     @abstractmethod
-    def _along(self, keys: Array, counts: Array, count: Array, dim: int, target: Target) -> Array:
+    def _along(self, keys: Array, valid: Array, count: Array, dim: int, target: Target) -> Array:
         """The key, from an axis of any length on which `count` cells count."""
