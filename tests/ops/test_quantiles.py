@@ -110,7 +110,7 @@ def test_masked_row_and_empty_batch(pool):
     assert pool(x[:0]).shape == pool.output_shape((0, 200, 2))
 
 
-@pytest.mark.parametrize("kernel", [4, 100, 300])
+@pytest.mark.parametrize("kernel", [4, 100, 600])
 @pytest.mark.parametrize("dtype", ["bool", "int8", "uint32", "bfloat16"])
 def test_mode_keeps_its_dtype_and_the_least_value_wins_a_tie(dtype, kernel):
     top = {"bool": 1, "int8": 127, "uint32": 2**32 - 1, "bfloat16": np.inf}[dtype]

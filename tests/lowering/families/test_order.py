@@ -9,7 +9,7 @@ import poolnn
 from poolnn._lowering.families.order import long_windows
 from poolnn._lowering.families.order.quantile import sorted_at
 from tests.support.comparison import check, window_case
-from tests.support.helpers import like, scratch, training_step
+from tests.support.helpers import like, normal, scratch, training_step
 
 pytestmark = pytest.mark.usefixtures("strict")
 
@@ -42,12 +42,21 @@ def test_the_last_long_windows_of_a_rising_sequence():
         np.testing.assert_array_equal(got, np.arange(size - 99) + 90)
 
 
+@pytest.mark.slow_but_for("0.9")
+@pytest.mark.parametrize("q", [0.2, 0.9])
+def test_network_of_49_taps_with_any_number_of_them_missing(q):
+    x, mask = normal(50, 49), np.random.default_rng(0).permuted(np.tri(50, 49, dtype=bool), axis=1)
+    want = [np.quantile(row[kept], q, method="lower") for row, kept in zip(x, mask, strict=True)]
+    got = poolnn.global_quantile_pool(x, q, method="lower", mask=mask, axis=1)
+    np.testing.assert_array_equal(got, want)
+
+
 @pytest.mark.slow_but_for("9")
-@pytest.mark.parametrize("kernel", [9, 17])
+@pytest.mark.parametrize("kernel", [9, 23])
 def test_mode_of_gathered_windows(kernel):
     """The larger window is sorted."""
     case = window_case(
-        (2, 20, 19, 2), [kernel] * 2, [5, 6], [1, 1], [(3, 4)] * 2, masked=True, seed=1
+        (2, 26, 25, 2), [kernel] * 2, [5, 6], [1, 1], [(3, 4)] * 2, masked=True, seed=1
     )
     check("mode", "mode_pool", case)
 

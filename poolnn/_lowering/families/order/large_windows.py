@@ -88,7 +88,8 @@ def in_chunks(x: Array, mask: Array, plan: Plan, target: Target, statistic: Stat
     axes, has_nan = only_windows(plan.axes), has_nan_key(x.dtype)
     rank, roomy = len(axes), _roomy(axes)
     keys, mask = (
-        slices.resize(Sum(), a, unpooled_shape(a.shape, roomy)) for a in (as_keys(x), mask)
+        slices.resize(Sum(), a, unpooled_shape(a.shape, roomy))
+        for a in (zero_unless(mask, as_keys(x)), mask)
     )
     keys, mask = (
         lax.collapse(jnp.moveaxis(a, plan.dims, range(rank)), 0, rank) for a in (keys, mask)

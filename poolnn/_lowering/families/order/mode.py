@@ -15,7 +15,7 @@ from poolnn._lowering.indexing import take_rows
 from poolnn._lowering.targets import Target
 from poolnn._lowering.windows.reductions import pairwise
 
-MOST_COMPARED = 256  # Among more cells, comparing all pairs takes a CPU longer than a sort.
+MOST_COMPARED = 512  # Among more cells, comparing all pairs takes a CPU longer than a sort.
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Mode(Statistic):
 
     def _along(self, keys: Array, valid: Array, count: Array, dim: int, target: Target) -> Array:
         if target.streams and keys.shape[dim] <= MOST_COMPARED:
-            return _by_comparing(keys, valid, dim)
+            return _by_comparing(keys, valid, count, dim)
         ranked = lax.sort(filled(keys, ~valid, highest(keys.dtype)), dim, is_stable=False)
         place = lax.broadcasted_iota(np.int32, keys.shape, dim)
         start = lax.cummax(filled(place, ranked == jnp.roll(ranked, 1, dim), 0), dim)
@@ -49,12 +49,15 @@ class Mode(Statistic):
         return take_rows(ranked, length.argmax(dim, keepdims=True), dim)
 
 
-def _by_comparing(keys: Array, valid: Array, dim: int) -> Array:
-    def vote(votes: Array, voter: tuple[Array, Array]) -> tuple[Array, None]:
-        key, is_valid = (jnp.expand_dims(array, dim) for array in voter)
-        return votes + ((keys == key) & is_valid).astype(votes.dtype), None
+def _by_comparing(keys: Array, valid: Array, count: Array, dim: int) -> Array:
+    """The cells that do not count vote for 0, which is cheaper to undo than to prevent."""
 
-    voters = jnp.moveaxis(keys, dim, 0), jnp.moveaxis(valid, dim, 0)
-    votes, _ = lax.scan(vote, lax.full_like(keys, 0, np.int32), voters, unroll=16)
+    def vote(votes: Array, key: Array) -> tuple[Array, None]:
+        return votes + (keys == jnp.expand_dims(key, dim)).astype(np.int32), None
+
+    keys = filled(keys, ~valid, 0)
+    none = lax.full_like(keys, 0, np.int32)
+    votes, _ = lax.scan(vote, none, jnp.moveaxis(keys, dim, 0), unroll=16)
+    votes -= jnp.where(keys == 0, keys.shape[dim] - count, 0)
     commonest = filled(keys, votes < greatest(votes, [dim]), highest(keys.dtype))
     return ~greatest(~commonest, [dim])

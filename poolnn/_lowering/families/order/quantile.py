@@ -16,7 +16,6 @@ from poolnn._lowering.families.order.search import key_of_rank
 from poolnn._lowering.families.order.statistic import Statistic
 from poolnn._lowering.portability import replaceable
 from poolnn._lowering.targets import Target
-from poolnn._lowering.windows.reductions import pairwise
 
 MAX_TABLE = 2**14
 
@@ -61,19 +60,31 @@ class Quantile(Statistic):
         ranks = self._rounded(self.q * np.arange(len(keys))).astype(int)
         if valid is None:
             return sorted_at(keys, ranks[-1])
-        # Missing taps go to the low end until they make up for the lower rank among fewer cells,
-        # and then to the high end. That keeps the wanted cell on one wire.
-        count = pairwise(lax.add, [is_valid.astype(np.int32) for is_valid in valid])
-        due = int(ranks[-1]) - self.rank(count, len(keys), target)
-        low, high, ranked = lowest(keys[0].dtype), highest(keys[0].dtype), []
-        for key, is_valid in zip(keys, valid, strict=True):
-            ranked.append(jnp.where(is_valid, key, jnp.where(due > 0, low, high)))
-            due -= (~is_valid).astype(np.int32)
-        return sorted_at(ranked, ranks[-1])
+        # Where one cell less lowers the rank, a missing tap goes to the low end, and otherwise to
+        # the high end. That keeps the wanted cell on one wire.
+        goes_low = _for_each_missing(np.diff(ranks)[::-1].tolist(), valid)
+        low, high = lowest(keys[0].dtype), highest(keys[0].dtype)
+        ends = (jnp.where(each, low, high) for each in goes_low)
+        return sorted_at(list(map(jnp.where, valid, keys, ends)), ranks[-1])
 
     def _along(self, keys: Array, valid: Array, count: Array, dim: int, target: Target) -> Array:
         rank = self.rank(count, keys.shape[dim], target)
         return key_of_rank(filled(keys, ~valid, highest(keys.dtype)), rank, dim, target)
+
+
+def _for_each_missing(flags: list[int], valid: Sequence[Array]) -> Iterator[Array]:
+    """For each tap, `flags[n]` if `n` earlier taps are missing. Shifts cost less than a lookup."""
+    bits = sum(flag << n for n, flag in enumerate(flags))
+    far, near = (
+        lax.full_like(valid[0], np.uint32(word), np.uint32) for word in divmod(bits, 2**32)
+    )
+    for tap, is_valid in enumerate(valid):
+        yield (near & 1) == 1
+        if tap + 32 < len(valid):
+            near = jnp.where(is_valid, near, (near >> 1) | (far << 31))
+            far = jnp.where(is_valid, far, far >> 1)
+        else:
+            near = jnp.where(is_valid, near, near >> 1)
 
 
 def _comparators(taps: int) -> Iterator[tuple[int, int]]:

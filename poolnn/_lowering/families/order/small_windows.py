@@ -15,7 +15,7 @@ from poolnn._lowering.derivatives import selection
 from poolnn._lowering.dtypes import widen
 from poolnn._lowering.families.order.keys import as_keys, from_keys, has_nan_key
 from poolnn._lowering.families.order.statistic import Statistic
-from poolnn._lowering.masks import or_all
+from poolnn._lowering.masks import or_all, zero_unless
 from poolnn._lowering.primitive import Deferred
 from poolnn._lowering.targets import Target
 from poolnn._lowering.windows import slices
@@ -47,7 +47,7 @@ def _winner_dtype(plan: Plan) -> DTypeLike:
 def _find(x: Array, mask: Array | None, plan: Plan, target: Target, statistic: Statistic) -> Best:
     is_full = mask is None and all(always_full(axis, plan.zeros) for axis in plan.axes)
     valid = None if is_full else _taps(or_all(mask, x, plan), True, plan, target)
-    keys = _taps(as_keys(x), 0, plan, target)
+    keys = _taps(zero_unless(mask, as_keys(x)), 0, plan, target)
     key, winner = statistic.of_taps(keys, valid, has_nan_key(x.dtype), target)
     return Best(from_keys(key, x.dtype), winner)
 

@@ -27,15 +27,10 @@ class Statistic(ABC):
     def of_taps(
         self, keys: Sequence[Array], valid: Sequence[Array] | None, has_nan: bool, target: Target
     ) -> Best:
-        """The key and its tap, or 0 and `no_cell`. `valid` says where each tap counts."""
+        """The key and its tap, or 0 and `no_cell`. A key must be 0 wherever it is not `valid`."""
         found, high = self._among_taps(keys, valid, target), highest(keys[0].dtype)
         if has_nan:
-            kept = (
-                keys
-                if valid is None
-                else [filled(k, ~c, 0) for k, c in zip(keys, valid, strict=True)]
-            )
-            found = jnp.where(pairwise(lax.max, kept) == high, high, found)
+            found = jnp.where(pairwise(lax.max, keys) == high, high, found)
         winner = lax.full_like(found, no_cell(np.uint8), np.uint8)
         for tap, key in reversed(list(enumerate(keys))):
             holds = key == found if valid is None else (key == found) & valid[tap]
