@@ -326,7 +326,7 @@ class GlobalGeMPool3d(GlobalGeMPool):
     """GeM pooling for input of shape `(*batch, depth, height, width, channels)`."""
 
 
-class GlobalLogSumExpPool(LearnsOption, GlobalLogSumExpInterface):
+class GlobalLogSumExpPool(GlobalLogSumExpInterface, LearnsOption):
     """Log-sum-exp pooling: `poolnn.GlobalLogSumExpPool` for NNX.
 
     With `learn_temperature=True`, its attribute `temperature` is an `nnx.Param`.
@@ -466,7 +466,7 @@ class SegmentLastPool(SegmentInterface, NNXLayer):
     """The last element of each segment: `poolnn.SegmentLastPool` for NNX."""
 
 
-class SegmentLogSumExpPool(LearnsOption, SegmentLogSumExpInterface):
+class SegmentLogSumExpPool(SegmentLogSumExpInterface, LearnsOption):
     """The log-sum-exp of each segment: `poolnn.SegmentLogSumExpPool` for NNX.
 
     With `learn_temperature=True`, its attribute `temperature` is an `nnx.Param`.

@@ -7,6 +7,7 @@ from flax import nnx
 from jax import Array
 from jax.typing import ArrayLike
 
+from poolnn._layers.interfaces.base import PoolingInterface
 from poolnn._layers.interfaces.global_ import GeMInterface
 from poolnn._layers.interfaces.sized import FractionalInterface
 from poolnn._layers.nnx_base import NNXLayer
@@ -17,7 +18,7 @@ from poolnn._options.regions import Regions
 from poolnn._options.spellings import DataFormat
 
 
-class LearnsOption(NNXLayer):
+class LearnsOption(PoolingInterface, NNXLayer):
     """A layer with an option, such as `p`, that is an `nnx.Param` if `learn_p` is set."""
 
     def _set_options(self, arguments: Mapping[str, Any]) -> None:
@@ -46,7 +47,7 @@ class LearnsOption(NNXLayer):
         return self._linen(**super()._options() | {self._linen._parameter: 1}, parent=None)
 
 
-class LearnsExponent(LearnsOption, GeMInterface):
+class LearnsExponent(GeMInterface, LearnsOption):
     """GeM, which may learn its `p`."""
 
     def __setstate__(self, state: dict[str, Any]) -> None:

@@ -42,8 +42,9 @@ def test_the_last_long_windows_of_a_rising_sequence():
         np.testing.assert_array_equal(got, np.arange(size - 99) + 90)
 
 
-@pytest.mark.slow_but_for("0.9")
-@pytest.mark.parametrize("q", [0.2, 0.9])
+@pytest.mark.slow_but_for("0")
+@pytest.mark.optimized
+@pytest.mark.parametrize("q", [0, 0.03, 0.2, 0.9, 1])
 def test_network_of_49_taps_with_any_number_of_them_missing(q):
     x, mask = normal(50, 49), np.random.default_rng(0).permuted(np.tri(50, 49, dtype=bool), axis=1)
     want = [np.quantile(row[kept], q, method="lower") for row, kept in zip(x, mask, strict=True)]

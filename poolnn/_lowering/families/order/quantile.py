@@ -74,7 +74,8 @@ class Quantile(Statistic):
 
 def _for_each_missing(flags: list[int], valid: Sequence[Array]) -> Iterator[Array]:
     """For each tap, `flags[n]` if `n` earlier taps are missing. Shifts cost less than a lookup."""
-    bits = sum(flag << n for n, flag in enumerate(flags))
+    # The spare bits are ones, because JAX 0.10's CPU compiler fails on many shifts of a constant 0.
+    bits = sum(flag << n for n, flag in enumerate(flags)) + 2**64 - 2 ** len(flags)
     far, near = (
         lax.full_like(valid[0], np.uint32(word), np.uint32) for word in divmod(bits, 2**32)
     )
