@@ -1,6 +1,6 @@
 """The steps of each family that converters need in another form."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 
 import jax.numpy as jnp
 import numpy as np
@@ -20,7 +20,7 @@ from poolnn._lowering.families import (
     norm,
     segments,
 )
-from poolnn._lowering.families.order import keys, large_windows, long_windows, top_k
+from poolnn._lowering.families.order import keys, large_windows, long_windows, quantile, top_k
 from poolnn._lowering.families.order.statistic import Statistic
 from poolnn._lowering.indexing import scatter_rows, take_rows
 from poolnn._lowering.masks import zero_unless
@@ -74,6 +74,15 @@ def _in_chunks(x: Array, mask: Array, plan: Plan, target: Target, statistic: Sta
             f"have at most {statistic.most_taps} cells and not be mostly padding."
         )
     return large_windows.in_chunks.general(x, mask, plan, target, statistic)
+
+
+@quantile.for_each_missing.when_portable
+def _for_each_missing(flags: list[int], valid: Sequence[Array]) -> Iterator[Array]:
+    """TFLite compares no unsigned integers."""
+    missing = lax.full_like(valid[0], 0, np.int32)
+    for is_valid in valid:
+        yield jnp.take(np.array([*flags, 0], np.int32), missing, mode="clip") == 1
+        missing += (~is_valid).astype(np.int32)
 
 
 @top_k.search.when_portable

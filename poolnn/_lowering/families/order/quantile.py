@@ -62,7 +62,7 @@ class Quantile(Statistic):
             return sorted_at(keys, ranks[-1])
         # Where one cell less lowers the rank, a missing tap goes to the low end, and otherwise to
         # the high end. That keeps the wanted cell on one wire.
-        goes_low = _for_each_missing(np.diff(ranks)[::-1].tolist(), valid)
+        goes_low = for_each_missing(np.diff(ranks)[::-1].tolist(), valid)
         low, high = lowest(keys[0].dtype), highest(keys[0].dtype)
         ends = (jnp.where(each, low, high) for each in goes_low)
         return sorted_at(list(map(jnp.where, valid, keys, ends)), ranks[-1])
@@ -72,7 +72,8 @@ class Quantile(Statistic):
         return key_of_rank(filled(keys, ~valid, highest(keys.dtype)), rank, dim, target)
 
 
-def _for_each_missing(flags: list[int], valid: Sequence[Array]) -> Iterator[Array]:
+@replaceable
+def for_each_missing(flags: list[int], valid: Sequence[Array]) -> Iterator[Array]:
     """For each tap, `flags[n]` if `n` earlier taps are missing. Shifts cost less than a lookup."""
     # The spare bits are ones, because JAX 0.10's CPU compiler fails on many shifts of a constant 0.
     bits = sum(flag << n for n, flag in enumerate(flags)) + 2**64 - 2 ** len(flags)
