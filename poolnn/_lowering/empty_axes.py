@@ -24,16 +24,18 @@ def _with_ends(x: Array, added: dict[int, int]) -> Array:
     return x if is_same else pad_or_crop(x, np.zeros((), x.dtype), amounts)
 
 
+def _at_least(cells: int, x: Array, dims: Iterable[int]) -> Array:
+    return _with_ends(x, {dim: max_dim(x.shape[dim], cells) - x.shape[dim] for dim in dims})
+
+
 def not_empty(x: Array, dims: Iterable[int]) -> Array:
     """`x` with one cell of zeros on each of these axes whose symbolic size turns out to be 0."""
-    sizes = {dim: x.shape[dim] for dim in dims if may_be_empty(x.shape[dim])}
-    return _with_ends(x, {dim: max_dim(size, 1) - size for dim, size in sizes.items()})
+    return _at_least(1, x, (dim for dim in dims if may_be_empty(x.shape[dim])))
 
 
 def with_room(x: Array, dims: Iterable[int]) -> Array:
     """`x` padded with zeros to 2 cells on symbolic axes. JAX bounds no other product of them."""
-    sizes = {dim: x.shape[dim] for dim in dims if not is_fixed(x.shape[dim])}
-    return _with_ends(x, {dim: max_dim(size, 2) - size for dim, size in sizes.items()})
+    return _at_least(2, x, (dim for dim in dims if not is_fixed(x.shape[dim])))
 
 
 @replaceable

@@ -22,6 +22,7 @@ from poolnn._geometry.plan import Plan, only_windows
 from poolnn._geometry.sizes import ceil_div, is_fixed
 from poolnn._lowering.derivatives import selection
 from poolnn._lowering.dtypes import filled, widen
+from poolnn._lowering.empty_axes import with_room
 from poolnn._lowering.families import unpool
 from poolnn._lowering.families.order.keys import as_keys, from_keys, has_nan_key
 from poolnn._lowering.families.order.statistic import Statistic
@@ -87,10 +88,7 @@ def in_chunks(x: Array, mask: Array, plan: Plan, target: Target, statistic: Stat
     """Take so few windows at a time that the stack of their taps is as large as the output."""
     axes, has_nan = only_windows(plan.axes), has_nan_key(x.dtype)
     rank, roomy = len(axes), _roomy(axes)
-    keys, mask = (
-        slices.resize(Sum(), a, unpooled_shape(a.shape, roomy))
-        for a in (zero_unless(mask, as_keys(x)), mask)
-    )
+    keys, mask = (with_room(a, plan.dims) for a in (zero_unless(mask, as_keys(x)), mask))
     keys, mask = (
         lax.collapse(jnp.moveaxis(a, plan.dims, range(rank)), 0, rank) for a in (keys, mask)
     )
@@ -107,12 +105,11 @@ def in_chunks(x: Array, mask: Array, plan: Plan, target: Target, statistic: Stat
         stack, valid = (jnp.take(array, sources.cell, 0, mode="clip") for array in (keys, mask))
         cell, inside, is_zero = (jnp.expand_dims(array, others) for array in sources)
         stack, valid = filled(stack, ~inside, 0), jnp.where(inside, valid, is_zero)
-        cell = filled(jnp.broadcast_to(cell, inside.shape), ~inside, -1)
         if taps <= statistic.most_taps:
             key, tap = statistic.of_taps(list(stack), list(valid), has_nan, target)
         else:
             key, tap = _of_stack(stack, valid, statistic, has_nan, target)
-        cell = jnp.broadcast_to(cell, stack.shape)
+        cell = jnp.broadcast_to(filled(cell, ~inside, -1), stack.shape)
         return Best(key, gather_rows(cell, tap[None].astype(np.int32), 0, -1)[0])
 
     def laid_out(found: Array) -> Array:
@@ -151,7 +148,7 @@ def _to_winners(cotangent: Array, winner: Array, *, plan: Plan, target: Target) 
 
 def _at_winners(tangent: Array, winner: Array, *, plan: Plan, target: Target) -> Array:
     roomy = _roomy(plan.axes)
-    tangent = slices.resize(Sum(), tangent, unpooled_shape(tangent.shape, roomy))
+    tangent = with_room(tangent, plan.dims)
     cell = slices.resize(Sum(), winner, pooled_shape(winner.shape, roomy))
     return slices.resize(Sum(), unpool.taken(tangent, cell, plan.dims, target), winner.shape)
 
