@@ -157,13 +157,17 @@ class Pooling(_Wrapper, keras.Layer):
         *,
         logits: Array | None = None,
         lengths: Array | None = None,
+        angles: Array | None = None,
     ) -> Any:
         self._check_has_batch(x)
         if isinstance(self.layer, BoxLayer):
             per_box = _box_arrays(indices, output_size, boxes, batch_indices)
             if jax.tree.leaves((mask, x_mask, indices_mask, boxes_mask)):
                 self._check_takes_mask()
-            return self.layer(self._cast(x), *per_box)
+            self._check_maps_have_batch(x, per_box[0])
+            return self.layer(
+                self._cast(x), *per_box, **({} if angles is None else {"angles": angles})
+            )
         mask = x_mask if mask is None else mask
         if mask is not None:
             self._check_takes_mask()
@@ -172,7 +176,11 @@ class Pooling(_Wrapper, keras.Layer):
         arrays = {"mask": mask, "weights": weights, "segment_ids": segment_ids}
         given = arrays | {"key": key, "samples": samples, "output_size": output_size}
         given |= {"logits": logits, "lengths": lengths}
-        given |= {"boxes": boxes, "batch_indices": batch_indices}  # for the layer to refuse
+        given |= {
+            "boxes": boxes,
+            "batch_indices": batch_indices,
+            "angles": angles,
+        }  # for the layer to refuse
         second = () if indices is None else (indices,)  # Ids may come in this place too.
         pool: Any = self.layer
         if name := self._learned():
@@ -197,7 +205,8 @@ class Pooling(_Wrapper, keras.Layer):
             if jax.tree.leaves([mask for name, mask in arrays.items() if name.endswith("mask")]):
                 self._check_takes_mask()
             by_name = arrays.get("boxes"), arrays.get("batch_indices")
-            return self._pooled_boxes(x, *_box_arrays(indices, output_size, *by_name))
+            per_box = *_box_arrays(indices, output_size, *by_name), arrays.get("angles")
+            return self._pooled_boxes(x, *per_box)
         pools = isinstance(self.layer, PoolingLayer)
         unknown = _stand_in(self.layer._regions() if pools else None)
 
@@ -232,13 +241,14 @@ class Pooling(_Wrapper, keras.Layer):
     def _cast(self, x: object) -> Array | Sequence[Array]:
         return self.dtype_policy.convert_input(x, self.casts_x, self.input_dtype)
 
-    def _pooled_boxes(self, x: Any, boxes: Any, batch_indices: Any) -> Any:
+    def _pooled_boxes(self, x: Any, boxes: Any, *per_box: Any) -> Any:
         assert isinstance(self.layer, BoxLayer)
         pooling = self.layer._build()
+        self._check_maps_have_batch(x, boxes)
         maps = pooling.regions.listed(x)
-        indices = None if batch_indices is None else np.shape(batch_indices)
+        shapes = (None if array is None else np.shape(array) for array in per_box)
         shape = pooling.regions.output_shape(
-            [each.shape for each in maps], np.shape(boxes), indices
+            [each.shape for each in maps], np.shape(boxes), *shapes
         )
         cell = jax.ShapeDtypeStruct((), maps[0].dtype)
         pooled = jax.eval_shape(lambda x: pooling.method.as_map(_check, "x", self._cast(x)), cell)
@@ -246,19 +256,21 @@ class Pooling(_Wrapper, keras.Layer):
 
     def _check_has_batch(self, x: Any) -> None:
         """poolnn takes a single sample too, but in Keras the first axis is always the batch."""
-        if isinstance(self.layer, BoxLayer):
-            shapes = [np.shape(each) for each in keras.tree.flatten(x)]
-            if any(len(shape) < 4 for shape in shapes):
-                rule = "have a batch axis, 2 to pool and one of channels"
-                raise _check.bad_value(
-                    "the shape of x", rule, shapes, "Boxes are a second argument."
-                )
         if isinstance(self.layer, PoolingLayer):
             dims, channel = self.layer._regions().layout.locate(x.shape)
             if 0 in (*dims, channel):
                 channels = " and one of channels" * (channel is not None)
                 rule = f"have a batch axis, {len(dims)} to pool{channels}"
                 raise _check.bad_value("the shape of x", rule, tuple(x.shape))
+
+    def _check_maps_have_batch(self, x: Any, boxes: Any) -> None:
+        assert isinstance(self.layer, BoxLayer)
+        shapes = [np.shape(each) for each in keras.tree.flatten(x)]
+        rank = len(self.layer._build().regions.for_boxes(shapes, np.shape(boxes)).bins)
+        if any(len(shape) < rank + 2 for shape in shapes):
+            rule = f"have a batch axis, {rank} to pool and one of channels"
+            hint = f"Boxes are a second argument, and their shape is {np.shape(boxes)}."
+            raise _check.bad_value("the shape of x", rule, shapes, hint)
 
     def _check_takes_mask(self) -> None:
         if "mask" not in inspect.signature(self.layer.__call__).parameters:

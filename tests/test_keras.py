@@ -408,6 +408,40 @@ def test_boxes_on_a_pyramid_in_a_clone_and_in_files(tmp_path):
         assert_row(each.predict(arrays, verbose=0), [5, 10])
 
 
+def cropper():
+    """`stored/format7.keras` is this model. Never rewrite it."""
+    x, boxes, angles = keras.Input((4, 4, 1)), keras.Input((None, 4)), keras.Input((None,))
+    crop, rows = (
+        Pooling(poolnn.RoIAlign((1, 2), box_gradient=True)),
+        keras.ops.reshape(x, (-1, 16, 1)),
+    )
+    spans = Pooling(poolnn.RoIAlign(1))(rows, boxes[..., ::2])
+    return keras.Model([x, boxes, angles], [crop(x, boxes, angles=angles), spans])
+
+
+def test_angles_and_spans_in_a_model_and_in_files(tmp_path):
+    model = cropper()
+    assert model.output_shape == [(None, None, 1, 2, 1), (None, None, 1, 1)]
+    model.save(tmp_path / "model.keras")
+    paths = tmp_path / "model.keras", ROOT / "tests/stored/format7.keras"
+    x, boxes = np.arange(16.0).reshape(1, 4, 4, 1), np.float32([[(1, 1, 3, 3)]])
+    for each in (model, *map(keras.saving.load_model, paths)):
+        crops, spans = each.predict([x, boxes, np.float32([[np.pi / 2]])], verbose=0)
+        assert_row(crops, [5.5, 9.5])
+        assert_row(spans, [1.5])
+    slope = jax.grad(lambda boxes: model([x, boxes, np.zeros((1, 1))])[0].mean())(boxes)
+    assert_row(slope, [0.5, 2, 0.5, 2])
+
+
+def test_a_volume_needs_a_batch_too_and_only_align_takes_angles():
+    pool, boxes = Pooling(poolnn.RoIAlign(2)), keras.Input((3, 6))
+    assert pool(keras.Input((8, 8, 8, 1)), boxes).shape == (None, 3, 2, 2, 2, 1)
+    with pytest.raises(ValueError, match="3 to pool"):
+        pool(keras.Input((8, 8, 1)), keras.Input((6,)))
+    with pytest.raises(TypeError, match="angles"):
+        Pooling(poolnn.RoIMaxPool(2))(keras.Input((8, 8, 1)), boxes[..., :4], angles=boxes[..., 0])
+
+
 def test_mixed_precision_leaves_boxes_as_they_are():
     pool = Pooling(poolnn.RoIMaxPool(1), dtype="mixed_bfloat16")
     given = {"boxes": keras.Input((4,)), "batch_indices": keras.Input((), dtype="int32")}

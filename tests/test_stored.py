@@ -3,8 +3,8 @@
 `stored/format1.pickle` is `pickle.dumps(objects())` as commit bd21bc9 wrote it, and
 `stored/format3.pickle` and `stored/format4.pickle` are those of `newer_layers()` and
 `box_layers()`. `stored/format4_nnx.pickle` holds two GeM modules as commit b2a7800 wrote them, and
-`stored/format5.pickle` is that of `classes_and_nnx_layers()`, and `stored/format6.pickle` that of
-`statistics()`. Never rewrite one.
+`stored/format5.pickle` is that of `classes_and_nnx_layers()`, `stored/format6.pickle` that of
+`statistics()`, and `stored/format7.pickle` that of `newer_box_layers()`. Never rewrite one.
 """
 
 import functools
@@ -88,6 +88,13 @@ def box_layers():
     ]
 
 
+def newer_box_layers():
+    return [
+        poolnn.RoIAlign((2, 3, 4), box_gradient=True, data_format="NCDHW"),
+        poolnn.MultiScaleRoIAlign((5,), [1, 0.5], box_gradient=True),
+    ]
+
+
 def classes_and_nnx_layers():
     fractional = poolnn.nnx.FractionalMaxPool1d(2, 3, rngs=nnx.Rngs(pooling=7))
     gem = poolnn.nnx.GlobalGeMPool1d(learn_p=True)
@@ -145,7 +152,9 @@ def test_a_users_subclass_pickles_as_itself():
     assert pickle.loads(pickle.dumps(OwnLayer(2))) == OwnLayer(2)
 
 
-@pytest.mark.parametrize(("version", "built"), [(3, newer_layers), (4, box_layers)])
+@pytest.mark.parametrize(
+    ("version", "built"), [(3, newer_layers), (4, box_layers), (7, newer_box_layers)]
+)
 def test_pickles_of_later_formats(version, built):
     stored = pickle.loads((ROOT / f"tests/stored/format{version}.pickle").read_bytes())
     assert (stored, repr(stored)) == (built(), repr(built()))

@@ -8,14 +8,14 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from poolnn._boxes import geometry
-from poolnn._boxes.geometry import Cells, Edges, Samples
-from poolnn._boxes.options import BoxRegions, parse_ratio
-from poolnn._boxes.roi_align import aligned_bins
+from poolnn._boxes.geometry import Boxes, Cells, Grid, Samples, covered, sampled
+from poolnn._boxes.on_boxes import OnBoxes
+from poolnn._boxes.options import BoxRegions
+from poolnn._boxes.roi_align import RoIAlign
 from poolnn._boxes.roi_max import bin_maxima
 from poolnn._boxes.table import BoxPooling
 from poolnn._lowering.dtypes import inexact
-from poolnn._lowering.quotients import rounded_quotient
+from poolnn._lowering.primitive import bind
 from poolnn._options.arrays import as_array, as_real
 from poolnn._options.check import Check, Int, Size
 from poolnn._options.keywords import explains_keywords
@@ -29,9 +29,11 @@ def roi_align(
     output_size: Size,
     *,
     batch_indices: ArrayLike | None = None,
+    angles: ArrayLike | None = None,
     spatial_scale: float = 1.0,
     sampling_ratio: Int | None = None,
     aligned: bool = True,
+    box_gradient: bool = False,
     data_format: DataFormat | None = None,
 ) -> Array:
     """Resample each box of a feature map to a fixed size (RoIAlign).
@@ -45,12 +47,15 @@ def roi_align(
     Args:
         x: The feature map, of shape `(*batch, height, width, channels)` unless `data_format` says
             otherwise.
-        boxes: The corners `(x1, y1, x2, y2)` of each box. The shape is `(*batch, boxes, 4)`, or
-            `(boxes, 4)` with `batch_indices`. Boxes get no gradient. A box that is not finite gives
-            0, so pad a list of boxes with NaN.
-        output_size: The `(height, width)` that each box is pooled to, or one int for both.
+        boxes: The corners `(x1, y1, x2, y2)` of each box. A sequence takes `(x1, x2)`, and a volume
+            `(x1, y1, z1, x2, y2, z2)`. The shape is `(*batch, boxes, n)`, or `(boxes, n)` with
+            `batch_indices`. A box that is not finite gives 0, so pad a list of boxes with NaN.
+        output_size: The size that each box is pooled to, such as `(height, width)`, or one int for
+            all axes.
         batch_indices: The image that each box lies in, as integers. An index out of range, such as
             -1, gives 0.
+        angles: The angle of each 2-D box in radians, of shape `boxes.shape[:-1]`. It turns the box
+            about its centre, from `x` towards `y`, which is clockwise in a picture.
         spatial_scale: The factor from the boxes' coordinates to the feature map's, such as `1 / 16`
             for a map at stride 16.
         sampling_ratio: The number of samples along each side of a bin. None, 0 or -1 takes the
@@ -58,6 +63,8 @@ def roi_align(
         aligned: With True, element `i` spans the coordinates `i` to `i + 1`, as in Detectron2.
             False is torchvision's default: it reads half an element further, and makes each side of
             a box at least 1.
+        box_gradient: Whether `boxes` and `angles` get a gradient, as a crop that learns where to
+            look needs. Detectors are trained without one.
         data_format: The layout of the input: None or "channels_last", "channels_first", or a
             spelling in letters, such as "NCHW". Each of them also accepts a single example.
 
@@ -66,7 +73,7 @@ def roi_align(
         batch axis, and with channels first the channels come before the height.
     """
     regions = BoxRegions.parse("roi_align", data_format, output_size, spatial_scale)
-    return align(regions, sampling_ratio, aligned)(x, boxes, batch_indices)
+    return align(regions, sampling_ratio, aligned, box_gradient)(x, boxes, batch_indices, angles)
 
 
 @explains_keywords
@@ -77,10 +84,12 @@ def multiscale_roi_align(
     spatial_scales: Sequence[float],
     *,
     batch_indices: ArrayLike | None = None,
+    angles: ArrayLike | None = None,
     sampling_ratio: Int | None = None,
     aligned: bool = True,
     canonical_size: float = 224,
     canonical_level: Int = 4,
+    box_gradient: bool = False,
     data_format: DataFormat | None = None,
 ) -> Array:
     """Resample each box as `roi_align` does, from the pyramid level that suits the box's size.
@@ -94,14 +103,17 @@ def multiscale_roi_align(
     Args:
         features: A list of feature maps, the finest first. Each has the shape
             `(*batch, height, width, channels)` unless `data_format` says otherwise.
-        boxes: The corners `(x1, y1, x2, y2)` of each box. The shape is `(*batch, boxes, 4)`, or
-            `(boxes, 4)` with `batch_indices`. Boxes get no gradient. A box that is not finite gives
-            0, so pad a list of boxes with NaN.
-        output_size: The `(height, width)` that each box is pooled to, or one int for both.
+        boxes: The corners `(x1, y1, x2, y2)` of each box. A sequence takes `(x1, x2)`, and a volume
+            `(x1, y1, z1, x2, y2, z2)`. The shape is `(*batch, boxes, n)`, or `(boxes, n)` with
+            `batch_indices`. A box that is not finite gives 0, so pad a list of boxes with NaN.
+        output_size: The size that each box is pooled to, such as `(height, width)`, or one int for
+            all axes.
         spatial_scales: The scale of each feature map, such as `(1 / 4, 1 / 8, 1 / 16)`. The scales
             are powers of two, each half of the one before.
         batch_indices: The image that each box lies in, as integers. An index out of range, such as
             -1, gives 0.
+        angles: The angle of each 2-D box in radians, of shape `boxes.shape[:-1]`. It turns the box
+            about its centre, from `x` towards `y`, which is clockwise in a picture.
         sampling_ratio: The number of samples along each side of a bin. None, 0 or -1 takes the
             length of that side, rounded up.
         aligned: With True, element `i` spans the coordinates `i` to `i + 1`, as in Detectron2.
@@ -109,6 +121,8 @@ def multiscale_roi_align(
             a box at least 1.
         canonical_size: A square box with this side is read from the level `canonical_level`.
         canonical_level: The level for a box of `canonical_size`. A map's level is `-log2(scale)`.
+        box_gradient: Whether `boxes` and `angles` get a gradient, as a crop that learns where to
+            look needs. Detectors are trained without one.
         data_format: The layout of the input: None or "channels_last", "channels_first", or a
             spelling in letters, such as "NCHW". Each of them also accepts a single example.
 
@@ -118,7 +132,9 @@ def multiscale_roi_align(
     """
     regions = BoxRegions.parse("multiscale_roi_align", data_format, output_size)
     regions = regions.on_pyramid(spatial_scales, canonical_size, canonical_level)
-    return align(regions, sampling_ratio, aligned)(features, boxes, batch_indices)
+    return align(regions, sampling_ratio, aligned, box_gradient)(
+        features, boxes, batch_indices, angles
+    )
 
 
 @explains_keywords
@@ -158,15 +174,17 @@ def roi_max_pool(
         An array of shape `(*batch, boxes, height, width, channels)`. With `batch_indices` it has no
         batch axis, and with channels first the channels come before the height.
     """
-    regions = BoxRegions.parse("roi_max_pool", data_format, output_size, spatial_scale)
+    regions = BoxRegions.parse("roi_max_pool", data_format, output_size, spatial_scale, is_max=True)
     return box_maximum(regions)(x, boxes, batch_indices)
 
 
-def align(regions: BoxRegions, sampling_ratio: object, aligned: object) -> BoxPooling:
-    check = regions.layout.check
-    method = _Align(parse_ratio(check, sampling_ratio), check.flag("aligned", aligned))
+def align(
+    regions: BoxRegions, sampling_ratio: object, aligned: object, box_gradient: object = False
+) -> BoxPooling:
+    regions, check = regions.with_ratio(sampling_ratio), regions.layout.check
+    method = _Align(RoIAlign(regions.ratio, check.flag("aligned", aligned)))
     name = "roi_align" if regions.least_sides is None else "multiscale_roi_align"
-    return BoxPooling(name, regions, method)
+    return BoxPooling(name, regions, method, check.flag("box_gradient", box_gradient))
 
 
 def box_maximum(regions: BoxRegions) -> BoxPooling:
@@ -175,17 +193,16 @@ def box_maximum(regions: BoxRegions) -> BoxPooling:
 
 @dataclass(frozen=True)
 class _Align:
-    ratio: int | None
-    aligned: bool
+    body: RoIAlign
 
     def as_map(self, check: Check, name: str, x: object) -> Array:
         return inexact(as_array(check, name, x))
 
-    def bins(self, boxes: Edges, count: int) -> Samples:
-        return geometry.sampled(boxes, count, self.ratio, self.aligned, rounded_quotient)
+    def lines(self, boxes: Boxes, grid: Grid) -> list[Samples]:
+        return sampled(boxes, grid, self.body.ratio, self.body.aligned)
 
-    def pool(self, table: Array, bins: tuple[Array, Samples, Samples]) -> Array:
-        return aligned_bins(table, bins, self.ratio)
+    def pool(self, table: Array, boxes: Boxes, grid: Grid) -> Array:
+        return bind(OnBoxes(self.body, grid, table.shape[-2]), table, *boxes)[0]
 
 
 @dataclass(frozen=True)
@@ -193,9 +210,9 @@ class _Maximum:
     def as_map(self, check: Check, name: str, x: object) -> Array:
         return as_real(check, name, x)
 
-    def bins(self, boxes: Edges, count: int) -> Cells:
-        return geometry.covered(boxes, count)
+    def lines(self, boxes: Boxes, grid: Grid) -> list[Cells]:
+        return covered(boxes, grid)
 
-    def pool(self, table: Array, bins: tuple[Array, Cells, Cells]) -> Array:
+    def pool(self, table: Array, boxes: Boxes, grid: Grid) -> Array:
         cells = table.astype(np.uint8) if table.dtype == jnp.bool else table
-        return bin_maxima(cells, bins).astype(table.dtype)
+        return bin_maxima(cells, boxes, grid).astype(table.dtype)

@@ -1,56 +1,111 @@
 """Where the bins of boxes lie. Boxes are traced, so all of this is arrays.
 
-The maps are read as one table, with a row of channels for each cell.
+The maps are read as one table, with a row of channels for each cell. Axes are in the map's order,
+which is the reverse of a user's `(x, y, z)`.
 """
 
+import functools
 import math
-from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeVar
+from collections.abc import Sequence
+from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from poolnn._geometry.sizes import ceil_div
+from poolnn._lowering.dtypes import filled
+from poolnn._lowering.quotients import rounded_quotient
+
 FARTHEST = 2**24  # Beyond this, float32 skips whole cells.
+MOST_BINS = 2**12  # in a strip, unless one row of bins has more
 
 
-class Edges(NamedTuple):
-    """Boxes along an axis of `size` cells. Each array has a last axis of 1, for the bins."""
+class Grid(NamedTuple):
+    """A box's bins on each axis, and those of one strip of it along the first axis."""
 
-    low: Array
-    high: Array
-    size: Array
+    bins: tuple[int, ...]
+    strip: tuple[int, ...]
+
+    @classmethod
+    def in_strips(cls, bins: tuple[int, ...]) -> "Grid":
+        """Strips bound the memory for a box's taps. The last ends as little past it as it can."""
+        first, *others = bins
+        most = min(max(MOST_BINS // math.prod(others), 1), first)
+        return cls(bins, (min(range(most, most // 2, -1), key=lambda n: -first % n), *others))
+
+    @property
+    def rank(self) -> int:
+        return len(self.bins)
+
+    @property
+    def strip_bins(self) -> int:
+        return math.prod(self.strip)
+
+    @property
+    def strips(self) -> int:
+        return ceil_div(self.bins[0], self.strip[0])
+
+
+class Boxes(NamedTuple):
+    """Boxes on their maps, with an entry for each strip. Each array is `(*batch, boxes, n)`.
+
+    Attributes:
+        pose: The low corner in cells, the high corner, and the angle if there is one. It is 0 for a
+            box that is not `good`.
+        sizes: Those of the box's map.
+        first_row: Where that map begins in the table.
+        first_bin: Where the strip begins on the first axis.
+    """
+
+    pose: Array
+    sizes: Array
+    first_row: Array
     good: Array
+    first_bin: Array
+
+    @property
+    def number(self) -> int:
+        return self.pose.shape[-2]
+
+    @property
+    def angle(self) -> Array | None:
+        return self.pose[..., -1:] if self.pose.shape[-1] % 2 else None
+
+    def size(self, axis: int) -> Array:
+        return self.sizes[..., axis : axis + 1]
+
+    def ends(self, axis: int) -> tuple[Array, Array]:
+        high = axis + self.sizes.shape[-1]
+        return self.pose[..., axis : axis + 1], self.pose[..., high : high + 1]
 
 
 class Cells(NamedTuple):
-    """A bin's `number` of cells along an axis, from `start` on."""
+    """Each bin's `number` of cells, or of samples, along an axis, from number `start` on."""
 
     start: Array
     number: Array
-    size: Array
 
 
 class Samples(NamedTuple):
-    """A bin's samples along an axis. Sample `k` lies at `start + (k + 0.5) * step`."""
+    """Each bin's samples along an axis. Sample `k` lies at `start + (k + 0.5) * step`.
+
+    In a turned box, that is measured from the box's `centre`, and along its own side.
+    """
 
     start: Array
     step: Array
     number: Array
-    size: Array
-
-
-Line = TypeVar("Line", Cells, Samples)
-Tree = TypeVar("Tree")
+    centre: Array
 
 
 def levels(boxes: Array, least_sides: Sequence[float]) -> Array:
-    """How many of `least_sides` the square root of each box's area reaches."""
-    sides = (boxes[..., 2:] - boxes[..., :2]).clip(min=0)
-    area = sides[..., 0] * sides[..., 1]
-    reached = ((area >= side * side).astype(np.int32) for side in least_sides)
-    return sum(reached, lax.full_like(area, 0, np.int32))
+    """How many of `least_sides` each box reaches with the side of a cube of its volume."""
+    rank = boxes.shape[-1] // 2
+    sides = (boxes[..., rank:] - boxes[..., :rank]).clip(min=0)
+    volume = functools.reduce(lax.mul, (sides[..., axis : axis + 1] for axis in range(rank)))
+    reached = ((volume >= side**rank).astype(np.int32) for side in least_sides)
+    return sum(reached, lax.full_like(volume, 0, np.int32))
 
 
 def parts(length: Array, size: int) -> Array:
@@ -70,49 +125,54 @@ def product(a: Array, b: Array) -> Array:
     return (a * b).clip(-4.0 * FARTHEST, 4.0 * FARTHEST)
 
 
-def edges(
-    boxes: Array, scale: Array, height: Array, width: Array, has_map: Array
-) -> tuple[Edges, Edges]:
-    """`(x1, y1, x2, y2)` in cells, along y and along x. A bad box is marked, and made harmless."""
-    corners = product(boxes, scale[..., None])
-    good = (jnp.abs(corners) <= FARTHEST).all(-1, keepdims=True) & has_map[..., None]
-    corners = lax.select(jnp.broadcast_to(good, corners.shape), corners, jnp.zeros_like(corners))
-    x1, y1, x2, y2 = (corners[..., index : index + 1] for index in range(4))
-    return Edges(y1, y2, height[..., None], good), Edges(x1, x2, width[..., None], good)
+def posed(boxes: Array, angles: Array | None, scale: Array, has_map: Array) -> tuple[Array, Array]:
+    """The `pose` of a user's boxes, and whether each is `good`."""
+    corners, rank = product(boxes, scale), boxes.shape[-1] // 2
+    good = (jnp.abs(corners) <= FARTHEST).all(-1, keepdims=True) & has_map
+    order = [end + axis for end in (0, rank) for axis in reversed(range(rank))]
+    columns = [corners[..., index : index + 1] for index in order]
+    if angles is not None:
+        good &= jnp.abs(angles) < np.inf
+        columns.append(angles)
+    return filled(jnp.concatenate(columns, boxes.ndim - 1), ~good, 0), good
 
 
-def sampled(
-    boxes: Edges,
-    bins: int,
-    ratio: int | None,
-    aligned: bool,
-    divide: Callable[[Array, Array], Array],
-) -> Samples:
-    """The bins of RoIAlign. A `ratio` of None follows each bin's side.
+def sampled(boxes: Boxes, grid: Grid, ratio: int | None, aligned: bool) -> list[Samples]:
+    """The bins of RoIAlign on each axis. A `ratio` of None follows each bin's side.
 
-    `divide` must round correctly, since a sample on the map's rim counts and one past it does not.
+    Quotients are correctly rounded, since a sample on the map's rim counts, but none past it.
     """
-    low, high, size, good = boxes
-    low, high = (low - 0.5, high - 0.5) if aligned else (low, high)
-    side = high - low if aligned else (high - low).clip(min=1)
-    wanted = ratio or parts(jnp.ceil(side).astype(np.int32).clip(min=0), bins)
-    number = good.astype(np.int32) * wanted
-    # A constant divisor would become a rounded reciprocal, which can move a sample off the map.
-    each = divide(side, (good.astype(side.dtype) * bins).clip(min=1))
-    start = low + product(_numbered(bins, low).astype(side.dtype), each)
-    return Samples(start, divide(each, number.clip(min=1).astype(side.dtype)), number, size)
+
+    def along(axis: int, bins: int) -> Samples:
+        low, high = (end - 0.5 if aligned else end for end in boxes.ends(axis))
+        side = high - low if aligned else filled(high - low, high - low < 1, 1)
+        wanted = ratio or parts(jnp.ceil(side).astype(np.int32).clip(min=0), bins)
+        good = boxes.good.astype(np.int32)
+        # A constant divisor would become a rounded reciprocal, which can move a sample off the map.
+        each = rounded_quotient(side, (good * bins).clip(min=1).astype(side.dtype))
+        step = rounded_quotient(each, (good * wanted).clip(min=1).astype(side.dtype))
+        index, is_real = _numbered(boxes, grid, axis)
+        start = (low if boxes.angle is None else -side / 2) + product(index.astype(low.dtype), each)
+        return Samples(start, step, is_real * wanted, low + side / 2)
+
+    return [along(axis, bins) for axis, bins in enumerate(grid.bins)]
 
 
-def covered(boxes: Edges, bins: int) -> Cells:
-    """The bins of RoIPool: adaptive bins between rounded corners, cut to the map."""
-    first, last, index = _rounded(boxes.low), _rounded(boxes.high), _numbered(bins, boxes.low)
-    side = (last - first + 1).clip(min=1)
-    whole = lax.div(side, np.int32(bins))
-    rest = side - whole * bins  # `index * side` could overflow.
-    start = first + index * whole + lax.div(index * rest, np.int32(bins))
-    stop = first + (index + 1) * whole + parts((index + 1) * rest, bins)
-    start, stop = start.clip(0, boxes.size), stop.clip(0, boxes.size)
-    return Cells(start, boxes.good.astype(np.int32) * (stop - start), boxes.size)
+def covered(boxes: Boxes, grid: Grid) -> list[Cells]:
+    """The bins of RoIPool on each axis: adaptive bins between rounded corners, cut to the map."""
+
+    def along(axis: int, bins: int) -> Cells:
+        first, last = map(_rounded, boxes.ends(axis))
+        index, is_real = _numbered(boxes, grid, axis)
+        side = (last - first + 1).clip(min=1)
+        whole = lax.div(side, np.int32(bins))
+        rest = side - whole * bins  # `index * side` could overflow.
+        start = first + index * whole + lax.div(index * rest, np.int32(bins))
+        stop = first + (index + 1) * whole + parts((index + 1) * rest, bins)
+        start, stop = start.clip(0, boxes.size(axis)), stop.clip(0, boxes.size(axis))
+        return Cells(start, is_real * (stop - start))
+
+    return [along(axis, bins) for axis, bins in enumerate(grid.bins)]
 
 
 def _rounded(corner: Array) -> Array:
@@ -121,20 +181,9 @@ def _rounded(corner: Array) -> Array:
     return jnp.sign(corner).astype(np.int32) * parts(doubled, 2)
 
 
-def _numbered(bins: int, like: Array) -> Array:
-    return lax.broadcasted_iota(np.int32, (*like.shape[:-1], bins), like.ndim - 1)
-
-
-def for_each_bin(first_row: Array, y: Line, x: Line) -> tuple[Array, Line, Line]:
-    """Give the first row of each box's map, and its bins on each axis, the shape `(*batch, n)`."""
-    *batch, boxes = first_row.shape
-    grid: tuple[int, ...] = boxes, y.start.shape[-1], x.start.shape[-1]
-
-    def flat(arrays: Tree, *lacking: int) -> Tree:
-        def one(array: Array) -> Array:
-            full = jnp.broadcast_to(jnp.expand_dims(array, lacking), (*batch, *grid))
-            return full.reshape(*batch, math.prod(grid))
-
-        return jax.tree.map(one, arrays)
-
-    return flat(first_row, -2, -1), flat(y, -1), flat(x, -2)
+def _numbered(boxes: Boxes, grid: Grid, axis: int) -> tuple[Array, Array]:
+    """The numbers of a strip's bins, and 1 for each that is part of a good box."""
+    shape = (*boxes.good.shape[:-1], grid.strip[axis])
+    index = lax.broadcasted_iota(np.int32, shape, len(shape) - 1)
+    index = index + boxes.first_bin if axis == 0 else index
+    return index, (boxes.good & (index < grid.bins[axis])).astype(np.int32)

@@ -23,8 +23,9 @@ class BoxLayer(BoxInterface, Layer, init=False):
     def _build(self) -> BoxPooling:
         raise NotImplementedError
 
-    def _regions(self, scale: object = 1.0) -> BoxRegions:
-        return BoxRegions.parse(type(self).__name__, self.data_format, self.output_size, scale)
+    def _regions(self, scale: object = 1.0, is_max: bool = False) -> BoxRegions:
+        name = type(self).__name__
+        return BoxRegions.parse(name, self.data_format, self.output_size, scale, is_max)
 
 
 class RoIAlign(RoIAlignInterface, BoxLayer, init=False):
@@ -44,13 +45,16 @@ class RoIAlign(RoIAlignInterface, BoxLayer, init=False):
             spatial_scale: float = 1.0,
             sampling_ratio: Int | None = None,
             aligned: bool = True,
+            box_gradient: bool = False,
             data_format: DataFormat | None = None,
             name: str | None = None,
             parent: Any = ...,
         ) -> None: ...
 
     def _build(self) -> BoxPooling:
-        return align(self._regions(self.spatial_scale), self.sampling_ratio, self.aligned)
+        return align(
+            self._regions(self.spatial_scale), self.sampling_ratio, self.aligned, self.box_gradient
+        )
 
 
 class MultiScaleRoIAlign(PyramidInterface, BoxLayer, init=False):
@@ -73,6 +77,7 @@ class MultiScaleRoIAlign(PyramidInterface, BoxLayer, init=False):
             aligned: bool = True,
             canonical_size: float = 224,
             canonical_level: Int = 4,
+            box_gradient: bool = False,
             data_format: DataFormat | None = None,
             name: str | None = None,
             parent: Any = ...,
@@ -80,7 +85,12 @@ class MultiScaleRoIAlign(PyramidInterface, BoxLayer, init=False):
 
     def _build(self) -> BoxPooling:
         pyramid = self.spatial_scales, self.canonical_size, self.canonical_level
-        return align(self._regions().on_pyramid(*pyramid), self.sampling_ratio, self.aligned)
+        return align(
+            self._regions().on_pyramid(*pyramid),
+            self.sampling_ratio,
+            self.aligned,
+            self.box_gradient,
+        )
 
 
 class RoIMaxPool(RoIMaxInterface, BoxLayer, init=False):
@@ -104,4 +114,4 @@ class RoIMaxPool(RoIMaxInterface, BoxLayer, init=False):
         ) -> None: ...
 
     def _build(self) -> BoxPooling:
-        return box_maximum(self._regions(self.spatial_scale))
+        return box_maximum(self._regions(self.spatial_scale, is_max=True))

@@ -1,4 +1,4 @@
-"""The options of pooling by boxes, and the checks of its maps and boxes."""
+"""The options of pooling by boxes, and the checks of its arrays' shapes."""
 
 import itertools
 import math
@@ -6,12 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
-from poolnn._options.arrays import as_integers, as_real, check_not_empty, is_wide_numpy
 from poolnn._options.check import Check, is_int, is_sequence, is_size, per_axis
 from poolnn._options.layout import Layout
 from poolnn._options.regions import Shape
@@ -19,7 +15,13 @@ from poolnn._options.regions import Shape
 _Sizes: TypeAlias = Sequence[int | None]
 
 MOST_POINTS = 2**15  # Bins or samples along an axis: its square fits int32.
-MOST_CELLS = 2**31 - 2**25  # Leaves room for taps past the last cell.
+
+_AXES = {1: "a length", 2: "a height, a width", 3: "a depth, a height, a width"}
+_FIVE_NUMBERS = (
+    "For torchvision's rois of shape (K, 5), pass rois[:, 1:] as boxes, and "
+    "batch_indices=rois[:, 0].astype(int). For rotated boxes, give the corners that each has "
+    "before it is turned, and angles."
+)
 
 
 @dataclass(frozen=True)
@@ -28,24 +30,47 @@ class BoxRegions:
 
     Attributes:
         scales: Each map's cells for each unit of a box.
-        least_sides: For each map but the first, the least square root of an area that it pools.
+        least_sides: For each map but the first, the side of the least cube that it pools.
             None if the input is one map, and not a list of them.
+        ratio: RoIAlign's samples along a side of a bin. None is the adaptive ratio.
+        is_max: Whether they are RoIPool's, which are 2-D and have no angle.
     """
 
     layout: Layout
-    output_size: tuple[int, ...]
+    output_size: int | tuple[int, ...]
     scales: tuple[float, ...]
     least_sides: tuple[float, ...] | None = None
+    ratio: int | None = None
+    is_max: bool = False
 
     @classmethod
     def parse(
-        cls, owner: str, data_format: object, output_size: object, scale: object = 1.0
+        cls,
+        owner: str,
+        data_format: object,
+        output_size: object,
+        scale: object = 1.0,
+        is_max: bool = False,
     ) -> "BoxRegions":
-        layout = Layout.parse(owner, data_format, named_rank=2)
-        layout = replace(layout, rank_source="pooling by boxes")
-        size = layout.check.size("output_size", output_size, limit=MOST_POINTS)
-        scales = (_scale(layout.check, "spatial_scale", scale),)
-        return cls(layout.with_sizes(output_size=size), per_axis(size, 2), scales)
+        layout = Layout.parse(owner, data_format, named_rank=2 if is_max else None)
+        layout = replace(layout, rank_source="RoIPool") if is_max else layout
+        check = layout.check
+        size = check.size("output_size", output_size, limit=MOST_POINTS)
+        layout = layout.with_sizes(output_size=size)
+        if (layout.rank or 0) not in (0, *_AXES):
+            raise check.bad_value("output_size", "be for 1, 2 or 3 axes", output_size)
+        return cls(layout, size, (_scale(check, "spatial_scale", scale),), is_max=is_max)
+
+    def with_ratio(self, ratio: object) -> "BoxRegions":
+        check = self.layout.check
+        if not (ratio is None or is_int(ratio)):
+            raise check.bad_type("sampling_ratio", "be an int or None", ratio)
+        if ratio is None or ratio in (0, -1):
+            return self
+        if not 0 < ratio <= MOST_POINTS:
+            rule = f"lie between 1 and {MOST_POINTS:,}, or be None, 0 or -1 for the adaptive ratio"
+            raise check.bad_value("sampling_ratio", rule, ratio)
+        return replace(self, ratio=int(ratio))
 
     def on_pyramid(self, scales: object, size: object, level: object) -> "BoxRegions":
         check = self.layout.check
@@ -83,95 +108,106 @@ class BoxRegions:
             raise check.bad_value("the number of features", rule, len(x))
         return x
 
+    def for_boxes(self, maps: Sequence[_Sizes], boxes: _Sizes) -> "BoxRegions":
+        """With the number of axes that boxes of this shape have. A size of None fits any."""
+        layout, check = self.layout, self.layout.check
+        _check_shape(check, "the shape of boxes", boxes)
+        _check_shape(check, f"the shape of {self.name}", maps[0])
+        lengths = [2 * layout.rank] if layout.rank else [4, 2, 6]
+        if len(boxes) < 2 or boxes[-1] not in (*lengths, None):
+            rule = "end in (boxes, 4), or in (boxes, 2) or (boxes, 6) for 1 or 3 axes"
+            if layout.rank:
+                rule = f"end in (boxes, {lengths[0]}), as {layout.rank_source} says"
+            hint = f"The shape of {self.name} is {tuple(maps[0])}. "
+            if tuple(boxes[-1:]) == (5,):
+                hint += _FIVE_NUMBERS
+            elif self.is_max and tuple(boxes[-1:]) in ((2,), (6,)):
+                hint += "RoIPool takes only 2-D boxes. RoIAlign also takes 1-D and 3-D ones."
+            raise check.bad_value("the shape of boxes", rule, tuple(boxes), hint)
+        rank = int(boxes[-1] or lengths[0]) // 2
+        if (self.ratio or 1) ** rank > MOST_POINTS**2:
+            rule = f"give a bin no more than {MOST_POINTS**2:,} samples"
+            raise check.bad_value("sampling_ratio", rule, self.ratio)
+        return replace(self, layout=replace(layout, rank=rank))
+
+    @property
+    def bins(self) -> tuple[int, ...]:
+        """On each axis, once `for_boxes` has said how many axes there are."""
+        assert self.layout.rank
+        return per_axis(self.output_size, self.layout.rank)
+
+    def may_be_detections(self, maps: Sequence[_Sizes], boxes: _Sizes) -> ValueError | None:
+        """The error for one volume's boxes that may be a detector's rows, on a batch of images."""
+        if not (self.layout.is_default and len(maps[0]) == 4 and boxes[-1] == 6):
+            return None
+        rule = "have a batch axis, 3 to pool and one of channels, since each box has 6 numbers"
+        hint = (
+            f"The shape of boxes is {tuple(boxes)}. If they lie in one volume, pass "
+            'data_format="DHWC". If they are 2-D boxes with a score and a class, pass '
+            "boxes[..., :4]."
+        )
+        return self.layout.check.bad_value(f"the shape of {self.name}", rule, tuple(maps[0]), hint)
+
     def output_shape(
-        self, maps: Sequence[_Sizes], boxes: _Sizes, indices: _Sizes | None = None
+        self,
+        maps: Sequence[_Sizes],
+        boxes: _Sizes,
+        indices: _Sizes | None = None,
+        angles: _Sizes | None = None,
     ) -> Shape:
         """Check the shapes of a call. A size of None fits any."""
-        batch, channels = self.batch_and_channels(maps)
-        check = self.layout.check
-        _check_shape(check, "the shape of boxes", boxes)
-        if len(boxes) < 2 or boxes[-1] not in (4, None):
+        regions, check = self.for_boxes(maps, boxes), self.layout.check
+        (batch, channels), numbers = regions.batch_and_channels(maps), 2 * len(regions.bins)
+        fits = _fit(boxes[:-2], batch) if indices is None else len(batch) == 1
+        if not fits and (error := self.may_be_detections(maps, boxes)):
+            raise error
+        reading = f"A box of {numbers} numbers is {len(regions.bins)}-D."
+        if not fits and indices is None:
+            wanted = f"({''.join(f'{n}, ' for n in batch)}boxes, {numbers})"
+            rule = f"be {wanted}, with {self.name}'s batch axes"
             hint = (
-                "For torchvision's rois of shape (K, 5), pass rois[:, 1:] as boxes, and "
-                "batch_indices=rois[:, 0].astype(int)."
-            ) * (tuple(boxes[-1:]) == (5,))
-            raise check.bad_value("the shape of boxes", "end in (boxes, 4)", tuple(boxes), hint)
-        if indices is None and not _fit(boxes[:-2], batch):
-            rule = f"be ({''.join(f'{n}, ' for n in batch)}boxes, 4), with {self.name}'s batch axes"
-            hint = "For one list of all images' boxes, give batch_indices too."
+                f"{reading} The shape of {self.name} is {tuple(maps[0])}. "
+                "For one list of all images' boxes, give batch_indices too."
+            )
             raise check.bad_value("the shape of boxes", rule, tuple(boxes), hint)
-        if indices is not None and len(batch) != 1:
+        if not fits:
             rule = "have one batch axis, since batch_indices is given"
-            raise check.bad_value(f"the shape of {self.name}", rule, tuple(maps[0]))
+            hint = f"{reading} The shape of boxes is {tuple(boxes)}."
+            raise check.bad_value(f"the shape of {self.name}", rule, tuple(maps[0]), hint)
         if indices is not None and not (len(boxes) == 2 and _fit(indices, boxes[:1])):
             name, got = "the shapes of boxes and batch_indices", (tuple(boxes), tuple(indices))
-            raise check.bad_value(name, "be (K, 4) and (K,)", got)
+            raise check.bad_value(name, f"be (K, {numbers}) and (K,)", got)
+        if angles is not None and self.is_max:
+            raise check.bad_type("angles", "be left out, since RoIPool turns no box", tuple(angles))
+        if angles is not None and numbers != 4:
+            rule = "end in (boxes, 4), since only 2-D boxes take angles"
+            raise check.bad_value("the shape of boxes", rule, tuple(boxes))
+        if angles is not None and not _fit(angles, boxes[:-1]):
+            rule = f"be {tuple(boxes[:-1])}, for boxes of shape {tuple(boxes)}"
+            raise check.bad_value("the shape of angles", rule, tuple(angles))
         if self.layout.channels_last:
-            return (*boxes[:-1], *self.output_size, channels)
-        return (*boxes[:-1], channels, *self.output_size)
+            return (*boxes[:-1], *regions.bins, channels)
+        return (*boxes[:-1], channels, *regions.bins)
 
     def batch_and_channels(self, maps: Sequence[_Sizes]) -> tuple[Shape, int | None]:
         check, name = self.layout.check, f"the shape of {self.name}"
         planes, others = [], []
         for shape in maps:
             _check_shape(check, name, shape)
-            if len(shape) < 3:
-                raise check.bad_value(name, "have a height, a width and channels", tuple(shape))
+            if len(shape) <= len(self.bins):
+                rule = f"have {_AXES[len(self.bins)]} and channels, for {len(self.bins)}-D boxes"
+                raise check.bad_value(name, rule, tuple(shape))
             dims, _ = self.layout.locate(shape)
             planes.append([shape[dim] for dim in dims])
             others.append([size for dim, size in enumerate(shape) if dim not in dims])
             if 0 in planes[-1]:
-                raise check.bad_value(name, "have a height and width of at least 1", tuple(shape))
+                raise check.bad_value(name, "be at least 1 on each pooled axis", tuple(shape))
         if not all(_fit(each, others[0]) for each in others):
             raise check.bad_value(name, "have the same batch and channels in each map", list(maps))
         steps = (pair for a, b in itertools.pairwise(planes) for pair in zip(a, b, strict=True))
         if any(is_int(finer) and is_int(coarser) and finer < coarser for finer, coarser in steps):
             raise check.bad_value(name, "shrink from map to map, as the scales do", list(maps))
         return tuple(others[0][:-1]), others[0][-1]
-
-    def arrays(
-        self, maps: Sequence[Array], boxes: object, indices: object
-    ) -> tuple[Array, Array | None]:
-        """A call's checked boxes and batch indices."""
-        check = self.layout.check
-        if _is_ragged(boxes):
-            hint = "Pad each image's with NaN, or join them and give batch_indices."
-            raise check.bad_value("boxes", "not be ragged", boxes, hint)
-        boxes, indices = _from_list(boxes, (0, 4), float), _from_list(indices, (0,), int)
-        # JAX would wrap 64-bit integers into int32, which could make a bad box a good one.
-        boxes = as_real(check, "boxes", boxes.astype(float) if is_wide_numpy(boxes) else boxes)
-        if boxes.dtype == jnp.bool:
-            raise check.bad_type("boxes", "hold coordinates", boxes.dtype)
-        indices = None if indices is None else as_integers(check, "batch_indices", indices)
-        self.output_shape([x.shape for x in maps], boxes.shape, getattr(indices, "shape", None))
-        dims, _ = self.layout.locate(maps[0].shape)
-        dims += (0,) * (indices is not None)
-        each = [math.prod(x.shape[dim] for dim in dims) for x in maps]
-        cells, bins = sum(each), boxes.shape[-2] * math.prod(self.output_size)
-        for count in each:
-            check_not_empty(check, f"the cells of {self.name}", count)
-        check_not_empty(check, "the number of boxes", boxes.shape[-2])
-        for what, count in {f"the cells of {self.name}": cells, "the bins of boxes": bins}.items():
-            if is_int(count) and count > MOST_CELLS:
-                raise check.bad_value(what, f"be within the limit of {MOST_CELLS:,}", count)
-        return boxes, indices
-
-
-def _is_ragged(value: object) -> bool:
-    def shape(entry: object) -> tuple[int, ...]:
-        if not is_sequence(entry):
-            return getattr(entry, "shape", ())
-        return (len(entry), *shape(entry[0])) if entry else (0,)
-
-    return is_sequence(value) and (len(set(map(shape, value))) > 1 or any(map(_is_ragged, value)))
-
-
-def _from_list(value: object, if_empty: tuple[int, ...], dtype: type) -> object:
-    """A list of plain numbers as NumPy's array. An empty one shows neither rank nor dtype."""
-    if not is_sequence(value) or any(isinstance(leaf, Array) for leaf in jax.tree.leaves(value)):
-        return value
-    array = np.array(value)
-    return np.zeros((*array.shape[:-1], *if_empty), dtype) if array.shape[-1] == 0 else array
 
 
 def _check_shape(check: Check, name: str, shape: object) -> None:
@@ -191,15 +227,3 @@ def _scale(check: Check, name: str, value: object) -> float:
     if not 2**-64 <= scale <= 2**64:
         raise check.bad_value(name, "lie between 2**-64 and 2**64", value)
     return scale
-
-
-def parse_ratio(check: Check, ratio: object) -> int | None:
-    """None for each spelling of the adaptive ratio."""
-    if not (ratio is None or is_int(ratio)):
-        raise check.bad_type("sampling_ratio", "be an int or None", ratio)
-    if ratio is None or ratio in (0, -1):
-        return None
-    if not 0 < ratio <= MOST_POINTS:
-        rule = f"lie between 1 and {MOST_POINTS:,}, or be None, 0 or -1 for the adaptive ratio"
-        raise check.bad_value("sampling_ratio", rule, ratio)
-    return int(ratio)

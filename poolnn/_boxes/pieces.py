@@ -1,10 +1,11 @@
-"""Visit bins of any sizes in square pieces of one size, so that work follows each bin's own size.
+"""Visit boxes of any sizes in pieces of one size, so that work follows each box's own size.
 
-Arrays have the shape `(*batch, bins)` or `(*batch, pieces)`.
+A piece holds the same few points, which are samples or cells, of every bin of one box. A box's bins
+are all about as large, so little of it is wasted.
 """
 
 import functools
-import itertools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
@@ -15,158 +16,183 @@ from jax import Array, lax
 from jax.core import max_dim, min_dim
 from jax.typing import ArrayLike
 
-from poolnn._boxes import sampling
-from poolnn._boxes.geometry import Cells, parts
+from poolnn._boxes.geometry import Boxes, Cells, parts
+from poolnn._boxes.on_boxes import Task
 from poolnn._geometry.sizes import ceil_div, is_fixed
-from poolnn._lowering.dtypes import filled, widen
+from poolnn._lowering.dtypes import filled
 from poolnn._lowering.indexing import rows_of, scatter_rows, take_rows
-from poolnn._lowering.scatter_sums import Copies
 from poolnn._lowering.targets import Target
-from poolnn._lowering.xla_workarounds import fence
+from poolnn._lowering.xla_workarounds import on_all_cores
 
 State = TypeVar("State")
 Tree = TypeVar("Tree")
 
-LONGEST_CHUNK = 2**23  # float32 counts this far without rounding.
-CHUNKS_IN_MAP = 16  # A few bins may still cover the map, and should not take many trips.
+LONGEST_CHUNK = 2**15  # Its square fits int32.
+CHUNKS_IN_MAP = 16  # A few boxes may still cover the map, and should not take many trips.
 CACHED_VALUES = 2**18
 
 
 class Chunk(NamedTuple):
-    """Pieces: the number of each one's bin, and that of its first point on each axis.
+    """Pieces: the number of each one's box, and that of its first point on each axis.
 
-    Only the first `used` are real, and the bins of the others are out of range. None says that
-    there is one piece of each bin, in order.
+    A box out of range marks a piece that is not real. None says that there is one piece of each
+    box, in order. `box` is `(*batch, pieces)`, and the others have a last axis of 1.
     """
 
-    bin: Array
-    y: Array
-    x: Array
-    used: Array | None
+    box: Array | None
+    first: Sequence[Array]
 
-    def look_up(self, per_bin: Tree) -> Tree:
-        return per_bin if self.used is None else _look_up(per_bin, self.bin)
+    def look_up(self, per_box: Tree) -> Tree:
+        """Each piece's part of arrays `(*batch, boxes, ...)`."""
+        if self.box is None:
+            return per_box
+        box, dim = self.box, self.box.ndim - 1
+        return jax.tree.map(lambda a: take_rows(a, _with_rank_of(a, box), dim), per_box)
+
+    def boxes(self, boxes: Boxes) -> Boxes:
+        """Each piece's box, which is not good unless the piece is real."""
+        own = self.look_up(boxes)
+        if self.box is None:
+            return own
+        return own._replace(good=own.good & (self.box < boxes.number)[..., None])
+
+    def merge(self, op: Callable[..., Array], per_box: Array, per_piece: Array) -> Array:
+        """Merge each piece's result into its box's by `lax.add`, `lax.max` or `lax.min`."""
+        if self.box is None:
+            return op(per_box, per_piece)
+        scatter = {lax.add: lax.scatter_add, lax.max: lax.scatter_max, lax.min: lax.scatter_min}
+        box = _with_rank_of(per_piece, self.box)
+        return scatter_rows(scatter[op], per_box, box, per_piece, self.box.ndim - 1)
 
 
 Visit: TypeAlias = Callable[[State, Chunk], State]
 
 
-def _look_up(per_bin: Tree, bins: Array) -> Tree:
-    return jax.tree.map(lambda array: take_rows(array, bins, bins.ndim - 1), per_bin)
+def _with_rank_of(array: Array, box: Array) -> Array:
+    return jnp.expand_dims(box, range(box.ndim, array.ndim))
 
 
-def _numbered(like: Array) -> Array:
-    return lax.broadcasted_iota(np.int32, like.shape, like.ndim - 1)
+def chunk_length(task: Task, pieces: int, written: int, copies: int) -> int:
+    """How many of `pieces` to take at a time, if so many values are `written` for each bin of one.
+
+    These are so many `copies` of its result, and a chunk writes no more than all pieces' results.
+    On a CPU it also stays in the cache.
+    """
+    if task.target.streams and is_fixed(pieces, written):
+        copies = max(copies, ceil_div(pieces * written * task.grid.strip_bins, CACHED_VALUES))
+    return ceil_div(pieces, copies)
 
 
-def of_equal_bins(like: Array, points: int, side: int, visit: Visit[State], state: State) -> State:
-    """Fold `visit` over bins that all have so many `points` on each axis."""
-    count = ceil_div(points, side)
-    if count == 1:
-        first = jnp.zeros_like(like)
-        return visit(state, Chunk(_numbered(like), first, first, None))
-    return _in_step(like, np.int32(count), np.int32(count), side, visit, state)
+def worth_a_trip(task: Task, taps: int) -> int:
+    """A number of pieces, with so many `taps` for each bin, that is worth a trip of a loop."""
+    in_map = task.cells // (taps * task.grid.strip_bins)
+    return max_dim(task.boxes.number, in_map // CHUNKS_IN_MAP)
+
+
+def shared(visit: Visit[State], target: Target) -> Visit[State]:
+    """`visit`, on all of a CPU's cores. That pays unless most of its work is a scatter."""
+
+    def with_all(state: State, chunk: Chunk) -> State:
+        first, *others = chunk.first
+        return visit(state, chunk._replace(first=[on_all_cores(first, target), *others]))
+
+    return with_all
+
+
+def of_equal_boxes(
+    boxes: Boxes, points: int, sides: Sequence[int], length: int, visit: Visit[State], state: State
+) -> State:
+    """Fold `visit` over boxes whose bins all have so many `points` on each axis."""
+    counts = [np.int32(ceil_div(points, side)) for side in sides]
+    like, each = boxes.first_row, math.prod(map(int, counts))
+    if length == like.shape[-2]:
+        return _in_step(like, counts, sides, visit, state)
+    index = _numbered(like, length)
+
+    def trip(number: Array, state: State) -> State:
+        block, piece = (op(number, np.int32(each)) for op in (lax.div, lax.rem))
+        box = index + block * jnp.asarray(length, np.int32)
+        first = _firsts(jnp.zeros_like(index)[..., None] + piece, counts, sides)
+        return visit(state, Chunk(box, first))
+
+    return _repeat(jnp.asarray(ceil_div(like.shape[-2], length) * each, np.int32), trip, state)
 
 
 def _in_step(
-    like: Array,
-    down: Array | np.int32,
-    across: Array | np.int32,
-    side: int,
+    like: Array, counts: Sequence[Any], sides: Sequence[int], visit: Visit[State], state: State
+) -> State:
+    """Each trip takes the same piece of every box."""
+
+    def trip(piece: Array | int, state: State) -> State:
+        return visit(state, Chunk(None, _firsts(jnp.zeros_like(like) + piece, counts, sides)))
+
+    times = math.prod(counts)
+    is_once = not isinstance(times, Array) and times == 1
+    return trip(0, state) if is_once else _repeat(times, trip, state)
+
+
+def counts_of(reach: Sequence[Cells], sides: Sequence[int]) -> list[Array]:
+    """How many pieces each box takes on each axis."""
+    longest = (line.number.max(-1, keepdims=True) for line in reach)
+    return [parts(points, side) for points, side in zip(longest, sides, strict=True)]
+
+
+def of_any_boxes(
+    reach: Sequence[Cells],
+    sides: Sequence[int],
+    length: int,
+    target: Target,
     visit: Visit[State],
     state: State,
 ) -> State:
-    """Each trip takes the same piece of every bin."""
+    """Fold `visit` over boxes whose bins `reach` so many points on each axis.
 
-    def trip(index: Array, state: State) -> State:
-        y, x = (jnp.zeros_like(like) + op(index, across) * side for op in (lax.div, lax.rem))
-        return visit(state, Chunk(_numbered(like), y, x, None))
-
-    return _repeat(down * across, trip, state)
-
-
-def of_any_bins(
-    sizes: Sequence[Array], side: int, cells: int, target: Target, visit: Visit[State], state: State
-) -> State:
-    """Fold `visit` over bins of these heights and widths, in a table of so many `cells`.
-
-    All pieces form one list, whose length is known only at run time. A trip takes a chunk of it.
+    All pieces form one list, whose length is known only at run time. A trip takes a chunk of it,
+    from as many boxes as the chunk has room for.
     """
-    down, across = (parts(size, side) for size in sizes)
-    if target.portable:  # Converters cannot scatter, so every bin takes as long as the largest.
-        return _in_step(down, down.max(), across.max(), side, visit, state)
-    counts, last = down * across, down.ndim - 1
-    length = min_dim(max_dim(counts.shape[-1], cells // (side**2 * CHUNKS_IN_MAP)), LONGEST_CHUNK)
+    counts = counts_of(reach, sides)
+    if target.portable:  # Converters cannot scatter, so every box takes as long as the largest.
+        return _in_step(counts[0], [count.max() for count in counts], sides, visit, state)
+    totals, length = functools.reduce(lax.mul, counts), min_dim(length, LONGEST_CHUNK)
+    index, dim = _numbered(totals, length), totals.ndim - 2
+    boxes, room = (jnp.asarray(size, np.int32) for size in (totals.shape[-2], length))
 
-    def trip(carry: tuple[Array, State]) -> tuple[Array, State]:
-        left, state = carry
-        ends = lax.cumsum(left.astype(np.float32), last)  # The list may be too long for int32.
-        ends = ends.clip(max=jnp.asarray(length, np.float32)).astype(np.int32)
-        starts = jnp.concatenate([jnp.zeros_like(ends[..., :1]), ends[..., :-1]], last)
-        # A piece's bin is the number of bins that end at or before it.
-        ended = lax.full_like(ends, 0, shape=(*ends.shape[:-1], length))
-        ended = scatter_rows(lax.scatter_add, ended, ends, jnp.ones_like(ends), last)
-        bins = lax.cumsum(ended, last)
-        width, first = _look_up((across.clip(min=1), starts - (counts - left)), bins)
-        y, x = (divide(_numbered(bins) - first, width) * side for divide in (lax.div, lax.rem))
-        return left - (ends - starts), visit(state, Chunk(bins, y, x, ends[..., -1]))
+    def trip(carry: tuple[Array, Array, State]) -> tuple[Array, Array, State]:
+        first_box, done, state = carry  # So many pieces of the first box are done.
+        left = filled(rows_of(totals, first_box + index)[..., 0], first_box + index >= boxes, 0)
+        skipped = done * (1 - index.clip(max=1))
+        left = (left - skipped).clip(max=room + 1)
+        ends = lax.cumsum(left, dim)
+        # A piece's box is the number of boxes that end at or before it.
+        ended = scatter_rows(lax.scatter_add, jnp.zeros_like(ends), ends, jnp.ones_like(ends), dim)
+        own = lax.cumsum(ended, dim)
+        starts = ends - left - skipped
+        box = lax.select(own < room, first_box + own, lax.full_like(own, boxes))
+        piece = index - take_rows(starts, own, dim)
+        across = [rows_of(count, box).clip(min=1) for count in counts]
+        state = visit(state, Chunk(box, _firsts(piece[..., None], across, sides)))
+        finished = (ends <= room).sum(dim, np.int32, keepdims=True)
+        done = filled(room - take_rows(starts, finished, dim), finished == room, 0)
+        return jnp.minimum(first_box + finished, boxes), done, state
 
-    return lax.while_loop(lambda carry: carry[0].max() > 0, trip, (counts, state))[1]
-
-
-def bins_on_cells(
-    bins: tuple[Array, Cells, Cells], side: int, copies: Copies, target: Target
-) -> Array:
-    """How many bins hold each cell of a table, if `of_any_bins` deals their pieces to `copies`."""
-
-    def visit(counts: Array, chunk: Chunk) -> Array:
-        first_row, y, x = chunk.look_up(bins)
-        down, along = fence(
-            (sampling.once(y, chunk.y, side), sampling.once(x, chunk.x, side)), target
-        )
-        rows = first_row[..., None] + sampling.in_plane(down.cell, along.cell, x.size)
-        is_held = sampling.in_pairs(jnp.logical_and, down.weight, along.weight)
-        is_real = (chunk.bin < bins[0].shape[-1])[..., None]
-        return copies.count(counts, fence(filled(rows, ~(is_held & is_real), -1), target))
-
-    sizes = bins[1].number, bins[2].number
-    return of_any_bins(sizes, side, copies.rows, target, visit, copies.zeros(bins[0]))
+    zero = jnp.zeros_like(totals[..., 0, :])
+    return lax.while_loop(lambda carry: carry[0].min() < boxes, trip, (zero, zero, state))[2]
 
 
-def in_blocks(
-    visit: Callable[..., State],
-    state: State,
-    chunk: Chunk,
-    taps: Sequence[Array],
-    written: tuple[int, int],
-    target: Target,
-) -> State:
-    """Fold `visit(state, bins, *taps)` over parts of a chunk.
+def _numbered(like: Array, length: int) -> Array:
+    shape = (*like.shape[:-2], length)
+    return lax.full_like(like, 0, shape=shape) + lax.broadcasted_iota(
+        np.int32, shape, like.ndim - 2
+    )
 
-    For each piece it writes out `written`: so many rows, of so many channels. All of a block's are
-    no more than a row for each piece of the chunk, and on a CPU they stay in the cache.
-    """
-    (*batch, length), (count, channels) = chunk.bin.shape, written
-    if target.streams and is_fixed(length, channels):
-        count = min(max(count, ceil_div(length * count * channels, CACHED_VALUES)), length)
-    if count == 1:
-        return visit(state, chunk.bin, *taps)
-    dim, size = len(batch), ceil_div(length, count)
 
-    def padded(array: Array) -> Array:
-        amounts = [(0, count * (d == dim), 0) for d in range(array.ndim)]
-        return lax.pad(array, np.array(-1, array.dtype), amounts)
-
-    arrays = [padded(array) for array in (chunk.bin, *taps)]
-
-    def block(index: Array, state: State) -> State:
-        start = index * jnp.asarray(size, np.int32)
-        return visit(state, *(lax.dynamic_slice_in_dim(a, start, size, dim) for a in arrays))
-
-    # Only a CPU reads a loop's length from an array at no cost.
-    if target.streams and chunk.used is not None and not batch and is_fixed(size):
-        return _repeat(ceil_div(chunk.used, size), block, state)
-    return _repeat(count, block, state)
+def _firsts(piece: Array, counts: Sequence[Any], sides: Sequence[int]) -> list[Array]:
+    """The first point on each axis of a box's pieces, which are numbered in row-major order."""
+    firsts = []
+    for count, side in zip(counts[:0:-1], sides[:0:-1], strict=True):
+        firsts.append(lax.rem(piece, count) * side)
+        piece = lax.div(piece, count)
+    return [piece * sides[0], *reversed(firsts)]
 
 
 def _repeat(times: ArrayLike, body: Callable[[Array, State], State], state: State) -> State:
@@ -176,26 +202,3 @@ def _repeat(times: ArrayLike, body: Callable[[Array, State], State], state: Stat
         return carry[0] + 1, body(*carry)
 
     return lax.while_loop(lambda carry: carry[0] < times, trip, (np.int32(0), state))[1]
-
-
-def merge_taps(
-    merge: Any,
-    term: Callable[..., Array],
-    table: Array,
-    taps: Sequence[Array],
-    target: Target,
-) -> Array:
-    """Merge `term(values, *taps)` over each piece's taps by the ufunc `merge`.
-
-    `taps` have a last axis of taps, and the first holds their rows in `table`. `term` gets one tap,
-    or all of them on a first axis, with a last axis for the channels.
-    """
-    rows = taps[0]
-    if not target.reduces_gathers:
-        each = ([array[..., tap, None] for array in taps] for tap in range(rows.shape[-1]))
-        values = ((widen(take_rows(table, tap[0], table.ndim - 2)), *tap) for tap in each)
-        return functools.reduce(merge, itertools.starmap(term, values))
-    flat = rows_of(table, lax.collapse(rows, rows.ndim - 2))
-    arrays = widen(flat.reshape(*rows.shape, table.shape[-1])), *(a[..., None] for a in taps)
-    merged: Array = merge.reduce(term(*(jnp.moveaxis(array, -2, 0) for array in arrays)), 0)
-    return merged

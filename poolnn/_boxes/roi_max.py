@@ -1,103 +1,149 @@
 """RoIPool on a table `(*batch, cells, channels)`. A winner is a cell of its own map, or -1."""
 
-from collections.abc import Callable
-from typing import Any
+import math
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from poolnn._boxes import pieces, sampling
-from poolnn._boxes.geometry import Cells
-from poolnn._boxes.on_bins import on_bins
+from poolnn._boxes import geometry, pieces, taps
+from poolnn._boxes.geometry import Boxes, Cells, Grid
+from poolnn._boxes.on_boxes import Factor, OnBoxes, Task
 from poolnn._boxes.pieces import Chunk
 from poolnn._geometry.sizes import ceil_div
 from poolnn._lowering.derivatives import selection
 from poolnn._lowering.dtypes import filled, lowest, no_cell, widen
-from poolnn._lowering.indexing import full_table, gather_rows, merge_into, rows_of, scatter_rows
+from poolnn._lowering.indexing import full_table, gather_rows, scatter_rows
+from poolnn._lowering.jax_compat import Arrays
 from poolnn._lowering.long_sums import in_double, may_drift
-from poolnn._lowering.primitive import Deferred
+from poolnn._lowering.primitive import bind
 from poolnn._lowering.scatter_sums import LEAST_ROW, Copies, is_long, sum_by_index
 from poolnn._lowering.targets import Target
 from poolnn._lowering.xla_workarounds import fence
 
-Bins = tuple[Array, Cells, Cells]
-Won = tuple[Bins, Array]  # with each bin's winners
-
-CELLS = 3  # along a piece
+SIDES = 3, 3  # the cells of a piece
 REDONE_PARTS = 8  # of the channels, so that a gradient in float64 takes little memory
 
 
-def bin_maxima(table: Array, bins: Bins) -> Array:
-    cells = table.shape[-2]
+def bin_maxima(table: Array, boxes: Boxes, grid: Grid) -> Array:
+    greatest = OnBoxes(_Greatest(searches=False), grid, table.shape[-2])
 
-    def maxima(table: Array, bins: Bins) -> Array:
-        return on_bins(Deferred(_greatest), table, bins, cells, loops=True, searches=False)
+    def maxima(table: Array, boxes: Boxes) -> Array:
+        return bind(greatest, table, *boxes)[0]
 
-    def search(table: Array, bins: Bins) -> tuple[Array, Array]:
-        return on_bins(_with_winners, table, bins, cells, loops=True, searches=True)
+    def search(table: Array, boxes: Boxes) -> tuple[Array, Array]:
+        work = replace(greatest, body=_Greatest(searches=True), finds=True)
+        values, winner = bind(work, table, *boxes)
+        return values, winner
 
-    def to_winners(cotangent: Array, winner: Array, bins: Bins) -> Array:
-        give = Deferred(_give, _take, unpools=True)
-        return on_bins(give, cotangent, (bins, winner), cells, loops=False)
+    def to_winners(cotangent: Array, winner: Array, boxes: Boxes) -> Array:
+        work = replace(greatest, body=_Winners(), given=(Factor.POOLED,), wanted=Factor.TABLE)
+        return bind(work, cotangent, *boxes, winner)[0]
 
-    return selection(maxima, search, to_winners)(table, bins)
+    return selection(maxima, search, to_winners)(table, boxes)
 
 
-def _greatest(table: Array, bins: Bins, *, target: Target, searches: bool) -> Any:
+@dataclass(frozen=True)
+class _Greatest:
     """The maxima and, if it `searches` for them, the winners. A bin without cells gives 0."""
-    table, (first_row, y, x) = fence(table, target), bins
-    empty = ((y.number == 0) | (x.number == 0))[..., None]
 
-    def fold(block: Callable[..., Array], state: Array) -> Array:
-        def visit(state: Array, chunk: Chunk) -> Array:
-            first_row, y, x = chunk.look_up(bins)
-            down, along = sampling.cells(y, chunk.y, CELLS), sampling.cells(x, chunk.x, CELLS)
-            rows = fence(first_row[..., None] + sampling.in_plane(down, along, x.size), target)
-            return pieces.in_blocks(block, state, chunk, [rows], (1, table.shape[-1]), target)
+    searches: bool
+    loops = True
 
-        sizes = y.number, x.number
-        return pieces.of_any_bins(sizes, CELLS, table.shape[-2], target, visit, state)
+    def __call__(self, task: Task) -> Arrays:
+        table, target = fence(task.factors[Factor.TABLE], task.target), task.target
+        strip, lines = task.grid.strip, geometry.covered(task.boxes, task.grid)
+        down, across = (line.number == 0 for line in lines)
+        empty = (down[..., :, None] | across[..., None, :])[..., None]
 
-    def merge(best: Array, into: Array, rows: Array) -> Array:
-        found = pieces.merge_taps(jnp.maximum, lambda values, _: values, table, [rows], target)
-        if target.portable:  # Its trips take one piece of each bin, in order.
-            return filled(lax.max(best, found), empty, 0)
-        return merge_into(best, lax.scatter_max, into, found)
+        def fold(merge: Callable[[Array, Chunk, Sequence[Array]], Array], state: Array) -> Array:
+            def visit(state: Array, chunk: Chunk) -> Array:
+                cells = map(_cells, chunk.look_up(lines), chunk.first, SIDES)
+                rows = taps.rows(chunk.look_up(task.boxes), list(cells))
+                return merge(state, chunk, fence(rows, target))
 
-    zeros = widen(full_table(table, first_row.shape[-1], 0))
-    best = fold(merge, filled(zeros, ~empty, lowest(zeros.dtype)))
-    if not searches:
-        return best.astype(table.dtype)
+            return _fold(task, lines, table.shape[-1], pieces.shared(visit, target), state)
 
-    def search(winner: Array, into: Array, rows: Array) -> Array:
-        wanted = rows_of(best, into)
+        def greater(best: Array, chunk: Chunk, rows: Sequence[Array]) -> Array:
+            found = taps.merged(jnp.maximum, lambda x, _: x, table, rows, None, strip, target)
+            return chunk.merge(lax.max, best, found)
 
-        def if_it_holds(values: Array, row: Array) -> Array:
-            holds = (values == lax.broadcast_to_rank(wanted, values.ndim)) | (values != values)
-            return jnp.where(holds, row, no_cell(np.int32))
+        zeros = lax.full_like(widen(table), 0, shape=(*empty.shape[:-1], table.shape[-1]))
+        best = filled(fold(greater, lax.full_like(zeros, lowest(zeros.dtype))), empty, 0)
+        if not self.searches:
+            return [best.astype(table.dtype)]
 
-        first = pieces.merge_taps(jnp.minimum, if_it_holds, table, [rows], target)
-        return merge_into(winner, lax.scatter_min, into, first)
+        def search(winner: Array, chunk: Chunk, rows: Sequence[Array]) -> Array:
+            wanted = chunk.look_up(best)
 
-    winner = fold(search, lax.full_like(best, no_cell(np.int32), np.int32))
-    return best.astype(table.dtype), filled(winner - first_row[..., None], empty, -1)
+            def if_it_holds(x: Array, row: Array) -> Array:
+                holds = (x == lax.broadcast_to_rank(wanted, x.ndim)) | (x != x)
+                return jnp.where(holds, row, no_cell(np.int32))
 
+            first = taps.merged(jnp.minimum, if_it_holds, table, rows, None, strip, target)
+            return chunk.merge(lax.min, winner, first)
 
-_with_winners = Deferred(_greatest, finds=lambda _: np.int32)
-
-
-def _take(table: Array, won: Won, *, target: Target) -> Array:
-    """Each winner's value."""
-    rows, dim = _rows(won), table.ndim - 2
-    if not target.gathers_rows:
-        return gather_rows(table, rows, dim)
-    return gather_rows(table.ravel(), _flat(rows, target), 0).reshape(rows.shape)
+        winner = fold(search, lax.full_like(best, no_cell(np.int32), np.int32))
+        winner -= task.boxes.first_row[..., None, None]
+        return [best.astype(table.dtype), filled(winner, empty, -1)]
 
 
-def _give(pooled: Array, won: Won, *, target: Target, cells: int) -> Array:
-    """The transpose of `_take`."""
-    rows, values = _rows(won), widen(pooled)
+def _fold(
+    task: Task, lines: Sequence[Cells], written: int, visit: pieces.Visit[Array], state: Array
+) -> Array:
+    """Visit all pieces, for which so many values of each bin are written."""
+    length = pieces.chunk_length(task, pieces.worth_a_trip(task, math.prod(SIDES)), written, 1)
+    return pieces.of_any_boxes(lines, SIDES, length, task.target, visit, state)
+
+
+def _cells(line: Cells, first: Array, side: int) -> Array:
+    """Past a bin's end, its last cell is repeated."""
+    last = taps.for_taps(line.start + line.number - 1)
+    return jnp.minimum(taps.numbered(line.start + first, side), last)
+
+
+def _bins_on_cells(task: Task) -> Array:
+    """How many bins hold each cell of the table."""
+    lines, strip = geometry.covered(task.boxes, task.grid), task.grid.strip
+    table = Copies(task.cells, 0)
+
+    def visit(counts: Array, chunk: Chunk) -> Array:
+        boxes, own = chunk.boxes(task.boxes), chunk.look_up(lines)
+        cells, are_held = [], []
+        for line, first, side in zip(own, chunk.first, SIDES, strict=True):
+            cells.append(taps.numbered(line.start + first, side))
+            are_held.append(
+                cells[-1] < taps.for_taps(filled(line.start + line.number, ~boxes.good, 0))
+            )
+        rows = taps.joined(operator.add, fence(taps.rows(boxes, cells), task.target), strip)
+        is_held = taps.joined(operator.and_, fence(are_held, task.target), strip)
+        return table.count(counts, filled(rows, ~is_held, -1), task.target)
+
+    return _fold(task, lines, math.prod(SIDES), visit, table.zeros(task.boxes.first_row[:, 0]))
+
+
+@dataclass(frozen=True)
+class _Winners:
+    """Each winner's value, or the transpose of that."""
+
+    loops = False
+
+    def __call__(self, task: Task) -> Arrays:
+        (winner,), (given,), dim = task.winners, task.factors.values(), task.boxes.pose.ndim - 2
+        rows = filled(task.boxes.first_row[..., None, None] + winner, winner < 0, -1)
+        rows = lax.collapse(rows, dim, rows.ndim - 1)
+        if task.wanted is Factor.TABLE:
+            return [_give(task, given.reshape(rows.shape), rows)]
+        if not task.target.gathers_rows:
+            return [gather_rows(given, rows, dim).reshape(winner.shape)]
+        return [gather_rows(given.ravel(), _flat(rows, task.target), 0).reshape(winner.shape)]
+
+
+def _give(task: Task, pooled: Array, rows: Array) -> Array:
+    values, cells, target = widen(pooled), task.cells, task.target
     if not target.gathers_rows:
         return sum_by_index(values, rows, cells, rows.ndim - 2, target).astype(pooled.dtype)
     (bins, channels), flat = rows.shape, _flat(rows, target)
@@ -114,7 +160,7 @@ def _give(pooled: Array, won: Won, *, target: Target, cells: int) -> Array:
     elif channels < LEAST_ROW:
         total = in_double(_added, values, flat, cells=cells)
     else:
-        is_crowded = is_long(pieces.bins_on_cells(won[0], CELLS, Copies(cells, 0), target))
+        is_crowded = is_long(_bins_on_cells(task))
         parts = is_crowded.astype(np.int32) * REDONE_PARTS
         total = lax.fori_loop(np.int32(0), parts, redo, _added(values, flat, cells))
     return total.astype(pooled.dtype)
@@ -125,11 +171,6 @@ def _added(values: Array, flat: Array, cells: int) -> Array:
     return scatter_rows(lax.scatter_add, zeros.ravel(), flat, values.ravel(), 0).reshape(
         zeros.shape
     )
-
-
-def _rows(won: Won) -> Array:
-    (first_row, _, _), winner = won
-    return filled(first_row[..., None] + winner, winner < 0, -1)
 
 
 def _flat(rows: Array, target: Target) -> Array:

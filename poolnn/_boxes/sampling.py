@@ -1,10 +1,11 @@
-"""The cells that a piece of a box's bin reads along one axis, and what each weighs.
+"""The taps of RoIAlign: the cells that a piece's samples lie between, and what each weighs.
 
-A piece holds `side` points from number `first` on. Each result has a last axis of taps.
+A piece holds so many points on each axis, from number `first` on. Weights are differentiable in the
+box's pose. They select rather than multiply, so that no NaN passes through a dropped sample.
 """
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import jax
@@ -12,78 +13,136 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from poolnn._boxes.geometry import Cells, Samples, product
+from poolnn._boxes.geometry import Boxes, Cells, Samples, product
+from poolnn._boxes.taps import for_taps, numbered
+from poolnn._lowering.dtypes import filled
 
 # Adaptive samples are over half a cell apart, so at most four lie within a cell of any point. The
 # search starts one sample early.
 NEAR_SAMPLES = 5
 
 
-class Taps(NamedTuple):
-    """A cell whose weight is 0 may lie outside the map."""
+class Along(NamedTuple):
+    """One axis's part of `Taps`, with cells in place of rows."""
 
     cell: Array
     weight: Array
+    is_read: Array
 
 
-def cells(line: Cells, first: Array, side: int) -> Array:
-    """Past the bin's end, its last cell is repeated."""
-    return line.start[..., None] + jnp.minimum(_points(first, side), line.number[..., None] - 1)
-
-
-def once(line: Cells, first: Array, side: int) -> Taps:
-    """Each of a bin's cells with the weight True, and none repeated."""
-    points = _points(first, side)
-    return Taps(line.start[..., None] + points, points < line.number[..., None])
-
-
-def by_samples(line: Samples, first: Array, side: int) -> Taps:
+def by_samples(line: Samples, size: Array, first: Array, side: int) -> Along:
     """The two cells beside each sample."""
-    position, weight = _sample(_with_taps(line), _points(first, side))
-    below = jnp.floor(position)
-    cell, above = below.astype(np.int32), (position - below) * weight
-    return Taps(jnp.concatenate([cell, cell + 1], -1), jnp.concatenate([weight - above, above], -1))
+    line, size = jax.tree.map(for_taps, (line, size))
+    k = numbered(first, side)
+    position = _position(line, k)
+    counts = (k < line.number) & _is_inside(position, size)
+    return _beside(position, size, _share(line.number, counts, position.dtype), counts)
 
 
-def reached(line: Samples) -> Cells:
-    """The cells between a bin's first and last samples. The map's size bounds their number."""
-    first, last = (_sample(line, k)[0] for k in (jnp.zeros_like(line.number), line.number - 1))
-    start, stop = jnp.floor(first).astype(np.int32), jnp.ceil(last).astype(np.int32) + 1
-    return Cells(start, (stop - start) * line.number.clip(max=1), line.size)
-
-
-def by_cells(line: Samples, first: Array, side: int) -> Taps:
-    """The `reached` cells of adaptive samples, each once: about a quarter of `by_samples`' taps."""
-    cell, line = _points(reached(line).start + first, side), _with_taps(line)
+def by_cells(line: Samples, size: Array, first: Array, side: int) -> Along:
+    """The cells of adaptive samples, each once: about a quarter of `by_samples`' taps."""
+    line, size = jax.tree.map(for_taps, (line, size))
+    cell = numbered(first, side)
     centre = cell.astype(line.start.dtype)
     early = (centre - 1 - line.start) / line.step.clip(min=0.5) - 0.5
     early = jnp.floor(early).astype(np.int32).clip(min=0)
-    near = (_sample(line, early + k) for k in range(NEAR_SAMPLES))
-    shares = ((1 - jnp.abs(at - centre)).clip(min=0) * weight for at, weight in near)
-    return Taps(cell, functools.reduce(lax.add, shares))
+
+    def near(k: Array) -> tuple[Array, Array]:
+        position = _position(line, k)
+        at = _clamped(position, size)
+        is_near = (k < line.number) & _is_inside(position, size)
+        is_near &= (at >= centre - 1) & (at < centre + 1)
+        distance = lax.select(at < centre, centre - at, at - centre)
+        return filled(1 - distance, ~is_near, 0), is_near
+
+    shares, are_near = zip(*(near(early + k) for k in range(NEAR_SAMPLES)), strict=True)
+    is_read = functools.reduce(lax.bitwise_or, are_near) & (cell < size)
+    weight = functools.reduce(lax.add, shares) / line.number.clip(min=1).astype(centre.dtype)
+    return Along(cell, weight, is_read)
 
 
-def _sample(line: Samples, k: Array) -> tuple[Array, Array]:
-    """Where sample `k` is read, and its weight in the mean: 0 if it is missing or outside."""
-    dtype = line.start.dtype
-    position = line.start + product(k.astype(dtype) + 0.5, line.step)
-    end = line.size.astype(dtype)
-    counts = (k < line.number) & (position >= -1) & (position <= end)
-    return position.clip(0, end - 1), counts.astype(dtype) / line.number.clip(min=1).astype(dtype)
+def turned(
+    boxes: Boxes,
+    lines: Sequence[Samples],
+    first: Sequence[Array],
+    sides: Sequence[int],
+    fence: Callable[[Array], Array],
+) -> list[Along]:
+    """`by_samples` on both axes of a box with an angle."""
+    assert boxes.angle is not None
+
+    def own(axis: int) -> list[Array]:
+        """Positions and shares along a side. The last four axes are samples and bins, each 2-D."""
+        line, k = jax.tree.map(for_taps, lines[axis]), numbered(first[axis], sides[axis])
+        arrays = _position(line, k), _share(line.number, k < line.number, line.start.dtype)
+        return [jnp.expand_dims(fence(a[..., 0, :, :]), ((-3, -1), (-4, -2))[axis]) for a in arrays]
+
+    def per_box(array: Array) -> Array:
+        return array[..., None, None, None]
+
+    def flat(array: Array) -> Array:
+        *lead, down, across, rows, columns = array.shape
+        return array.reshape(*lead, down * across, 1, rows * columns)
+
+    (v, share_down), (u, share_across) = own(0), own(1)
+    cos, sin = (per_box(fence(f(boxes.angle))) for f in (jnp.cos, jnp.sin))
+    y = per_box(lines[0].centre) + product(u, sin) + product(v, cos)
+    x = per_box(lines[1].centre) + product(u, cos) - product(v, sin)
+    y, x, share = (flat(fence(array)) for array in (y, x, share_down * share_across))
+    height, width = for_taps(boxes.size(0)), for_taps(boxes.size(1))
+    counts = (share > 0) & _is_inside(y, height) & _is_inside(x, width)
+    return [_beside(y, height, filled(share, ~counts, 0), counts), _beside(x, width, 1, counts)]
 
 
-def _points(first: Array, side: int) -> Array:
-    return first[..., None] + lax.broadcasted_iota(np.int32, (*first.shape, side), first.ndim)
+def cells_reached(line: Samples, size: Array, with_slopes: bool) -> Cells:
+    """The cells between each bin's first and last samples. The map's size bounds their number."""
+    ends = jnp.zeros_like(line.number), line.number - 1
+    first, last = (_clamped(_position(line, k), size) for k in ends)
+    last = jnp.minimum(jnp.floor(last) + 1, size.astype(last.dtype) - 1) if with_slopes else last
+    start, stop = jnp.floor(first).astype(np.int32), jnp.ceil(last).astype(np.int32) + 1
+    return Cells(start, (stop - start) * line.number.clip(max=1))
 
 
-def _with_taps(line: Samples) -> Samples:
-    return jax.tree.map(lambda array: array[..., None], line)
+def samples_near_map(boxes: Boxes, lines: Sequence[Samples]) -> list[Cells]:
+    """A turned box's adaptive samples that may lie on the map, which bounds their number."""
+    assert boxes.angle is not None
+    cos, sin = jnp.cos(boxes.angle), jnp.sin(boxes.angle)
+    height, width = (boxes.size(axis).astype(cos.dtype) for axis in (0, 1))
+    y, x = height / 2 - lines[0].centre, width / 2 - lines[1].centre
+    spare = 4 + 1e-6 * (jnp.abs(y) + jnp.abs(x))  # for the rim, and for rounding
+
+    def along(line: Samples, down: Array, across: Array) -> Cells:
+        middle = y * down + x * across - line.start
+        half = (height * jnp.abs(down) + width * jnp.abs(across)) / 2 + spare
+        ends = ((middle + sign * half) / line.step.clip(min=0.5) for sign in (-1, 1))
+        start, stop = (jnp.floor(end).astype(np.int32).clip(0, line.number) for end in ends)
+        return Cells(start, stop - start)
+
+    return [along(lines[0], cos, -sin), along(lines[1], sin, cos)]
 
 
-def in_pairs(op: Callable[[Array, Array], Array], down: Array, along: Array) -> Array:
-    """Join the two axes' taps into those of a square, in row-major order."""
-    return lax.collapse(op(down[..., :, None], along[..., None, :]), down.ndim - 1)
+def _position(line: Samples, k: Array) -> Array:
+    return line.start + product(k.astype(line.start.dtype) + 0.5, line.step)
 
 
-def in_plane(down: Array, along: Array, width: Array) -> Array:
-    return in_pairs(jnp.add, down * width[..., None], along)
+def _is_inside(position: Array, size: Array) -> Array:
+    return (position >= -1) & (position <= size.astype(position.dtype))
+
+
+def _clamped(position: Array, size: Array) -> Array:
+    """Unlike a `clip`, this has the slope from the right at both ends."""
+    last = jnp.broadcast_to(size.astype(position.dtype) - 1, position.shape)
+    return lax.select(position >= last, last, filled(position, position < 0, 0))
+
+
+def _share(number: Array, counts: Array, dtype: np.dtype) -> Array:
+    return counts.astype(dtype) / number.clip(min=1).astype(dtype)
+
+
+def _beside(position: Array, size: Array, share: Array | int, counts: Array) -> Along:
+    """The cell below each sample, and then the cell above each."""
+    position, dim = _clamped(position, size), position.ndim - 2
+    below = jnp.floor(position)
+    cell, above = below.astype(np.int32), (position - below) * share
+    pairs = (cell, cell + 1), (share - above, above), (counts, counts & (cell + 1 < size))
+    return Along(*(jnp.concatenate(pair, dim) for pair in pairs))

@@ -1,10 +1,11 @@
-"""What the poolings by boxes share: the step from maps and boxes to a table and its bins."""
+"""What the poolings by boxes share: the step from maps and boxes to a table and places in it."""
 
 import functools
 import itertools
+import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
-from typing import Any, Protocol
+from dataclasses import dataclass, replace
+from typing import Protocol
 
 import jax
 import jax.numpy as jnp
@@ -14,10 +15,12 @@ from jax.sharding import NamedSharding, PartitionSpec
 from jax.typing import ArrayLike, DTypeLike
 
 from poolnn._boxes import geometry
-from poolnn._boxes.geometry import Edges
+from poolnn._boxes.arrays import BoxArrays, checked_arrays
+from poolnn._boxes.geometry import Boxes, Cells, Grid, Samples
 from poolnn._boxes.options import BoxRegions
 from poolnn._lowering.dtypes import filled
 from poolnn._lowering.portability import jit_by_name
+from poolnn._lowering.vmap_guard import refuse_unless_mapped
 from poolnn._lowering.xla_workarounds import within_32_bits
 from poolnn._options.check import Check
 
@@ -27,9 +30,9 @@ class Method(Protocol):
 
     def as_map(self, check: Check, name: str, x: object) -> Array: ...
 
-    def bins(self, boxes: Edges, count: int) -> Any: ...
+    def lines(self, boxes: Boxes, grid: Grid) -> Sequence[Cells | Samples]: ...
 
-    def pool(self, table: Array, bins: Any) -> Array: ...
+    def pool(self, table: Array, boxes: Boxes, grid: Grid) -> Array: ...
 
 
 @dataclass(frozen=True)
@@ -39,68 +42,70 @@ class BoxPooling:
     name: str  # The public function's, for profiles and HLO dumps.
     regions: BoxRegions
     method: Method
+    box_gradient: bool = False
 
     def __call__(
-        self, x: object, boxes: ArrayLike, batch_indices: ArrayLike | None = None
+        self,
+        x: object,
+        boxes: ArrayLike,
+        batch_indices: ArrayLike | None = None,
+        angles: ArrayLike | None = None,
     ) -> Array:
         regions, check = self.regions, self.regions.layout.check
         maps = [self.method.as_map(check, regions.name, each) for each in regions.listed(x)]
         if len({x.dtype for x in maps}) > 1:
             raise check.bad_type("features", "have one dtype", [x.dtype.name for x in maps])
-        return _on_any_mesh(self.name)(
-            maps, *regions.arrays(maps, boxes, batch_indices), pooling=self
-        )
+        given = checked_arrays(regions, maps, boxes, batch_indices, angles)
+        shapes = [x.shape for x in maps]
+        if error := regions.may_be_detections(shapes, given.boxes.shape):
+            maps[0] = refuse_unless_mapped(maps[0], str(error))
+        pooling = replace(self, regions=regions.for_boxes(shapes, given.boxes.shape))
+        return _on_any_mesh(self.name)(maps, given, pooling=pooling)
 
 
 @functools.partial(jit_by_name, static="pooling")
-def _on_any_mesh(
-    maps: Sequence[Array], boxes: Array, images: Array | None, *, pooling: BoxPooling
-) -> Array:
+def _on_any_mesh(maps: Sequence[Array], given: BoxArrays, *, pooling: BoxPooling) -> Array:
     """With explicit mesh axes, each device pools its own images and channels."""
     body: Callable[..., Array] = functools.partial(_pool, pooling=pooling)
-    meshes = (jax.typeof(array).sharding.mesh for array in jax.tree.leaves((maps, boxes, images)))
+    meshes = (jax.typeof(array).sharding.mesh for array in jax.tree.leaves((maps, given)))
     mesh = next((mesh for mesh in meshes if mesh.explicit_axes), None)
     if mesh is None:
-        return body(maps, boxes, images)
+        return body(maps, given)
     dims, _ = pooling.regions.layout.locate(maps[0].shape)
-    whole = dims + (0,) * (images is not None)
+    whole = dims + (0,) * (given.images is not None)
     split = [None if d in whole else n for d, n in enumerate(jax.typeof(maps[0]).sharding.spec)]
-    batch = split[: boxes.ndim - 2]
-    specs = PartitionSpec(*split), PartitionSpec(*batch), PartitionSpec()
-    out = PartitionSpec(*batch, None, *split[-3:])
+    batch = split[: given.boxes.ndim - 2]
+    specs = PartitionSpec(*split), PartitionSpec(*batch)
+    out = PartitionSpec(*batch, None, *split[-1 - len(dims) :])
     with jax.sharding.use_abstract_mesh(mesh):
         if names := set(jax.tree.leaves(split)):
             body = jax.shard_map(body, in_specs=specs, out_specs=out, axis_names=names)
         sharding = NamedSharding(mesh, out)
         anywhere = jax.sharding.auto_axes(body, axes=mesh.explicit_axes, out_sharding=sharding)
-        result: Array = anywhere(maps, boxes, images)
+        result: Array = anywhere(maps, given)
     return result
 
 
-def _pool(maps: Sequence[Array], boxes: Array, images: Array | None, pooling: BoxPooling) -> Array:
-    regions, method = pooling.regions, pooling.method
-    is_last = regions.layout.channels_last
-    maps = maps if is_last else [jnp.moveaxis(x, -3, -1) for x in maps]
-    first = boxes.ndim - 2  # With `images`, the batch is part of the table.
-    tables = [lax.collapse(x, first, x.ndim - 1) for x in maps]
-    table = jnp.concatenate(tables, first)
-    first_row, *edges = _place(boxes, images, maps, tables, regions)
-    bins = geometry.for_each_bin(first_row, *map(method.bins, edges, regions.output_size))
-    shape = (*boxes.shape[:-1], *regions.output_size, table.shape[-1])
-    pooled = method.pool(table, bins).reshape(shape)
-    return pooled if is_last else jnp.moveaxis(pooled, -1, -3)
+def _pool(maps: Sequence[Array], given: BoxArrays, pooling: BoxPooling) -> Array:
+    regions, grid = pooling.regions, Grid.in_strips(pooling.regions.bins)
+    is_last, channel = regions.layout.channels_last, -1 - grid.rank
+    maps = maps if is_last else [jnp.moveaxis(x, channel, -1) for x in maps]
+    *lead, _ = given.boxes.shape
+    dim = len(lead) - 1  # With `images`, the batch is part of the table.
+    table = jnp.concatenate([lax.collapse(x, dim, x.ndim - 1) for x in maps], dim)
+    given = given if pooling.box_gradient else lax.stop_gradient(given)
+    pooled = pooling.method.pool(table, _in_strips(placed(given, maps, regions), grid), grid)
+    pooled = pooled.reshape(*lead, grid.strips * grid.strip[0], *pooled.shape[dim + 2 :])
+    pooled = lax.slice_in_dim(pooled, 0, grid.bins[0], axis=dim + 1)
+    return pooled if is_last else jnp.moveaxis(pooled, -1, channel)
 
 
-def _place(
-    boxes: Array,
-    images: Array | None,
-    maps: Sequence[Array],
-    tables: Sequence[Array],
-    regions: BoxRegions,
-) -> tuple[Array, Edges, Edges]:
-    """The first row of each box's map, and the box's edges in it."""
-    is_wide = any(x.dtype in (np.float64, np.complex128, np.int64) for x in (boxes, *maps))
-    boxes = lax.stop_gradient(boxes).astype(np.float64 if is_wide else np.float32)
+def placed(given: BoxArrays, maps: Sequence[Array], regions: BoxRegions) -> Boxes:
+    """Each box on its map. The maps have their channels last."""
+    arrays = jax.tree.leaves((given.boxes, given.angles, maps))
+    is_wide = any(x.dtype in (np.float64, np.complex128, np.int64) for x in arrays)
+    boxes = given.boxes.astype(np.float64 if is_wide else np.float32)
+    angles = None if given.angles is None else given.angles.astype(boxes.dtype)[..., None]
     level = geometry.levels(boxes, regions.least_sides or ())
 
     def of_level(values: Iterable[float], dtype: DTypeLike = np.int32) -> Array:
@@ -109,13 +114,33 @@ def _place(
             chosen = jnp.where(level == index, jnp.asarray(value, dtype), chosen)
         return chosen
 
-    height, width = (of_level(x.shape[dim] for x in maps) for dim in (-3, -2))
-    first_row = of_level(itertools.accumulate((t.shape[-2] for t in tables[:-1]), initial=0))
-    has_map = jnp.ones_like(level, bool)
-    if images is not None:
+    sizes = [of_level(x.shape[dim] for x in maps) for dim in range(-1 - len(regions.bins), -1)]
+    cells = (math.prod(x.shape[boxes.ndim - 2 : -1]) for x in maps[:-1])
+    first_row, has_map = (
+        of_level(itertools.accumulate(cells, initial=0)),
+        jnp.ones_like(level, bool),
+    )
+    if given.images is not None:
         count = maps[0].shape[0]
-        images = within_32_bits(images, count).astype(np.int32)
+        images = within_32_bits(given.images, count).astype(np.int32)[..., None]
         has_map = (images >= 0) & (images < count)
-        first_row += filled(images, ~has_map, 0) * height * width
-    scale = of_level(regions.scales, boxes.dtype)
-    return first_row, *geometry.edges(boxes, scale, height, width, has_map)
+        first_row += functools.reduce(lax.mul, sizes, filled(images, ~has_map, 0))
+    pose, good = geometry.posed(boxes, angles, of_level(regions.scales, boxes.dtype), has_map)
+    return Boxes(pose, jnp.concatenate(sizes, boxes.ndim - 1), first_row, good, first_row * 0)
+
+
+def _in_strips(boxes: Boxes, grid: Grid) -> Boxes:
+    if grid.strips == 1:
+        return boxes
+    dim = boxes.pose.ndim - 2
+
+    def repeated(array: Array) -> Array:
+        return jnp.broadcast_to(
+            array[..., None, :], (*array.shape[:-1], grid.strips, array.shape[-1])
+        )
+
+    boxes = jax.tree.map(repeated, boxes)
+    first_bin = lax.broadcasted_iota(np.int32, boxes.first_bin.shape, dim + 1) * grid.strip[0]
+    strips = boxes._replace(first_bin=boxes.first_bin + first_bin)
+    result: Boxes = jax.tree.map(lambda array: lax.collapse(array, dim, dim + 2), strips)
+    return result

@@ -59,5 +59,11 @@ def merge_into(table: Array, scatter: Callable[..., Array], indices: Array, rows
     return scatter_rows(scatter, table, indices[..., None], rows, table.ndim - 2)
 
 
+def add_runs(flat: Array, starts: Array, runs: Array) -> Array:
+    """Add each of `runs` to a flat array from its start on. A CPU copies no array for this form."""
+    numbers = lax.ScatterDimensionNumbers((1,), (), (0,))
+    return lax.scatter_add(flat, starts[:, None], runs, numbers, mode="drop")
+
+
 def full_table(like: Array, rows: int, fill: ArrayLike) -> Array:
     return lax.full_like(like, fill, shape=(*like.shape[:-2], rows, like.shape[-1]))

@@ -33,8 +33,6 @@ Options: TypeAlias = tuple[tuple[str, object], ...]
 class Deferred(Generic[Result]):
     """Calls `body(x, *arrays, plan=, target=, **options)` when lowering, which fills in `target`.
 
-    `_boxes/on_bins.py` calls one with bins in place of a plan.
-
     Attributes:
         body: Its result has the pooled shape, and the dtype of `x`.
         transpose: The body of its transpose, if it is linear in `x`.
@@ -52,27 +50,17 @@ class Deferred(Generic[Result]):
 
     def __call__(self, *arrays: Array | None, plan: Plan, **options: object) -> Result:
         work = _OnPlan(self, tuple(options.items()), plan)
-        return cast(Result, apply(work, *(array for array in arrays if array is not None)))
+        results = bind(work, *(array for array in arrays if array is not None))
+        return cast(Result, tuple(results) if self.finds else results[0])
 
 
 @dataclass(frozen=True)
 class Work(Equation):
-    """A call of a deferred function, or of its transpose, but for the arrays and the target."""
+    """An equation whose form depends on the target."""
 
-    function: Deferred[Array] | Deferred[tuple[Array, Array]]
-    options: Options
     _: KW_ONLY
-    transposed: bool = False
     # A program may be lowered after the `enable_x64` block that traced it has ended.
     x64: bool = field(default_factory=lambda: jax.enable_x64.value)
-
-    @property
-    def body(self) -> Callable[..., object]:
-        return (self.transposed and self.function.transpose) or self.function.body
-
-    @property
-    def unpools(self) -> bool:
-        return self.function.unpools != self.transposed
 
     def target(self, placement: Placement) -> Target:
         return targets.choose(placement.platform, placement.whole)
@@ -88,36 +76,10 @@ class Work(Equation):
         with jax.enable_x64(self.x64), switched(False):
             return self.compute(target, *arrays)
 
-    def jvp(self, primals: Arrays, tangents: MaybeArrays) -> tuple[Arrays, MaybeArrays]:
-        moving = {index: t for index, t in enumerate(tangents) if t is not None}
-        if self.function.transpose and not (self.function.smooth and moving.keys() - {0}):
-            results = self.bind(*primals)
-            tangent = self.bind(moving[0], *primals[1:])[0] if 0 in moving else None
-            return results, [tangent, *[None] * len(results[1:])]
-
-        # Only higher derivatives come here. They differentiate the form that runs anywhere.
-        def run(moved: dict[int, Array]) -> Arrays:
-            anywhere = replace(targets.ACCELERATOR, doubles=False)  # See `long_sums.in_double`.
-            return self._as_traced(anywhere, *(dict(enumerate(primals)) | moved).values())
-
-        return jax.jvp(run, ({index: primals[index] for index in moving},), (moving,))
-
-    def transpose(self, cotangent: Array, others: MaybeArrays) -> Array:
-        known = [array for array in others if array is not None]
-        if not self.function.transpose or len(known) < len(others):
-            raise NotImplementedError(f"poolnn cannot transpose {self}, which is not linear.")
-        return replace(self, transposed=not self.transposed).bind(cotangent, *known)[0]
-
 
 @replaceable
 def bind(work: Work, *arrays: Array) -> Arrays:
     return work.bind(*vary_together(*arrays))
-
-
-def apply(work: Work, *arrays: Array) -> object:
-    """The result of `work`, or its two results."""
-    results = bind(work, *arrays)
-    return tuple(results) if work.function.finds else results[0]
 
 
 def vary_together(*arrays: Array) -> list[Array]:
@@ -129,7 +91,20 @@ def vary_together(*arrays: Array) -> list[Array]:
 
 @dataclass(frozen=True)
 class _OnPlan(Work):
+    """A call of a deferred function, or of its transpose, but for the arrays and the target."""
+
+    function: Deferred[Array] | Deferred[tuple[Array, Array]]
+    options: Options
     plan: Plan
+    transposed: bool = False
+
+    @property
+    def body(self) -> Callable[..., object]:
+        return (self.transposed and self.function.transpose) or self.function.body
+
+    @property
+    def unpools(self) -> bool:
+        return self.function.unpools != self.transposed
 
     def __str__(self) -> str:
         return f"{self.body.__name__.strip('_')}({', '.join(map(str, self.plan.axes))})"
@@ -153,3 +128,23 @@ class _OnPlan(Work):
 
     def batch(self, mapped: Mapped) -> tuple[Arrays, int]:
         return replace(self, plan=self.plan.batched()).bind(*mapped.all_in_front()), 0
+
+    def jvp(self, primals: Arrays, tangents: MaybeArrays) -> tuple[Arrays, MaybeArrays]:
+        moving = {index: t for index, t in enumerate(tangents) if t is not None}
+        if self.function.transpose and not (self.function.smooth and moving.keys() - {0}):
+            results = self.bind(*primals)
+            tangent = self.bind(moving[0], *primals[1:])[0] if 0 in moving else None
+            return results, [tangent, *[None] * len(results[1:])]
+
+        # Only higher derivatives come here. They differentiate the form that runs anywhere.
+        def run(moved: dict[int, Array]) -> Arrays:
+            anywhere = replace(targets.ACCELERATOR, doubles=False)  # See `long_sums.in_double`.
+            return self._as_traced(anywhere, *(dict(enumerate(primals)) | moved).values())
+
+        return jax.jvp(run, ({index: primals[index] for index in moving},), (moving,))
+
+    def transpose(self, cotangent: Array, others: MaybeArrays) -> Array:
+        known = [array for array in others if array is not None]
+        if not self.function.transpose or len(known) < len(others):
+            raise NotImplementedError(f"poolnn cannot transpose {self}, which is not linear.")
+        return replace(self, transposed=not self.transposed).bind(cotangent, *known)[0]

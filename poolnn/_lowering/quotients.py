@@ -77,13 +77,20 @@ def _keeping_whole(sums: Array, count: Array) -> Array:
 
 @replaceable
 def rounded_quotient(a: Array, b: Array) -> Array:
-    """`a / b`, correctly rounded on a GPU too. For few values, which a comparison will meet."""
+    """`a / b`, correctly rounded on a GPU too. For few values, which a comparison will meet.
+
+    `b` is a count, and gets no derivative.
+    """
     if a.dtype == np.float64:
         return a / b
-    result: Array = lax.platform_dependent(
-        a, b, default=jnp.divide, cuda=_in_double, rocm=_in_double
-    )
-    return result
+
+    def quotient(a: Array, b: Array) -> Array:
+        result: Array = lax.platform_dependent(
+            a, b, default=jnp.divide, cuda=_in_double, rocm=_in_double
+        )
+        return result
+
+    return with_jvp(quotient, lambda a, b, tangent: (rounded_quotient(a, b), tangent / b))(a, b)
 
 
 def _in_double(a: Array, b: Array) -> Array:

@@ -20,7 +20,7 @@ from poolnn._lowering.dtypes import filled
 from poolnn._lowering.indexing import scatter_rows
 from poolnn._lowering.long_sums import LONGEST_CHAIN, in_double, may_drift
 from poolnn._lowering.targets import Target
-from poolnn._lowering.xla_workarounds import barrier
+from poolnn._lowering.xla_workarounds import barrier, fence
 
 # The terms for an average row of a copy. One that gets six times its share is still short.
 SHARE = 24
@@ -67,9 +67,9 @@ class Copies:
         ones = lax.full_like(indices, 1, np.int32)
         return scatter_rows(lax.scatter_add, self.zeros(ones), self.dealt(indices), ones, self.dim)
 
-    def count(self, counts: Array, groups: Array) -> Array:
-        """Add to `counts` indices that are dealt out in groups, which lie along a last axis."""
-        indices = lax.collapse(self.dealt(groups), self.dim)
+    def count(self, counts: Array, groups: Array, target: Target) -> Array:
+        """Add to `counts` indices that are dealt out in groups, which lie along the last axes."""
+        indices = lax.collapse(fence(self.dealt(groups), target), self.dim)
         return scatter_rows(lax.scatter_add, counts, indices, jnp.ones_like(indices), self.dim)
 
     def joined(self, table: Array) -> Array:

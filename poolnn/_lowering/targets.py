@@ -19,6 +19,7 @@ class Quirk(Flag):
     REORDERS_PADDED_TAPS = auto()
     UNROLLS_SHORT_LOOPS = auto()
     MERGES_FOR_EACH_READER = auto()
+    RUNS_LOOPS_ON_ONE_CORE = auto()
 
 
 @dataclass(frozen=True)

@@ -179,6 +179,18 @@ def merged_once(merged: Tree, target: Target) -> Tree:
     return cast(Tree, merged / lax.optimization_barrier(jnp.ones((), merged.dtype)))
 
 
+def on_all_cores(integers: Array, target: Target) -> Array:
+    """`integers`, by way of a sort, for the body of a loop whose work all cores should share.
+
+    Symptom: every loop is taken for a tiny one, and becomes one kernel for one core, unless it
+    sorts. CPU, JAX 0.12.
+    """
+    if Quirk.RUNS_LOOPS_ON_ONE_CORE not in target.quirks or jax.__version_info__ < (0, 11):
+        return integers
+    first = integers.ravel()[0]
+    return integers + (lax.sort(jnp.stack([first, first + 1]))[0] - first)
+
+
 def looked_up(table: Array, target: Target) -> Array:
     """Compute a table of indices once.
 

@@ -147,9 +147,8 @@ def _global_lp_pool(layout: Layout, attributes: _Attributes, x: Array) -> tuple[
 def _boxes(check: Check, attributes: _Attributes, x: Array, size: object) -> BoxRegions:
     if x.ndim != 4:
         raise check.bad_value("the shape of the input", "be (N, C, H, W)", x.shape)
-    return BoxRegions.parse(
-        check.owner, "channels_first", size, attributes.get("spatial_scale", 1.0)
-    )
+    scale = attributes.get("spatial_scale", 1.0)
+    return BoxRegions.parse(check.owner, "NCHW", size, scale)
 
 
 def _roi_align(

@@ -6,14 +6,17 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from poolnn._boxes.geometry import FARTHEST, edges
+from poolnn._boxes.arrays import BoxArrays
+from poolnn._boxes.geometry import FARTHEST, Grid
 from poolnn._boxes.interfaces import OneMapInterface
 from poolnn._boxes.layers import BoxLayer, RoIAlign, RoIMaxPool
+from poolnn._boxes.table import placed
 from poolnn._geometry.axes import Windows
 from poolnn._layers.adaptive import AdaptiveMaxPool
 from poolnn._layers.base import PoolingLayer
@@ -25,7 +28,7 @@ from poolnn._options.arrays import as_array, as_real
 from poolnn._options.check import Check, is_int, is_sequence
 from poolnn._options.layout import Layout
 from poolnn._options.regions import FractionalRegions, SegmentRegions
-from poolnn.plot._positions import Line, Marked, View, around_box, close_ups, marked_cells
+from poolnn.plot._positions import Line, Marked, View, around_box, close_ups, marked_cells, turned
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -109,7 +112,14 @@ def windows(
     return figure
 
 
-def box(layer: OneMapInterface, x: ArrayLike, box: Any, *, channel: int = 0) -> "Figure":
+def box(
+    layer: OneMapInterface,
+    x: ArrayLike,
+    box: Any,
+    *,
+    angle: ArrayLike | None = None,
+    channel: int = 0,
+) -> "Figure":
     """Draw a box, its bins and their samples on one channel of a map, beside the layer's output.
 
     >>> layer = poolnn.RoIAlign(2, sampling_ratio=2, aligned=False)
@@ -122,6 +132,7 @@ def box(layer: OneMapInterface, x: ArrayLike, box: Any, *, channel: int = 0) -> 
         layer: A `RoIAlign` or a `RoIMaxPool`.
         x: A feature map, whose first example is drawn, or an array of just a height and a width.
         box: The corners `(x1, y1, x2, y2)`, before they are multiplied by `spatial_scale`.
+        angle: The angle of a `RoIAlign`'s box in radians, which turns it clockwise in the picture.
         channel: The channel to draw.
 
     Returns:
@@ -139,22 +150,36 @@ def box(layer: OneMapInterface, x: ArrayLike, box: Any, *, channel: int = 0) -> 
         raise _BOX_CHECK.bad_value("box", "be (x1, y1, x2, y2), finite and within 2**24 cells", box)
     if np.ndim(x) < 2:
         raise _BOX_CHECK.bad_value("the shape of x", "have a height and a width", np.shape(x))
+    turn = 0.0 if angle is None else _angle(angle)
+    regions = regions.for_boxes([np.shape(x)], (1, 4))
     sample = _sample(_BOX_CHECK, regions.layout, x, channel)
     height, width = (sample.shape[dim] for dim in regions.layout.locate(sample.shape).dims)
     before = np.asarray(sample, float).reshape(height, width)
-    pooled = pooling(sample.reshape(sample.shape[-3:]), given[None])
-    after = np.asarray(pooled, float).reshape(regions.output_size)
-    placed = edges(given, *map(jnp.asarray, (regions.scales[0], height, width, True)))
-    lines = list(map(pooling.method.bins, placed, regions.output_size))
+    angles = None if angle is None else np.array([turn])
+    pooled = pooling(sample.reshape(sample.shape[-3:]), given[None], None, angles)
+    after = np.asarray(pooled, float).reshape(regions.bins)
+    upright = placed(BoxArrays(given[None]), [sample.reshape(height, width, 1)], regions)
+    lines = pooling.method.lines(upright, Grid(regions.bins, regions.bins))
+    lines = jax.tree.map(lambda array: np.asarray(array[0]), lines)
 
-    shown = [around_box(corners[1::2], height), around_box(corners[::2], width)]
+    ends = corners[1::2], corners[::2]
+    outline = turned(np.meshgrid(*ends), turn, np.mean(ends, 1))
+    shown = list(map(around_box, outline, before.shape))
     views = shown, [range(size) for size in after.shape]
     cell, limits = drawing.cell_size(views, 2), drawing.color_limits(before)
     figure = drawing.new_figure(repr(layer), 2, views, cell)
     drawing.draw_cells(figure.axes[0], "input", before, views[0], limits, cell)
     drawing.draw_cells(figure.axes[1], "output", after, views[1], limits, cell)
-    drawing.add_legend(figure, drawing.draw_box(figure.axes[0], corners, lines, shown, cell))
+    marks = drawing.draw_box(figure.axes[0], corners, turn, lines, before.shape, shown, cell)
+    drawing.add_legend(figure, marks)
     return figure
+
+
+def _angle(angle: object) -> float:
+    array = as_real(_BOX_CHECK, "angle", angle)
+    if array.shape or not np.isfinite(array):
+        raise _BOX_CHECK.bad_value("angle", "be one finite number of radians", angle)
+    return float(array)
 
 
 def _need_matplotlib() -> None:

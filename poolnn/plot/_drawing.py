@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from functools import partial
 from typing import TypeAlias
 
-import jax
 import numpy as np
 from matplotlib import colormaps, pyplot
 from matplotlib.artist import Artist
@@ -18,7 +17,7 @@ from matplotlib.patches import Circle, Patch, Rectangle
 from matplotlib.ticker import MaxNLocator
 
 from poolnn._boxes.geometry import Cells, Samples
-from poolnn.plot._positions import Marked, View, bin_spans, samples_in_view
+from poolnn.plot._positions import Marked, View, bin_spans, samples_in_view, turned
 
 Limits: TypeAlias = tuple[float | None, float | None]  # the values of the palest and darkest color
 
@@ -142,19 +141,31 @@ def draw_overview(
 
 
 def draw_box(
-    axes: Axes, corners: np.ndarray, lines: Sequence[Cells | Samples], view: View, cell: float
+    axes: Axes,
+    corners: np.ndarray,
+    angle: float,
+    lines: Sequence[Cells | Samples],
+    shape: Sequence[int],
+    view: View,
+    cell: float,
 ) -> list[Artist]:
-    """Draw the marks, and return their legend. `lines` has the bins along y and along x."""
-    x1, y1, x2, y2 = corners - 0.5
-    y, x = jax.device_get(lines)
-    box = axes.add_patch(_Box((x1, y1), x2 - x1, y2 - y1, label="box", gid="box"))
+    """Draw the marks, and return their legend. `lines` has the upright bins along y and along x."""
+    (x1, y1, x2, y2), (y, x), degrees = corners - 0.5, lines, np.degrees(angle)
+    box = _Box((x1, y1), x2 - x1, y2 - y1, angle=degrees, rotation_point="center")
+    axes.add_patch(box).set(label="box", gid="box")
+    centre = np.ravel([getattr(line, "centre", 0) for line in lines])
     for (top, height), (left, width) in itertools.product(bin_spans(y), bin_spans(x)):
-        axes.add_patch(_Bin((left, top), width, height, gid="bin"))
+        row, column = turned((top, left), angle, centre)
+        axes.add_patch(_Bin((column, row), width, height, angle=degrees, gid="bin"))
     legend: list[Artist] = [box, _Bin((0, 0), 1, 1, label="bin")]
-    if isinstance(y, Cells):
+    if isinstance(y, Cells) or isinstance(x, Cells):
         return legend
-    rows, columns = np.meshgrid(*map(samples_in_view, (y, x), view), indexing="ij")
-    inside = (rows >= -1) & (rows <= y.size) & (columns >= -1) & (columns <= x.size)
+    upright = turned(np.meshgrid(*([r.start - 1, r.stop] for r in view)), -angle, centre)
+    samples = np.meshgrid(
+        samples_in_view(y, upright[0]), samples_in_view(x, upright[1]), indexing="ij"
+    )
+    rows, columns = turned(samples, angle, centre)
+    inside = (rows >= -1) & (rows <= shape[0]) & (columns >= -1) & (columns <= shape[1])
     for (name, marker, color), which in zip(_SAMPLES, (inside, ~inside), strict=True):
         if which.any():
             (dots,) = axes.plot(columns[which], rows[which], marker, scalex=False, scaley=False)

@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -77,9 +77,17 @@ def _around(centre: int, whole: range, length: int) -> range:
 
 def around_box(ends: np.ndarray, size: int) -> range:
     """The cells to show along one axis."""
-    first, last = np.clip(sorted(ends), -_MARGIN, size + _MARGIN).tolist()
+    first, last = np.clip([ends.min(), ends.max()], -_MARGIN, size + _MARGIN).tolist()
     start = max(math.floor(first) - _MARGIN, min(math.floor(first) - 1, 0))
     return range(start, min(math.ceil(last) + _MARGIN, max(math.ceil(last) + 1, size)))
+
+
+def turned(points: Sequence[Any], angle: float, centre: np.ndarray) -> list[Any]:
+    """Points `(y, x)` after a turn about `centre`, from x towards y."""
+    if not angle:  # Even that would round them.
+        return list(points)
+    moved = (points[1] - centre[1] + 1j * (points[0] - centre[0])) * np.exp(1j * angle)
+    return [centre[0] + moved.imag, centre[1] + moved.real]
 
 
 def bin_spans(line: Cells | Samples) -> list[tuple[float, float]]:
@@ -89,11 +97,11 @@ def bin_spans(line: Cells | Samples) -> list[tuple[float, float]]:
     return [(start - shift, number * step) for start, number, step in bins if number]
 
 
-def samples_in_view(line: Samples, shown: range) -> np.ndarray:
-    """The samples in view. A huge box has millions of others."""
+def samples_in_view(line: Samples, view: np.ndarray) -> np.ndarray:
+    """The samples within the extremes of `view`. A huge box has millions of others."""
     found = [np.zeros(0)]
     for start, step, number in zip(*np.broadcast_arrays(*line[:3]), strict=True):
-        ends = np.array([shown.start - 1, shown.stop]) - float(start)
+        ends = np.array([view.min(), view.max()]) - float(start)
         first, stop = np.clip(sorted(ends / step) if step else (0, number), 0, number)
         found.append(start + (np.arange(math.floor(first), math.ceil(stop)) + 0.5) * step)
     return np.concatenate(found)

@@ -9,8 +9,9 @@ import pytest
 from hypothesis import given, strategies as st
 
 import poolnn
-from poolnn._boxes import pieces
+from poolnn._boxes import geometry, pieces
 from poolnn._lowering import targets
+from tests.boxes.comparison import compare
 from tests.support import box_reference as reference
 from tests.support.helpers import (
     assert_row,
@@ -54,30 +55,6 @@ def random_boxes(rng, count, side):
     corner = rng.integers(-32 * side, 128 * side, (count, 2)) / 128
     extent = (2 * (rng.random((count, 2)) ** 2 * 160 * side).astype(int) + 1) / 256
     return np.float32([*np.c_[corner, corner + extent], *ODD_BOXES])
-
-
-def compare(pool, taps, maps, boxes, images, size, scales, first=False, **pyramid):
-    """Values, gradient and tangent. `pool` takes a list of maps."""
-    shape = len(boxes), *size, maps[0].shape[-1]
-    cotangent, tangents = normal(*shape, seed=1), [normal(*x.shape, seed=2) for x in maps]
-
-    @jax.jit
-    def run(maps, boxes, images):
-        def last(maps):
-            if not first:
-                return pool(maps, boxes, batch_indices=images)
-            maps = [jnp.moveaxis(x, -1, 1) for x in maps]
-            return jnp.moveaxis(pool(maps, boxes, batch_indices=images, data_format="NCHW"), 1, -1)
-
-        values, pull = jax.vjp(last, maps)
-        return values, pull(cotangent)[0], jax.jvp(last, (maps,), (tangents,))[1]
-
-    values, gradients, tangent = run(maps, boxes, images)
-    want, right = reference.pool(taps, maps, boxes, images, size, scales, cotangent, **pyramid)
-    for a, b in zip([values, *gradients], [want, *right], strict=True):
-        np.testing.assert_allclose(a, b, 1e-4, 3e-5)
-    slope = sum(np.vdot(a, b) for a, b in zip(right, tangents, strict=True))
-    np.testing.assert_allclose(np.vdot(tangent, cotangent), slope, 1e-3, 1e-3)
 
 
 def compare_align(seed, shape, size, ratio, aligned=True, scale=1.0, first=False):
@@ -136,13 +113,14 @@ def test_scaled_boxes_with_channels_first_in_the_sharded_form(force):
 @pytest.mark.parametrize(
     "target", [targets.ONE_CPU, targets.ONE_GPU, targets.SHARDED_TPU], ids=["cpu", "gpu", "tpu"]
 )
-def test_many_chunks_and_blocks_on_each_target(force, monkeypatch, target):
+def test_many_chunks_and_strips_on_each_target(force, monkeypatch, target):
     force(target)
-    monkeypatch.setattr(pieces, "CACHED_VALUES", 40)
-    monkeypatch.setattr(pieces, "LONGEST_CHUNK", 37)
-    compare_align(1, (2, 23, 19, 2), (2, 3), None)
-    compare_align(2, (2, 23, 19, 2), (2, 3), 5)
-    compare_max(3, (2, 23, 19, 2), (2, 3))
+    monkeypatch.setattr(pieces, "CACHED_VALUES", 400)
+    monkeypatch.setattr(pieces, "LONGEST_CHUNK", 7)
+    monkeypatch.setattr(geometry, "MOST_BINS", 9)
+    compare_align(1, (2, 23, 19, 2), (5, 3), None)
+    compare_align(2, (2, 23, 19, 2), (5, 3), 5)
+    compare_max(3, (2, 23, 19, 2), (5, 3))
 
 
 @pytest.mark.slow_but_for("2")
@@ -421,7 +399,7 @@ def test_memory_is_of_the_order_of_map_and_output(pool, mapped):
     ("build", "error", "words"),
     [
         (lambda: poolnn.RoIAlign(0), ValueError, "RoIAlign: output_size must be at least 1"),
-        (lambda: poolnn.RoIAlign((7, 7, 7)), ValueError, "output_size must be for 2-D"),
+        (lambda: poolnn.RoIMaxPool((7, 7, 7)), ValueError, "output_size must be for 2-D"),
         (lambda: poolnn.RoIMaxPool(None), TypeError, "output_size"),
         (lambda: poolnn.RoIMaxPool(2**16), ValueError, "limit"),
         (lambda: poolnn.RoIMaxPool(7, spatial_scale=0), ValueError, "spatial_scale"),
@@ -429,7 +407,7 @@ def test_memory_is_of_the_order_of_map_and_output(pool, mapped):
         (lambda: poolnn.RoIAlign(7, sampling_ratio=-2), ValueError, "sampling_ratio"),
         (lambda: poolnn.RoIAlign(7, sampling_ratio=2.0), TypeError, "sampling_ratio"),
         (lambda: poolnn.RoIAlign(7, aligned=1), TypeError, "aligned"),
-        (lambda: poolnn.RoIAlign(7, data_format="NCL"), ValueError, "data_format"),
+        (lambda: poolnn.RoIMaxPool(7, data_format="NCL"), ValueError, "data_format"),
         (lambda: poolnn.RoIAlign(7, axis=(1, 2)), TypeError, "axis"),
         (lambda: poolnn.MultiScaleRoIAlign(7, ()), TypeError, "spatial_scales"),
         (lambda: poolnn.MultiScaleRoIAlign(7, (1 / 4, 1 / 16)), ValueError, "half of the one"),

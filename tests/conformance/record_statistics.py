@@ -483,7 +483,11 @@ def lengths_masked():
     return _sequences(masked=True)
 
 
-for name, kind in list(globals().items()):
-    if name.startswith(("attention_", "segment_", "order_", "lengths_")):
-        for number in range(int(sys.argv[2])):
-            print(json.dumps({"id": f"{name}-{number}"} | kind(), separators=(",", ":")))
+def record(functions, prefixes, drawn=lambda kind: kind()):
+    for name, kind in list(functions.items()):
+        for number in range(int(sys.argv[2]) * name.startswith(prefixes)):
+            print(json.dumps({"id": f"{name}-{number}"} | drawn(kind), separators=(",", ":")))
+
+
+if __name__ == "__main__":
+    record(globals(), ("attention_", "segment_", "order_", "lengths_"))

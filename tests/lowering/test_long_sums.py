@@ -203,6 +203,33 @@ def test_cells_that_are_crowded_but_not_in_each_copy_of_the_gradient(ratio):
     close(pulled(layer, tenths(1, 8, 8, 8), boxes), 200 * TENTH)
 
 
+@pytest.mark.slow_but_for("one_cpu-2")
+@pytest.mark.parametrize("ratio", [None, 2])
+def test_a_crowded_cell_of_a_large_map_with_one_channel(ratio, any_target):
+    boxes = np.tile(np.float32([0.1, 0.1, 0.4, 0.4]), (1, 20_000, 1))
+    gradient = pulled(poolnn.RoIAlign(1, sampling_ratio=ratio), tenths(1, 700, 700, 1), boxes)
+    close(gradient[0, 0, 0], 20_000 * TENTH)
+
+
+@pytest.mark.slow_but_for("one_cpu-None-1")
+@pytest.mark.parametrize(("ratio", "bins"), [(None, 1), (300, 1), (1, 300), (3, 64)])
+@pytest.mark.parametrize("turned", [False, True], ids=["upright", "turned"])
+def test_the_gradient_of_a_large_box(turned, ratio, bins, any_target):
+    """On a ramp along x, every sample has the slope 1."""
+    x = np.broadcast_to(np.float32(np.arange(400) - 200)[:, None], (1, 400, 400, 1))
+    layer = poolnn.RoIAlign(bins, sampling_ratio=ratio, box_gradient=True)
+    angles = np.float32([[0.3]]) if turned else None
+    y, pull = jax.vjp(lambda box: layer(x, box, angles=angles), np.float32([[(99, 70, 301, 330)]]))
+    close(y.shape[2] ** -2 * pull(jnp.full_like(y, TENTH))[0][..., ::2].sum(), TENTH)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("ratio", [None, 70])
+def test_a_large_bin_of_a_volume(ratio, any_target):
+    layer = poolnn.RoIAlign(1, sampling_ratio=ratio)
+    close(layer(tenths(1, 70, 70, 70, 1), [[(0, 0, 0, 70, 70, 70)]]), TENTH)
+
+
 LONG = {
     "max, long border": poolnn.MaxPool(161, 1, "same", border="edge"),
     "average, long border": poolnn.AvgPool(161, 2, "same", border="reflect"),

@@ -50,7 +50,7 @@ def slow_unless_new(cases):
 
 
 def test_all_cases_are_present():
-    assert len(CASES) == 576
+    assert len(CASES) == 646
 
 
 @pytest.mark.parametrize("case", list(slow_unless_new(CASES)))

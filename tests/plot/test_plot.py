@@ -145,6 +145,22 @@ def test_odd_box_is_drawn_with_few_samples(corners, ratio):
     assert sum(map(len, samples.values())) < 400
 
 
+def test_a_turned_box_is_drawn_where_it_is_read():
+    layer, x = poolnn.RoIAlign((1, 2), sampling_ratio=1), np.arange(16.0).reshape(4, 4)
+    figure = poolnn.plot.box(layer, x, (-2, 1, 6, 2), angle=np.pi / 2)
+    outline, first, _ = (
+        patch for patch in figure.axes[0].patches if patch.get_gid() in ("box", "bin")
+    )
+    np.testing.assert_allclose(outline.get_corners(), [(2, -3), (2, 5), (1, 5), (1, -3)], atol=1e-6)
+    np.testing.assert_allclose(first.get_corners(), [(2, -3), (2, 1), (1, 1), (1, -3)], atol=1e-6)
+    samples = np.concatenate([line.get_xydata() for line in figure.axes[0].lines])
+    np.testing.assert_allclose(sorted(samples.tolist(), key=sum), [(1.5, -1), (1.5, 3)], atol=1e-6)
+    assert max(figure.axes[0].get_ylim()) > 5
+    for pool, angle in [(layer, np.nan), (layer, [1, 2]), (poolnn.RoIMaxPool(1), 1)]:
+        with pytest.raises((TypeError, ValueError), match="angle"):
+            poolnn.plot.box(pool, x, (0, 0, 2, 2), angle=angle)
+
+
 def test_box_refuses_what_it_cannot_draw():
     with pytest.raises(ValueError, match=r"plot\.box: box must"):
         marks_of_box(poolnn.RoIAlign(2), (0, 0, np.nan, 1))

@@ -159,9 +159,13 @@ STATISTICS = {
 }
 
 
-def in_boxes(layer, maps=lambda x: x):
+def in_boxes(layer, maps=lambda x: x, boxes=lambda boxes: boxes):
     """The boxes come from the input, so that the converter cannot work them out."""
-    return lambda x: layer(maps(x), 3 * x[:, :2, :4, 0] + np.float32([[[3, 3, 7, 8]]]))
+    return lambda x: layer(maps(x), boxes(3 * x[:, :2, :4, 0] + np.float32([[[3, 3, 7, 8]]])))
+
+
+def with_angles(layer):
+    return lambda x, boxes: layer(x, boxes, angles=boxes[..., 0] - 0.3)
 
 
 BOXES = {
@@ -174,6 +178,15 @@ BOXES = {
     ),
     "many samples": in_boxes(poolnn.RoIAlign(2, sampling_ratio=5)),
     "adaptive": in_boxes(poolnn.RoIAlign(2)),
+    "sequence": in_boxes(poolnn.RoIAlign(3), lambda x: x[:, 2], lambda boxes: boxes[..., ::2]),
+    "volume": in_boxes(
+        poolnn.RoIAlign((1, 2, 2), sampling_ratio=1),
+        lambda x: jnp.stack([x, -2 * x], 1),
+        lambda boxes: jnp.concatenate([boxes[..., :2], boxes[..., :1] / 8, boxes[..., 1:]], 2),
+    ),
+    "turned": in_boxes(with_angles(poolnn.RoIAlign((2, 3), sampling_ratio=2, box_gradient=True))),
+    "turned, adaptive": in_boxes(with_angles(poolnn.RoIAlign(2))),
+    "strips": in_boxes(poolnn.RoIAlign((67, 64), sampling_ratio=1)),
     "max": in_boxes(poolnn.RoIMaxPool((2, 3))),
 }
 

@@ -4,6 +4,7 @@ import re
 from contextlib import nullcontext
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax.sharding import AxisType, NamedSharding, PartitionSpec as P
@@ -285,6 +286,32 @@ def test_one_map_with_sharded_boxes(name):
     )
     got = jax.jit(training_step(lambda x: mapped(x, boxes)))(x)
     assert_same(got, jax.jit(box_step(name))(x, boxes))
+
+
+@pytest.mark.slow_but_for("turned-*Explicit")
+@pytest.mark.parametrize("kind", [AxisType.Auto, AxisType.Explicit])
+@pytest.mark.parametrize("form", ["sequence", "volume", "turned"])
+def test_gradients_of_each_images_boxes(form, kind):
+    layer = poolnn.RoIAlign(2, sampling_ratio=None if form == "turned" else 1, box_gradient=True)
+
+    def loss(x, boxes):
+        if form == "turned":
+            return (layer(x, boxes, angles=boxes[..., 0]) ** 2).sum()
+        x = x[:, 0] if form == "sequence" else jnp.stack([x, -x], 1)
+        boxes = (
+            boxes[..., ::2]
+            if form == "sequence"
+            else jnp.concatenate([boxes[..., :2] / 4, boxes], 2)
+        )
+        return (layer(x, boxes) ** 2).sum()
+
+    step = jax.grad(loss, (0, 1))
+    got, collectives = run(step, *placed(mesh(kind, (4, 1)), P("a")))
+    assert not collectives
+    want = jax.jit(step)(MAPS, BOXES)
+    for each in (got, jax.jit(step)(*placed(mesh(kind), BATCH_AND_CHANNELS))):
+        for a, b in zip(each, want, strict=True):
+            np.testing.assert_allclose(a, b, 1e-4, 1e-4)
 
 
 @pytest.mark.slow
