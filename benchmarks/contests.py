@@ -44,6 +44,9 @@ class Contest:
         """How many of the arrays get a gradient."""
         return 2 if self.op == "learned GeM" else 1
 
+    def agrees(self, ours: Any, theirs: Any) -> bool:
+        return bool(np.isclose(ours, theirs, 1e-3, 1e-4).mean() > 0.9999)
+
     def input(self, normal: np.ndarray) -> np.ndarray:
         return normal
 

@@ -38,7 +38,7 @@ def measure(contest: Contest, rounds: int) -> tuple[list[dict[str, float]], bool
     # Each side gives a tie's gradient to another cell, and random floats do tie now and then.
     compared = 1 if contest.op == "mode" else len(results)  # A mode is a tie by its nature.
     pairs = (pair for way in ways for pair in [*zip(results, way[0], strict=True)][:compared])
-    agrees = all(np.isclose(a, b, 1e-3, 1e-4).mean() > 0.9999 for a, b in pairs)
+    agrees = all(contest.agrees(a, b) for a, b in pairs)
     theirs: Any = [fastest(way[mode] for way in ways) for mode in (1, 2)]
     races = zip(ours, theirs, strict=True)
     return [race({"poolnn": a, "peer": b}, rounds) for a, b in races], agrees

@@ -229,15 +229,18 @@ def _statistic(
     return _with_gradients(pool, learned, [mask], cotangent, [values, *slopes], dtype, exact=False)
 
 
-def _boxes(name: str, dtype: str, **options: Any) -> Trial:
+def _boxes(name: str, dtype: str, rank: int = 2, turned: bool = False, **options: Any) -> Trial:
     """Boxes inside the map, across its edges, outside it, inverted and not finite."""
-    is_pyramid, size, rng = name.startswith("multiscale"), (3, 4), np.random.default_rng(0)
+    is_pyramid, rng = name.startswith("multiscale"), np.random.default_rng(0)
+    size, frame = (2, 3, 4)[-rank:], np.array([16, 24, 32][-rank:])
     scales = [1 / 2, 1 / 4] if is_pyramid else [1 / 2]
-    maps = [_quarters((2, int(24 * scale), int(32 * scale), CHANNELS)) for scale in scales]
-    corners, extents = rng.integers(-8, 40, (9, 2)) / 2, rng.integers(0, 40, (9, 2)) / 2 + 1 / 128
-    odd = [(-9, -7, 40.25, 30.25), (90, 2, 99, 9), (12, 10, 2, 4), (math.nan, 1, 6, 8)]
-    boxes = np.array([*np.hstack([corners, corners + extents]), *odd], np.float32)
+    maps = [_quarters((2, *(frame * scale).astype(int), CHANNELS)) for scale in scales]
+    corners, extents = (rng.integers(least, 40, (9, rank)) / 2 for least in (-8, 0))
+    odd = [(-9, 40.25), (90, 99), (12, 2), (math.nan, 6)]
+    ends = np.hstack([corners, corners + extents + 1 / 128]), np.repeat(odd, rank, 1)
+    boxes = np.vstack(ends, dtype=np.float32)
     images = rng.integers(0, 2, len(boxes), np.int32)
+    angles = rng.uniform(-4, 4, len(boxes)).astype(np.float32)
     cotangent = _quarters((len(boxes), *size, CHANNELS), seed=1)
     levels: Any = {"canonical_size": 10, "canonical_level": 2} if is_pyramid else {}
     taps = box_reference.max_taps
@@ -246,17 +249,40 @@ def _boxes(name: str, dtype: str, **options: Any) -> Trial:
         taps = functools.partial(box_reference.align_taps, ratio=ratio, aligned=True)
 
     def pool(*arrays: Any) -> Any:
-        *maps, boxes, images = arrays
-        function = functools.partial(getattr(poolnn, name), batch_indices=images, **options)
+        *maps, boxes, images, angles = arrays
+        given = {"batch_indices": images} | ({"angles": angles} if turned else {}) | options
         if is_pyramid:
-            return function(maps, boxes, size, scales, **levels)
-        return function(*maps, boxes, size, spatial_scale=scales[0])
+            return getattr(poolnn, name)(maps, boxes, size, scales, **levels, **given)
+        return getattr(poolnn, name)(*maps, boxes, size, spatial_scale=scales[0], **given)
 
     values, slopes = box_reference.pool(
-        taps, maps, boxes, images, size, scales, cotangent, **levels
+        taps, maps, boxes, images, size, scales, cotangent, angles if turned else None, **levels
     )
-    exact = name == "roi_max_pool"
-    return _with_gradients(pool, maps, [boxes, images], cotangent, [values, *slopes], dtype, exact)
+    exact, others = name == "roi_max_pool", [boxes, images, angles]
+    return _with_gradients(pool, maps, others, cotangent, [values, *slopes], dtype, exact)
+
+
+def _box_gradient(dtype: str, ratio: int | None, turned: bool) -> Trial:
+    """The gradient of each box's corners and angle, against differences of the plain loops."""
+    rng, size, step = np.random.default_rng(0), (3, 4), 1e-6
+    x, cotangent = _quarters((1, 12, 16, CHANNELS)), _quarters((5, *size, CHANNELS), seed=1)
+    low = rng.uniform(-2, 8, (5, 2))
+    pose = np.float32(np.c_[low, low + rng.uniform(1, 9, (5, 2)), rng.uniform(-4, 4, 5) * turned])
+    taps = functools.partial(box_reference.align_taps, ratio=ratio, aligned=True)
+
+    def plain(pose: np.ndarray) -> np.ndarray:
+        arrays = [x], pose[:, :4], [0] * len(pose)
+        values, _ = box_reference.pool(taps, *arrays, size, [1], cotangent, pose[:, 4] * turned)
+        return np.sum(values * cotangent, (1, 2, 3))
+
+    def function(cotangent: Any, x: Any, pose: Any) -> dict[str, Any]:
+        layer = poolnn.RoIAlign(size, sampling_ratio=ratio, box_gradient=True)
+        _, pull = jax.vjp(lambda p: layer(x[0], p[:, :4], angles=p[:, 4] if turned else None), pose)
+        return {"gradient": pull(cotangent)[0]}
+
+    slopes = [(plain(pose + move) - plain(pose - move)) / (2 * step) for move in step * np.eye(5)]
+    arrays = cotangent.astype(dtype), x.astype(dtype), pose
+    return Trial(function, arrays, {"gradient": np.float32(slopes).T}, TOLERANCES["float32"])
 
 
 def _constant(
@@ -277,6 +303,9 @@ def _window(sizes: Sequence[int], kernel: int, stride: int, padding: int = 0, **
 def _whole(side: int = 7, **rest: Any) -> Any:
     lines = [reference.adaptive_line(size, 1) for size in (side, side)]
     return comparison.Case((2, side, side, CHANNELS), {"keepdims": True}, lines, **rest)
+
+
+_BOX_FORMS: dict[str, Any] = {"1-D": {"rank": 1}, "3-D": {"rank": 3}, "rotated": {"turned": True}}
 
 
 def _each_family(dtype: str) -> dict[str, Callable[[], Trial]]:
@@ -343,6 +372,13 @@ def _each_family(dtype: str) -> dict[str, Callable[[], Trial]]:
         "RoIAlign ratio=None": call(_boxes, "roi_align"),
         "pyramid": call(_boxes, "multiscale_roi_align", sampling_ratio=2),
         "RoIPool": call(_boxes, "roi_max_pool"),
+        **{
+            f"RoIAlign {form} ratio={ratio}": call(_boxes, "roi_align", sampling_ratio=ratio, **how)
+            for form, how in _BOX_FORMS.items()
+            for ratio in (2, None)
+        },
+        "box gradient ratio=None": call(_box_gradient, ratio=None, turned=False),
+        "box gradient, rotated": call(_box_gradient, ratio=2, turned=True),
     }
 
 

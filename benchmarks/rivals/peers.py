@@ -8,9 +8,9 @@ import torch
 from jax import Array
 from torch.nn import functional
 
-from benchmarks.box_contests import IMAGE, BoxContest
+from benchmarks.box_contests import BoxContest
 from benchmarks.contests import Contest
-from benchmarks.rivals import statistics
+from benchmarks.rivals import boxes, statistics
 from benchmarks.rivals.torch import runner
 from benchmarks.statistic_contests import StatisticContest
 from benchmarks.timing import Runner
@@ -19,13 +19,14 @@ from benchmarks.timing import Runner
 def entries(contest: Contest, arrays: Sequence[Array]) -> Iterator[tuple[Any, Runner, Runner]]:
     """In each layout: the results, channels last, and how to run forward and with backward."""
     tensors = [torch.from_dlpack(array).clone() for array in arrays]
-    has_boxes = isinstance(contest, BoxContest)
     if isinstance(contest, StatisticContest):
         options = {name: value for name, value in contest.options.items() if name != "sorted"}
         pool: Any = functools.partial(statistics.FUNCTIONS[contest.op], **options)
+    elif isinstance(contest, BoxContest):
+        pool = boxes.function(contest)
     else:
-        pool = _by_boxes(contest) if has_boxes else _pool(contest, tensors[0].device)
-    maps = 1 + (contest.learned if has_boxes else 1)  # with the cotangent
+        pool = _pool(contest, tensors[0].device)
+    maps = 1 + (contest.maps if isinstance(contest, BoxContest) else 1)  # with the cotangent
 
     def step(cotangent: Any, *arrays: Any) -> list[Any]:
         learned = [array.detach().requires_grad_() for array in arrays[: contest.learned]]
@@ -42,29 +43,8 @@ def entries(contest: Contest, arrays: Sequence[Array]) -> Iterator[tuple[Any, Ru
         return
     for stored in (torch.Tensor.detach, torch.Tensor.contiguous):
         given = [stored(array.movedim(-1, 1)) for array in tensors[:maps]] + tensors[maps:]
-        results = [(a.movedim(1, -1) if a.ndim else a).cpu().numpy() for a in step(*given)]
+        results = [(a.movedim(1, -1) if a.ndim > 2 else a).cpu().numpy() for a in step(*given)]
         yield results, runner(pool, [given[1:]]), runner(step, [given])
-
-
-def _by_boxes(contest: Any) -> Callable[..., Any]:
-    from torchvision import ops
-
-    size, scale, ratio = (
-        contest.options["to"],
-        contest.scales[0],
-        contest.options.get("ratio") or -1,
-    )
-    if contest.op == "pyramid":
-        pyramid = ops.MultiScaleRoIAlign(list("0123"), size, ratio)
-        image_sizes = [tuple(IMAGE.tolist()[::-1])] * contest.shape[0]
-        return lambda *arrays: pyramid(
-            dict(zip("0123", arrays[:-2], strict=True)),
-            list(arrays[-2].chunk(contest.shape[0])),
-            image_sizes,
-        )
-    is_max = contest.op == "RoIPool"
-    pool = ops.RoIPool(size, scale) if is_max else ops.RoIAlign(size, scale, ratio, aligned=True)
-    return lambda x, boxes, images: pool(x, torch.column_stack([images, boxes]))
 
 
 def _pool(contest: Contest, device: Any) -> Callable[..., Any]:

@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.core import min_dim
 
 from poolnn._boxes import pieces, taps
 from poolnn._boxes.on_boxes import Factor, Task
@@ -59,7 +60,10 @@ def _pooled(sampler: Sampler) -> Array:
 
     def add(zeros: Array, _: Copies) -> Array:
         has_taps = bool(task.directions) or task.boxes.angle is not None  # for each bin
-        written = sampler.taps * has_taps + (channels if has_taps or not sampler.ratio else 0)
+        own = sampler.taps * has_taps
+        # One pass saves a copy of the result, and is taken if its taps are no larger than that.
+        at_once = sampler.ratio and min_dim(2 * own, channels) == 2 * own
+        written = 0 if at_once else own + channels
         loops = written or sampler.most_pieces > 1
         return sampler.fold(pieces.shared(visit, target) if loops else visit, zeros, written, 1)
 

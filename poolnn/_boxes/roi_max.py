@@ -69,10 +69,10 @@ class _Greatest:
 
         def greater(best: Array, chunk: Chunk, rows: Sequence[Array]) -> Array:
             found = taps.merged(jnp.maximum, lambda x, _: x, table, rows, None, strip, target)
-            return chunk.merge(lax.max, best, found)
+            return chunk.merge(lax.max, best, filled(found, chunk.look_up(empty), 0))
 
         zeros = lax.full_like(widen(table), 0, shape=(*empty.shape[:-1], table.shape[-1]))
-        best = filled(fold(greater, lax.full_like(zeros, lowest(zeros.dtype))), empty, 0)
+        best = fold(greater, filled(zeros, ~empty, lowest(zeros.dtype)))
         if not self.searches:
             return [best.astype(table.dtype)]
 

@@ -55,7 +55,7 @@ def test_tpu_check_on_this_devices_compiler(capsys):
 @pytest.mark.parametrize("contest", {c.op: c for c in BOX_CONTESTS}.values(), ids=lambda c: c.op)
 def test_boxes_are_counted_and_raced(capsys, contest):
     options = contest.options | {"boxes": 9, "to": 2}
-    small = replace(contest, shape=(*contest.shape[:3], 8), options=options)
+    small = replace(contest, shape=(*contest.shape[:-1], 8), options=options)
     assert tpu_check.check_boxes([small], jax.devices()[:1]) == []
     assert f"| {small} | " in capsys.readouterr().out
     if find_spec("torchvision"):
