@@ -153,11 +153,13 @@ def _to_boxes(sampler: Sampler) -> Array:
 
     def over_channels(rows: Array, sent: Array) -> Array:
         if not is_short:
-            return (taps.read(table, rows) * sent).real.sum(-1)
+            terms = (taps.read(table, rows) * sent).real
+            # A CPU's `reduce` is several times slower if it has to broadcast a factor.
+            return (fence(terms, target) if target.streams else terms).sum(-1)
         # One loop, where a `reduce` would have the rows written out.
         values = (taps.read(table.reshape(-1, 1), rows * channels + c) for c in range(channels))
-        terms = (x[..., 0] * sent[..., c] for c, x in enumerate(values))
-        return functools.reduce(lax.add, terms).real
+        products = (x[..., 0] * sent[..., c] for c, x in enumerate(values))
+        return functools.reduce(lax.add, products).real
 
     def visit(total: Array, chunk: Chunk) -> Array:
         boxes = chunk.boxes(task.boxes)

@@ -86,6 +86,12 @@ def test_second_reader_of_a_result_or_gradient_writes_out_no_taps(name):
     assert scratch(read_twice(training_step(layer)), X) < room * BYTES
 
 
+@pytest.mark.skipif(jax.__version_info__ < (0, 12), reason="JAX 0.10 shares a loop's work anyway.")
+def test_loop_over_pieces_is_not_one_kernel_for_one_core():
+    lines = steps(lambda x, boxes: poolnn.roi_align(x, boxes, 7), X, like(4, 50, 4))
+    assert any(" while(" in line for line in lines)
+
+
 def test_large_index_table_is_set_apart():
     text = lowered(poolnn.MaxPool1d(3, 1, "same"), like(2, 500, 16))
     assert re.search(r"optimization_barrier.*<3x500xi32>", text)
