@@ -282,7 +282,8 @@ def _box_gradient(dtype: str, ratio: int | None, turned: bool) -> Trial:
 
     slopes = [(plain(pose + move) - plain(pose - move)) / (2 * step) for move in step * np.eye(5)]
     arrays = cotangent.astype(dtype), x.astype(dtype), pose
-    return Trial(function, arrays, {"gradient": np.float32(slopes).T}, TOLERANCES["float32"])
+    wanted = {"gradient": np.stack(slopes, -1).astype(np.float32)}
+    return Trial(function, arrays, wanted, TOLERANCES["float32"])
 
 
 def _constant(

@@ -165,9 +165,8 @@ class Pooling(_Wrapper, keras.Layer):
             if jax.tree.leaves((mask, x_mask, indices_mask, boxes_mask)):
                 self._check_takes_mask()
             self._check_maps_have_batch(x, per_box[0])
-            return self.layer(
-                self._cast(x), *per_box, **({} if angles is None else {"angles": angles})
-            )
+            turn: Any = {} if angles is None else {"angles": angles}
+            return self.layer(self._cast(x), *per_box, **turn)
         mask = x_mask if mask is None else mask
         if mask is not None:
             self._check_takes_mask()
@@ -176,11 +175,8 @@ class Pooling(_Wrapper, keras.Layer):
         arrays = {"mask": mask, "weights": weights, "segment_ids": segment_ids}
         given = arrays | {"key": key, "samples": samples, "output_size": output_size}
         given |= {"logits": logits, "lengths": lengths}
-        given |= {
-            "boxes": boxes,
-            "batch_indices": batch_indices,
-            "angles": angles,
-        }  # for the layer to refuse
+        # The layer refuses these three.
+        given |= {"boxes": boxes, "batch_indices": batch_indices, "angles": angles}
         second = () if indices is None else (indices,)  # Ids may come in this place too.
         pool: Any = self.layer
         if name := self._learned():
