@@ -63,8 +63,9 @@ bench: $(VENV)/has-bench
 apart = $(MAKE) --no-print-directory VENV=$(VENV)-$1 CUDA= $(VENV)-$1/has-$1 && \
 	JAX_PLATFORMS=cpu $2 $(VENV)-$1/bin/python
 
+# Where LLVM's symbolizer is installed, the compiler's dumps would spend minutes in it.
 gpu-check:
-	$(call apart,check-gpu) -m benchmarks.gpu_check $(ARGS)
+	$(call apart,check-gpu,LLVM_DISABLE_SYMBOLIZATION=1) -m benchmarks.gpu_check $(ARGS)
 
 # libtpu is given no network. Where users may not make namespaces, pass OFFLINE= to do without.
 OFFLINE ?= unshare --map-root-user --net

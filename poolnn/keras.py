@@ -12,6 +12,7 @@ import numpy as np
 from jax import Array
 
 import poolnn
+from poolnn._boxes.arrays import as_boxes
 from poolnn._boxes.layers import BoxLayer
 from poolnn._layers.base import Layer, PoolingLayer
 from poolnn._layers.interfaces.base import Interface, as_linen
@@ -21,7 +22,7 @@ from poolnn._lowering.converters import portable_if_converting
 from poolnn._ops.extrema import maximum
 from poolnn._ops.lengths import within_sequence
 from poolnn._options.arrays import as_mask, lacking_axes
-from poolnn._options.check import Check, Size, is_int
+from poolnn._options.check import Check, Size, is_int, is_sequence
 from poolnn._options.regions import (
     AdaptiveRegions,
     FractionalRegions,
@@ -164,7 +165,7 @@ class Pooling(_Wrapper, keras.Layer):
             per_box = _box_arrays(indices, output_size, boxes, batch_indices)
             if jax.tree.leaves((mask, x_mask, indices_mask, boxes_mask)):
                 self._check_takes_mask()
-            self._check_maps_have_batch(x, per_box[0])
+            self._check_maps_have_batch(x, *per_box)
             turn: Any = {} if angles is None else {"angles": angles}
             return self.layer(self._cast(x), *per_box, **turn)
         mask = x_mask if mask is None else mask
@@ -240,7 +241,7 @@ class Pooling(_Wrapper, keras.Layer):
     def _pooled_boxes(self, x: Any, boxes: Any, *per_box: Any) -> Any:
         assert isinstance(self.layer, BoxLayer)
         pooling = self.layer._build()
-        self._check_maps_have_batch(x, boxes)
+        self._check_maps_have_batch(x, boxes, per_box[0])
         maps = pooling.regions.listed(x)
         shapes = (None if array is None else np.shape(array) for array in per_box)
         shape = pooling.regions.output_shape(
@@ -259,10 +260,13 @@ class Pooling(_Wrapper, keras.Layer):
                 rule = f"have a batch axis, {len(dims)} to pool{channels}"
                 raise _check.bad_value("the shape of x", rule, tuple(x.shape))
 
-    def _check_maps_have_batch(self, x: Any, boxes: Any) -> None:
+    def _check_maps_have_batch(self, x: Any, boxes: Any, images: Any) -> None:
         assert isinstance(self.layer, BoxLayer)
         shapes = [np.shape(each) for each in keras.tree.flatten(x)]
-        rank = len(self.layer._build().regions.for_boxes(shapes, np.shape(boxes)).bins)
+        regions = self.layer._build().regions
+        if is_sequence(boxes):
+            boxes = as_boxes(regions, boxes, len(shapes[0]), images is not None)
+        rank = len(regions.for_boxes(shapes, np.shape(boxes)).bins)
         if any(len(shape) < rank + 2 for shape in shapes):
             rule = f"have a batch axis, {rank} to pool and one of channels"
             hint = f"Boxes are a second argument, and their shape is {np.shape(boxes)}."

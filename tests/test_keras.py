@@ -462,6 +462,14 @@ def test_batch_indices_may_come_third():
     assert pool(keras.Input((4, 4, 3)), *given).shape == (1, 1, 1, 3)
 
 
+def test_boxes_as_lists_may_be_empty_but_not_ragged():
+    pool, x = Pooling(poolnn.RoIAlign(2)), normal(2, 4, 5, 3)
+    assert pool(x, boxes=[[], []]).shape == (2, 0, 2, 2, 3)
+    assert pool(x, boxes=[], batch_indices=[]).shape == (0, 2, 2, 3)
+    with pytest.raises(ValueError, match="not be ragged"):
+        pool(x, [normal(1, 4), normal(2, 4)])
+
+
 def test_boxes_need_a_batch_of_maps_and_take_no_mask():
     with pytest.raises(ValueError, match="have a batch axis"):
         Pooling(poolnn.RoIAlign(2))(keras.Input((8, 8)), keras.Input((4,)))

@@ -67,6 +67,7 @@ def roi_align(
             look needs. Detectors are trained without one.
         data_format: The layout of the input: None or "channels_last", "channels_first", or a
             spelling in letters, such as "NCHW". Each of them also accepts a single example.
+            A single volume needs letters, such as "DHWC".
 
     Returns:
         An array of shape `(*batch, boxes, height, width, channels)`. With `batch_indices` it has no
@@ -125,6 +126,7 @@ def multiscale_roi_align(
             look needs. Detectors are trained without one.
         data_format: The layout of the input: None or "channels_last", "channels_first", or a
             spelling in letters, such as "NCHW". Each of them also accepts a single example.
+            A single volume needs letters, such as "DHWC".
 
     Returns:
         An array of shape `(*batch, boxes, height, width, channels)`. With `batch_indices` it has no

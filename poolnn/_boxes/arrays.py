@@ -28,11 +28,7 @@ def checked_arrays(
     regions: BoxRegions, maps: Sequence[Array], boxes: object, images: object, angles: object
 ) -> BoxArrays:
     check, shapes = regions.layout.check, [x.shape for x in maps]
-    is_list, boxes = is_sequence(boxes), _numbers(check, "boxes", boxes, "coordinates")
-    if is_list and boxes.shape[-1] == 0:  # An empty list does not show how many numbers a box has.
-        batch = boxes.ndim - 1 if images is None else 1
-        rank = regions.layout.rank or min(max(maps[0].ndim - batch - 1, 1), 3)
-        boxes = boxes.reshape(*boxes.shape, 2 * rank)
+    boxes = as_boxes(regions, boxes, len(shapes[0]), images is not None)
     if images is not None:
         images = as_integers(check, "batch_indices", _from_list(images, int))
     angles = None if angles is None else _numbers(check, "angles", angles, "radians")
@@ -49,6 +45,17 @@ def checked_arrays(
         if is_int(count) and count > MOST_CELLS:
             raise check.bad_value(what, f"be within the limit of {MOST_CELLS:,}", count)
     return given
+
+
+def as_boxes(regions: BoxRegions, value: object, map_axes: int, has_images: bool) -> Array:
+    """An empty list does not show how many numbers a box has, so it gets those that fit the map."""
+    boxes = _numbers(regions.layout.check, "boxes", value, "coordinates")
+    if not (is_sequence(value) and boxes.shape[-1] == 0):
+        return boxes
+    batch = 1 if has_images else boxes.ndim - 1
+    most = 3 if map_axes > 4 else 2  # See `may_be_detections`.
+    rank = regions.layout.rank or min(max(map_axes - batch - 1, 1), most)
+    return boxes.reshape(*boxes.shape, 2 * rank)
 
 
 def _numbers(check: Check, name: str, value: object, kind: str) -> Array:

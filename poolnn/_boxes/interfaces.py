@@ -85,6 +85,7 @@ class RoIAlignInterface(OneMapInterface):
                 to look needs. Detectors are trained without one.
             data_format: The layout of the input: None or "channels_last", "channels_first", or a
                 spelling in letters, such as "NCHW". Each of them also accepts a single example.
+                A single volume needs letters, such as "DHWC".
         """
         self._set_options(locals())
 
@@ -206,6 +207,7 @@ class PyramidInterface(BoxInterface):
                 to look needs. Detectors are trained without one.
             data_format: The layout of the input: None or "channels_last", "channels_first", or a
                 spelling in letters, such as "NCHW". Each of them also accepts a single example.
+                A single volume needs letters, such as "DHWC".
         """
         self._set_options(locals())
 

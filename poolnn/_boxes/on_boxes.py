@@ -3,8 +3,8 @@
 Such work is one sum, in which each term is the product of a cell of the table, a value for its bin
 and the cell's weight in that bin. Leaving one factor out gives the pooled values, and leaving out
 the other gives the table's gradient. Each derivative in the boxes adds a direction as a further
-factor, and leaving that out gives the boxes' gradient. So the one equation is its own derivative
-and its own transpose, to any order.
+factor, and leaving that out gives the boxes' gradient. So every derivative, of any order and
+in either mode, is the same equation with another factor left out.
 """
 
 import functools

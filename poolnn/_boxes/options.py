@@ -19,9 +19,9 @@ MOST_POINTS = 2**15  # Bins or samples along an axis: its square fits int32.
 _AXES = {1: "a length", 2: "a height, a width", 3: "a depth, a height, a width"}
 _FIVE_NUMBERS = (
     "For torchvision's rois of shape (K, 5), pass rois[:, 1:] as boxes, and "
-    "batch_indices=rois[:, 0].astype(int). For rotated boxes, give the corners that each has "
-    "before it is turned, and angles."
+    "batch_indices=rois[:, 0].astype(int)."
 )
+_ROTATED = "For rotated boxes, give the corners that each has before it is turned, and angles."
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class BoxRegions:
         is_max: bool = False,
     ) -> "BoxRegions":
         layout = Layout.parse(owner, data_format, named_rank=2 if is_max else None)
-        layout = replace(layout, rank_source="RoIPool") if is_max else layout
+        layout = replace(layout, rank_source="the definition of RoIPool") if is_max else layout
         check = layout.check
         size = check.size("output_size", output_size, limit=MOST_POINTS)
         layout = layout.with_sizes(output_size=size)
@@ -120,7 +120,7 @@ class BoxRegions:
                 rule = f"end in (boxes, {lengths[0]}), as {layout.rank_source} says"
             hint = f"The shape of {self.name} is {tuple(maps[0])}. "
             if tuple(boxes[-1:]) == (5,):
-                hint += _FIVE_NUMBERS
+                hint += f"{_FIVE_NUMBERS} {_ROTATED}"
             elif self.is_max and tuple(boxes[-1:]) in ((2,), (6,)):
                 hint += "RoIPool takes only 2-D boxes. RoIAlign also takes 1-D and 3-D ones."
             raise check.bad_value("the shape of boxes", rule, tuple(boxes), hint)
@@ -137,14 +137,15 @@ class BoxRegions:
         return per_axis(self.output_size, self.layout.rank)
 
     def may_be_detections(self, maps: Sequence[_Sizes], boxes: _Sizes) -> ValueError | None:
-        """The error for one volume's boxes that may be a detector's rows, on a batch of images."""
-        if not (self.layout.is_default and len(maps[0]) == 4 and boxes[-1] == 6):
+        """The error if one volume's boxes may also be a detector's rows, on a batch of images."""
+        if self.layout.rank or len(maps[0]) != 4 or boxes[-1] != 6:
             return None
         rule = "have a batch axis, 3 to pool and one of channels, since each box has 6 numbers"
+        volume = "DHWC" if self.layout.channels_last else "CDHW"
         hint = (
             f"The shape of boxes is {tuple(boxes)}. If they lie in one volume, pass "
-            'data_format="DHWC". If they are 2-D boxes with a score and a class, pass '
-            "boxes[..., :4]."
+            f'data_format="{volume}". If they are 2-D boxes with a score and a class, pass '
+            f"boxes[..., :4]. {_ROTATED}"
         )
         return self.layout.check.bad_value(f"the shape of {self.name}", rule, tuple(maps[0]), hint)
 

@@ -75,8 +75,8 @@ def _with_rank_of(array: Array, box: Array) -> Array:
 def chunk_length(task: Task, pieces: int, written: int, copies: int) -> int:
     """How many of `pieces` to take at a time, if so many values are `written` for each bin of one.
 
-    These are so many `copies` of its result, and a chunk writes no more than all pieces' results.
-    On a CPU it also stays in the cache.
+    A piece writes `copies` times the size of its result. So a chunk takes that fraction of the
+    pieces, and needs no more memory than all their results. On a CPU it also stays in the cache.
     """
     if task.target.streams and is_fixed(pieces, written):
         copies = max(copies, ceil_div(pieces * written * task.grid.strip_bins, CACHED_VALUES))

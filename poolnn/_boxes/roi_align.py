@@ -62,7 +62,7 @@ def _pooled(sampler: Sampler) -> Array:
         has_taps = bool(task.directions) or task.boxes.angle is not None  # for each bin
         own = sampler.taps * has_taps
         # One pass saves a copy of the result, and is taken if its taps are no larger than that.
-        at_once = sampler.ratio and min_dim(2 * own, channels) == 2 * own
+        at_once = sampler.ratio and min_dim(2 * own, channels) == 2 * own  # `<=` fails on symbols.
         written = 0 if at_once else own + channels
         loops = written or sampler.most_pieces > 1
         return sampler.fold(pieces.shared(visit, target) if loops else visit, zeros, written, 1)

@@ -110,7 +110,8 @@ class Sampler:
         return Taps(*(list(map(self._fence, each)) for each in arrays))
 
     def _fence(self, array: Array) -> Array:
-        return fence(array, self.task.target, gathered=True)  # No other form has a derivative.
+        """The one kind of fence that `weights` can be differentiated through."""
+        return fence(array, self.task.target, gathered=True)
 
     def weights(self, chunk: Chunk, boxes: Boxes) -> Array:
         """The joined weights, or their derivative along each of the task's directions."""

@@ -53,7 +53,8 @@ def by_cells(line: Samples, size: Array, first: Array, side: int) -> Along:
         is_near = (k < line.number) & _is_inside(position, size)
         is_near &= (at >= centre - 1) & (at < centre + 1)
         distance = lax.select(at < centre, centre - at, at - centre)
-        return filled(1 - distance, ~is_near, 0), is_near
+        # A sample that is clamped to cell 0 has no slope towards cell 1.
+        return filled(1 - distance, ~is_near, 0), is_near & ((position >= 0) | (cell == 0))
 
     shares, are_near = zip(*(near(early + k) for k in range(NEAR_SAMPLES)), strict=True)
     is_read = functools.reduce(lax.bitwise_or, are_near) & (cell < size)
@@ -141,8 +142,9 @@ def _share(number: Array, counts: Array, dtype: np.dtype) -> Array:
 
 def _beside(position: Array, size: Array, share: Array | int, counts: Array) -> Along:
     """The cell below each sample, and then the cell above each."""
+    has_slope = counts & (position >= 0)
     position, dim = _clamped(position, size), position.ndim - 2
     below = jnp.floor(position)
     cell, above = below.astype(np.int32), (position - below) * share
-    pairs = (cell, cell + 1), (share - above, above), (counts, counts & (cell + 1 < size))
+    pairs = (cell, cell + 1), (share - above, above), (counts, has_slope & (cell + 1 < size))
     return Along(*(jnp.concatenate(pair, dim) for pair in pairs))

@@ -20,9 +20,10 @@ from poolnn._lowering.targets import Target
 class Taps(NamedTuple):
     """For each axis of the map, arrays `(*batch, pieces, shared, own, bins)`.
 
-    Each of an axis's `own` taps goes with each of every other axis's, but only within the same
-    `shared` one, which is a sample of a turned box. There `bins` are all of a strip's, and
-    otherwise only those along the axis.
+    A *tap* is one cell that one bin reads. In an upright box `shared` is 1, and every one of an
+    axis's `own` taps combines with every one of the other axes': 4 rows and 4 columns make 16 taps.
+    `bins` are those along the axis. A turned box has no such grid, so `shared` counts its samples,
+    each has 2 rows and 2 columns of its own, and `bins` are all of a strip's.
 
     Attributes:
         rows: They add up to a tap's row in the table, which may be any if it is not read.

@@ -150,6 +150,8 @@ def box(
         raise _BOX_CHECK.bad_value("box", "be (x1, y1, x2, y2), finite and within 2**24 cells", box)
     if np.ndim(x) < 2:
         raise _BOX_CHECK.bad_value("the shape of x", "have a height and a width", np.shape(x))
+    if angle is not None and isinstance(layer, RoIMaxPool):
+        raise _BOX_CHECK.bad_type("angle", "be left out, since RoIPool turns no box", angle)
     turn = 0.0 if angle is None else _angle(angle)
     regions = regions.for_boxes([np.shape(x)], (1, 4))
     sample = _sample(_BOX_CHECK, regions.layout, x, channel)
@@ -177,7 +179,7 @@ def box(
 
 def _angle(angle: object) -> float:
     array = as_real(_BOX_CHECK, "angle", angle)
-    if array.shape or not np.isfinite(array):
+    if array.shape or array.dtype == bool or not np.isfinite(array):
         raise _BOX_CHECK.bad_value("angle", "be one finite number of radians", angle)
     return float(array)
 

@@ -106,6 +106,16 @@ def test_bad_boxes_and_those_beside_the_map_get_0_whatever_it_holds(turned, rati
     assert not any(each.any() for each in jax.tree.leaves((y, pull(jnp.full_like(y, NAN)))))
 
 
+@each_ratio
+@pytest.mark.parametrize("angles", [None, [0.0]], ids=["upright", "turned"])
+def test_nan_beside_a_clamped_sample_reaches_no_slope_along_the_other_axis(angles, ratio):
+    x, layer = np.float32([[1, NAN], [4, NAN]])[..., None], crop(ratio and 1, 1)
+    slope = jax.grad(lambda box: layer(x, box, angles=angles).sum())(
+        np.float32([(-1, 0.5, 0, 1.5)])
+    )
+    assert_row(slope, [0, 1.5, 0, 1.5])
+
+
 def test_a_widened_side_follows_its_first_end_alone():
     layer = crop(1, 1, aligned=False)
     slope = jax.grad(lambda boxes: layer(SQUARES, boxes).sum())(np.float32([(1, 1.25), (1, 2)]))

@@ -158,9 +158,14 @@ def test_one_volume_says_so_or_is_mapped():
         lambda: jax.jit(jax.grad(lambda x: layer(x, boxes[0]).sum()))(x[0]),
         lambda: jax.vmap(lambda boxes: layer(x[0], boxes))(boxes),
         lambda: layer.output_shape(x[0].shape, (2, 6)),
+        lambda: layer.clone(data_format="channels_last")(x[0], boxes[0]),
+        lambda: layer.clone(data_format="channels_first")(x[0], boxes[0]),
     ):
-        with pytest.raises(ValueError, match=r"DHWC.*boxes\[\.\.\., :4\]"):
+        with pytest.raises(ValueError, match=r'(DHWC|CDHW)".*boxes\[\.\.\., :4\].*rotated'):
             call()
+    assert layer.clone(output_size=(1, 1, 1))(x[0], boxes[0]).shape == want[0].shape
+    with pytest.raises(ValueError, match="give batch_indices too"):
+        layer(x[0], [])
 
 
 @pytest.mark.slow_but_for("fixed")

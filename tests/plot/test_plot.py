@@ -156,8 +156,8 @@ def test_a_turned_box_is_drawn_where_it_is_read():
     samples = np.concatenate([line.get_xydata() for line in figure.axes[0].lines])
     np.testing.assert_allclose(sorted(samples.tolist(), key=sum), [(1.5, -1), (1.5, 3)], atol=1e-6)
     assert max(figure.axes[0].get_ylim()) > 5
-    for pool, angle in [(layer, np.nan), (layer, [1, 2]), (poolnn.RoIMaxPool(1), 1)]:
-        with pytest.raises((TypeError, ValueError), match="angle"):
+    for pool, angle in [(layer, np.nan), (layer, [1, 2]), (layer, True), (poolnn.RoIMaxPool(1), 1)]:
+        with pytest.raises((TypeError, ValueError), match="angle must"):
             poolnn.plot.box(pool, x, (0, 0, 2, 2), angle=angle)
 
 
