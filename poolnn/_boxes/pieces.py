@@ -190,8 +190,9 @@ def _firsts(piece: Array, counts: Sequence[Any], sides: Sequence[int]) -> list[A
     """The first point on each axis of a box's pieces, which are numbered in row-major order."""
     firsts = []
     for count, side in zip(counts[:0:-1], sides[:0:-1], strict=True):
-        firsts.append(lax.rem(piece, count) * side)
-        piece = lax.div(piece, count)
+        whole = lax.div(piece, count)
+        firsts.append((piece - whole * count) * side)  # jax2onnx's `rem` takes no symbolic size.
+        piece = whole
     return [piece * sides[0], *reversed(firsts)]
 
 

@@ -73,23 +73,24 @@ def turned(
     assert boxes.angle is not None
 
     def own(axis: int) -> list[Array]:
-        """Positions and shares along a side. The last four axes are samples and bins, each 2-D."""
+        """Positions and shares along a side, `(*batch, pieces, samples, bins)`."""
         line, k = jax.tree.map(for_taps, lines[axis]), numbered(first[axis], sides[axis])
         arrays = _position(line, k), _share(line.number, k < line.number, line.start.dtype)
-        return [jnp.expand_dims(fence(a[..., 0, :, :]), ((-3, -1), (-4, -2))[axis]) for a in arrays]
+        return [fence(array[..., 0, :, :]) for array in arrays]
 
-    def per_box(array: Array) -> Array:
-        return array[..., None, None, None]
+    # In these two forms the last four axes are samples and bins, each 2-D.
+    down, across = (functools.partial(jnp.expand_dims, axis=a) for a in ((-3, -1), (-4, -2)))
 
     def flat(array: Array) -> Array:
-        *lead, down, across, rows, columns = array.shape
-        return array.reshape(*lead, down * across, 1, rows * columns)
+        *lead, high, wide, rows, columns = array.shape
+        return array.reshape(*lead, high * wide, 1, rows * columns)
 
     (v, share_down), (u, share_across) = own(0), own(1)
-    cos, sin = (per_box(fence(f(boxes.angle))) for f in (jnp.cos, jnp.sin))
-    y = per_box(lines[0].centre) + product(u, sin) + product(v, cos)
-    x = per_box(lines[1].centre) + product(u, cos) - product(v, sin)
-    y, x, share = (flat(fence(array)) for array in (y, x, share_down * share_across))
+    cos, sin = (fence(f(boxes.angle))[..., None] for f in (jnp.cos, jnp.sin))
+    y = across(lines[0].centre[..., None] + product(u, sin)) + down(product(v, cos))
+    x = across(lines[1].centre[..., None] + product(u, cos)) - down(product(v, sin))
+    share = down(share_down) * across(share_across)
+    y, x, share = (flat(fence(array)) for array in (y, x, share))
     height, width = for_taps(boxes.size(0)), for_taps(boxes.size(1))
     counts = (share > 0) & _is_inside(y, height) & _is_inside(x, width)
     return [_beside(y, height, filled(share, ~counts, 0), counts), _beside(x, width, 1, counts)]
