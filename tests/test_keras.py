@@ -429,7 +429,8 @@ def test_angles_and_spans_in_a_model_and_in_files(tmp_path):
         crops, spans = each.predict([x, boxes, np.float32([[np.pi / 2]])], verbose=0)
         assert_row(crops, [5.5, 9.5])
         assert_row(spans, [1.5])
-    slope = jax.grad(lambda boxes: model([x, boxes, np.zeros((1, 1))])[0].mean())(boxes)
+    x, angles = jax.device_put((x, np.zeros((1, 1))))  # Keras takes no NumPy array beside a tracer.
+    slope = jax.grad(lambda boxes: model([x, boxes, angles])[0].mean())(boxes)
     assert_row(slope, [0.5, 2, 0.5, 2])
 
 

@@ -88,8 +88,9 @@ def test_second_reader_of_a_result_or_gradient_writes_out_no_taps(name):
 
 @pytest.mark.skipif(jax.__version_info__ < (0, 12), reason="JAX 0.10 shares a loop's work anyway.")
 def test_loop_over_pieces_is_not_one_kernel_for_one_core():
-    lines = steps(lambda x, boxes: poolnn.roi_align(x, boxes, 7), X, like(4, 50, 4))
-    assert any(" while(" in line for line in lines)
+    text = compiled(lambda x, boxes: poolnn.roi_align(x, boxes, 7), X, like(4, 50, 4)).as_text()
+    assert " while(" in text
+    assert "small_call" not in text
 
 
 def test_large_index_table_is_set_apart():

@@ -23,7 +23,7 @@ from tests.support.public import (
 )
 
 # How many wordings an argument has, where its meaning depends on the family.
-WORDINGS = {"x": 3, "output_size": 5, "data_format": 3, "lengths": 2, "boxes": 2}
+WORDINGS = {"x": 3, "output_size": 5, "data_format": 4, "lengths": 2, "boxes": 2}
 WORDINGS |= dict.fromkeys(["p", "padding", "border", "index_mode", "spatial_dims", "axis"], 2)
 
 
