@@ -13,12 +13,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from poolnn._geometry.sizes import ceil_div
+from poolnn._geometry.sizes import ceil_div, is_fixed
 from poolnn._lowering.dtypes import filled
 from poolnn._lowering.quotients import rounded_quotient
 
 FARTHEST = 2**24  # Beyond this, float32 skips whole cells.
 MOST_BINS = 2**12  # in a strip, unless one row of bins has more
+MOST_VALUES = 2**16  # the same, counting each channel of a bin
 
 
 class Grid(NamedTuple):
@@ -28,11 +29,15 @@ class Grid(NamedTuple):
     strip: tuple[int, ...]
 
     @classmethod
-    def in_strips(cls, bins: tuple[int, ...]) -> "Grid":
+    def in_strips(cls, bins: tuple[int, ...], channels: int) -> "Grid":
         """Strips bound the memory for a box's taps. The last ends as little past it as it can."""
-        first, *others = bins
-        most = min(max(MOST_BINS // math.prod(others), 1), first)
-        return cls(bins, (min(range(most, most // 2, -1), key=lambda n: -first % n), *others))
+        (first, *others), row = bins, math.prod(bins[1:])
+        most = min(max(MOST_BINS // row, 1), first)
+        rows = min(range(most, most // 2, -1), key=lambda n: -first % n)
+        if is_fixed(channels):  # An even split adds no bins, and keeps wide ones in the cache.
+            fitting = range(1, min(rows, MOST_VALUES // max(row * channels, 1)) + 1)
+            rows = max((n for n in fitting if rows % n == 0), default=1)
+        return cls(bins, (rows, *others))
 
     @property
     def rank(self) -> int:

@@ -87,9 +87,10 @@ def _on_any_mesh(maps: Sequence[Array], given: BoxArrays, *, pooling: BoxPooling
 
 
 def _pool(maps: Sequence[Array], given: BoxArrays, pooling: BoxPooling) -> Array:
-    regions, grid = pooling.regions, Grid.in_strips(pooling.regions.bins)
-    is_last, channel = regions.layout.channels_last, -1 - grid.rank
+    regions = pooling.regions
+    is_last, channel = regions.layout.channels_last, -1 - len(regions.bins)
     maps = maps if is_last else [jnp.moveaxis(x, channel, -1) for x in maps]
+    grid = Grid.in_strips(regions.bins, maps[0].shape[-1])
     *lead, _ = given.boxes.shape
     dim = len(lead) - 1  # With `images`, the batch is part of the table.
     table = jnp.concatenate([lax.collapse(x, dim, x.ndim - 1) for x in maps], dim)

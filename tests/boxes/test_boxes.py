@@ -123,6 +123,22 @@ def test_many_chunks_and_strips_on_each_target(force, monkeypatch, target):
     compare_max(3, (2, 23, 19, 2), (5, 3))
 
 
+@pytest.mark.parametrize(
+    ("bins", "channels", "rows"),
+    [(6, 0, 6), (6, 2, 6), (6, 3, 3), (5, 3, 1), (6, 6, 2), (6, 99, 1)],
+)
+def test_many_channels_split_a_box_evenly(monkeypatch, bins, channels, rows):
+    monkeypatch.setattr(geometry, "MOST_VALUES", 24)
+    assert geometry.Grid.in_strips((bins, 2), channels).strip == (rows, 2)
+
+
+@pytest.mark.slow_but_for("2")
+@pytest.mark.parametrize("ratio", [None, 2])
+def test_bins_too_wide_for_one_strip(monkeypatch, ratio):
+    monkeypatch.setattr(geometry, "MOST_VALUES", 100)
+    compare_align(4, (2, 9, 8, 16), (4, 3), ratio)
+
+
 @pytest.mark.slow_but_for("2")
 @pytest.mark.parametrize("ratio", [None, 2])
 def test_pyramid_against_reference(ratio):

@@ -168,6 +168,11 @@ def with_angles(layer):
     return lambda x, boxes: layer(x, boxes, angles=boxes[..., 0] - 0.3)
 
 
+def widened(x):
+    """So many channels that a box is cut into strips."""
+    return x[..., :1] * np.linspace(-1, 1, 512, dtype=np.float32)
+
+
 BOXES = {
     "align": in_boxes(poolnn.RoIAlign((2, 3), sampling_ratio=2)),
     "pyramid": in_boxes(
@@ -187,7 +192,9 @@ BOXES = {
     "turned": in_boxes(with_angles(poolnn.RoIAlign((2, 3), sampling_ratio=2, box_gradient=True))),
     "turned, adaptive": in_boxes(with_angles(poolnn.RoIAlign(2))),
     "strips": in_boxes(poolnn.RoIAlign((67, 64), sampling_ratio=1)),
+    "wide, adaptive": in_boxes(poolnn.RoIAlign(14), widened),
     "max": in_boxes(poolnn.RoIMaxPool((2, 3))),
+    "wide, max": in_boxes(poolnn.RoIMaxPool(14), widened),
 }
 
 
