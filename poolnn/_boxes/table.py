@@ -19,6 +19,7 @@ from poolnn._boxes.arrays import BoxArrays, checked_arrays
 from poolnn._boxes.geometry import Boxes, Cells, Grid, Samples
 from poolnn._boxes.options import BoxRegions
 from poolnn._lowering.dtypes import filled
+from poolnn._lowering.one_value import written_out
 from poolnn._lowering.portability import jit_by_name
 from poolnn._lowering.vmap_guard import refuse_unless_mapped
 from poolnn._lowering.xla_workarounds import within_32_bits
@@ -94,7 +95,7 @@ def _pool(maps: Sequence[Array], given: BoxArrays, pooling: BoxPooling) -> Array
     *lead, _ = given.boxes.shape
     dim = len(lead) - 1  # With `images`, the batch is part of the table.
     table = jnp.concatenate([lax.collapse(x, dim, x.ndim - 1) for x in maps], dim)
-    given = given if pooling.box_gradient else lax.stop_gradient(given)
+    given = jax.tree.map(written_out, given if pooling.box_gradient else lax.stop_gradient(given))
     pooled = pooling.method.pool(table, _in_strips(placed(given, maps, regions), grid), grid)
     pooled = pooled.reshape(*lead, grid.strips * grid.strip[0], *pooled.shape[dim + 2 :])
     pooled = lax.slice_in_dim(pooled, 0, grid.bins[0], axis=dim + 1)

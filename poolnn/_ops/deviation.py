@@ -11,6 +11,7 @@ from poolnn._lowering.derivatives import stationary
 from poolnn._lowering.dtypes import filled, inexact, nan_where, widen
 from poolnn._lowering.families.groups import Groups
 from poolnn._lowering.masks import zero_unless
+from poolnn._lowering.one_value import written_out
 from poolnn._ops.pooling import Pooling
 from poolnn._ops.weights import Shares, Weighting
 from poolnn._options.check import Int, Size
@@ -157,7 +158,7 @@ def _deviation(
     plan: Plan,
     correction: float,
 ) -> Array:
-    groups = Groups.of(plan, mask, ids)
+    x, groups = written_out(x), Groups.of(plan, mask, ids)
     if weighting is None:
         variance, scale = _variance(x, groups, correction)
     else:
@@ -181,8 +182,8 @@ def _from_a_cell(x: Array, among: Groups) -> Array:
 
 def _variance(x: Array, groups: Groups, correction: float) -> tuple[Array, Array]:
     """The variance of `x` times a scale, and that scale."""
-    scale = groups.scale_for_squares(widen(inexact(x)))
     x = _from_a_cell(x, groups)
+    scale = groups.scale_for_squares(x)
     count = lax.broadcast_to_rank(groups.count(x.dtype), x.ndim)
     is_enough = count > correction
     if correction:

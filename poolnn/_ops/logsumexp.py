@@ -14,6 +14,7 @@ from poolnn._lowering.dtypes import filled, inexact, nan_where, widen
 from poolnn._lowering.exponentials import exp_less
 from poolnn._lowering.families.groups import Groups
 from poolnn._lowering.families.sums import stretched
+from poolnn._lowering.one_value import written_out
 from poolnn._ops.pooling import Pooling
 from poolnn._options.check import Int, Size
 from poolnn._options.keywords import explains_keywords
@@ -141,7 +142,7 @@ def _logsumexp(
         terms = _Terms.of(x_and_t[0], x_and_t[1], groups, average)
         return terms.result, terms.tangent(tangents[0], tangents[1], groups)
 
-    cells, is_invalid = widen(inexact(x)), ~(t > 0)
+    cells, is_invalid = widen(inexact(written_out(x))), ~(t > 0)
     t = filled(t.astype(cells.dtype), is_invalid, 1)
     # JAX's own derivative would multiply by `t` before it divides by it, and so could overflow.
     result = with_jvp(value, jvp)((cells, t), (mask, ids))

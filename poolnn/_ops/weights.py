@@ -13,6 +13,7 @@ from poolnn._lowering.dtypes import filled, toward_one
 from poolnn._lowering.families.groups import Groups
 from poolnn._lowering.families.sums import stretched
 from poolnn._lowering.masks import zero_unless
+from poolnn._lowering.one_value import written_out
 from poolnn._options.arrays import as_real, is_wide_numpy, per_cell
 from poolnn._options.check import Check
 
@@ -50,9 +51,9 @@ class Weighting(NamedTuple):
         """The shares for cells of this dtype."""
         real = jnp.finfo(dtype).dtype
         if self.logits is not None:
-            return _of_logits(self.logits, groups, real)
+            return _of_logits(written_out(self.logits), groups, real)
         assert self.weights is not None
-        return _of_weights(self.weights, groups, real)
+        return _of_weights(written_out(self.weights), groups, real)
 
 
 class Shares(NamedTuple):

@@ -11,6 +11,7 @@ from poolnn._geometry.axes import pooled_shape
 from poolnn._geometry.plan import Plan
 from poolnn._geometry.sizes import is_fixed
 from poolnn._geometry.tables import along, clamps_into_window, divisors
+from poolnn._lowering import one_value
 from poolnn._lowering.converters.jax2onnx_plugin import is_converting
 from poolnn._lowering.dtypes import filled
 from poolnn._lowering.families import (
@@ -35,6 +36,12 @@ keys.has_nan_key.when_portable(lambda dtype: False)
 keys.as_keys.when_portable(lambda x: _widened(x))
 keys.from_keys.when_portable(lambda found, dtype: found.astype(dtype))
 long_windows.suits.when_portable(lambda plan: False)
+
+
+@one_value.written_out.when_portable
+def _rounded(x: Array) -> Array:
+    """Converters know no barrier. Should XLA run this, the select ends a fused multiply-add."""
+    return lax.select(x == x, x, -x) if jnp.issubdtype(x.dtype, jnp.floating) else x
 
 
 def _widened(x: Array) -> Array:

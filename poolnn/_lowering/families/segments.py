@@ -37,7 +37,7 @@ from poolnn._lowering.scatter_sums import sum_by_index
 from poolnn._lowering.targets import Target
 from poolnn._lowering.windows.execute import fold
 from poolnn._lowering.windows.reductions import Sum
-from poolnn._lowering.xla_workarounds import barrier, fence, in_vectors, within_32_bits
+from poolnn._lowering.xla_workarounds import fence, in_vectors, within_32_bits
 
 
 def with_mask(ids: Array, mask: Array | None, plan: Plan) -> tuple[Array, Array | None]:
@@ -224,7 +224,7 @@ def _search(
 
     def among(x: Array, position: Array, ids: Array) -> tuple[Array, Array]:
         """A position beyond the axis marks a cell that does not count."""
-        x = widen(barrier(x))  # Compare with the very same `x`.
+        x = widen(fence(x, target))  # Compare with the very same `x`.
         if mask is not None:
             x = filled(x, position == axis.size, _worst(x, least))
         y = _scattered(x, ids, plan, least)

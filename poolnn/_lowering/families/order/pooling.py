@@ -22,9 +22,9 @@ from poolnn._lowering.families.order.statistic import Statistic
 from poolnn._lowering.families.sums import window_counts
 from poolnn._lowering.families.unpool import flattened
 from poolnn._lowering.masks import both, or_all
+from poolnn._lowering.one_value import written_out
 from poolnn._lowering.primitive import Deferred
 from poolnn._lowering.targets import Target
-from poolnn._lowering.xla_workarounds import barrier
 
 
 def window_statistic(x: Array, mask: Array | None, plan: Plan, statistic: Statistic) -> Array:
@@ -67,7 +67,7 @@ def _picked(x: Array, mask: Array | None, plan: Plan, statistics: list[Any]) -> 
 def _of_whole_axes(
     x: Array, mask: Array | None, plan: Plan, statistics: list[Statistic]
 ) -> list[Array]:
-    keys, valid = barrier(as_keys(lax.stop_gradient(x))), or_all(mask, x, plan)
+    keys, valid = written_out(as_keys(lax.stop_gradient(x))), or_all(mask, x, plan)
     roomy = with_room(keys, plan.dims), with_room(valid, plan.dims)
     options: Any = {"plan": Plan(whole(plan.dims, roomy[0].shape)), "has_nan": has_nan_key(x.dtype)}
     found = (Deferred(_key)(*roomy, statistic=each, **options) for each in statistics)
