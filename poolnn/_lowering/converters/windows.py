@@ -79,7 +79,10 @@ def _plain(reduction: Max | Sum, x: Array, plan: Plan) -> Array | None:
 def _plain_average(x: Array, plan: Plan, include_padding: bool) -> Array | None:
     """Each window's average, or None if a sum and a division are as good."""
     if plan.is_global:
-        return jnp.mean(x, plan.dims, keepdims=True)
+        mean = jnp.mean(x, plan.dims, keepdims=True)
+        if jax2onnx_plugin.is_converting() and isinstance(mean, jax.core.Tracer):
+            jax2onnx_plugin.correct_means()
+        return mean
     if not sparse(plan.trimmed):
         extension = Extension.of_all(plan)
         x, plan = extension.extend(x), extension.plan(plan)
