@@ -95,13 +95,16 @@ class Cells(NamedTuple):
 class Samples(NamedTuple):
     """Each bin's samples along an axis. Sample `k` lies at `start + (k + 0.5) * step`.
 
-    In a turned box, that is measured from the box's `centre`, and along its own side.
+    Positions are measured from the cell `origin`, which lies near the box: far along an axis, a
+    float has no digits left for a fraction of a cell. In a turned box, samples are measured from
+    the box's `centre`, and along its own side.
     """
 
     start: Array
     step: Array
     number: Array
     centre: Array
+    origin: Array
 
 
 def levels(boxes: Array, least_sides: Sequence[float]) -> Array:
@@ -149,7 +152,9 @@ def sampled(boxes: Boxes, grid: Grid, ratio: int | None, aligned: bool) -> list[
     """
 
     def along(axis: int, bins: int) -> Samples:
-        low, high = (end - 0.5 if aligned else end for end in boxes.ends(axis))
+        origin = jnp.floor(lax.stop_gradient(boxes.ends(axis)[0])).clip(min=0)
+        low, high = (end - origin for end in boxes.ends(axis))
+        low, high = (low - 0.5, high - 0.5) if aligned else (low, high)
         side = high - low if aligned else filled(high - low, high - low < 1, 1)
         wanted = ratio or parts(jnp.ceil(side).astype(np.int32).clip(min=0), bins)
         good = boxes.good.astype(np.int32)
@@ -158,7 +163,7 @@ def sampled(boxes: Boxes, grid: Grid, ratio: int | None, aligned: bool) -> list[
         step = rounded_quotient(each, (good * wanted).clip(min=1).astype(side.dtype))
         index, is_real = _numbered(boxes, grid, axis)
         start = (low if boxes.angle is None else -side / 2) + product(index.astype(low.dtype), each)
-        return Samples(start, step, is_real * wanted, low + side / 2)
+        return Samples(start, step, is_real * wanted, low + side / 2, origin.astype(np.int32))
 
     return [along(axis, bins) for axis, bins in enumerate(grid.bins)]
 

@@ -30,34 +30,62 @@ class Along(NamedTuple):
     is_read: Array
 
 
+class _Axis(NamedTuple):
+    """An axis of the map, for positions that are measured from its cell `origin`."""
+
+    origin: Array
+    size: Array
+
+    def at(self, cell: Array | int, dtype: np.dtype) -> Array:
+        """The position of a cell."""
+        return (cell - self.origin).astype(dtype)
+
+    def cell(self, whole: Array) -> Array:
+        """The cell at a `whole` position."""
+        return whole.astype(np.int32) + self.origin
+
+    def holds(self, position: Array) -> Array:
+        low, high = self.at(-1, position.dtype), self.at(self.size, position.dtype)
+        return (position >= low) & (position <= high)
+
+    def has_begun(self, position: Array) -> Array:
+        return position >= self.at(0, position.dtype)
+
+    def clamped(self, position: Array) -> Array:
+        """Unlike a `clip`, this has the slope from the right at both ends."""
+        ends = (self.at(cell, position.dtype) for cell in (0, self.size - 1))
+        first, last = (jnp.broadcast_to(end, position.shape) for end in ends)
+        return lax.select(position >= last, last, lax.select(position < first, first, position))
+
+
 def by_samples(line: Samples, size: Array, first: Array, side: int) -> Along:
     """The two cells beside each sample."""
-    line, size = jax.tree.map(for_taps, (line, size))
+    line, axis = jax.tree.map(for_taps, (line, _Axis(line.origin, size)))
     k = numbered(first, side)
     position = _position(line, k)
-    counts = (k < line.number) & _is_inside(position, size)
-    return _beside(position, size, _share(line.number, counts, position.dtype), counts)
+    counts = (k < line.number) & axis.holds(position)
+    return _beside(position, axis, _share(line.number, counts, position.dtype), counts)
 
 
 def by_cells(line: Samples, size: Array, first: Array, side: int) -> Along:
     """The cells of adaptive samples, each once: about a quarter of `by_samples`' taps."""
-    line, size = jax.tree.map(for_taps, (line, size))
+    line, axis = jax.tree.map(for_taps, (line, _Axis(line.origin, size)))
     cell = numbered(first, side)
-    centre = cell.astype(line.start.dtype)
+    centre = axis.at(cell, line.start.dtype)
     early = (centre - 1 - line.start) / line.step.clip(min=0.5) - 0.5
     early = jnp.floor(early).astype(np.int32).clip(min=0)
 
     def near(k: Array) -> tuple[Array, Array]:
         position = _position(line, k)
-        at = _clamped(position, size)
-        is_near = (k < line.number) & _is_inside(position, size)
+        at = axis.clamped(position)
+        is_near = (k < line.number) & axis.holds(position)
         is_near &= (at >= centre - 1) & (at < centre + 1)
         distance = lax.select(at < centre, centre - at, at - centre)
         # A sample that is clamped to cell 0 has no slope towards cell 1.
-        return filled(1 - distance, ~is_near, 0), is_near & ((position >= 0) | (cell == 0))
+        return filled(1 - distance, ~is_near, 0), is_near & (axis.has_begun(position) | (cell == 0))
 
     shares, are_near = zip(*(near(early + k) for k in range(NEAR_SAMPLES)), strict=True)
-    is_read = functools.reduce(lax.bitwise_or, are_near) & (cell < size)
+    is_read = functools.reduce(lax.bitwise_or, are_near) & (cell < axis.size)
     weight = functools.reduce(lax.add, shares) / line.number.clip(min=1).astype(centre.dtype)
     return Along(cell, weight, is_read)
 
@@ -91,17 +119,18 @@ def turned(
     x = across(lines[1].centre[..., None] + product(u, cos)) - down(product(v, sin))
     share = down(share_down) * across(share_across)
     y, x, share = (flat(fence(array)) for array in (y, x, share))
-    height, width = for_taps(boxes.size(0)), for_taps(boxes.size(1))
-    counts = (share > 0) & _is_inside(y, height) & _is_inside(x, width)
+    height, width = (_Axis(for_taps(lines[d].origin), for_taps(boxes.size(d))) for d in (0, 1))
+    counts = (share > 0) & height.holds(y) & width.holds(x)
     return [_beside(y, height, filled(share, ~counts, 0), counts), _beside(x, width, 1, counts)]
 
 
 def cells_reached(line: Samples, size: Array, with_slopes: bool) -> Cells:
     """The cells between each bin's first and last samples. The map's size bounds their number."""
-    ends = jnp.zeros_like(line.number), line.number - 1
-    first, last = (_clamped(_position(line, k), size) for k in ends)
-    last = jnp.minimum(jnp.floor(last) + 1, size.astype(last.dtype) - 1) if with_slopes else last
-    start, stop = jnp.floor(first).astype(np.int32), jnp.ceil(last).astype(np.int32) + 1
+    axis, ends = _Axis(line.origin, size), (jnp.zeros_like(line.number), line.number - 1)
+    first, last = (axis.clamped(_position(line, k)) for k in ends)
+    start, stop = axis.cell(jnp.floor(first)), axis.cell(jnp.ceil(last)) + 1
+    if with_slopes:  # A sample that lies on a cell has a slope towards the next.
+        stop = jnp.minimum(axis.cell(jnp.floor(last)) + 2, size)
     return Cells(start, (stop - start) * line.number.clip(max=1))
 
 
@@ -110,8 +139,11 @@ def samples_near_map(boxes: Boxes, lines: Sequence[Samples]) -> list[Cells]:
     assert boxes.angle is not None
     cos, sin = jnp.cos(boxes.angle), jnp.sin(boxes.angle)
     height, width = (boxes.size(axis).astype(cos.dtype) for axis in (0, 1))
-    y, x = height / 2 - lines[0].centre, width / 2 - lines[1].centre
-    spare = 4 + 1e-6 * (jnp.abs(y) + jnp.abs(x))  # for the rim, and for rounding
+    y, x = (
+        size / 2 - line.origin.astype(cos.dtype) - line.centre
+        for size, line in zip((height, width), lines, strict=True)
+    )
+    spare = 4 + 1e-6 * (jnp.abs(y) + jnp.abs(x) + height + width)  # for the rim, and for rounding
 
     def along(line: Samples, down: Array, across: Array) -> Cells:
         middle = y * down + x * across - line.start
@@ -127,25 +159,15 @@ def _position(line: Samples, k: Array) -> Array:
     return line.start + product(k.astype(line.start.dtype) + 0.5, line.step)
 
 
-def _is_inside(position: Array, size: Array) -> Array:
-    return (position >= -1) & (position <= size.astype(position.dtype))
-
-
-def _clamped(position: Array, size: Array) -> Array:
-    """Unlike a `clip`, this has the slope from the right at both ends."""
-    last = jnp.broadcast_to(size.astype(position.dtype) - 1, position.shape)
-    return lax.select(position >= last, last, filled(position, position < 0, 0))
-
-
 def _share(number: Array, counts: Array, dtype: np.dtype) -> Array:
     return counts.astype(dtype) / number.clip(min=1).astype(dtype)
 
 
-def _beside(position: Array, size: Array, share: Array | int, counts: Array) -> Along:
+def _beside(position: Array, axis: _Axis, share: Array | int, counts: Array) -> Along:
     """The cell below each sample, and then the cell above each."""
-    has_slope = counts & (position >= 0)
-    position, dim = _clamped(position, size), position.ndim - 2
+    has_slope = counts & axis.has_begun(position)
+    position, dim = axis.clamped(position), position.ndim - 2
     below = jnp.floor(position)
-    cell, above = below.astype(np.int32), (position - below) * share
-    pairs = (cell, cell + 1), (share - above, above), (counts, has_slope & (cell + 1 < size))
+    cell, above = axis.cell(below), (position - below) * share
+    pairs = (cell, cell + 1), (share - above, above), (counts, has_slope & (cell + 1 < axis.size))
     return Along(*(jnp.concatenate(pair, dim) for pair in pairs))

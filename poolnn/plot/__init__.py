@@ -28,7 +28,16 @@ from poolnn._options.arrays import as_array, as_real
 from poolnn._options.check import Check, is_int, is_sequence
 from poolnn._options.layout import Layout
 from poolnn._options.regions import FractionalRegions, SegmentRegions
-from poolnn.plot._positions import Line, Marked, View, around_box, close_ups, marked_cells, turned
+from poolnn.plot._positions import (
+    Line,
+    Marked,
+    View,
+    around_box,
+    close_ups,
+    from_cell_zero,
+    marked_cells,
+    turned,
+)
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -162,7 +171,7 @@ def box(
     after = np.asarray(pooled, float).reshape(regions.bins)
     upright = placed(BoxArrays(given[None]), [sample.reshape(height, width, 1)], regions)
     lines = pooling.method.lines(upright, Grid(regions.bins, regions.bins))
-    lines = jax.tree.map(lambda array: np.asarray(array[0]), lines)
+    lines = list(map(from_cell_zero, jax.tree.map(lambda array: np.asarray(array[0]), lines)))
 
     ends = corners[1::2], corners[::2]
     outline = turned(np.meshgrid(*ends), turn, np.mean(ends, 1))

@@ -90,6 +90,14 @@ def turned(points: Sequence[Any], angle: float, centre: np.ndarray) -> list[Any]
     return [centre[0] + moved.imag, centre[1] + moved.real]
 
 
+def from_cell_zero(line: Cells | Samples) -> Cells | Samples:
+    """The same bins of NumPy's arrays, with positions that are measured from the map's corner."""
+    if isinstance(line, Cells):
+        return line
+    start, centre = line.start + line.origin, line.centre + line.origin
+    return line._replace(start=start, centre=centre, origin=0 * line.origin)
+
+
 def bin_spans(line: Cells | Samples) -> list[tuple[float, float]]:
     """Where each bin that has points starts, and its length."""
     bins = zip(*np.broadcast_arrays(line.start, line.number, getattr(line, "step", 1)), strict=True)
