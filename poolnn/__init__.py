@@ -198,9 +198,9 @@ from poolnn._ops.sums import (
 )
 from poolnn._ops.top_k import global_top_k_pool as global_top_k_pool
 from poolnn._ops.unpool import max_unpool as max_unpool
-from poolnn._options.keywords import missing_name_hint as _missing_name_hint
+from poolnn._options.missing_names import missing_name_hint as _missing_name_hint
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 if _typing.TYPE_CHECKING:  # A type checker finds the public names by the `as` of each import.
     from poolnn import nnx as nnx

@@ -24,6 +24,7 @@ class Plan:
     for the TPU's form on any device. `zeros` says that padding holds zeros. `mapped` counts the
     axes that `vmap` has put in front. `narrow` says that the result is rounded to 16 bits or fewer.
     `raw` says that the input is pooled as it lies in memory, with nothing computed from it first.
+    `flat` says that the pooled axes are first merged into one, in the place of the first.
     `name` is the public function's, for profiles and HLO dumps.
     """
 
@@ -36,11 +37,19 @@ class Plan:
     mapped: int = 0
     narrow: bool = False
     raw: bool = False
+    flat: bool = False
     name: str = "pool"
 
     @property
     def dims(self) -> tuple[int, ...]:
         return tuple(axis.dim for axis in self.axes)
+
+    @property
+    def dropped(self) -> tuple[int, ...]:
+        """The pooled axes that the result does not have."""
+        if self.flat:
+            return self.dims[1:]
+        return () if self.keepdims else self.dims
 
     @property
     def is_global(self) -> bool:

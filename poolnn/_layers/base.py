@@ -9,14 +9,16 @@ import dataclasses
 import functools
 import inspect
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable
 from typing import Any, ClassVar, Self
 
 import flax.linen as nn
+import numpy as np
 
 from poolnn._layers.docstrings import full_docstring
 from poolnn._layers.interfaces.base import AxesInterface, Interface, PoolingInterface
 from poolnn._ops.pooling import Pooling
+from poolnn._options.arrays import is_traced
 from poolnn._options.check import is_sequence, shown
 from poolnn._options.keywords import explains_keywords
 from poolnn._options.layout import Layout
@@ -42,12 +44,27 @@ def _frozen(value: object) -> object:
     return tuple(map(_frozen, value)) if is_sequence(value) else value
 
 
+def plain(value: object) -> object:
+    """An option with Python's numbers in place of arrays, so that it hashes, compares and saves."""
+    if is_sequence(value):
+        return tuple(map(plain, value))
+    is_array = hasattr(value, "__array__") or isinstance(value, range)
+    return _frozen(np.asarray(value).tolist()) if is_array and not is_traced(value) else value
+
+
+def differing(layer: object, fields: Iterable[dataclasses.Field[object]]) -> dict[str, Any]:
+    """The options that differ from their defaults."""
+    values = ((field, getattr(layer, field.name)) for field in fields)
+    return {field.name: value for field, value in values if repr(value) != repr(field.default)}
+
+
 def _make_public(layer: Any) -> None:
-    """Give a layer its rank, its errors for foreign keywords, and its full docstring."""
+    """Give a layer its rank, its options' names, its errors for keywords and its full docstring."""
     if suffix := re.search(r"(\d)d$", layer.__name__):
         layer._rank = int(suffix[1])
     interfaces = (vars(base) for base in layer.__mro__ if not issubclass(base, Layer))
     declared = next(members["__init__"] for members in interfaces if "__init__" in members)
+    layer._own_options = frozenset(inspect.signature(declared).parameters)
     # Flax's constructor lists inherited keywords first, unlike the declaration and the docs.
     signature = inspect.signature(layer.__init__)
     names = [*inspect.signature(declared).parameters, "name", "parent"]
@@ -62,6 +79,7 @@ class Layer(Interface, Module, metaclass=PublicClass, kw_only=True):
     """A linen module whose fields are the options of a pooling function."""
 
     _rank: ClassVar[int | None] = None  # The 2 of `MaxPool2d`.
+    _own_options: ClassVar[Collection[str]] = ()  # A user's subclass may add any others.
 
     def __init_subclass__(cls, init: bool = True, **options: Any) -> None:
         # Or a stray positional argument would be taken for Flax's `parent`. Users' own subclasses
@@ -81,7 +99,8 @@ class Layer(Interface, Module, metaclass=PublicClass, kw_only=True):
     def __post_init__(self) -> None:
         self._build()
         for field in self._options():
-            object.__setattr__(self, field.name, _frozen(getattr(self, field.name)))
+            kept = plain if field.name in self._own_options else _frozen
+            object.__setattr__(self, field.name, kept(getattr(self, field.name)))
         super().__post_init__()
         object.__setattr__(self, "_is_built", True)
 
@@ -113,8 +132,7 @@ class Layer(Interface, Module, metaclass=PublicClass, kw_only=True):
     def _given(self) -> dict[str, Any]:
         """The options that differ from their defaults, positional ones first."""
         fields = sorted(self._options(), key=lambda field: (field.name == "name", field.kw_only))
-        values = ((field, getattr(self, field.name)) for field in fields)
-        return {field.name: value for field, value in values if repr(value) != repr(field.default)}
+        return differing(self, fields)
 
     def __repr__(self) -> str:
         options = ", ".join(f"{name}={value!r}" for name, value in self._given().items())
@@ -129,9 +147,9 @@ class AxesLayer(AxesInterface, Layer):
     """A layer over any axes."""
 
     @nn.nowrap
-    def _layout(self, rank: int | None = None) -> Layout:
+    def _layout(self) -> Layout:
         options = self.data_format, self.spatial_dims, self.axis
-        return Layout.parse(type(self).__name__, *options, rank or self._rank)
+        return Layout.parse(type(self).__name__, *options, self._rank)
 
 
 class PoolingLayer(PoolingInterface, AxesLayer):

@@ -23,7 +23,7 @@ from poolnn._options.spellings import DataFormat
 
 
 class SegmentLayer(SegmentOptions, PoolingLayer, init=False):
-    """A layer that pools one axis by ids."""
+    """A layer that pools by ids."""
 
     if TYPE_CHECKING:
 
@@ -39,7 +39,7 @@ class SegmentLayer(SegmentOptions, PoolingLayer, init=False):
         ) -> None: ...
 
     def _regions(self) -> SegmentRegions:
-        return SegmentRegions.parse(self._layout(rank=1), self.num_segments)
+        return SegmentRegions.parse(self._layout(), self.num_segments)
 
 
 class SegmentAvgPool(SegmentLayer, SegmentAvgInterface, init=False):

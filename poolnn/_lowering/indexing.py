@@ -1,4 +1,4 @@
-"""Pad arrays, and scatter and gather along one axis.
+"""Pad and flatten arrays, and scatter and gather along one axis.
 
 Indices have the array's rank. Where they have size 1, whole rows move at once. An index out of
 range points at nothing.
@@ -6,6 +6,7 @@ range points at nothing.
 
 from collections.abc import Callable, Sequence
 
+import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
@@ -16,6 +17,22 @@ from poolnn._lowering.portability import replaceable
 def pad_or_crop(array: Array, fill: ArrayLike, amounts: Sequence[tuple[int, int]]) -> Array:
     """Each axis has an amount before and one after. A negative one crops."""
     return lax.pad(array, fill, [(*pair, 0) for pair in amounts])
+
+
+def _together(dims: Sequence[int]) -> range:
+    return range(dims[0], dims[0] + len(dims))
+
+
+def flattened(array: Array, dims: Sequence[int]) -> Array:
+    """Merge `dims` into one axis, where the first of them was."""
+    return lax.collapse(jnp.moveaxis(array, dims, _together(dims)), dims[0], dims[0] + len(dims))
+
+
+def unflattened(array: Array, dims: Sequence[int], shape: Sequence[int]) -> Array:
+    """Undo `flattened`, into the sizes that `shape` has on `dims`."""
+    sizes = [shape[dim] for dim in dims]
+    array = array.reshape(*array.shape[: dims[0]], *sizes, *array.shape[dims[0] + 1 :])
+    return jnp.moveaxis(array, _together(dims), dims)
 
 
 def _numbers(indices: Array, dim: int) -> tuple[Array, tuple[tuple[int, ...], ...]]:

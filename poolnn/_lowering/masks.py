@@ -1,11 +1,18 @@
 """Leave out the cells that a mask hides."""
 
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
 import jax.numpy as jnp
-from jax import Array
+import numpy as np
+from jax import Array, lax
 
 from poolnn._geometry.plan import Plan
+from poolnn._lowering.dtypes import nan_where
 from poolnn._lowering.primitive import Deferred
 from poolnn._lowering.targets import Target
+
+Result = TypeVar("Result")
 
 
 def both(mask: Array | None, other: Array) -> Array:
@@ -16,6 +23,23 @@ def or_all(mask: Array | None, x: Array, plan: Plan) -> Array:
     """The mask, or else one that keeps every cell."""
     shape = [size if dim in plan.dims else 1 for dim, size in enumerate(x.shape)]
     return jnp.ones(shape, bool) if mask is None else mask
+
+
+def under_signed_mask(pool: Callable[[Array, Array], Result], x: Array, mask: Array) -> Result:
+    """`pool` under a traced mask of integers, in which a negative one counts and stands for NaN.
+
+    Such a mask is likely an additive one, which means the opposite, and it cannot be refused.
+    """
+    # This is 0 or NaN. A literal NaN would trip `jax_debug_nans` for every mask.
+    poison = lax.sqrt(mask.astype(np.float32).clip(max=0))
+    if jnp.issubdtype(x.dtype, jnp.inexact):
+        return pool(x - poison.astype(x.dtype), mask != 0)
+    result = pool(x, mask > 0)
+    if not (isinstance(result, Array) and jnp.issubdtype(result.dtype, jnp.inexact)):
+        return result
+    # As floats, large integers would lose digits. So a second pooling finds where NaN belongs.
+    found: Any = pool(jnp.broadcast_to(poison, x.shape).astype(result.dtype), mask != 0)
+    return cast(Result, nan_where(jnp.isnan(found), result))
 
 
 def zero_unless(mask: Array | None, x: Array) -> Array:

@@ -89,8 +89,9 @@ def avg_pool(
             and the channels is pooled, and a call under `vmap` is refused.
         axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
             channel axis, and options for each axis follow the order given here.
-        implementation: None picks the form that suits the device. "reduce_window" uses XLA's own
-            window operations on any device, as a TPU does.
+        implementation: None picks the form that suits the device, and "reduce_window" picks a TPU's
+            form on any device. That form uses XLA's own window operations, except for a median,
+            quantile or mode, which none of them can compute.
 
     Returns:
         The averages, with the axes of `x`.
@@ -208,7 +209,7 @@ def segment_avg_pool(
     spatial_dims: int | None = None,
     axis: Size | None = None,
 ) -> Array:
-    """Take the average of the elements that share a segment id, along one axis.
+    """Take the average of the elements that share a segment id.
 
     A segment may be the nodes of one graph, or the tokens of one text in a packed batch.
 
@@ -217,8 +218,8 @@ def segment_avg_pool(
     [[1.0], [3.0]]
 
     Args:
-        x: The input, of shape `(*batch, length, channels)` unless `data_format` or `axis` says
-            otherwise. It needs no batch axis.
+        x: The input, of shape `(*batch, length, channels)` unless `spatial_dims`, `data_format` or
+            `axis` says otherwise. It needs no batch axis.
         segment_ids: The segment of each element, as integers in any order. It has the shape of `x`,
             with or without the channel axis. An id out of range, such as -1, belongs to no segment.
         num_segments: The number of segments, as a static int. An empty segment gives 0.
@@ -231,14 +232,17 @@ def segment_avg_pool(
             the shape of `x`, with or without the channel axis, and any size may be 1. An output for
             which no element counts is 0.
         data_format: The layout of the input: None or "channels_last", "channels_first", or a
-            spelling in letters, such as "NCL". Each of them also accepts a single example.
-        spatial_dims: The number of pooled axes, which for segments can only be 1.
-        axis: The axis to pool, in place of `data_format`. The input then needs no channel axis.
+            spelling in letters, such as "NCL" or "NHWC". Each of them also accepts a single
+            example.
+        spatial_dims: The number of pooled axes, such as 2 for an image's map of labels. If nothing
+            else gives it, it is 1, and ids that may be such a map are refused.
+        axis: The axis or axes to pool, in place of `data_format`. The input then needs no channel
+            axis.
 
     Returns:
-        The averages, with `num_segments` on the pooled axis.
+        The averages, with one axis of size `num_segments` in place of the pooled ones.
     """
-    layout = Layout.parse("segment_avg_pool", data_format, spatial_dims, axis, named_rank=1)
+    layout = Layout.parse("segment_avg_pool", data_format, spatial_dims, axis)
     regions = SegmentRegions.parse(layout, num_segments)
     return average(regions)(x, mask, segment_ids=segment_ids, weights=weights, logits=logits)
 

@@ -19,7 +19,7 @@ from poolnn._lowering.families.fractional import pick
 from poolnn._lowering.families.maximum import window_argmax, window_max
 from poolnn._ops.argmax import MaxWithIndices
 from poolnn._ops.pooling import Pooling
-from poolnn._options.arrays import as_key, as_real, broadcasts, index_dtype
+from poolnn._options.arrays import as_key, as_real, broadcasts, extremes, index_dtype, is_traced
 from poolnn._options.check import Size
 from poolnn._options.keywords import explains_keywords
 from poolnn._options.layout import Layout
@@ -52,7 +52,7 @@ def fractional_max_pool(
         kernel_size: The size of the window: an int, or one for each pooled axis.
         output_size: The size of the output: an int, or one for each pooled axis.
         key: A PRNG key from which `samples` are drawn. Pass either `key` or `samples`.
-        samples: Numbers in `[0, 1)` that place the windows. They broadcast to
+        samples: Numbers from 0 to 1 that place the windows. They broadcast to
             `(*other axes, number of pooled axes)`. Pass 0.5 for fixed windows, as in evaluation.
         data_format: The layout of the input. None is channels last, with a batch axis. Spellings
             such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
@@ -96,7 +96,7 @@ def fractional_max_pool_with_argmax(
         kernel_size: The size of the window: an int, or one for each pooled axis.
         output_size: The size of the output: an int, or one for each pooled axis.
         key: A PRNG key from which `samples` are drawn. Pass either `key` or `samples`.
-        samples: Numbers in `[0, 1)` that place the windows. They broadcast to
+        samples: Numbers from 0 to 1 that place the windows. They broadcast to
             `(*other axes, number of pooled axes)`. Pass 0.5 for fixed windows, as in evaluation.
         index_mode: What the flat indices run over: "plane" is the pooled axes, as in PyTorch, and
             "sample" is the pooled and channel axes, as in TensorFlow.
@@ -149,7 +149,11 @@ def _samples(
         raise check.bad_value("exactly one of key and samples", "be given", got, hint)
     if key is not None:
         samples = jax.random.uniform(as_key(check, key), full)
-    samples = lax.stop_gradient(widen(inexact(as_real(check, "samples", samples))))
+    array = as_real(check, "samples", samples)
+    for extreme in () if key is not None or is_traced(samples) else extremes(samples):
+        if not 0 <= extreme <= 1:
+            raise check.bad_value("samples", "lie between 0 and 1", extreme)
+    samples = lax.stop_gradient(widen(inexact(array)))
     if not broadcasts(samples.shape, full):
         raise check.bad_value("the shape of samples", f"broadcast to {full}", samples.shape)
     samples = lax.broadcast_to_rank(samples, len(full))

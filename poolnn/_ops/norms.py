@@ -74,8 +74,9 @@ def lp_pool(
             and the channels is pooled, and a call under `vmap` is refused.
         axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
             channel axis, and options for each axis follow the order given here.
-        implementation: None picks the form that suits the device. "reduce_window" uses XLA's own
-            window operations on any device, as a TPU does.
+        implementation: None picks the form that suits the device, and "reduce_window" picks a TPU's
+            form on any device. That form uses XLA's own window operations, except for a median,
+            quantile or mode, which none of them can compute.
 
     Returns:
         The norms, with the axes of `x`.

@@ -8,10 +8,12 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from poolnn._lowering.dtypes import in_whole_bytes, is_narrow
+from poolnn._lowering.masks import under_signed_mask
 from poolnn._lowering.vmap_guard import refuse_if_mapped, refuse_unless_mapped
 from poolnn._options.arrays import as_array, as_integers, as_mask, as_real, per_cell
 from poolnn._options.layout import Layout
 from poolnn._options.regions import Regions, SegmentRegions
+from poolnn._options.segment_ids import may_be_a_map, may_lack_channels
 
 Result = TypeVar("Result")
 
@@ -40,9 +42,15 @@ class Pooling(Generic[Result]):
         ids = []
         if isinstance(self.regions, SegmentRegions):
             given = as_integers(check, "segment_ids", arrays.pop("segment_ids"))
-            x = _unless_ids_are_ambiguous(x, given, self.regions.layout)
+            x = _unless_ids_are_ambiguous(x, given, self.regions)
             ids = [per_cell(check, "segment_ids", given, x.shape, plan)]
-        return in_whole_bytes(lambda x: self.op(x, mask, *ids, plan=plan, **arrays), x)
+
+        def pool(x: Array, mask: Array | None) -> Result:
+            return in_whole_bytes(lambda x: self.op(x, mask, *ids, plan=plan, **arrays), x)
+
+        if mask is None or mask.dtype == bool:
+            return pool(x, mask)
+        return under_signed_mask(pool, x, mask)
 
 
 def with_known_axes(x: Array, layout: Layout, name: str = "x") -> Array:
@@ -55,13 +63,11 @@ def with_known_axes(x: Array, layout: Layout, name: str = "x") -> Array:
     return x
 
 
-def _unless_ids_are_ambiguous(x: Array, ids: Array, layout: Layout) -> Array:
-    if not (layout.is_default and x.ndim == ids.ndim == 2):
-        return x
-    rule = "have a batch axis, 1 to pool and one of channels, when segment_ids has 2 axes too"
-    hint = (
-        'If it is one example with ids for each channel, pass data_format="LC". '
-        "If it is a batch without channels, pass axis=1."
-    )
-    error = layout.check.bad_value("the shape of x", rule, x.shape, hint)
-    return refuse_unless_mapped(x, str(error))
+def _unless_ids_are_ambiguous(x: Array, ids: Array, regions: SegmentRegions) -> Array:
+    if error := may_be_a_map(regions, x.shape, ids.shape, mapped=False):
+        raise error
+    if error := may_lack_channels(regions, x.shape, ids.shape):
+        x = refuse_unless_mapped(x, str(error))
+    if error := may_be_a_map(regions, x.shape, ids.shape, mapped=True):
+        x = refuse_if_mapped(x, str(error))
+    return x

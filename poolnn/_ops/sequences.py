@@ -112,8 +112,8 @@ def segment_first_pool(
     [10, 30, 0]
 
     Args:
-        x: The input, of shape `(*batch, length, channels)` unless `data_format` or `axis` says
-            otherwise. It needs no batch axis.
+        x: The input, of shape `(*batch, length, channels)` unless `spatial_dims`, `data_format` or
+            `axis` says otherwise. It needs no batch axis.
         segment_ids: The segment of each element, as integers in any order. It has the shape of `x`,
             with or without the channel axis. An id out of range, such as -1, belongs to no segment.
         num_segments: The number of segments, as a static int. An empty segment gives 0.
@@ -121,14 +121,17 @@ def segment_first_pool(
             the shape of `x`, with or without the channel axis, and any size may be 1. An output for
             which no element counts is 0.
         data_format: The layout of the input: None or "channels_last", "channels_first", or a
-            spelling in letters, such as "NCL". Each of them also accepts a single example.
-        spatial_dims: The number of pooled axes, which for segments can only be 1.
-        axis: The axis to pool, in place of `data_format`. The input then needs no channel axis.
+            spelling in letters, such as "NCL" or "NHWC". Each of them also accepts a single
+            example.
+        spatial_dims: The number of pooled axes, such as 2 for an image's map of labels. If nothing
+            else gives it, it is 1, and ids that may be such a map are refused.
+        axis: The axis or axes to pool, in place of `data_format`. The input then needs no channel
+            axis.
 
     Returns:
-        The first elements, with `num_segments` on the pooled axis.
+        The first elements, with one axis of size `num_segments` in place of the pooled ones.
     """
-    layout = Layout.parse("segment_first_pool", data_format, spatial_dims, axis, named_rank=1)
+    layout = Layout.parse("segment_first_pool", data_format, spatial_dims, axis)
     regions = SegmentRegions.parse(layout, num_segments)
     return end(regions, last=False)(x, mask, segment_ids=segment_ids)
 
@@ -151,8 +154,8 @@ def segment_last_pool(
     [20, 40, 0]
 
     Args:
-        x: The input, of shape `(*batch, length, channels)` unless `data_format` or `axis` says
-            otherwise. It needs no batch axis.
+        x: The input, of shape `(*batch, length, channels)` unless `spatial_dims`, `data_format` or
+            `axis` says otherwise. It needs no batch axis.
         segment_ids: The segment of each element, as integers in any order. It has the shape of `x`,
             with or without the channel axis. An id out of range, such as -1, belongs to no segment.
         num_segments: The number of segments, as a static int. An empty segment gives 0.
@@ -160,14 +163,17 @@ def segment_last_pool(
             the shape of `x`, with or without the channel axis, and any size may be 1. An output for
             which no element counts is 0.
         data_format: The layout of the input: None or "channels_last", "channels_first", or a
-            spelling in letters, such as "NCL". Each of them also accepts a single example.
-        spatial_dims: The number of pooled axes, which for segments can only be 1.
-        axis: The axis to pool, in place of `data_format`. The input then needs no channel axis.
+            spelling in letters, such as "NCL" or "NHWC". Each of them also accepts a single
+            example.
+        spatial_dims: The number of pooled axes, such as 2 for an image's map of labels. If nothing
+            else gives it, it is 1, and ids that may be such a map are refused.
+        axis: The axis or axes to pool, in place of `data_format`. The input then needs no channel
+            axis.
 
     Returns:
-        The last elements, with `num_segments` on the pooled axis.
+        The last elements, with one axis of size `num_segments` in place of the pooled ones.
     """
-    layout = Layout.parse("segment_last_pool", data_format, spatial_dims, axis, named_rank=1)
+    layout = Layout.parse("segment_last_pool", data_format, spatial_dims, axis)
     regions = SegmentRegions.parse(layout, num_segments)
     return end(regions, last=True)(x, mask, segment_ids=segment_ids)
 

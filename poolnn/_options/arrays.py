@@ -23,7 +23,33 @@ def as_array(check: Check, name: str, value: object) -> Array:
         raise check.bad_type(name, rule, type(value), cause) from error
     if not (jnp.issubdtype(array.dtype, jnp.number) or array.dtype == jnp.bool):
         raise check.bad_type(name, rule, array.dtype)  # such as a PRNG key
+    if array is not value and jnp.issubdtype(array.dtype, jnp.integer):
+        check_not_wrapped(check, name, value)
     return array
+
+
+def check_not_wrapped(check: Check, name: str, value: object) -> None:
+    """Refuse 64-bit integers that JAX would wrap into 32 bits."""
+    for leaf in jax.tree.leaves(value):
+        if not isinstance(leaf, Array | int) and is_wide_numpy(wide := np.asarray(leaf)):
+            held = np.iinfo(jax.dtypes.canonicalize_dtype(wide.dtype))
+            for extreme in extremes(wide):
+                if not held.min <= extreme <= held.max:
+                    hint = "Turn on jax_enable_x64 for 64-bit integers, or pass floats."
+                    raise check.bad_value(
+                        name, f"hold numbers that fit {held.dtype}", extreme, hint
+                    )
+
+
+def is_traced(value: object) -> bool:
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(value))
+
+
+def extremes(value: object) -> tuple[float, float]:
+    """The least and the greatest of 0 and the numbers in `value`, which is not traced."""
+    with jax.ensure_compile_time_eval():
+        array = value if isinstance(value, Array) else np.asarray(value)
+        return array.min(initial=0).item(), array.max(initial=0).item()
 
 
 def is_wide_numpy(value: object) -> TypeGuard[np.ndarray | np.integer]:
@@ -63,30 +89,24 @@ def as_key(check: Check, key: Any) -> Array:
 
 
 def as_mask(check: Check, mask: object, shape: Sequence[int], plan: Plan) -> Array | None:
-    """Return `mask` as booleans, shaped by `per_cell`."""
+    """Return `mask`, shaped by `per_cell`, as booleans unless it may hold a negative number."""
     if mask is None:
         return None
     array = as_array(check, "mask", mask != 0 if is_wide_numpy(mask) else mask)
     if jnp.issubdtype(array.dtype, jnp.inexact):
-        rule = "be boolean or integer, and True or not 0 where a cell counts"
+        rule = "be boolean or integer, and True or above 0 where a cell counts"
         hint = (
             "Floats are ambiguous, since an additive mask means the opposite: 0 where a cell "
             "counts. Pass mask == 0 for such a mask, and mask != 0 for one of ones and zeros."
         )
         raise check.bad_type("mask", rule, array.dtype, hint)
     if jnp.issubdtype(array.dtype, jnp.signedinteger) or is_wide_numpy(mask):
-        _check_not_additive(check, mask)
+        if is_traced(mask):
+            return per_cell(check, "mask", array, shape, plan)
+        if (least := extremes(mask)[0]) < 0:
+            hint = "If it is an additive mask, which is 0 where a cell counts, pass mask == 0."
+            raise check.bad_value("mask", "hold no negative number", least, hint)
     return per_cell(check, "mask", array if array.dtype == jnp.bool else array != 0, shape, plan)
-
-
-def _check_not_additive(check: Check, mask: object) -> None:
-    if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(mask)):
-        return
-    with jax.ensure_compile_time_eval():
-        least = int((mask if isinstance(mask, Array) else np.asarray(mask)).min(initial=0))
-    if least < 0:
-        hint = "If it is an additive mask, which is 0 where a cell counts, pass mask == 0."
-        raise check.bad_value("mask", "hold no negative number", least, hint)
 
 
 def per_cell(check: Check, name: str, array: Array, shape: Sequence[int], plan: Plan) -> Array:

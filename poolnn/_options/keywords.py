@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-import re
 from collections.abc import Callable, Collection
 from typing import Any, TypeVar, cast
 
@@ -46,6 +45,10 @@ _ARRAYS = (
     "segment_ids",
     "boxes",
     "batch_indices",
+)
+_ALIGNMENT = (
+    " NumPy aligns where with the axes of x from the right, but a mask is aligned from the left. "
+    "To keep its meaning, pass mask=jnp.broadcast_to(where, x.shape)."
 )
 
 
@@ -99,17 +102,6 @@ def average_hint(owner: str) -> str:
     return hint * owner.lower().startswith(("avgpool", "avg_pool"))
 
 
-def missing_name_hint(name: str, names: Collection[str]) -> str:
-    """PyTorch has a function for each number of axes, such as `max_pool2d`."""
-    found = re.fullmatch(r"(\w+)([123])d", name)
-    if not found or found[1] not in names:
-        return ""
-    return (
-        f". Use {found[1]} with spatial_dims={found[2]}. "
-        'For PyTorch\'s layout, also pass data_format="channels_first".'
-    )
-
-
 def _hint(
     owner: str, name: str, value: object, known: Collection[str], at_call: Collection[str]
 ) -> str:
@@ -129,9 +121,10 @@ def _hint(
             hint += average_hint(owner) * (library == "Flax")
         if name == "strides" and value is None:
             hint += " None stands for kernel_size, as in Keras. In Flax it stands for 1."
-        return hint
+        return hint + _ALIGNMENT * (name == "where")
     if ours in _ARRAYS and ours in at_call:
-        return f"Pass it when you call the layer, as in layer(x, {ours}=...)."
+        hint = f"Pass it when you call the layer, as in layer(x, {ours}=...)."
+        return hint + _ALIGNMENT * (name == "where")
     return _unpooling_hint(owner)
 
 

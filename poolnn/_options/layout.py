@@ -46,6 +46,7 @@ class Layout:
         rank: The number of pooled axes. None leaves that to the input.
         has_batch: Whether the input must have a batch axis, or else may be one example.
         is_default: Whether neither `data_format` nor `axis` was given.
+        rank_hint: Why `rank` may not be what the user meant, for an input with too few axes.
     """
 
     check: Check
@@ -55,6 +56,7 @@ class Layout:
     axis: tuple[int, ...] | None = None
     has_batch: bool = False
     is_default: bool = False
+    rank_hint: str = ""
 
     @classmethod
     def parse(
@@ -92,16 +94,16 @@ class Layout:
         layout = self
         for name, size in sizes.items():
             if isinstance(size, tuple):
-                layout = layout._with_rank(name, size, len(size))
+                layout = layout._with_rank(name, size, len(size), _whole_shape_hint(name, size))
         return layout
 
-    def _with_rank(self, name: str, value: object, rank: int | None) -> "Layout":
+    def _with_rank(self, name: str, value: object, rank: int | None, hint: str = "") -> "Layout":
         if rank is None or rank == self.rank:
             return self
         if self.rank is not None:
             rule = f"be for {self.rank}-D pooling, as {self.rank_source} says, not {rank}-D"
-            raise self.check.bad_value(name, rule, value)
-        return replace(self, rank=rank, rank_source=f"{name}={value!r}")
+            raise self.check.bad_value(name, rule, value, hint or self.rank_hint)
+        return replace(self, rank=rank, rank_source=f"{name}={value!r}", rank_hint=hint)
 
     def index_mode(self, value: object, *more: IndexMode) -> IndexMode:
         mode = self.check.choice("index_mode", value, (IndexMode.PLANE, IndexMode.SAMPLE, *more))
@@ -126,6 +128,9 @@ class Layout:
                 "spatial_dims=1. For an input without channels, name the axes to pool with axis."
             )
             raise self.check.bad_value(f"the shape of {name}", rule, tuple(shape), hint)
+        if ndim <= rank and self.rank_hint:
+            rule = f"be below the {ndim} axes of {name}, whose shape is {tuple(shape)}"
+            raise self.check.bad_value("the number of pooled axes", rule, rank, self.rank_hint)
         if ndim <= rank:
             rule = f"have at least {rank + 1} axes: {rank} to pool and one of channels"
             hint = "For an input without channels, name the axes to pool with axis."
@@ -149,13 +154,15 @@ class Layout:
         any_rank = "channels_last" if self.channels_last else "channels_first"
         return next((s for s in spellings if not s.startswith("N")), any_rank)
 
-    def lacks_batch(self, shape: Sequence[int | None], name: str = "x") -> ValueError | None:
+    def lacks_batch(
+        self, shape: Sequence[int | None], name: str = "x", when: str = ""
+    ) -> ValueError | None:
         """The error for an input that may be one example, or a batch without channels."""
         if not (self.has_batch and self.rank and len(shape) == self.rank + 1):
             return None
-        rule = f"have a batch axis, {self.rank} to pool and one of channels"
+        rule = f"have a batch axis, {self.rank} to pool and one of channels{when}"
         axis = tuple(range(1, len(shape))) if self.rank > 1 else 1
-        hint = (
+        hint = f"{self.rank_hint} ".lstrip() + (
             f'If it is one example with channels, pass data_format="{self.one_example(self.rank)}".'
             f" If it is a batch without channels, pass axis={axis}"
             f"{'' if self.is_default else ' in place of data_format'}."
@@ -171,6 +178,20 @@ class Layout:
             f"if that is one example, or spatial_dims={len(shape) - 2} if it is still a batch."
         )
         return self.check.bad_value("spatial_dims", f"be given when vmap maps {name}", None, hint)
+
+
+def _whole_shape_hint(name: str, size: tuple[object, ...]) -> str:
+    """Haiku's and TensorFlow's sizes also have a 1 for the channels, and perhaps for the batch."""
+    if len(size) > 2 and size[-1] == 1:
+        pooled = size[1:-1] if size[0] == 1 else size[:-1]
+    elif len(size) > 2 and size[:2] == (1, 1):
+        pooled = size[2:]
+    else:
+        return ""
+    return (
+        f"{name} has one entry for each pooled axis. If {size} also has entries for the batch or "
+        f"the channels, as in Haiku and TensorFlow, write {name}={pooled}."
+    )
 
 
 def _parse_axis(check: Check, axis: object) -> tuple[int, ...]:

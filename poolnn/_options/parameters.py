@@ -3,14 +3,13 @@
 import math
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
 from poolnn._geometry.plan import Plan
-from poolnn._options.arrays import as_real, broadcasts, check_in_float_range
+from poolnn._options.arrays import as_real, broadcasts, check_in_float_range, is_traced
 from poolnn._options.check import Check
 
 
@@ -23,7 +22,7 @@ class Parameter(NamedTuple):
 
     @classmethod
     def parse(cls, check: Check, name: str, given: ArrayLike, learned: bool) -> "Parameter":
-        if learned or any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(given)):
+        if learned or is_traced(given):
             return cls(check, name, as_real(check, name, given))
         try:
             array = np.asarray(given)

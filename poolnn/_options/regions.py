@@ -132,14 +132,10 @@ class TopRegions(GlobalRegions):
         return cls(layout, keepdims=True, k=int(k))
 
     def plan(self, shape: Sequence[int]) -> Plan:
-        plan = super().plan(shape)
-        first, *others = whole(plan.dims, shape)
-        return replace(plan, axes=(replace(first, count=self.k), *others))
+        return _into_first_axis(super().plan(shape), shape, self.k)
 
     def output_shape(self, shape: Sequence[int | None]) -> Shape:
-        first, *dropped = sorted(self.layout.locate(shape).dims)
-        sizes = enumerate(super().output_shape(shape))
-        return tuple(self.k if dim == first else size for dim, size in sizes if dim not in dropped)
+        return _with_one_axis(self.layout, super().output_shape(shape), self.k)
 
 
 @dataclass(frozen=True)
@@ -172,10 +168,14 @@ class FractionalRegions(Regions):
 
 @dataclass(frozen=True)
 class SegmentRegions(Regions):
-    """A given number of outputs on one axis. Which cells they pool is known only at run time."""
+    """A given number of outputs, on one axis in place of all that are pooled.
+
+    Which cells they pool is known only at run time. `given` is the layout as the user gave it.
+    """
 
     prefix = "segment_"
     count: int
+    given: Layout
 
     @classmethod
     def parse(cls, layout: Layout, num_segments: object) -> "SegmentRegions":
@@ -185,10 +185,30 @@ class SegmentRegions(Regions):
             raise check.bad_type("num_segments", "be a static int", num_segments, hint)
         size = check.size("num_segments", num_segments, allow_symbols=True, limit=2**31 - 1)
         (count,) = per_axis(size, 1)
-        return cls(replace(layout, has_batch=False), count)  # The ids show whether there is one.
+        # The ids show whether there is a batch axis.
+        return cls(replace(layout, rank=layout.rank or 1, has_batch=False), count, layout)
 
     def _count_for_any_size(self, index: int, rank: int) -> int:
         return self.count
 
     def _axis(self, dim: int, size: int, index: int, rank: int) -> Axis:
         return Bins(dim, size, self.count)
+
+    def plan(self, shape: Sequence[int]) -> Plan:
+        plan = _into_first_axis(super().plan(shape), shape, self.count)
+        return replace(plan, flat=len(plan.axes) > 1)
+
+    def output_shape(self, shape: Sequence[int | None]) -> Shape:
+        return _with_one_axis(self.layout, super().output_shape(shape), self.count)
+
+
+def _into_first_axis(plan: Plan, shape: Sequence[int], count: int) -> Plan:
+    """The first pooled axis gets `count` outputs, and each of the others one."""
+    first, *others = whole(plan.dims, shape)
+    return replace(plan, axes=(replace(first, count=count), *others))
+
+
+def _with_one_axis(layout: Layout, shape: Shape, count: int) -> Shape:
+    """`count` in place of the pooled axes, where the first of them is."""
+    first, *dropped = sorted(layout.locate(shape).dims)
+    return tuple(count if d == first else size for d, size in enumerate(shape) if d not in dropped)

@@ -32,6 +32,10 @@ MAX_CELLS = 2**31 - 1
 
 _BORDERS = {str(border): border for border in Border}
 _BORDERS |= {"replicate": Border.EDGE, "circular": Border.WRAP}
+_ONE_MODE = (
+    "One pad_mode holds for all axes. To pad only some of them, leave it out and give each axis's "
+    "amounts, as in padding=((1, 1), (0, 0))."
+)
 
 
 @dataclass(frozen=True)
@@ -164,7 +168,7 @@ def _parse_padding(check: Check, padding: object) -> PerAxis[PerAxis[int]]:
         raise check.bad_type("padding", rule, padding)
     check.entries("padding", padding)
     if not all(is_int(n) or (is_sequence(n) and all(map(is_int, n))) for n in padding):
-        raise check.bad_type("padding", rule, padding)
+        raise check.bad_type("padding", rule, padding, _ONE_MODE * _names_modes(padding))
     if any(is_sequence(n) and len(n) != 2 for n in padding):
         raise check.bad_value("padding", rule, padding)
     return tuple(tuple(map(int, n)) if is_sequence(n) else int(n) for n in padding)
@@ -172,12 +176,18 @@ def _parse_padding(check: Check, padding: object) -> PerAxis[PerAxis[int]]:
 
 def _parse_pad_mode(check: Check, pad_mode: object) -> PadMode:
     hint = ""
-    if is_int(pad_mode) or is_sequence(pad_mode):
+    if _names_modes(pad_mode):
+        hint = _ONE_MODE
+    elif is_int(pad_mode) or is_sequence(pad_mode):
         hint = f"To pad by an amount, write padding={shown(pad_mode)} as a keyword."
         hint += average_hint(check.owner)
     elif isinstance(pad_mode, str) and pad_mode.lower() in _BORDERS:
         hint = _border_hint(pad_mode)
     return check.choice("pad_mode", pad_mode, list(PadMode), hint)
+
+
+def _names_modes(value: object) -> bool:
+    return is_sequence(value) and any(isinstance(entry, str) for entry in value)
 
 
 def _border_hint(border: str) -> str:

@@ -119,14 +119,18 @@ AFTER_A_WINDOW = {
     "masked last": masked(poolnn.GlobalLastPool()),
     "last of each row": masked(poolnn.GlobalLastPool(axis=2)),
     "median of each row": poolnn.MedianPool1d(3, 2, "same"),
-    "segments of each row": lambda x: poolnn.segment_max_pool(x, (x[..., 0] > 0).astype(int), 2),
+    "segments of each row": lambda x: poolnn.segment_max_pool(
+        x, (x[..., 0] > 0).astype(int), 2, spatial_dims=1
+    ),
     "attention": lambda x: poolnn.global_std_pool(x, logits=x / 2),
     "log-sum-exp": masked(poolnn.GlobalLogSumExpPool2d(average=True)),
     "global quantile": poolnn.GlobalQuantilePool2d(0.3),
     "top k": poolnn.GlobalTopKPool2d(3),
     "mode": poolnn.ModePool2d(2, 1, "same"),
     "quantile of each row": poolnn.QuantilePool1d(3, 2, "same", q=0.3),
-    "segment deviation": lambda x: poolnn.segment_std_pool(x, (x[..., 0] > 0).astype(int), 2),
+    "segment deviation": lambda x: poolnn.segment_std_pool(
+        x, (x[..., 0] > 0).astype(int), 2, spatial_dims=1
+    ),
     "lengths": lambda x: poolnn.adaptive_avg_pool(x, 1, lengths=[[2], [1]], spatial_dims=1),
 }
 

@@ -132,9 +132,9 @@ def test_output_shape_passes_none_through():
         (poolnn.GlobalGeMPool2d(2, eps=0.5), {"mask": X < 1}),
         (poolnn.GlobalFirstPool(), {"mask": X > 0}),
         (poolnn.GlobalLastPool(), {"mask": X > 0}),
-        (poolnn.SegmentAvgPool(2), {"segment_ids": (X > 0).astype(int)}),
-        (poolnn.SegmentMaxPool(2), {"segment_ids": (X > 0).astype(int)}),
-        (poolnn.SegmentSumPool(2), {"segment_ids": (X > 0).astype(int)}),
+        (poolnn.SegmentAvgPool(2, spatial_dims=2), {"segment_ids": (X > 0).astype(int)}),
+        (poolnn.SegmentMaxPool(2, spatial_dims=2), {"segment_ids": (X > 0).astype(int)}),
+        (poolnn.SegmentSumPool(2, spatial_dims=2), {"segment_ids": (X > 0).astype(int)}),
     ],
     ids=lambda value: type(value).__name__,
 )

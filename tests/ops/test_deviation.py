@@ -1,5 +1,8 @@
 """Deviations at which the plain formula goes wrong. `test_statistics.py` has ordinary ones."""
 
+import functools
+
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -51,3 +54,22 @@ def test_a_negative_weight_gives_nan_in_any_shape(shape):
     x, weights = np.arange(24, dtype="float32").reshape(2, 3, 4), np.ones(shape, "float32")
     weights[:, 1] = -0.5
     assert np.isnan(poolnn.global_std_pool(x, weights=weights)).all()
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_neighbouring_floats_of_any_size_differ_by_segment_too(weighted):
+    options = {"axis": 0} | ({"weights": np.float32([3, 3])} if weighted else {})
+
+    @jax.jit
+    def both(x):
+        by_id = functools.partial(poolnn.segment_std_pool, segment_ids=[0, 0], num_segments=1)
+        return [
+            jax.value_and_grad(lambda x, f=f: f(x, **options).sum())(x)
+            for f in (poolnn.global_std_pool, by_id)
+        ]
+
+    for low in np.float32([1e-12, *2.0 ** np.arange(-100, 127, 3)]):
+        x = np.float32([low, np.nextafter(low, np.float32(np.inf))])
+        for value, gradient in both(x):
+            assert_row(value, [(x[1] - x[0]) / 2])
+            assert_row(gradient, [-0.5, 0.5])

@@ -1,5 +1,7 @@
 """The dtype of each result, and the one that it is computed in."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -8,6 +10,7 @@ import pytest
 import poolnn
 from tests.support.calls import OPS
 from tests.support.helpers import assert_row, grad_of_sum, row
+from tests.support.public import POOLINGS, called, resolved
 
 
 def test_float64_is_compared_in_float64(call):
@@ -100,3 +103,26 @@ def test_integers_of_a_few_bits_pool_like_any_others(dtype):
         assert pool(x.astype(dtype)).tolist() == pool(x).tolist()
     only_padding = poolnn.max_pool(jnp.ones((1, 1, 1), dtype), 2, padding=1, dilation=2)
     assert only_padding.item() == info.min
+
+
+@pytest.mark.parametrize("name", sorted({*POOLINGS} - {"output_lengths"}))
+def test_integers_that_jax_would_wrap_are_refused(name):
+    x = np.full((1, 4, 4, 2), 2**31)
+    with pytest.raises(ValueError, match=r"must hold numbers that fit int32.*jax_enable_x64"):
+        called(resolved(name), x=x, values=x, features=[x])
+
+
+def test_wide_integers_are_seen_in_any_container_and_taken_if_they_fit():
+    pool = functools.partial(poolnn.global_max_pool, axis=-1)
+    for x in (
+        np.array([-(2**31) - 1]),
+        np.uint64([2**32]),
+        [np.array([2**31])],
+        range(2**31, 2**32, 2**30),
+    ):
+        with pytest.raises(ValueError, match="jax_enable_x64"):
+            pool(x)
+    assert pool(np.array([-(2**31), 2**31 - 1])) == 2**31 - 1
+    assert pool(np.uint64([2**32 - 1, 5])).item() == 2**32 - 1
+    with jax.enable_x64():
+        assert pool(np.array([2**31, 5])).item() == 2**31

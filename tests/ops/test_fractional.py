@@ -1,5 +1,6 @@
 """Fractional max pooling."""
 
+import functools
 import random
 
 import jax
@@ -56,9 +57,10 @@ def test_key_stands_for_uniform_samples():
         np.testing.assert_array_equal(layer(x, key=key), want)
 
 
-def test_windows_stay_inside_whatever_the_samples_hold():
+def test_windows_stay_inside_whatever_traced_samples_hold():
     samples = np.float32([np.nan, np.inf, -7.3, 1, 1e30])[:, None]
-    found = poolnn.fractional_max_pool(np.tile(np.arange(9), (5, 1)), 2, 4, samples=samples, axis=1)
+    layer = poolnn.FractionalMaxPool(2, 4, axis=1)
+    found = jax.jit(layer.__call__)(np.tile(np.arange(9), (5, 1)), samples=samples)
     assert (found[:, ::3] == np.array([[1, 8]])).all()
     assert (np.diff(found) > 0).all() and found.dtype == "int32"
 
@@ -82,3 +84,21 @@ FRACTIONAL = poolnn.FractionalMaxPool2d(2, 4)
 def test_refused(call, error, words):
     with pytest.raises(error, match=words):
         call()
+
+
+@pytest.mark.parametrize("samples", [3.0, -0.1, np.nan, [[[0.5], [1.5]]], jnp.array(2)], ids=str)
+@pytest.mark.parametrize("outside", [lambda function: function, jax.jit], ids=["eager", "jit"])
+def test_known_samples_lie_between_0_and_1(samples, outside):
+    layers = poolnn.FractionalMaxPool(2, 4), poolnn.nnx.FractionalMaxPool(2, 4)
+    with_argmax = functools.partial(
+        poolnn.fractional_max_pool_with_argmax, kernel_size=2, output_size=4
+    )
+    for pool in (*layers, with_argmax):
+        with pytest.raises(ValueError, match="samples must lie between 0 and 1"):
+            outside(functools.partial(pool.__call__, samples=samples))(normal(1, 9, 2))
+
+
+def test_samples_of_0_and_1_are_taken():
+    for samples, want in [(0, [1, 3, 5, 8]), (1, [1, 3, 6, 8])]:
+        pooled = poolnn.fractional_max_pool(jnp.arange(9), 2, 4, samples=samples, axis=0)
+        assert pooled.tolist() == want

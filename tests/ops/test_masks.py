@@ -1,3 +1,4 @@
+import functools
 import itertools
 
 import jax
@@ -7,7 +8,8 @@ import pytest
 
 import poolnn
 from tests.support import reference
-from tests.support.helpers import assert_row, grad_of_sum, normal, row
+from tests.support.helpers import assert_row, grad_of_sum, normal, row, training_step
+from tests.support.public import POOLINGS, called, parameters, resolved
 
 pytestmark = pytest.mark.usefixtures("strict")
 
@@ -112,3 +114,50 @@ def test_any_axis_of_a_mask_may_be_one():
     x = np.arange(8.0).reshape(2, 2, 2, 1)
     assert_row(poolnn.global_sum_pool(x, mask=[[[1], [0]]]), [1, 9])
     assert_row(poolnn.global_avg_pool(x, mask=[[[0]], [[1]]]), [0, 5.5])
+
+
+def test_a_traced_additive_mask_gives_nan():
+    pool = jax.jit(lambda x, mask: poolnn.global_avg_pool(x, mask=mask, axis=0))
+    for x in (np.float32([1, 100]), np.int32([1, 100]), np.complex64([1, 100])):
+        assert np.isnan(pool(x, np.int32([0, -10000])))
+        assert pool(x, np.int32([0, 7])) == 100
+
+
+@pytest.mark.slow_but_for("max_pool_with_argmax", "segment_std_pool")
+@pytest.mark.parametrize(
+    "name", [name for name in POOLINGS if "mask" in parameters(resolved(name))]
+)
+def test_a_negative_entry_of_a_traced_mask_counts_and_holds_nan(name):
+    x, mask = np.round(normal(1, 4, 4, 2) * 3), np.resize(np.int8([2, 0, 1, 1, 1]), (1, 4, 4))
+    mask[0, 1, 1] = -1
+
+    def pool(x, mask):
+        return called(resolved(name), x=x, mask=mask, spatial_dims=2)
+
+    def with_slopes(x, mask):
+        step = training_step(lambda x: jax.tree.leaves(pool(x, mask))[0])
+        return pool(x, mask), step(x)
+
+    @jax.jit
+    def pairs(x, mask):
+        holding_nan, whole = jnp.where(mask[..., None] < 0, np.nan, x), x.astype(int)
+        gives_floats = jax.tree.leaves(pool(whole, mask > 0))[0].dtype == x.dtype
+        of_integers = pool(holding_nan, mask != 0) if gives_floats else pool(whole, mask > 0)
+        return (with_slopes(x, mask), pool(whole, mask)), (
+            with_slopes(holding_nan, mask != 0),
+            of_integers,
+        )
+
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, 1e-5, strict=True), *pairs(x, mask))
+
+
+def test_a_traced_integer_mask_keeps_a_sum_linear_and_raises_no_false_alarm():
+    x, mask = row([1, 2, 4]), np.int32([[1, 0, 3]])
+
+    def transposed(mask):
+        pool = functools.partial(poolnn.global_sum_pool, mask=mask)
+        return jax.linear_transpose(pool, x)(jnp.ones((1, 1)))[0]
+
+    assert_row(jax.jit(transposed)(mask), [1, 0, 1])
+    with jax.debug_nans(True):
+        assert_row(jax.vmap(lambda m: poolnn.global_sum_pool(x, mask=m))(mask[None]), [5])

@@ -6,7 +6,7 @@ import pytest
 
 import poolnn
 from tests.support.comparison import check, window_case
-from tests.support.helpers import assert_row, grad_of_sum, normal, row
+from tests.support.helpers import assert_row, grad_of_sum, like, normal, row, scratch, training_step
 
 pytestmark = pytest.mark.usefixtures("strict")
 
@@ -146,3 +146,37 @@ X = np.ones((1, 9, 9, 2), "float32")
 def test_refused(call, error, words):
     with pytest.raises(error, match=words):
         call()
+
+
+@pytest.mark.slow_but_for("long-zeros", "2-D-wrap", "mode-None")
+@pytest.mark.parametrize("border", [None, "zeros", "reflect", "wrap"])
+@pytest.mark.parametrize(
+    ("op", "shape", "window"),
+    [
+        ("quantile", (3, 40, 3), ([401], [1], [1], [(200, 200)])),
+        ("median", (3, 3, 4, 5), ([13, 11], [1, 2], [1, 1], [(6, 6), (7, 3)])),
+        ("mode", (5, 6, 2), ([90], [20], [2], [(170, 60)])),
+    ],
+    ids=["long", "2-D", "mode"],
+)
+def test_windows_that_are_far_wider_than_the_input(op, shape, window, border):
+    first = border == "reflect"
+    case = window_case(shape, *window, border=border, masked=border != "wrap", channels_first=first)
+    check(op, f"{op}_pool", case, **({"q": 0.3} if op == "quantile" else {}))
+
+
+@pytest.mark.optimized
+@pytest.mark.slow_but_for("median-None", "2-D-zeros")
+@pytest.mark.parametrize("border", [None, "zeros", "edge"])
+@pytest.mark.parametrize(
+    ("layer", "shape"),
+    [
+        (poolnn.MedianPool1d(16383, 1, "same"), (256, 100, 64)),
+        (poolnn.QuantilePool1d(16383, 4000, padding=16382, q=0.3), (256, 100, 64)),
+        (poolnn.ModePool2d(127, 1, "same"), (256, 10, 10, 64)),
+    ],
+    ids=["median", "strided", "2-D"],
+)
+def test_wide_padding_costs_no_memory(layer, shape, border):
+    x = like(*shape)
+    assert scratch(training_step(layer.clone(border=border)), x) < 40 * 4 * x.size

@@ -124,7 +124,7 @@ def test_memory_does_not_grow_with_cells_times_segments(pool):
     [
         (lambda: poolnn.SegmentMaxPool(0), ValueError, "num_segments must be at least 1"),
         (lambda: poolnn.SegmentMaxPool(jnp.array(2)), TypeError, "static int"),
-        (lambda: poolnn.SegmentMaxPool(2, axis=(0, 1)), ValueError, "axis must be for 1-D"),
+        (lambda: poolnn.SegmentMaxPool(2, axis=(0, 1), spatial_dims=1), ValueError, "be for 2-D"),
         (lambda: poolnn.SegmentMaxPool(2)(np.ones((2, 3)), [0.0, 1.0]), TypeError, "integer"),
         (lambda: poolnn.SegmentMaxPool(2)(np.ones((2, 3)), [0, 1, 1]), ValueError, r"be \(2,\) or"),
     ],

@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import export, lax
+from jax.experimental import checkify
 
 import poolnn
 from tests.support.calls import OPS
@@ -110,7 +111,7 @@ def test_gradients_are_identical_from_run_to_run():
         poolnn.AvgPool2d(3, 1),
         poolnn.GlobalAvgPool2d(data_format="NCHW"),
         lambda x: poolnn.global_avg_pool(x, weights=X),
-        lambda x: poolnn.segment_avg_pool(x, (X > 0).astype(int), 2),
+        lambda x: poolnn.segment_avg_pool(x, (X > 0).astype(int), 2, spatial_dims=2),
         lambda x: poolnn.max_unpool(x, np.ones(X.shape, int), 5),
     ],
     ids=["avg", "unpadded avg", "global avg", "weighted", "segments", "unpool"],
@@ -173,3 +174,17 @@ def test_program_lowered_after_its_x64_block_has_ended():
         x = jax.ShapeDtypeStruct(X.shape, "float64")
         traced = jax.jit(training_step(OPS["unpool"])).trace(x)
     assert not re.search(r"stablehlo.convert.*xf64>.*xf32>", traced.lower().as_text())
+
+
+@pytest.mark.slow_but_for("lengths *")
+@every_op
+def test_no_false_alarm_from_index_checks(op):
+    checked = checkify.checkify(training_step(op), checkify.index_checks)
+    assert jax.jit(checked)(X)[0].get() is None
+
+
+def test_no_false_alarm_from_the_index_of_an_empty_bin():
+    def pool(x):
+        return poolnn.adaptive_max_pool_with_argmax(x, 2, lengths=[0, 3, 4, 1])
+
+    assert checkify.checkify(pool, checkify.index_checks)(X[0])[0].get() is None

@@ -5,6 +5,7 @@ import pytest
 
 import poolnn
 from tests.support.helpers import row
+from tests.support.public import resolved
 
 X = np.ones((1, 4, 4, 2), "float32")
 INDICES = X.astype("int32")
@@ -154,3 +155,45 @@ def test_an_additive_integer_mask_is_refused(given, outside):
     mask = given([[0, 0, -10000]])
     with pytest.raises(ValueError, match=r"mask must hold no negative.*-10000.*mask == 0"):
         outside(lambda x: poolnn.global_max_pool(x, mask=mask))(row([1, 2, 90]))
+
+
+@pytest.mark.parametrize(
+    ("name", "hint"),
+    [
+        ("MaxPool2D", "Use poolnn.MaxPool2d."),
+        ("MaxPooling2D", "Use poolnn.MaxPool2d."),
+        ("GlobalAveragePooling1D", "Use poolnn.GlobalAvgPool1d."),
+        ("global_mean_pool", "global_avg_pool, or for a batch of graphs poolnn.segment_avg_pool."),
+        ("segment_mean_pool", "Use poolnn.segment_avg_pool."),
+        ("segment_sum", "Use poolnn.segment_sum_pool."),
+        ("RoiAlign", "Use poolnn.RoIAlign."),
+        ("nnx.max_pool", "Use poolnn.max_pool. poolnn.nnx holds only the layers."),
+        ("nnx.AvgPool2D", "Use poolnn.nnx.AvgPool2d."),
+        ("Conv2d", "has no attribute 'Conv2d'"),
+    ],
+)
+def test_another_librarys_name_gets_ours(name, hint):
+    with pytest.raises(AttributeError) as caught:
+        resolved(name)
+    assert str(caught.value).endswith(hint)
+
+
+@pytest.mark.parametrize(
+    ("call", "hint"),
+    [
+        (lambda: poolnn.global_avg_pool(X, where=X > 0), "aligned from the left"),
+        (lambda: poolnn.GlobalAvgPool(where=X > 0), "aligned from the left"),
+        (lambda: poolnn.max_pool(X, 2, pad_mode=("same", "valid")), "One pad_mode holds for all"),
+        (lambda: poolnn.max_pool(X, 2, padding=("same", "valid")), "One pad_mode holds for all"),
+        (lambda: poolnn.max_pool(X, (1, 2, 2, 1)), "write kernel_size=(2, 2)."),
+        (lambda: poolnn.max_pool(X, (2, 2, 1)), "write kernel_size=(2, 2)."),
+        (lambda: poolnn.avg_pool(X, (1, 1, 3, 3)), "write kernel_size=(3, 3)."),
+        (lambda: poolnn.max_pool(X, 2, (1, 2, 2, 1)), "write stride=(2, 2)."),
+        (lambda: poolnn.MaxPool2d((1, 2, 2, 1)), "write kernel_size=(2, 2)."),
+    ],
+)
+def test_another_librarys_habit_gets_what_to_write(call, hint):
+    with pytest.raises((TypeError, ValueError)) as caught:
+        call()
+    assert hint in str(caught.value)
+    assert "padding=('same'" not in str(caught.value)

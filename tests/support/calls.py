@@ -14,6 +14,10 @@ def _ids(x):
     return np.resize([2, -1, 0, 2], (1,) * (x.ndim - 2) + x.shape[-2:-1])
 
 
+def _labels(x):
+    return np.resize([2, -1, 0, 2, 1], (1,) * (x.ndim - 3) + x.shape[-3:-1])
+
+
 def _lengths(x):
     return np.full((1,) * (x.ndim - 2), 3)
 
@@ -42,8 +46,11 @@ OPS = {
     "GeM": lambda x: poolnn.global_gem_pool(x, 2.5, mask=x < 2, spatial_dims=2),
     "deviation": lambda x: poolnn.global_std_pool(x, weights=x * x, spatial_dims=2),
     "last": lambda x: poolnn.global_last_pool(x, mask=x > 0, spatial_dims=2),
-    "segment max": lambda x: poolnn.segment_max_pool(x, (x > 0).astype(int) * 2, 3),
+    "segment max": lambda x: poolnn.segment_max_pool(x, (x > 0).astype(int) * 2, 3, spatial_dims=1),
     "segment avg": lambda x: poolnn.segment_avg_pool(x, _ids(x), 3),
+    "label map": lambda x: poolnn.segment_avg_pool(
+        x, _labels(x), 3, mask=(x > -1).astype(int), spatial_dims=2
+    )[..., None, :, :],
     "attention": lambda x: poolnn.global_avg_pool(x, logits=x * x, mask=x > -1, spatial_dims=2),
     "log-sum-exp": lambda x: poolnn.global_logsumexp_pool(
         x, temperature=0.7, average=True, mask=x > 0, spatial_dims=2

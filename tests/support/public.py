@@ -47,7 +47,7 @@ def parameters(function):
 
 # A value for each argument that has no default, for an input of shape (1, 4, 4, 2).
 GIVEN = {"kernel_size": 2, "output_size": 2, "samples": 0.5, "num_segments": 2, "k": 2}
-GIVEN |= {"segment_ids": np.zeros((1, 4, 4), int), "indices": np.zeros((1, 4, 4, 2), int)}
+GIVEN |= {"segment_ids": np.zeros((1, 1, 4), int), "indices": np.zeros((1, 4, 4, 2), int)}
 GIVEN |= {"boxes": np.ones((1, 1, 4)), "spatial_scales": [1]}
 
 

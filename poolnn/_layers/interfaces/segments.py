@@ -32,9 +32,12 @@ class SegmentOptions(PoolingInterface):
         Args:
             num_segments: The number of segments, as a static int. An empty segment gives 0.
             data_format: The layout of the input: None or "channels_last", "channels_first", or a
-                spelling in letters, such as "NCL". Each of them also accepts a single example.
-            spatial_dims: The number of pooled axes, which for segments can only be 1.
-            axis: The axis to pool, in place of `data_format`. The input then needs no channel axis.
+                spelling in letters, such as "NCL" or "NHWC". Each of them also accepts a single
+                example.
+            spatial_dims: The number of pooled axes, such as 2 for an image's map of labels. If
+                nothing else gives it, it is 1, and ids that may be such a map are refused.
+            axis: The axis or axes to pool, in place of `data_format`. The input then needs no
+                channel axis.
         """
         self._set_options(locals())
 
@@ -53,8 +56,8 @@ class SegmentInterface(SegmentOptions):
         """Pool `x`.
 
         Args:
-            x: The input, of shape `(*batch, length, channels)` unless `data_format` or `axis` says
-                otherwise. It needs no batch axis.
+            x: The input, of shape `(*batch, length, channels)` unless `spatial_dims`, `data_format`
+                or `axis` says otherwise. It needs no batch axis.
             segment_ids: The segment of each element, as integers in any order. It has the shape of
                 `x`, with or without the channel axis. An id out of range, such as -1, belongs to no
                 segment.
@@ -84,8 +87,8 @@ class SegmentAvgInterface(SegmentOptions):
         """Pool `x`.
 
         Args:
-            x: The input, of shape `(*batch, length, channels)` unless `data_format` or `axis` says
-                otherwise. It needs no batch axis.
+            x: The input, of shape `(*batch, length, channels)` unless `spatial_dims`, `data_format`
+                or `axis` says otherwise. It needs no batch axis.
             segment_ids: The segment of each element, as integers in any order. It has the shape of
                 `x`, with or without the channel axis. An id out of range, such as -1, belongs to no
                 segment.
@@ -128,9 +131,12 @@ class SegmentStdInterface(SegmentAvgInterface):
             correction: What to subtract from the count before dividing. 1 gives the sample standard
                 deviation, which is PyTorch's default.
             data_format: The layout of the input: None or "channels_last", "channels_first", or a
-                spelling in letters, such as "NCL". Each of them also accepts a single example.
-            spatial_dims: The number of pooled axes, which for segments can only be 1.
-            axis: The axis to pool, in place of `data_format`. The input then needs no channel axis.
+                spelling in letters, such as "NCL" or "NHWC". Each of them also accepts a single
+                example.
+            spatial_dims: The number of pooled axes, such as 2 for an image's map of labels. If
+                nothing else gives it, it is 1, and ids that may be such a map are refused.
+            axis: The axis or axes to pool, in place of `data_format`. The input then needs no
+                channel axis.
         """
         self._set_options(locals())
 
@@ -167,8 +173,11 @@ class SegmentLogSumExpInterface(SegmentInterface):
             average: Whether to take the mean of the exponentials in place of their sum. The result
                 then lies between the average and the maximum.
             data_format: The layout of the input: None or "channels_last", "channels_first", or a
-                spelling in letters, such as "NCL". Each of them also accepts a single example.
-            spatial_dims: The number of pooled axes, which for segments can only be 1.
-            axis: The axis to pool, in place of `data_format`. The input then needs no channel axis.
+                spelling in letters, such as "NCL" or "NHWC". Each of them also accepts a single
+                example.
+            spatial_dims: The number of pooled axes, such as 2 for an image's map of labels. If
+                nothing else gives it, it is 1, and ids that may be such a map are refused.
+            axis: The axis or axes to pool, in place of `data_format`. The input then needs no
+                channel axis.
         """
         self._set_options(locals())

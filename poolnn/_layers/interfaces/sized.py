@@ -111,7 +111,7 @@ class FractionalInterface(PoolingInterface):
             x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis`
                 says otherwise.
             key: A PRNG key from which `samples` are drawn. Pass either `key` or `samples`.
-            samples: Numbers in `[0, 1)` that place the windows. They broadcast to
+            samples: Numbers from 0 to 1 that place the windows. They broadcast to
                 `(*other axes, number of pooled axes)`. Pass 0.5 for fixed windows, as in
                 evaluation.
 

@@ -80,8 +80,9 @@ class WindowInterface(WindowOptions, TakesMask):
                 first and the channels is pooled, and a call under `vmap` is refused.
             axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch
                 or channel axis, and options for each axis follow the order given here.
-            implementation: None picks the form that suits the device. "reduce_window" uses XLA's
-                own window operations on any device, as a TPU does.
+            implementation: None picks the form that suits the device, and "reduce_window" picks a
+                TPU's form on any device. That form uses XLA's own window operations, except for a
+                median, quantile or mode, which none of them can compute.
         """
         self._set_options(locals())
 
@@ -139,8 +140,9 @@ class AvgInterface(WindowOptions, TakesMask):
                 first and the channels is pooled, and a call under `vmap` is refused.
             axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch
                 or channel axis, and options for each axis follow the order given here.
-            implementation: None picks the form that suits the device. "reduce_window" uses XLA's
-                own window operations on any device, as a TPU does.
+            implementation: None picks the form that suits the device, and "reduce_window" picks a
+                TPU's form on any device. That form uses XLA's own window operations, except for a
+                median, quantile or mode, which none of them can compute.
         """
         self._set_options(locals())
 
@@ -194,8 +196,9 @@ class LpInterface(WindowOptions, TakesMask):
                 first and the channels is pooled, and a call under `vmap` is refused.
             axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch
                 or channel axis, and options for each axis follow the order given here.
-            implementation: None picks the form that suits the device. "reduce_window" uses XLA's
-                own window operations on any device, as a TPU does.
+            implementation: None picks the form that suits the device, and "reduce_window" picks a
+                TPU's form on any device. That form uses XLA's own window operations, except for a
+                median, quantile or mode, which none of them can compute.
         """
         self._set_options(locals())
 
@@ -254,8 +257,9 @@ class QuantileInterface(WindowOptions, TakesMask):
                 first and the channels is pooled, and a call under `vmap` is refused.
             axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch
                 or channel axis, and options for each axis follow the order given here.
-            implementation: None picks the form that suits the device. "reduce_window" uses XLA's
-                own window operations on any device, as a TPU does.
+            implementation: None picks the form that suits the device, and "reduce_window" picks a
+                TPU's form on any device. That form uses XLA's own window operations, except for a
+                median, quantile or mode, which none of them can compute.
         """
         self._set_options(locals())
 
@@ -311,8 +315,9 @@ class ArgmaxInterface(WindowOptions):
                 first and the channels is pooled, and a call under `vmap` is refused.
             axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch
                 or channel axis, and options for each axis follow the order given here.
-            implementation: None picks the form that suits the device. "reduce_window" uses XLA's
-                own window operations on any device, as a TPU does.
+            implementation: None picks the form that suits the device, and "reduce_window" picks a
+                TPU's form on any device. That form uses XLA's own window operations, except for a
+                median, quantile or mode, which none of them can compute.
         """
         self._set_options(locals())
 

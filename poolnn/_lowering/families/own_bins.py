@@ -52,7 +52,7 @@ class OwnBins(NamedTuple):
         cells = _cells(_clipped(lengths, axis.size), windows)
         if mask is not None:
             mask = jnp.broadcast_to(mask, lax.broadcast_shapes(mask.shape, lengths.shape))
-            mask = take_rows(mask, cells, axis.dim)
+            mask = take_rows(mask, cells.clip(min=0), axis.dim)  # or `checkify` would report a -1
         bins = replace(plan, axes=(Bins(axis.dim, axis.size, axis.count),))
         return cls(bins, replace(plan, axes=(windows,)), cells, both(mask, cells >= 0))
 
@@ -78,7 +78,7 @@ class OwnBins(NamedTuple):
         copy = Deferred(_to_slots, _from_slots)(x, self.cells, plan=copying, slots=windows.kernel)
         values, winner = window_argmax(copy, self.counts, self.windows)
         slot = argmax.flat_indices(winner, self.windows, IndexMode.PLANE, np.int32)
-        position = take_rows(jnp.broadcast_to(self.cells, copy.shape), slot, axis.dim)
+        position = take_rows(jnp.broadcast_to(self.cells, copy.shape), slot.clip(min=0), axis.dim)
         return values, filled(position, slot < 0, -1)
 
 

@@ -14,7 +14,7 @@ from poolnn._geometry.axes import all_windows, unpooled_shape
 from poolnn._geometry.plan import IndexMode, Plan
 from poolnn._lowering.derivatives import differentiate
 from poolnn._lowering.families import unpool_blocks
-from poolnn._lowering.indexing import gather_rows, scatter_rows
+from poolnn._lowering.indexing import flattened, gather_rows, scatter_rows, unflattened
 from poolnn._lowering.primitive import Deferred
 from poolnn._lowering.scatter_sums import sum_by_index
 from poolnn._lowering.targets import Target
@@ -42,21 +42,6 @@ def _index_dtype(plan: Plan) -> DTypeLike:
     return jnp.result_type(int)
 
 
-def _together(dims: Sequence[int]) -> range:
-    return range(dims[0], dims[0] + len(dims))
-
-
-def flattened(array: Array, dims: Sequence[int]) -> Array:
-    """Merge `dims` into one axis, where the first of them was."""
-    return lax.collapse(jnp.moveaxis(array, dims, _together(dims)), dims[0], dims[0] + len(dims))
-
-
-def _unflatten(array: Array, dims: Sequence[int], shape: Sequence[int]) -> Array:
-    sizes = [shape[dim] for dim in dims]
-    array = array.reshape(*array.shape[: dims[0]], *sizes, *array.shape[dims[0] + 1 :])
-    return jnp.moveaxis(array, _together(dims), dims)
-
-
 def added(
     values: Array,
     indices: Array,
@@ -68,7 +53,7 @@ def added(
     """The sum of the values at each index, of which there are no more than `most`."""
     sources, targets = flattened(values, dims), flattened(indices, dims)
     rows = math.prod(shape[d] for d in dims)
-    return _unflatten(sum_by_index(sources, targets, rows, dims[0], target, most), dims, shape)
+    return unflattened(sum_by_index(sources, targets, rows, dims[0], target, most), dims, shape)
 
 
 def _overwritten(
@@ -82,7 +67,7 @@ def _overwritten(
     last = scatter_rows(lax.scatter_max, jnp.full(flat, -1, position.dtype), targets, position, dim)
     written = jnp.where(gather_rows(last, targets, dim, -1) == position, targets, -1)
     result = gather_rows(sources, last, dim, 0)
-    return _unflatten(result, dims, shape), _unflatten(written, dims, values.shape)
+    return unflattened(result, dims, shape), unflattened(written, dims, values.shape)
 
 
 def _put(
@@ -139,6 +124,6 @@ def _take_written(array: Array, indices: Array, **options: Any) -> Array:
 def taken(array: Array, indices: Array, dims: Sequence[int], target: Target) -> Array:
     """The values of `array` at `indices`, and 0 where one points at nothing."""
     found = gather_rows(flattened(array, dims), flattened(indices, dims), dims[0], 0)
-    found = _unflatten(found, dims, indices.shape)
+    found = unflattened(found, dims, indices.shape)
     # It reads one value at a time, and a pooling's gradient would redo that for each tap.
     return fence(found, target) if target.serial_scatter else found

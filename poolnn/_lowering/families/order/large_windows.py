@@ -24,6 +24,7 @@ from poolnn._lowering.derivatives import selection
 from poolnn._lowering.dtypes import filled, widen
 from poolnn._lowering.empty_axes import with_room
 from poolnn._lowering.families import unpool
+from poolnn._lowering.families.order.few_planes import in_turns
 from poolnn._lowering.families.order.keys import as_keys, from_keys, has_nan_key
 from poolnn._lowering.families.order.statistic import Statistic
 from poolnn._lowering.families.sums import greatest
@@ -74,13 +75,20 @@ class Sources(NamedTuple):
 def _values(
     x: Array, mask: Array | None = None, *, plan: Plan, target: Target, statistic: Statistic
 ) -> Array:
-    return in_chunks(x, or_all(mask, x, plan), plan, target, statistic).value
+    return _find(x, mask, plan, target, statistic).value
 
 
 def _search(
     x: Array, mask: Array | None = None, *, plan: Plan, target: Target, statistic: Statistic
 ) -> tuple[Array, Array]:
-    return searched_once(*in_chunks(x, or_all(mask, x, plan), plan, target, statistic))
+    return searched_once(*_find(x, mask, plan, target, statistic))
+
+
+def _find(x: Array, mask: Array | None, plan: Plan, target: Target, statistic: Statistic) -> Best:
+    def search(x: Array, mask: Array | None) -> Best:
+        return in_chunks(x, or_all(mask, x, plan), plan, target, statistic)
+
+    return in_turns(search, cells(plan.axes), plan, x, mask)
 
 
 @replaceable

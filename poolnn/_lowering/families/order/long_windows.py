@@ -7,6 +7,7 @@ ranges, and it follows the one that holds its rank. In the end its range holds o
 their first order.
 """
 
+import functools
 import math
 from dataclasses import replace
 
@@ -20,6 +21,7 @@ from poolnn._geometry.sizes import ceil_div, is_fixed
 from poolnn._lowering.dtypes import filled, highest
 from poolnn._lowering.families.order import large_windows
 from poolnn._lowering.families.order.bit_vectors import WORD, BitVector
+from poolnn._lowering.families.order.few_planes import in_turns
 from poolnn._lowering.families.order.keys import as_keys, has_nan_key
 from poolnn._lowering.families.order.quantile import Quantile
 from poolnn._lowering.families.sums import window_counts
@@ -78,6 +80,20 @@ def _search(
     quantiles: tuple[Quantile, ...],
 ) -> tuple[Array, Array]:
     """The winners of the first quantile and of the last, in windows that hold `count` cells."""
+    (axis,) = only_windows(plan.axes)
+    search = functools.partial(_winners, plan=plan, target=target, quantiles=quantiles)
+    return in_turns(search, axis.kernel * _phases(axis), plan, x, mask, count)
+
+
+def _winners(
+    x: Array,
+    mask: Array | None,
+    count: Array,
+    *,
+    plan: Plan,
+    target: Target,
+    quantiles: tuple[Quantile, ...],
+) -> tuple[Array, Array]:
     (axis,), keys = only_windows(plan.axes), as_keys(x)
     ranks = jnp.stack([quantile.rank(count, axis.kernel, target) for quantile in quantiles])
     if has_nan_key(x.dtype):

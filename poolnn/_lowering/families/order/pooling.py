@@ -3,6 +3,7 @@
 No such statistic can be put together from those of smaller windows, so there is no schedule.
 """
 
+from dataclasses import replace
 from typing import Any
 
 import jax.numpy as jnp
@@ -10,7 +11,7 @@ import numpy as np
 from jax import Array, lax
 
 from poolnn._geometry.axes import cells, pooled_shape, whole
-from poolnn._geometry.plan import Plan
+from poolnn._geometry.plan import Plan, only_windows
 from poolnn._lowering.derivatives import with_jvp
 from poolnn._lowering.dtypes import inexact, widen
 from poolnn._lowering.empty_axes import with_room
@@ -20,7 +21,7 @@ from poolnn._lowering.families.order.keys import as_keys, has_nan_key
 from poolnn._lowering.families.order.quantile import Quantile, of_position
 from poolnn._lowering.families.order.statistic import Statistic
 from poolnn._lowering.families.sums import window_counts
-from poolnn._lowering.families.unpool import flattened
+from poolnn._lowering.indexing import flattened
 from poolnn._lowering.masks import both, or_all
 from poolnn._lowering.one_value import written_out
 from poolnn._lowering.primitive import Deferred
@@ -55,6 +56,7 @@ def window_quantile(x: Array, mask: Array | None, plan: Plan, q: float, midway: 
 def _picked(x: Array, mask: Array | None, plan: Plan, statistics: list[Any]) -> list[Array]:
     if 0 in x.shape:
         return [jnp.zeros_like(x, shape=pooled_shape(x.shape, plan.axes)) for _ in statistics]
+    plan = _without_idle_taps(plan)
     if small_windows.suits(plan, statistics[0]):
         return [small_windows.pool(x, mask, plan, each) for each in statistics]
     if plan.is_global:
@@ -62,6 +64,14 @@ def _picked(x: Array, mask: Array | None, plan: Plan, statistics: list[Any]) -> 
     if isinstance(statistics[0], Quantile) and long_windows.suits(plan):
         return long_windows.pool(x, mask, plan, statistics)
     return [large_windows.pool(x, mask, plan, each) for each in statistics]
+
+
+def _without_idle_taps(plan: Plan) -> Plan:
+    """Leave out the taps that only ever read empty padding. Those on a border count."""
+    if plan.zeros or not plan.sliding:
+        return plan
+    axes = (a if a.border else a.trimmed() for a in only_windows(plan.axes))
+    return replace(plan, axes=tuple(axes))
 
 
 def _of_whole_axes(

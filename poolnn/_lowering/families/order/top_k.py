@@ -14,8 +14,7 @@ from poolnn._lowering.empty_axes import with_room
 from poolnn._lowering.families.order.bit_vectors import BitVector
 from poolnn._lowering.families.order.keys import as_keys
 from poolnn._lowering.families.order.search import key_of_rank
-from poolnn._lowering.families.unpool import flattened
-from poolnn._lowering.indexing import gather_rows, pad_or_crop, scatter_rows, take_rows
+from poolnn._lowering.indexing import flattened, gather_rows, pad_or_crop, scatter_rows, take_rows
 from poolnn._lowering.masks import or_all
 from poolnn._lowering.portability import replaceable
 from poolnn._lowering.primitive import Deferred
