@@ -21,7 +21,7 @@ from poolnn._layers.segments import SegmentLayer
 from poolnn._lowering.converters import portable_if_converting
 from poolnn._ops.extrema import maximum
 from poolnn._ops.lengths import within_sequence
-from poolnn._options.arrays import as_mask, lacking_axes
+from poolnn._options.arrays import as_mask, check_not_wrapped, lacking_axes
 from poolnn._options.check import Check, Size, is_int, is_sequence
 from poolnn._options.regions import (
     AdaptiveRegions,
@@ -46,6 +46,7 @@ except ModuleNotFoundError as error:
 __all__ = ["Pooling"]
 
 _check = Check("poolnn.keras.Pooling")
+_FORMAT = 8  # Files of earlier formats do not give theirs.
 # The lengths of the present call, which Keras does not pass on to `compute_mask`.
 _lengths: ContextVar[Any] = ContextVar("lengths", default=None)
 
@@ -65,7 +66,7 @@ class _Wrapper:
             raise _check.bad_type("layer", "be one of poolnn's own to be saved", type(self.layer))
         options = {option: _as_json(value) for option, value in self.layer._given().items()}
         config = super().get_config()  # type: ignore[misc]
-        return config | {"layer": {"class": name, "options": options}}
+        return config | {"layer": {"class": name, "options": options, "format": _FORMAT}}
 
     @classmethod
     def from_config(cls: Any, config: dict[str, Any]) -> Any:
@@ -73,7 +74,10 @@ class _Wrapper:
         family = getattr(poolnn, name, None)
         if not (isinstance(family, type) and issubclass(family, Layer)):
             raise _check.bad_value("the stored layer", "be one that this poolnn has", name)
-        layer = family(**options)
+        layer = family(**{option: _from_json(value) for option, value in options.items()})
+        is_old = "format" not in config["layer"]
+        if is_old and isinstance(layer, SegmentLayer) and not layer._layout().rank:
+            layer = layer.clone(spatial_dims=1)  # Then, that held whatever the ids looked like.
         wrapper = cls(**config | {"layer": layer})
         wrapper.layer = layer  # The stored layout holds, whatever Keras's default is now.
         return wrapper
@@ -82,8 +86,8 @@ class _Wrapper:
 def _in_keras_layout(layer: Layer) -> Layer:
     """A layer that says nothing of its axes follows `image_data_format`, as Keras's own do."""
     is_silent = layer.data_format is None and getattr(layer, "axis", None) is None
-    follows = is_silent and not isinstance(layer, SegmentLayer)
-    if follows and keras.config.image_data_format() == "channels_first":
+    is_list = isinstance(layer, SegmentLayer) and layer._regions().layout.rank == 1
+    if is_silent and not is_list and keras.config.image_data_format() == "channels_first":
         return layer.clone(data_format="channels_first")
     return layer
 
@@ -91,6 +95,12 @@ def _in_keras_layout(layer: Layer) -> Layer:
 def _as_json(value: object) -> object:
     """Keras would store a tuple as an object, and not turn it back."""
     return list(map(_as_json, value)) if isinstance(value, tuple) else value
+
+
+def _from_json(value: Any) -> Any:
+    """Before format 8 an option could be a NumPy array, which Keras stored as an object."""
+    is_array = isinstance(value, dict) and value.get("class_name") == "__numpy__"
+    return value["config"]["value"] if is_array else value
 
 
 @keras.saving.register_keras_serializable("poolnn")
@@ -109,8 +119,8 @@ class Pooling(_Wrapper, keras.Layer):
     Args:
         layer: Any poolnn layer. Arrays such as `weights` are arguments of the call. A learned `p`
             or `temperature` becomes a weight of the Keras layer. If the layer has neither
-            `data_format` nor `axis`, and does not pool segments, it follows Keras's present
-            `image_data_format()`.
+            `data_format` nor `axis`, and does not pool segments along one axis, it follows Keras's
+            present `image_data_format()`.
         **options: The options of any Keras layer, such as `name` and `dtype`.
     """
 
@@ -133,7 +143,13 @@ class Pooling(_Wrapper, keras.Layer):
             weight = self.add_weight(first.shape, start, "float32", autocast=False, name=name)
             setattr(self, name, weight)
 
+    def get_config(self) -> dict[str, Any]:
+        return super().get_config() | {"autocast": self.casts_x}
+
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        for array in keras.tree.flatten((arguments, keywords)):
+            if isinstance(array, np.ndarray):  # Keras narrows it before `call` sees it.
+                check_not_wrapped(_check, "an array", array)
         token = _lengths.set(keywords.get("lengths"))
         try:
             return super().__call__(*arguments, **keywords)
@@ -290,6 +306,7 @@ class PooledMask(_Wrapper, keras.Operation):
         regions = self.layer._regions()
         plan = regions.plan(x.shape)
         full: Any = as_mask(_check, _with_rank_of(x, mask, self.layer), x.shape, plan)
+        full = full.astype(bool)
         if lengths is not None:
             full = jnp.broadcast_to(full, x.shape)
         counts = maximum(regions)(full, lengths=lengths)

@@ -37,6 +37,7 @@ from poolnn._layers.interfaces.windowed import (
 )
 from poolnn._layers.nnx_base import NNXLayer
 from poolnn._layers.nnx_stateful import DrawsSamples, LearnsExponent, LearnsOption
+from poolnn._options.missing_names import missing_name_hint
 
 
 class MaxPool(WindowInterface, NNXLayer):
@@ -507,3 +508,7 @@ class RoIMaxPool(RoIMaxInterface, NNXLayer):
 
 if not TYPE_CHECKING:  # A type checker takes every class that is defined here as public.
     __all__ = [name for name in poolnn.__all__ if name in globals()]
+
+    def __getattr__(name: str) -> object:
+        hint = missing_name_hint(name, poolnn.__all__, in_nnx=True)
+        raise AttributeError(f"module 'poolnn.nnx' has no attribute {name!r}{hint}")

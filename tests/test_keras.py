@@ -493,3 +493,41 @@ def test_padding_at_the_start_hides_no_strided_window_that_holds_a_cell(stride):
 def test_unknown_sizes_fit_the_larger_axis_of_a_fractional_pool(kernel, size):
     pool = Pooling(poolnn.FractionalMaxPool2d(kernel, size))
     assert pool(keras.Input((None, None, 3)), samples=0.5).shape == (None, *size, 3)
+
+
+def label_model():
+    """`stored/format8.keras` is this model. Never rewrite it."""
+    x, labels = keras.Input((None, None, 1)), keras.Input((None, None), dtype="int32")
+    pool = Pooling(poolnn.SegmentAvgPool(2, spatial_dims=2), dtype="mixed_float16", autocast=False)
+    return keras.Model([x, labels], pool(x, labels))
+
+
+LABELLED = [np.float32([[1e5, 3e5], [5, 7]]).reshape(1, 2, 2, 1), np.int32([[[0, 0], [1, 1]]])]
+
+
+def test_a_map_of_labels_and_autocast_survive_a_file(tmp_path):
+    model = label_model()
+    assert model.output_shape == (None, 2, 1)
+    model.save(tmp_path / "model.keras")
+    paths = tmp_path / "model.keras", ROOT / "tests/stored/format8.keras"
+    for each in (model, keras.models.clone_model(model), *map(keras.saving.load_model, paths)):
+        assert_row(each.predict(LABELLED, verbose=0), [2e5, 6])  # float16 would overflow.
+
+
+def test_a_file_of_format_7_keeps_pooling_row_by_row_and_its_array_of_scales():
+    """Commit 5851f7c saved `SegmentAvgPool(2)` on a map, and a pyramid with NumPy's scales."""
+    model = keras.saving.load_model(ROOT / "tests/stored/format7_rows_and_scales.keras")
+    rows, crops = model.predict([*LABELLED, np.float32([[(0, 1, 2, 2)]])], verbose=0)
+    assert_row(rows, [2e5, 0, 0, 6])
+    assert_row(crops, [6])
+
+
+def test_an_array_of_scales_is_saved_as_a_list():
+    config = Pooling(poolnn.MultiScaleRoIAlign(2, np.array([1, 0.5]))).get_config()
+    loaded = Pooling.from_config(json.loads(json.dumps(config)))
+    assert loaded.layer == poolnn.MultiScaleRoIAlign(2, [1, 0.5])
+
+
+def test_integers_that_keras_would_wrap_are_refused():
+    with pytest.raises(ValueError, match="jax_enable_x64"):
+        Pooling(poolnn.GlobalMaxPool1d())(np.array([[[2**31], [5]]]))

@@ -4,7 +4,9 @@ import inspect
 import pickle
 import re
 
+import flax.linen as nn
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from flax import nnx
@@ -187,3 +189,84 @@ def test_fractional_without_a_stream():
         fractional()(WIDE)
     with pytest.raises(TypeError, match=r"(?s)rngs must be an nnx\.Rngs.*key=key"):
         fractional(rngs=jax.random.key(0))
+
+
+def test_view_info_describes_fractional_pooling():
+    info = nnx.view_info(nnx.Sequential(fractional(rngs=nnx.Rngs(0))))
+    assert re.search(r"deterministic: .*\n +If True, the windows are fixed", info)
+
+
+@pytest.mark.parametrize(
+    ("base", "options"),
+    [
+        (poolnn.nnx.AvgPool1d, {"kernel_size": 2}),
+        (poolnn.nnx.GlobalGeMPool1d, {"learn_p": True}),
+        (poolnn.nnx.FractionalMaxPool1d, {"kernel_size": 2, "output_size": 5, "rngs": nnx.Rngs(0)}),
+    ],
+    ids=["plain", "learning", "random"],
+)
+def test_a_subclass_with_a_constructor_of_its_own_is_cloned(base, options):
+    class Scaled(base):
+        def __init__(self, scale):
+            super().__init__(**options)
+            self.scale = nnx.Param(scale)
+
+    pool = Scaled(2.0)
+    twin = pool.clone(data_format="NCL")
+    assert (type(twin), twin.data_format, pool.data_format) == (Scaled, "NCL", None)
+    assert twin.scale is not pool.scale
+    assert twin.scale.get_value() == 2
+    assert twin(WIDE).shape == base(**options, data_format="NCL")(WIDE).shape
+    with pytest.raises(TypeError, match=r"Scaled\(\) got an unexpected keyword"):
+        pool.clone(strides=1)
+
+
+def test_a_clone_may_start_and_stop_learning():
+    learned = poolnn.nnx.GlobalGeMPool2d(2.5).clone(learn_p=True)
+    assert list(nnx.state(learned)) == ["p"]
+    fixed = learned.clone(learn_p=False)
+    assert nnx.graphdef(fixed) == nnx.graphdef(poolnn.nnx.GlobalGeMPool2d(2.5))
+
+
+def test_a_layer_prints_only_the_options_that_are_not_defaults():
+    def shown(layer):
+        return re.findall(r"^  (\w+)=", re.sub(r"\x1b\[[\d;]*m", "", str(layer)), re.MULTILINE)
+
+    assert shown(poolnn.nnx.MaxPool2d(3, 2)) == ["kernel_size", "stride"]
+    assert shown(poolnn.nnx.GlobalGeMPool(learn_p=True)) == ["p", "learn_p"]
+    assert repr(poolnn.nnx.GlobalAvgPool2d()).count("=") == 0
+
+
+@pytest.mark.parametrize(
+    ("family", "name"), [("GlobalGeMPool2d", "p"), ("GlobalLogSumExpPool2d", "temperature")]
+)
+def test_a_learned_option_may_start_from_an_array_that_is_made_under_jit(family, name):
+    def built(module, learns=True):
+        return getattr(module, family)(**{name: jnp.full(3, 2.0), f"learn_{name}": learns})
+
+    class Head(nn.Module):
+        @nn.compact
+        def __call__(self, x):
+            return built(poolnn)(x)
+
+    variables = jax.jit(Head().init)(jax.random.key(0), X)
+    assert variables["params"][f"{family}_0"][name].tolist() == [2, 2, 2]
+    want = built(poolnn, learns=False)(X)
+    np.testing.assert_allclose(jax.jit(Head().apply)(variables, X), want, 1e-5)
+    np.testing.assert_allclose(nnx.jit(lambda: built(poolnn.nnx))()(X), want, 1e-5)
+    with pytest.raises(TypeError, match="make it with NumPy or as a list"):
+        jax.jit(lambda: built(poolnn, learns=False)(X))()
+
+
+@pytest.mark.parametrize("array", [np.array, jnp.array, lambda row: list(np.float32(row))])
+def test_an_array_as_an_option_is_kept_as_plain_numbers(array):
+    def layers(module, given):
+        return module.MultiScaleRoIAlign(2, given), module.GlobalGeMPool(given)
+
+    plain = [0.5, 0.25]
+    for got, want in zip(layers(poolnn, array(plain)), layers(poolnn, plain), strict=True):
+        assert (got, hash(got), pickle.dumps(got)) == (want, hash(want), pickle.dumps(want))
+    got, want = layers(poolnn.nnx, array(plain)), layers(poolnn.nnx, plain)
+    assert nnx.graphdef(got) == nnx.graphdef(want)
+    pooled = nnx.jit(lambda pool: pool([X, X[:, ::2, ::2]], np.ones((2, 1, 4))))(got[0])
+    assert pooled.shape == (2, 1, 2, 2, 3)

@@ -4,11 +4,14 @@
 `stored/format3.pickle` and `stored/format4.pickle` are those of `newer_layers()` and
 `box_layers()`. `stored/format4_nnx.pickle` holds two GeM modules as commit b2a7800 wrote them, and
 `stored/format5.pickle` is that of `classes_and_nnx_layers()`, `stored/format6.pickle` that of
-`statistics()`, and `stored/format7.pickle` that of `newer_box_layers()`. Never rewrite one.
+`statistics()`, and `stored/format7.pickle` that of `newer_box_layers()`.
+`stored/format7_nnx.pickle` is `nnx_layers()` as commit 5851f7c wrote it, and
+`stored/format8.pickle` is the same in today's format. Never rewrite one.
 """
 
 import functools
 import pickle
+import re
 
 import jax
 import numpy as np
@@ -17,6 +20,7 @@ from flax import nnx
 
 import poolnn
 from tests.support.helpers import ROOT, assert_row, normal, row
+from tests.support.public import LINEN, called, resolved
 
 
 def objects():
@@ -121,6 +125,54 @@ def statistics():
     return linen, smooth
 
 
+def nnx_layers():
+    drawing = poolnn.nnx.FractionalMaxPool1d(2, 3, rngs=nnx.Rngs(jax.random.key(7, impl="rbg")))
+    drawing.rngs()
+    fixed = poolnn.nnx.FractionalMaxPool1d(2, 3)
+    fixed.eval()
+    gem, tied = (poolnn.nnx.GlobalGeMPool1d([2.0], learn_p=True, keepdims=k) for k in (False, True))
+    gem.p[...] += 1
+    tied.p = gem.p
+    smooth = poolnn.nnx.GlobalLogSumExpPool1d(learn_temperature=True)
+    smooth.temperature[...] -= 2  # No constructor would take this value.
+    plain = poolnn.nnx.MaxPool1d(3, 2, "same")
+    plain.note = "mine"
+    pyramid = poolnn.nnx.MultiScaleRoIAlign(2, np.array([1, 0.5]))
+    return [drawing, fixed, gem, tied, smooth, plain, pyramid]
+
+
+@pytest.mark.parametrize("file", ["format7_nnx", "format8", None])
+def test_pickles_of_nnx_layers(file):
+    built, x = nnx_layers(), row([1.0, 5, 2, 7, 3, 9, 4, 8])
+    data = (ROOT / f"tests/stored/{file}.pickle").read_bytes() if file else pickle.dumps(built)
+    stored = pickle.loads(data)
+
+    @nnx.jit
+    def run(layers):
+        return [pool(x) for pool in layers[:-1]], layers[-1]([x, x[:, ::2]], [[(1, 6)]])
+
+    jax.tree.map(np.testing.assert_array_equal, run(stored), run(built))
+    np.testing.assert_array_equal(
+        *(jax.random.key_data(each[0].rngs()) for each in (stored, built))
+    )
+    assert stored[2].p is stored[3].p
+    assert type(stored[2].p) is nnx.Param
+    assert stored[5].note == "mine"
+    assert (stored[0].deterministic, stored[1].deterministic) == (False, True)
+
+
+def test_new_pickles_of_nnx_layers_hold_nothing_of_flax_or_jax():
+    data = pickle.dumps([*nnx_layers(), *(called(resolved(f"nnx.{name}")) for name in LINEN)])
+    assert not re.search(rb"flax|jax|_pytree|poolnn\._", data)
+
+
+def test_a_variable_of_the_users_own_is_pickled_whole():
+    pools = [poolnn.nnx.GlobalGeMPool(learn_p=True) for _ in range(2)]
+    pools[0].p, pools[1].p = nnx.Variable(np.float32(2)), nnx.Param(np.float32(2), decays=False)
+    frozen, marked = pickle.loads(pickle.dumps(pools))
+    assert (type(frozen.p), marked.p.decays) == (nnx.Variable, False)
+
+
 def test_pickles_of_format_6():
     linen, smooth = pickle.loads((ROOT / "tests/stored/format6.pickle").read_bytes())
     assert linen == statistics()[0]
@@ -148,8 +200,15 @@ class OwnLayer(poolnn.MaxPool2d):
     pass
 
 
+class OwnModule(poolnn.nnx.MaxPool2d):
+    def __init__(self, side):
+        super().__init__(side, 1)
+
+
 def test_a_users_subclass_pickles_as_itself():
     assert pickle.loads(pickle.dumps(OwnLayer(2))) == OwnLayer(2)
+    module = pickle.loads(pickle.dumps(OwnModule(2)))
+    assert (type(module), module.kernel_size, module.stride) == (OwnModule, 2, 1)
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from poolnn._options.arrays import is_traced
 from poolnn._options.check import Check, is_int, is_sequence, is_size, per_axis
 from poolnn._options.layout import Layout
 from poolnn._options.regions import Shape
@@ -74,7 +75,8 @@ class BoxRegions:
 
     def on_pyramid(self, scales: object, size: object, level: object) -> "BoxRegions":
         check = self.layout.check
-        scales = scales.tolist() if isinstance(scales, np.ndarray) else scales
+        if hasattr(scales, "__array__") and not is_traced(scales):
+            scales = np.asarray(scales).tolist()
         if not is_sequence(scales) or not scales:
             raise check.bad_type("spatial_scales", "be a list with a number for each map", scales)
         checked = tuple(_scale(check, "spatial_scales", scale) for scale in scales)

@@ -3,14 +3,13 @@
 from typing import Any, ClassVar
 
 import flax.linen as nn
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from poolnn._layers.base import PoolingLayer
 from poolnn._ops.pooling import Pooling
-from poolnn._options.arrays import check_in_float_range
+from poolnn._options.arrays import check_in_float_range, is_traced
 
 
 class LearningLayer(PoolingLayer, init=False):
@@ -21,14 +20,17 @@ class LearningLayer(PoolingLayer, init=False):
     def __post_init__(self) -> None:
         name, check = self._parameter, self._layout().check
         value = getattr(self, name)
-        if isinstance(value, jax.core.Tracer):
-            hint = f"Pass learn_{name}=True to learn it, or give a traced {name} to the function."
+        learns = check.flag(f"learn_{name}", getattr(self, f"learn_{name}"))
+        if is_traced(value) and not learns:  # A layer hashes by its options.
+            hint = (
+                f"Under jit, make it with NumPy or as a list. Pass learn_{name}=True to learn it, "
+                f"or give a traced {name} to the function."
+            )
             raise check.bad_type(name, "be known when it is built", value, hint)
-        if isinstance(value, np.ndarray | Array):  # A layer hashes by its options.
-            object.__setattr__(self, name, value.tolist())
         self._pooling(value, learned=False)
-        if check.flag(f"learn_{name}", getattr(self, f"learn_{name}")):
-            for extreme in (np.min(value, initial=1), np.max(value, initial=1)):
+        if learns and not is_traced(value):
+            first = np.asarray(value, float)
+            for extreme in (first.min(initial=1), first.max(initial=1)):
                 check_in_float_range(check, f"a learned {name}", float(extreme), np.float32())
         super().__post_init__()
 

@@ -1,14 +1,16 @@
 """What all NNX layers share. Each holds its options, and has its linen namesake do the work."""
 
 import dataclasses
+import functools
 import inspect
-from collections.abc import Mapping
-from typing import Any, ClassVar, Self
+from collections.abc import Iterator, Mapping
+from typing import Any, ClassVar, Self, SupportsIndex
 
+import numpy as np
 from flax import nnx
 
 import poolnn
-from poolnn._layers.base import Layer, frozen_error
+from poolnn._layers.base import Layer, differing, frozen_error, plain
 from poolnn._layers.docstrings import explanation, full_docstring
 from poolnn._layers.interfaces.base import Interface
 
@@ -27,12 +29,13 @@ class NNXLayer(Interface, nnx.Module):
     """An NNX module whose attributes are the options of a pooling function."""
 
     _linen: ClassVar[Any]
+    _public: ClassVar[Any]  # The class in `poolnn.nnx` that this is, or derives from.
     __signature__ = _ConstructorSignature()
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         if cls.__module__ == "poolnn.nnx":
-            cls._linen = getattr(poolnn, cls.__name__)
+            cls._linen, cls._public = getattr(poolnn, cls.__name__), cls
             text = inspect.cleandoc(cls.__doc__ or "")
             if cls._linen._rank is None and ">>>" not in text:
                 cls.__doc__ = text + explanation(cls._linen).replace("poolnn.", "poolnn.nnx.")
@@ -40,8 +43,12 @@ class NNXLayer(Interface, nnx.Module):
 
     def _set_options(self, arguments: Mapping[str, Any]) -> None:
         checked = self._linen(**{name: arguments[name] for name in self._names()}, parent=None)
-        for name, value in self._options_of(checked).items():
-            setattr(self, name, value)
+        for name in self._names():
+            setattr(self, name, self._attribute(name, checked))
+
+    def _attribute(self, name: str, checked: Any) -> object:
+        """What holds this option of a `checked` linen layer."""
+        return nnx.static(getattr(checked, name))
 
     def __setattr__(self, name: str, value: object) -> None:
         if name in vars(self) and name in self._names() and not self._is_state(name):
@@ -51,10 +58,52 @@ class NNXLayer(Interface, nnx.Module):
     def clone(self, **changes: Any) -> Self:
         """Make a layer with these options changed. A learned one starts from its present value.
 
+        Whatever a subclass has added is copied, and its constructor does not run again.
+
         >>> poolnn.nnx.MaxPool2d(3, stride=2).clone(stride=1).stride
         1
         """
-        return type(self)(**self._options() | changes)
+        twin = nnx.clone(self)
+        for name in self._names():
+            vars(twin).pop(name, None)
+        self._public.__init__(twin, **self._options() | changes)
+        return twin
+
+    def __nnx_repr__(self) -> Iterator[Any]:
+        defaults = set(self._names()) - set(differing(self, self._fields()))
+        for part in super().__nnx_repr__():
+            if getattr(part, "key", None) not in defaults:
+                yield part
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        # By public name, options and plain state, so that a pickle outlives Flax's internals.
+        if type(self) is not self._public:  # Only Flax can make one without its constructor.
+            return super().__reduce_ex__(protocol)
+        given = differing(self, self._fields()).items()
+        options = {name: value for name, value in given if not self._is_state(name)}
+        build = functools.partial(type(self), **options)
+        added = {name: vars(self)[name] for name in sorted(vars(self).keys() - vars(build()))}
+        return build, (), (added | self._stored_state()) or None
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if vars(self):  # The constructor has run.
+            for name, value in state.items():
+                setattr(self, name, self._restored(name, value))
+            return
+        # Before format 8, and for a subclass, Flax stores all attributes. An option could be an
+        # array then, which Flax would trace.
+        super().__setstate__(state)
+        for name in state.keys() & self._names():
+            if isinstance(state[name], np.ndarray):
+                nnx.Module.__setattr__(self, name, nnx.static(plain(state[name])))
+
+    def _stored_state(self) -> dict[str, Any]:
+        """The attributes that change in training, in the form that a pickle holds."""
+        return {}
+
+    def _restored(self, name: str, stored: Any) -> object:
+        """Undo `_stored_state` for one attribute."""
+        return stored
 
     def _as_linen(self) -> Layer:
         return self._linen(**self._options(), parent=None)
@@ -73,6 +122,9 @@ class NNXLayer(Interface, nnx.Module):
         return {name: getattr(layer, name) for name in self._names()}
 
     def _names(self) -> list[str]:
-        """The names of the options, positional ones first."""
+        return [field.name for field in self._fields()]
+
+    def _fields(self) -> list[dataclasses.Field[object]]:
+        """Those of the options, positional ones first."""
         fields = sorted(dataclasses.fields(self._linen), key=lambda field: bool(field.kw_only))
-        return [field.name for field in fields if field.name not in ("name", "parent")]
+        return [field for field in fields if field.name not in ("name", "parent")]

@@ -1,12 +1,12 @@
 """The NNX layers that have state: a learned option, or a random stream."""
 
-from collections.abc import Mapping
 from typing import Any, Self
 
 from flax import nnx
 from jax import Array
 from jax.typing import ArrayLike
 
+from poolnn._layers import nnx_pickles
 from poolnn._layers.interfaces.base import PoolingInterface
 from poolnn._layers.interfaces.global_ import GeMInterface
 from poolnn._layers.interfaces.sized import FractionalInterface
@@ -21,11 +21,17 @@ from poolnn._options.spellings import DataFormat
 class LearnsOption(PoolingInterface, NNXLayer):
     """A layer with an option, such as `p`, that is an `nnx.Param` if `learn_p` is set."""
 
-    def _set_options(self, arguments: Mapping[str, Any]) -> None:
-        super()._set_options(arguments)
-        if self._is_state(self._linen._parameter):
-            first = self._linen(**super()._options(), parent=None)._first_value()
-            setattr(self, self._linen._parameter, nnx.data(nnx.Param(first)))
+    def _attribute(self, name: str, checked: Any) -> object:
+        if name == checked._parameter and checked._learns():
+            return nnx.data(nnx.Param(checked._first_value()))
+        return super()._attribute(name, checked)
+
+    def _stored_state(self) -> dict[str, Any]:
+        name = self._linen._parameter
+        return {name: nnx_pickles.stored_param(getattr(self, name))} if self._is_state(name) else {}
+
+    def _restored(self, name: str, stored: Any) -> object:
+        return nnx_pickles.restored_param(stored) if self._is_state(name) else stored
 
     def _is_state(self, name: str) -> bool:
         return name == self._linen._parameter and getattr(self, f"learn_{name}")
@@ -110,7 +116,7 @@ class DrawsSamples(FractionalInterface, NNXLayer):
             x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis`
                 says otherwise.
             key: A PRNG key from which `samples` are drawn. Pass either `key` or `samples`.
-            samples: Numbers in `[0, 1)` that place the windows. They broadcast to
+            samples: Numbers from 0 to 1 that place the windows. They broadcast to
                 `(*other axes, number of pooled axes)`. Pass 0.5 for fixed windows, as in
                 evaluation.
             rngs: Where the windows' places are drawn from: an `nnx.Rngs`, whose stream "pooling" or
@@ -130,8 +136,9 @@ class DrawsSamples(FractionalInterface, NNXLayer):
         """Set the mode for `nnx.view`.
 
         Args:
-            deterministic: If True, the windows are fixed.
+          deterministic: If True, the windows are fixed.
         """
+        # `nnx.view_info` finds an argument above only if it is indented by two spaces.
         if deterministic is not None:
             self.deterministic = deterministic
 
@@ -142,6 +149,12 @@ class DrawsSamples(FractionalInterface, NNXLayer):
         if "rngs" not in changes and self.rngs is not None:
             twin.rngs = nnx.clone(self.rngs)
         return twin
+
+    def _stored_state(self) -> dict[str, Any]:
+        return {"deterministic": self.deterministic, "rngs": nnx_pickles.stored_stream(self.rngs)}
+
+    def _restored(self, name: str, stored: Any) -> object:
+        return nnx_pickles.restored_stream(stored) if name == "rngs" else stored
 
     def _stream(self, rngs: object) -> nnx.RngStream:
         check = Check(type(self).__name__)
