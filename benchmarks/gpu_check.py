@@ -25,7 +25,7 @@ from benchmarks.contests import CONTESTS, Contest
 from benchmarks.h100 import Program, compile_for_h100
 from benchmarks.h100_values import on_h100
 from benchmarks.statistic_contests import STATISTIC_CONTESTS
-from benchmarks.trials import TRIALS
+from benchmarks.trials import FUSED, TRIALS
 
 SMALL_WINDOW_CELLS = 27
 MOST_TRAFFIC = 1.15
@@ -182,14 +182,17 @@ def check_boxes(cases: Sequence[BoxContest]) -> bool:
 
 
 def check_values(names: Sequence[str]) -> bool:
-    print("\n## values\n\nThe compiled program's results, against the tests' plain loops.\n")
-    print(report.header("call", "exact division", "approximate division"))
+    print(
+        "\n## values\n\nThe compiled program's results, against the tests' plain loops, and"
+        " after fused arithmetic against the same input written out.\n"
+    )
+    print(report.header("call", "each step rounded", "as a GPU may round"))
     passed = True
     for name in names:
-        trial = TRIALS[name]()
+        trial = (TRIALS | FUSED)[name]()
         try:
             program = on_h100(trial.function, *trial.arrays)
-            found = [trial.faults(program(approximate_division=each)) for each in (False, True)]
+            found = [trial.faults(program(each, each)) for each in (False, True)]
         except NotImplementedError as error:
             found = [[str(error)]] * 2
         print(report.row(name, *("; ".join(each) or "ok" for each in found)), flush=True)
@@ -211,7 +214,7 @@ def main() -> None:
     print("None of these is a time. + marks a loop, which the estimate charges for only once.")
     passed = True
     for name in options.suites:
-        if name == "values" and (cases := chosen(TRIALS)):
+        if name == "values" and (cases := chosen(TRIALS | FUSED)):
             passed &= check_values(cases)
         if name == "boxes" and (cases := chosen(box_contests.COMPILED)):
             passed &= check_boxes(cases)

@@ -7,9 +7,10 @@ Run it with `JAX_PLATFORMS=cpu`, in the environment that `make gpu-check` makes.
 
 The real GPU compiler runs, and NumPy interprets its final HLO, so keep the arrays small. That shows
 what the GPU's lowering and graph passes make of a function: rewrites, fusions, layouts and changes
-of precision. It does not show code generation, fused multiply-adds, the last bits of `exp` and its
-like, or the order of atomics and of a reduction. An operation that the interpreter does not know,
-such as a call into cuBLAS, raises `NotImplementedError`.
+of precision. It does not show code generation, the last bits of `exp` and its like, or the order of
+atomics and of a reduction. It can only mimic a GPU's division and its fused multiply-adds. An
+operation that the interpreter does not know, such as a call into cuBLAS, raises
+`NotImplementedError`.
 """
 
 import contextlib
@@ -47,7 +48,8 @@ def on_h100(function: Callable[..., object], *arrays: Any) -> Callable[..., Any]
         lowered.compile(compiler_options={"xla_dump_to": dump, "xla_dump_large_constants": True})
         hlo = next(Path(dump).glob("*after_optimizations.txt")).read_text()
 
-    def program(approximate_division: bool = False) -> Any:
-        return jax.tree.unflatten(lowered.out_tree, interpret(hlo, arguments, approximate_division))
+    def program(approximate_division: bool = False, contracts: bool = False) -> Any:
+        results = interpret(hlo, arguments, approximate_division, contracts)
+        return jax.tree.unflatten(lowered.out_tree, results)
 
     return program

@@ -14,7 +14,7 @@ import numpy as np
 import poolnn
 from benchmarks.cases import DTYPES
 from poolnn._options.spellings import Duplicates, TopKOrder
-from tests.support import box_reference, comparison, reference
+from tests.support import box_reference, comparison, fused, reference
 
 TOLERANCES = {"float32": 5e-5, "bfloat16": 0.02}
 CHANNELS = 8  # Fewer would take another form than a network's layers do.
@@ -410,6 +410,18 @@ _QUOTIENTS: dict[str, Callable[[], Trial]] = {
     ),
 }
 
+
+def _fused(name: str, producer: str) -> Trial:
+    """The right results are those of the producer's output, written out."""
+    function, arrays, expected = fused.case(name, producer)
+    return Trial(function, arrays, expected, fused.TOLERANCE)
+
+
+FUSED = {
+    f"{name}, after {producer}": functools.partial(_fused, name, producer)
+    for name in fused.CALLS
+    for producer in fused.PRODUCERS
+}
 TRIALS = _QUOTIENTS | {
     name + f", {dtype}" * (dtype != "float32"): build
     for dtype in DTYPES
