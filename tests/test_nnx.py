@@ -1,5 +1,6 @@
 """Layers in NNX models, and `poolnn.nnx`."""
 
+import copy
 import inspect
 import pickle
 import re
@@ -221,6 +222,12 @@ def test_a_subclass_with_a_constructor_of_its_own_is_cloned(base, options):
         pool.clone(strides=1)
 
 
+def test_a_shallow_copy_shares_the_parameter():
+    pool = poolnn.nnx.GlobalGeMPool2d(learn_p=True)
+    assert copy.copy(pool).p is pool.p
+    assert copy.deepcopy(pool).p is not pool.p
+
+
 def test_a_clone_may_start_and_stop_learning():
     learned = poolnn.nnx.GlobalGeMPool2d(2.5).clone(learn_p=True)
     assert list(nnx.state(learned)) == ["p"]
@@ -234,6 +241,8 @@ def test_a_layer_prints_only_the_options_that_are_not_defaults():
 
     assert shown(poolnn.nnx.MaxPool2d(3, 2)) == ["kernel_size", "stride"]
     assert shown(poolnn.nnx.GlobalGeMPool(learn_p=True)) == ["p", "learn_p"]
+    assert shown(fractional()) == ["kernel_size", "output_size"]
+    assert shown(fractional(rngs=nnx.Rngs(0)))[2:] == ["rngs"]
     assert repr(poolnn.nnx.GlobalAvgPool2d()).count("=") == 0
 
 
@@ -252,6 +261,7 @@ def test_a_learned_option_may_start_from_an_array_that_is_made_under_jit(family,
     variables = jax.jit(Head().init)(jax.random.key(0), X)
     assert variables["params"][f"{family}_0"][name].tolist() == [2, 2, 2]
     want = built(poolnn, learns=False)(X)
+    np.testing.assert_allclose(nn.jit(Head)().apply(variables, X), want, 1e-5)
     np.testing.assert_allclose(jax.jit(Head().apply)(variables, X), want, 1e-5)
     np.testing.assert_allclose(nnx.jit(lambda: built(poolnn.nnx))()(X), want, 1e-5)
     with pytest.raises(TypeError, match="make it with NumPy or as a list"):

@@ -136,9 +136,10 @@ def nnx_layers():
     smooth = poolnn.nnx.GlobalLogSumExpPool1d(learn_temperature=True)
     smooth.temperature[...] -= 2  # No constructor would take this value.
     plain = poolnn.nnx.MaxPool1d(3, 2, "same")
-    plain.note = "mine"
+    twin = drawing.clone()
+    twin.rngs = drawing.rngs
     pyramid = poolnn.nnx.MultiScaleRoIAlign(2, np.array([1, 0.5]))
-    return [drawing, fixed, gem, tied, smooth, plain, pyramid]
+    return [drawing, fixed, gem, tied, smooth, plain, twin, pyramid]
 
 
 @pytest.mark.parametrize("file", ["format7_nnx", "format8", None])
@@ -157,13 +158,19 @@ def test_pickles_of_nnx_layers(file):
     )
     assert stored[2].p is stored[3].p
     assert type(stored[2].p) is nnx.Param
-    assert stored[5].note == "mine"
+    assert stored[0].rngs is stored[6].rngs
     assert (stored[0].deterministic, stored[1].deterministic) == (False, True)
 
 
 def test_new_pickles_of_nnx_layers_hold_nothing_of_flax_or_jax():
     data = pickle.dumps([*nnx_layers(), *(called(resolved(f"nnx.{name}")) for name in LINEN)])
     assert not re.search(rb"flax|jax|_pytree|poolnn\._", data)
+
+
+def test_an_added_attribute_stays_part_of_the_state():
+    pool = poolnn.nnx.MaxPool2d(2)
+    pool.counts = nnx.data([np.ones(2), 3.0])
+    assert len(jax.tree.leaves(pickle.loads(pickle.dumps(pool)))) == 2
 
 
 def test_a_variable_of_the_users_own_is_pickled_whole():

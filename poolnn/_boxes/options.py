@@ -78,7 +78,9 @@ class BoxRegions:
         if hasattr(scales, "__array__") and not is_traced(scales):
             scales = np.asarray(scales).tolist()
         if not is_sequence(scales) or not scales:
-            raise check.bad_type("spatial_scales", "be a list with a number for each map", scales)
+            rule = "be a list with a number for each map"
+            hint = "Under jit, make it with NumPy or as a list." * is_traced(scales)
+            raise check.bad_type("spatial_scales", rule, scales, hint)
         checked = tuple(_scale(check, "spatial_scales", scale) for scale in scales)
         levels = [-math.log2(scale) for scale in checked]
         wanted = range(round(levels[0]), round(levels[0]) + len(levels))

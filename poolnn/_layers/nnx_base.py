@@ -13,6 +13,7 @@ import poolnn
 from poolnn._layers.base import Layer, differing, frozen_error, plain
 from poolnn._layers.docstrings import explanation, full_docstring
 from poolnn._layers.interfaces.base import Interface
+from poolnn._layers.nnx_pickles import restored
 
 
 class _ConstructorSignature:
@@ -70,28 +71,36 @@ class NNXLayer(Interface, nnx.Module):
         return twin
 
     def __nnx_repr__(self) -> Iterator[Any]:
-        defaults = set(self._names()) - set(differing(self, self._fields()))
+        defaults = self._at_defaults()
         for part in super().__nnx_repr__():
             if getattr(part, "key", None) not in defaults:
                 yield part
 
+    def _at_defaults(self) -> set[str]:
+        """The attributes that are not worth printing."""
+        return set(self._names()) - set(differing(self, self._fields()))
+
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
         # By public name, options and plain state, so that a pickle outlives Flax's internals.
-        if type(self) is not self._public:  # Only Flax can make one without its constructor.
-            return super().__reduce_ex__(protocol)
         given = differing(self, self._fields()).items()
         options = {name: value for name, value in given if not self._is_state(name)}
-        build = functools.partial(type(self), **options)
-        added = {name: vars(self)[name] for name in sorted(vars(self).keys() - vars(build()))}
-        return build, (), (added | self._stored_state()) or None
+        build = functools.partial(self._public, **options)
+        if type(self) is self._public and vars(self).keys() == vars(build()).keys():
+            return build, (), self._stored_state() or None
+        return super().__reduce_ex__(protocol)  # Only Flax knows how to store what a user added.
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))  # By way of a pickle's form, it would share no variable.
+        vars(twin).update(vars(self))
+        return twin
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if vars(self):  # The constructor has run.
             for name, value in state.items():
-                setattr(self, name, self._restored(name, value))
+                setattr(self, name, restored(value))
             return
-        # Before format 8, and for a subclass, Flax stores all attributes. An option could be an
-        # array then, which Flax would trace.
+        # Before format 8, and for a user's own layer, Flax stores all attributes. An option could
+        # be an array then, which Flax would trace.
         super().__setstate__(state)
         for name in state.keys() & self._names():
             if isinstance(state[name], np.ndarray):
@@ -100,10 +109,6 @@ class NNXLayer(Interface, nnx.Module):
     def _stored_state(self) -> dict[str, Any]:
         """The attributes that change in training, in the form that a pickle holds."""
         return {}
-
-    def _restored(self, name: str, stored: Any) -> object:
-        """Undo `_stored_state` for one attribute."""
-        return stored
 
     def _as_linen(self) -> Layer:
         return self._linen(**self._options(), parent=None)

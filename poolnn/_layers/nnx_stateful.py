@@ -30,9 +30,6 @@ class LearnsOption(PoolingInterface, NNXLayer):
         name = self._linen._parameter
         return {name: nnx_pickles.stored_param(getattr(self, name))} if self._is_state(name) else {}
 
-    def _restored(self, name: str, stored: Any) -> object:
-        return nnx_pickles.restored_param(stored) if self._is_state(name) else stored
-
     def _is_state(self, name: str) -> bool:
         return name == self._linen._parameter and getattr(self, f"learn_{name}")
 
@@ -150,11 +147,12 @@ class DrawsSamples(FractionalInterface, NNXLayer):
             twin.rngs = nnx.clone(self.rngs)
         return twin
 
+    def _at_defaults(self) -> set[str]:
+        unset = {name for name in ("deterministic", "rngs") if not getattr(self, name)}
+        return super()._at_defaults() | unset
+
     def _stored_state(self) -> dict[str, Any]:
         return {"deterministic": self.deterministic, "rngs": nnx_pickles.stored_stream(self.rngs)}
-
-    def _restored(self, name: str, stored: Any) -> object:
-        return nnx_pickles.restored_stream(stored) if name == "rngs" else stored
 
     def _stream(self, rngs: object) -> nnx.RngStream:
         check = Check(type(self).__name__)

@@ -35,7 +35,9 @@ def check_not_wrapped(check: Check, name: str, value: object) -> None:
             held = np.iinfo(jax.dtypes.canonicalize_dtype(wide.dtype))
             for extreme in extremes(wide):
                 if not held.min <= extreme <= held.max:
-                    hint = "Turn on jax_enable_x64 for 64-bit integers, or pass floats."
+                    hint = (
+                        "Turn on jax_enable_x64 for 64-bit integers, or convert the array yourself."
+                    )
                     raise check.bad_value(
                         name, f"hold numbers that fit {held.dtype}", extreme, hint
                     )

@@ -190,7 +190,8 @@ def _whole_shape_hint(name: str, size: tuple[object, ...]) -> str:
         return ""
     return (
         f"{name} has one entry for each pooled axis. If {size} also has entries for the batch or "
-        f"the channels, as in Haiku and TensorFlow, write {name}={pooled}."
+        f"the channels, as in Haiku and TensorFlow, write {name}={pooled}. To pool other axes, "
+        "such as the channels, name them with axis."
     )
 
 

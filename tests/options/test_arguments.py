@@ -169,6 +169,8 @@ def test_an_additive_integer_mask_is_refused(given, outside):
         ("RoiAlign", "Use poolnn.RoIAlign."),
         ("nnx.max_pool", "Use poolnn.max_pool. poolnn.nnx holds only the layers."),
         ("nnx.AvgPool2D", "Use poolnn.nnx.AvgPool2d."),
+        ("roi_pool", "Use poolnn.roi_max_pool."),
+        ("nnx.MaxWithIndices", "Use poolnn.MaxWithIndices. poolnn.nnx holds only the layers."),
         ("Conv2d", "has no attribute 'Conv2d'"),
     ],
 )
