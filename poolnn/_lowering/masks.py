@@ -8,9 +8,8 @@ import numpy as np
 from jax import Array, lax
 
 from poolnn._geometry.plan import Plan
-from poolnn._lowering.derivatives import with_jvp
-from poolnn._lowering.dtypes import nan_where
-from poolnn._lowering.primitive import Deferred, vary_together
+from poolnn._lowering.dtypes import nan_where, widen
+from poolnn._lowering.primitive import Deferred
 from poolnn._lowering.targets import Target
 
 Result = TypeVar("Result")
@@ -34,22 +33,14 @@ def under_signed_mask(pool: Callable[[Array, Array], Result], x: Array, mask: Ar
     # This is 0 or NaN. A literal NaN would trip `jax_debug_nans` for every mask.
     poison = lax.sqrt(mask.astype(np.float32).clip(max=0))
     if jnp.issubdtype(x.dtype, jnp.inexact):
-        return pool(_poisoned(*vary_together(x, poison)), mask != 0)
+        wide = widen(x)  # A select in place of this difference would slow a CPU down.
+        return pool((wide - poison.astype(wide.dtype)).astype(x.dtype), mask != 0)
     result = pool(x, mask > 0)
     if not (isinstance(result, Array) and jnp.issubdtype(result.dtype, jnp.inexact)):
         return result
     # As floats, large integers would lose digits. So a second pooling finds where NaN belongs.
     found: Any = pool(jnp.broadcast_to(poison, x.shape).astype(result.dtype), mask != 0)
     return cast(Result, nan_where(jnp.isnan(found), result))
-
-
-def _poisoned(x: Array, poison: Array) -> Array:
-    """`x`, but NaN where `poison` is. Its derivatives are those of an `x` that holds the NaN."""
-
-    def value(x: Array, poison: Array) -> Array:  # A sum would flush subnormal numbers.
-        return jnp.where(poison == 0, x, poison.astype(x.dtype))
-
-    return with_jvp(value, lambda x, poison, tangent: (_poisoned(x, poison), tangent))(x, poison)
 
 
 def zero_unless(mask: Array | None, x: Array) -> Array:

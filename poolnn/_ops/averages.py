@@ -309,5 +309,5 @@ def _weighted(
     x: Array, mask: Array | None, ids: Array | None, weighting: Weighting, *, plan: Plan
 ) -> Array:
     wide = widen(inexact(x))
-    groups = Groups.of(replace(plan, raw=wide.dtype == x.dtype), mask, ids)
+    groups = Groups.of(replace(plan, raw=wide.dtype == x.dtype and not plan.computed), mask, ids)
     return weighting.shares(groups, wide.dtype).mean(wide).astype(inexact(x).dtype)

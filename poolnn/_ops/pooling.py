@@ -39,6 +39,7 @@ class Pooling(Generic[Result]):
         name = self.regions.prefix + self.name
         plan = replace(self.regions.plan(x.shape), narrow=is_narrow(x), name=name)
         mask = as_mask(check, mask, x.shape, plan)
+        plan = replace(plan, computed=mask is not None and mask.dtype != bool)
         ids = []
         if isinstance(self.regions, SegmentRegions):
             given = as_integers(check, "segment_ids", arrays.pop("segment_ids"))

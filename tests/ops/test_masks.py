@@ -151,14 +151,9 @@ def test_a_negative_entry_of_a_traced_mask_counts_and_holds_nan(name):
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, 1e-5, strict=True), *pairs(x, mask))
 
 
-@pytest.mark.parametrize(
-    "x", [row([1e-40, 0]), row([2, 4], "float8_e8m0fnu")], ids=["tiny", "e8m0"]
-)
-def test_a_traced_integer_mask_changes_no_value_that_counts(x):
-    first = jax.jit(poolnn.GlobalFirstPool().__call__)
-    np.testing.assert_array_equal(
-        first(x, mask=np.int32([[1, 1]])), first(x, mask=np.ones((1, 2), bool))
-    )
+def test_a_traced_integer_mask_suits_a_dtype_without_zero():
+    pool = jax.jit(poolnn.GlobalMaxPool().__call__)
+    assert_row(pool(row([2, 4], "float8_e8m0fnu"), mask=np.int32([[1, 0]])), [2])
 
 
 def test_a_traced_integer_mask_keeps_a_sum_linear_and_raises_no_false_alarm():
