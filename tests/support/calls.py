@@ -48,7 +48,7 @@ OPS = {
     "last": lambda x: poolnn.global_last_pool(x, mask=x > 0, spatial_dims=2),
     "segment max": lambda x: poolnn.segment_max_pool(x, (x > 0).astype(int) * 2, 3, spatial_dims=1),
     "segment avg": lambda x: poolnn.segment_avg_pool(x, _ids(x), 3),
-    "label map": lambda x: poolnn.segment_avg_pool(
+    "segment label map": lambda x: poolnn.segment_avg_pool(
         x, _labels(x), 3, mask=(x > -1).astype(int), spatial_dims=2
     )[..., None, :, :],
     "attention": lambda x: poolnn.global_avg_pool(x, logits=x * x, mask=x > -1, spatial_dims=2),

@@ -67,6 +67,14 @@ def test_segments(name, any_batch):
 
 
 @either_batch
+def test_a_map_of_labels(any_batch):
+    layer = poolnn.SegmentStdPool(3, spatial_dims=2)
+    cases.check(
+        convert, lambda x: layer(x, (x[..., 0] * -2).astype("int32")), cases.IMAGE, any_batch
+    )
+
+
+@either_batch
 @pytest.mark.parametrize("name", cases.BOXES)
 def test_boxes(name, any_batch):
     cases.check(convert, cases.BOXES[name], cases.IMAGE, any_batch)
