@@ -96,7 +96,9 @@ CALLS = {
     "deviation": masked(poolnn.GlobalStdPool2d(correction=1)),
     "GeM": poolnn.GlobalGeMPool2d(),
     "last": poolnn.GlobalLastPool(),
-    "segments": lambda x: poolnn.segment_max_pool(x, (x[..., 0] > 0).astype(int), 2),
+    "segments": lambda x: poolnn.segment_max_pool(
+        x, (x[..., 0] > 0).astype(int), 2, spatial_dims=2
+    ),
     "Lp": poolnn.LpPool1d(2, 2, "same_lower", implementation="reduce_window"),
     "Lp with a border": poolnn.LpPool1d(2, 2, "same", border="edge"),
     "native max": poolnn.MaxPool2d(3, 2, padding=1, implementation="reduce_window"),
