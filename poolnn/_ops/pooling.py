@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Generic, TypeVar
 
 from jax import Array
 from jax.typing import ArrayLike
 
+from poolnn._geometry.plan import Plan
 from poolnn._lowering.dtypes import in_whole_bytes, is_narrow
 from poolnn._lowering.masks import under_signed_mask
 from poolnn._lowering.vmap_guard import refuse_if_mapped, refuse_unless_mapped
@@ -39,19 +41,18 @@ class Pooling(Generic[Result]):
         name = self.regions.prefix + self.name
         plan = replace(self.regions.plan(x.shape), narrow=is_narrow(x), name=name)
         mask = as_mask(check, mask, x.shape, plan)
-        plan = replace(plan, computed=mask is not None and mask.dtype != bool)
         ids = []
         if isinstance(self.regions, SegmentRegions):
             given = as_integers(check, "segment_ids", arrays.pop("segment_ids"))
             x = _unless_ids_are_ambiguous(x, given, self.regions)
             ids = [per_cell(check, "segment_ids", given, x.shape, plan)]
 
-        def pool(x: Array, mask: Array | None) -> Result:
+        def pool(x: Array, mask: Array | None, plan: Plan = plan) -> Result:
             return in_whole_bytes(lambda x: self.op(x, mask, *ids, plan=plan, **arrays), x)
 
         if mask is None or mask.dtype == bool:
             return pool(x, mask)
-        return under_signed_mask(pool, x, mask)
+        return under_signed_mask(partial(pool, plan=replace(plan, computed=True)), x, mask)
 
 
 def with_known_axes(x: Array, layout: Layout, name: str = "x") -> Array:

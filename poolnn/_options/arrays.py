@@ -1,7 +1,7 @@
 """Checks of the arrays that a call receives."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, TypeGuard
 
 import jax
@@ -30,28 +30,29 @@ def as_array(check: Check, name: str, value: object) -> Array:
 
 def check_not_wrapped(check: Check, name: str, value: object) -> None:
     """Refuse 64-bit integers that JAX would wrap into 32 bits."""
-    for leaf in jax.tree.leaves(value):
-        if not isinstance(leaf, Array | int) and is_wide_numpy(wide := np.asarray(leaf)):
-            held = np.iinfo(jax.dtypes.canonicalize_dtype(wide.dtype))
-            for extreme in extremes(wide):
-                if not held.min <= extreme <= held.max:
-                    hint = (
-                        "Turn on jax_enable_x64 for 64-bit integers, or convert the array yourself."
-                    )
-                    raise check.bad_value(
-                        name, f"hold numbers that fit {held.dtype}", extreme, hint
-                    )
+    hint = "Turn on jax_enable_x64 for 64-bit integers, or convert the array yourself."
+    leaves = (leaf for leaf in jax.tree.leaves(value) if not isinstance(leaf, Array | int))
+    for wide in filter(is_wide_numpy, map(np.asarray, leaves)):
+        held = np.iinfo(jax.dtypes.canonicalize_dtype(wide.dtype))
+        for extreme in extremes(wide):
+            if not held.min <= extreme <= held.max:
+                raise check.bad_value(name, f"hold numbers that fit {held.dtype}", extreme, hint)
 
 
 def is_traced(value: object) -> bool:
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(value))
 
 
-def extremes(value: object) -> tuple[float, float]:
-    """The least and the greatest of 0 and the numbers in `value`, which is not traced."""
-    with jax.ensure_compile_time_eval():
-        array = value if isinstance(value, Array) else np.asarray(value)
-        return array.min(initial=0).item(), array.max(initial=0).item()
+def extremes(value: object) -> Iterator[float]:
+    """The least and then the greatest of 0 and the numbers in `value`, which is not traced.
+
+    Each waits for the device, so it is found only when it is asked for.
+    """
+    array = value if isinstance(value, Array) else np.asarray(value)
+    for reduce in (array.min, array.max):
+        with jax.ensure_compile_time_eval():
+            extreme = reduce(initial=0).item()
+        yield extreme
 
 
 def is_wide_numpy(value: object) -> TypeGuard[np.ndarray | np.integer]:
@@ -105,7 +106,7 @@ def as_mask(check: Check, mask: object, shape: Sequence[int], plan: Plan) -> Arr
     if jnp.issubdtype(array.dtype, jnp.signedinteger) or is_wide_numpy(mask):
         if is_traced(mask):
             return per_cell(check, "mask", array, shape, plan)
-        if (least := extremes(mask)[0]) < 0:
+        if (least := next(extremes(mask))) < 0:
             hint = "If it is an additive mask, which is 0 where a cell counts, pass mask == 0."
             raise check.bad_value("mask", "hold no negative number", least, hint)
     return per_cell(check, "mask", array if array.dtype == jnp.bool else array != 0, shape, plan)
