@@ -57,7 +57,7 @@ extras: $(BIN)/uv
 # From 2.11 on PyTorch brings CUDA 13's libraries, which overwrite those of `jax[cuda12]`.
 $(VENV)/has-bench: PINS = $(if $(findstring cuda12,$(CUDA)),'torch<2.11')
 bench: $(VENV)/has-bench
-	$(KEEP_HEAP) $(BIN)/python -m benchmarks $(ARGS)
+	$(KEEP_HEAP) $(BIN)/python -u -m benchmarks $(ARGS)
 
 # These need packages that would clash in one environment, so each extra gets its own.
 apart = $(MAKE) --no-print-directory VENV=$(VENV)-$1 CUDA= $(VENV)-$1/has-$1 && \
@@ -65,12 +65,12 @@ apart = $(MAKE) --no-print-directory VENV=$(VENV)-$1 CUDA= $(VENV)-$1/has-$1 && 
 
 # Where LLVM's symbolizer is installed, the compiler's dumps would spend minutes in it.
 gpu-check:
-	$(call apart,check-gpu,LLVM_DISABLE_SYMBOLIZATION=1) -m benchmarks.gpu_check $(ARGS)
+	$(call apart,check-gpu,LLVM_DISABLE_SYMBOLIZATION=1) -u -m benchmarks.compilers.gpu_check $(ARGS)
 
 # libtpu is given no network. Where users may not make namespaces, pass OFFLINE= to do without.
 OFFLINE ?= unshare --map-root-user --net
 tpu-check:
-	$(call apart,tpu,$(OFFLINE)) -m benchmarks.tpu_check
+	$(call apart,tpu,$(OFFLINE)) -u -m benchmarks.compilers.tpu_check
 
 convert-check:
 	$(call apart,check-onnx) -m pytest tests/lowering/converters/to_onnx.py $(ARGS)

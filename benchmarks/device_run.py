@@ -6,7 +6,6 @@ This installs nothing and uses no network. The exit status is 1 if anything fail
 import argparse
 import functools
 import os
-import queue
 import sys
 import threading
 import time
@@ -14,45 +13,44 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from importlib.metadata import version
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
+import numpy as np
 
-import poolnn
-from benchmarks import cases, report, rivals
-from benchmarks.measure import Result, measure, on_gpu
-from benchmarks.steps import mnist_losses
-from benchmarks.trials import TRIALS
+from benchmarks import report, rivals, timing
+from benchmarks.case import DTYPES, Case, in_each_dtype
+from benchmarks.race import Options, race
+from benchmarks.suites import values, windows
 from benchmarks.worker import JobError, Worker
 
 PARTS = ("values", "mnist", "race")
-MNIST = "the MNIST example"
 LONGEST_JOB_SECONDS = 120
 CHECKS_SHARE = 0.5  # of the time, so that slow checks still leave some for the race
 
 
-class Verdict(NamedTuple):
-    passed: bool
-    detail: str = ""
-
-
 def describe_device() -> tuple[str, bool]:
-    device = jax.devices()[0]
-    return device.device_kind, on_gpu()
+    return jax.devices()[0].device_kind, timing.on_gpu()
 
 
-def check_values(name: str) -> Verdict:
-    trial = TRIALS[name]()
+def check_values(name: str) -> tuple[bool, str]:
+    trial = values.TRIALS[name]()
     faults = trial.faults(jax.jit(trial.function)(*trial.arrays))
-    return Verdict(not faults, "; ".join(faults))
+    return not faults, "; ".join(faults)
 
 
-def check_training() -> Verdict:
-    losses = mnist_losses()
+def check_training(steps: int = 30) -> tuple[bool, str]:
+    """Train the example on noise in which a bright row tells the label."""
+    import digits
+    import mnist
+
+    rng, count = np.random.default_rng(0), steps * mnist.BATCH_SIZE
+    images, labels = rng.random((count, 28, 28, 1), np.float32) / 2, rng.integers(0, 10, count)
+    images[np.arange(count), 4 + 2 * labels] = 1
+    _, losses = next(mnist.train(mnist.CNN(), digits.Digits(images, labels), 1, progress=False))
     detail = f"the loss goes from {losses[0]:.3f} to {losses[-1]:.3f} in {len(losses)} steps"
-    return Verdict(losses[-1] < losses[0] / 2, detail)
+    return losses[-1] < losses[0] / 2, detail
 
 
 class Log:
@@ -87,46 +85,39 @@ class Log:
             return None
 
 
-def run_checks(
-    checks: dict[str, Callable[[], Verdict]], workers: int, log: Log, deadline: float
-) -> None:
+def run_checks(checks: dict[str, Any], workers: int, log: Log, deadline: float) -> None:
     """A check's time is that of its compilation, so several run at once."""
-    log.write(f"\n## checks\n\n{report.header('call', 'check', 'detail')}")
-    waiting: queue.SimpleQueue[str | None] = queue.SimpleQueue()
-    for name in [*checks, *[None] * workers]:
-        waiting.put(name)
+    log.write(f"\n## checks\n{report.header('call', 'check', 'detail')}")
+    waiting = iter(checks)  # Each worker takes the next name when it is free.
 
     def work(worker: Worker) -> None:
         with closing(worker):
-            while name := waiting.get():
+            for name in waiting:
                 if verdict := log.attempt(worker, name, checks[name], deadline):
-                    word, outcome = ("ok", "passed") if verdict.passed else ("FAILED", "failed")
-                    log.write(report.row(name, word, verdict.detail), outcome)
+                    passed, detail = verdict
+                    word, outcome = ("ok", "passed") if passed else ("FAILED", "failed")
+                    log.write(report.row(name, word, detail), outcome)
 
     with ThreadPoolExecutor(workers) as threads:
         list(threads.map(work, [Worker() for _ in range(workers)]))
 
 
-def run_race(chosen: Sequence[cases.Case], rounds: int, log: Log, deadline: float) -> None:
-    others = ["PyTorch"] * rivals.is_installed("PyTorch")
-    log.write("\n## race\n\nTimes are in ms, and each pair is forward / forward with backward.")
-    log.write(f"{report.MARK} marks a rival whose results differ from the reference's.")
-    if not others:
-        log.write("PyTorch is skipped: torch is not installed.")
-    log.write(f"\n{report.times_header(['Flax', *others])}")
-    results: list[Result] = []
+def run_race(cases: Sequence[Case], options: Options, log: Log, deadline: float) -> None:
+    names, results = options.contenders(cases), []
+    log.write(f"\n## race\n\n{report.LEGEND}\n{report.header('case', *names)}")
     with closing(Worker()) as worker:
-        for case in chosen:
-            job = functools.partial(measure, case, rounds)
-            result = log.attempt(worker, str(case), functools.partial(job, others), deadline)
-            if not result and others and time.monotonic() < deadline:
+        for case in cases:
+            job = functools.partial(race, case, options)
+            result = log.attempt(worker, str(case), job, deadline)
+            if not result and options.rivals and time.monotonic() < deadline:
+                job = functools.partial(race, case, options._replace(rivals=()))
                 result = log.attempt(worker, f"{case}, without PyTorch", job, deadline)
             if result:
                 results.append(result)
-                log.write(report.times_row(result, ["Flax", *others]), "passed")
-    for dtype in cases.DTYPES:
+                log.write(result.row(names[1:]), "passed")
+    for dtype in DTYPES:
         if of_dtype := [result for result in results if result.case.dtype == dtype]:
-            log.write(f"\nIn {dtype}:\n\n{report.summary(of_dtype)}")
+            log.write(f"\nIn {dtype}:\n{windows.summary(of_dtype)}")
 
 
 def parse(arguments: list[str] | None) -> argparse.Namespace:
@@ -155,26 +146,25 @@ def main(arguments: list[str] | None = None) -> int:
         if not (described := log.attempt(worker, "finding the device", describe_device, deadline)):
             return 1
     device, is_gpu = described
-    packages = ["jax", "flax", *["torch"] * rivals.is_installed("PyTorch")]
-    versions = [f"poolnn {poolnn.__version__}", *(f"{name} {version(name)}" for name in packages)]
-    log.write(f"{device}; {', '.join(versions)}")
+    others = rivals.available(["torch"], is_gpu, log.write)
+    log.write(f"{device}; {rivals.versions(others)}")
     if not is_gpu:
         log.write("JAX uses no GPU, so this is a rehearsal. `make bench` gives fair CPU times.")
 
-    checks: dict[str, Callable[[], Verdict]] = {}
-    if "mnist" in options.parts:
-        checks[MNIST] = check_training
+    checks: dict[str, Any] = (
+        {"the MNIST example": check_training} if "mnist" in options.parts else {}
+    )
     if "values" in options.parts:
-        checks |= {name: functools.partial(check_values, name) for name in TRIALS}
+        checks |= {name: functools.partial(check_values, name) for name in values.TRIALS}
     checks = {name: check for name, check in checks.items() if options.only in name}
-    raced = cases.in_each_dtype(cases.MAIN, 8 if is_gpu else 1) if "race" in options.parts else []
-    raced = [case for case in raced if options.only in str(case)]
+    sized = in_each_dtype(case.with_batch(8 if is_gpu else 1) for case in windows.MAIN)
+    raced = [case for case in sized if "race" in options.parts and options.only in str(case)]
 
     if checks:
         share = CHECKS_SHARE if raced else 1
         run_checks(checks, options.workers, log, start + share * options.seconds)
     if raced:
-        run_race(raced, options.rounds, log, deadline)
+        run_race(raced, Options(rounds=options.rounds, rivals=others), log, deadline)
     if not (checks or raced):
         log.write(f"No call or case has {options.only!r} in its name.", "failed")
     if log.errors.exists():

@@ -1,55 +1,92 @@
 """Turn functions into calls that can be timed, and time them in alternating rounds."""
 
+import math
 import statistics
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 
-ROUND_SECONDS = 0.04
+from benchmarks.case import Case
+
+TURN_SECONDS = 0.025  # A turn repeats a call for at least so long.
+SLOW_TURN_SECONDS = 0.3  # A call that takes longer gets fewer turns, but at least two.
+# On a GPU, each timed call walks through this many bytes of inputs: far more than its L2 cache.
+GPU_INPUT_BYTES = 2**30
+MOST_GPU_INPUTS = 16  # Each one is another copy of the pooling to compile.
 
 
-@dataclass(frozen=True)
-class Runner:
+class Runner(NamedTuple):
     """`run` does the work once for each of `repeats` inputs, and returns when it is done."""
 
     run: Callable[[], Any]
-    repeats: int
-    compile_seconds: float = 0
-    memory_bytes: int = 0
+    repeats: int = 1
+    memory_bytes: float = 0  # allocated for each input
+    prepare: Callable[[], Any] = lambda: None  # runs before each call, and is not timed
 
 
-def jax_runner(function: Callable[..., Any], inputs: Sequence[Any]) -> Runner:
+def on_gpu() -> bool:
+    return jax.default_backend() == "gpu"
+
+
+def byte_count(arrays: Any) -> int:
+    return sum(array.size * array.dtype.itemsize for array in jax.tree.leaves(arrays))
+
+
+def _repeats(case: Case) -> int:
+    """A whole model's step, which has no mode "training", is long enough by itself."""
+    if not on_gpu() or "training" not in case.modes:
+        return 1
+    return min(math.ceil(GPU_INPUT_BYTES / byte_count(case.like()[0])), MOST_GPU_INPUTS)
+
+
+def device_inputs(case: Case, mode: str) -> list[Any]:
+    """The case's arguments, once for each repeat."""
+    first = jax.device_put(case.like(mode, draws=True))
+    copies = (jax.tree.map(jnp.copy, first) for _ in range(_repeats(case) - 1))
+    return jax.block_until_ready([first, *copies])
+
+
+def jax_runner(case: Case, mode: str) -> Runner:
     """All inputs go through one program, so that no launch gap lies between them."""
-    start = time.perf_counter()
-    program = jax.jit(lambda inputs: [function(*each) for each in inputs]).lower(inputs).compile()
-    seconds = time.perf_counter() - start
-    memory: Any = program.memory_analysis()
-    used = memory.temp_size_in_bytes + memory.output_size_in_bytes
-    return Runner(lambda: jax.block_until_ready(program(inputs)), len(inputs), seconds, used)
+    function, inputs = case.function(mode), device_inputs(case, mode)
+    jitted = jax.jit(lambda inputs: [function(*each) for each in inputs])
+    if mode == "first call":
+        return Runner(lambda: jitted.lower(inputs).compile(), prepare=jax.clear_caches)
+    program: Any = jitted.lower(inputs).compile()
+    memory = program.memory_analysis()
+    used = (memory.temp_size_in_bytes + memory.output_size_in_bytes) / len(inputs)
+    return Runner(lambda: jax.block_until_ready(program(inputs)), len(inputs), used)
 
 
-def copy_runner(byte_count: int, repeats: int = 1) -> Runner:
-    """Read half of the bytes and write the other half."""
-    return jax_runner(jnp.negative, [(jnp.ones(byte_count // 8),) for _ in range(repeats)])
+def copy_runner(case: Case, mode: str) -> Runner:
+    """Read half of the bytes that the case's arguments and results hold, and write half."""
+    arguments = case.like(mode)
+    moved = byte_count([arguments, jax.eval_shape(case.function(mode), *arguments)])
+    return jax_runner(Case("copy", jnp.negative, shape=(moved // 8,), modes=case.modes), "forward")
 
 
-def _round(runner: Runner) -> float:
+def _turn(runner: Runner) -> float:
     time.sleep(0.02)  # Let the last contender's threads stop spinning.
     times: list[float] = []
-    while sum(times) < ROUND_SECONDS:
+    while sum(times) < TURN_SECONDS:
+        runner.prepare()
         start = time.perf_counter()
         runner.run()
         times.append(time.perf_counter() - start)
-    return statistics.median(times) / runner.repeats
+    return statistics.median_low(times) / runner.repeats
 
 
-def race(runners: dict[str, Runner], rounds: int) -> dict[str, float]:
-    """Each runner's median time in ms. A shared machine drifts, so the runners take turns."""
-    results = [
-        {name: _round(runner) for name, runner in runners.items()} for _ in range(rounds + 1)
-    ]
-    return {name: 1e3 * statistics.median(each[name] for each in results[1:]) for name in runners}
+def measure(runners: list[Runner], rounds: int) -> list[float]:
+    """Each runner's median time in ms. A shared machine drifts, so the runners take turns.
+
+    Of two middle times the lower counts, which leaves out a first call with cold caches.
+    """
+    turns: list[list[float]] = [[] for _ in runners]
+    for _ in range(rounds):
+        for runner, times in zip(runners, turns, strict=True):
+            if len(times) < 2 or sum(times) < SLOW_TURN_SECONDS * rounds:
+                times.append(_turn(runner))
+    return [1e3 * statistics.median_low(times) for times in turns]

@@ -8,8 +8,8 @@ import numpy as np
 import onnxruntime
 from onnx import TensorProto, helper
 
-from benchmarks.cases import Case
-from benchmarks.contenders import Entry, Inputs, in_each_layout
+from benchmarks.case import Case
+from benchmarks.rivals import Entry
 from benchmarks.timing import Runner
 
 _OPS = {
@@ -22,30 +22,26 @@ _OPS = {
 _BLOCKED = "com.microsoft.nchwc"
 
 
-def entries(case: Case, inputs: Inputs) -> Iterator[Entry]:
+def entries(case: Case) -> Iterator[Entry]:
     if case.op not in _OPS or case.dtype != "float32":
         return
-    *_, (first, inputs) = in_each_layout(case, inputs)
-    x, window = np.asarray(inputs[0][0]), _window(case)
-    run = _bound(_OPS[case.op], "", x, **window)
-    yield Entry(first, [run()], Runner(run, repeats=1))
+    x = np.ascontiguousarray(np.moveaxis(case.draw(case.shape), case.channel_axis, 1))
+    op, window = _OPS[case.op], _window(case, x.ndim - 2)
+    run = _bound(op, "", x, **window)
+    yield Entry(case, [np.moveaxis(run(), 1, case.channel_axis)], [Runner(run)])
 
-    channels = case.shape[-1]
-    if case.rank == 2 and channels % 16 == 0 and not case.channels_first:
-        run = _bound(_OPS[case.op], _BLOCKED, _bound("ReorderInput", _BLOCKED, x)(), **window)
-        y = _bound("ReorderOutput", _BLOCKED, run(), channels=channels)()
-        yield Entry(first, [y], Runner(run, repeats=1))
+    if x.ndim == 4 and x.shape[1] % 16 == 0 and case.channel_axis == -1:
+        run = _bound(op, _BLOCKED, _bound("ReorderInput", _BLOCKED, x)(), **window)
+        y = _bound("ReorderOutput", _BLOCKED, run(), channels=x.shape[1])()
+        yield Entry(case, [np.moveaxis(y, 1, -1)], [Runner(run)])
 
 
-def _window(case: Case) -> dict[str, Any]:
+def _window(case: Case, rank: int) -> dict[str, Any]:
     if case.op.startswith("global"):
         return {}
-    return {
-        "kernel_shape": [case.kernel] * case.rank,
-        "strides": [case.stride] * case.rank,
-        "pads": [case.padding] * 2 * case.rank,
-        **({"count_include_pad": 1} if case.op == "avg" else {}),
-    }
+    kernel, stride, padding = ([case.options[key]] * rank for key in "ksp")
+    counting = {"count_include_pad": 1} if case.op == "avg" else {}
+    return {"kernel_shape": kernel, "strides": stride, "pads": 2 * padding, **counting}
 
 
 def _bound(op: str, domain: str, x: np.ndarray, **attributes: Any) -> Callable[[], np.ndarray]:

@@ -1,65 +1,54 @@
 """PyTorch, on the device that JAX uses."""
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
-from torch.nn import functional
 
-from benchmarks.cases import Case
-from benchmarks.contenders import Entry, Inputs, Pool, in_each_layout
-from benchmarks.timing import Runner
-
-
-def entries(case: Case, inputs: Inputs) -> Iterator[Entry]:
-    return (_entry(*each) for each in in_each_layout(case, inputs))
+from benchmarks.case import Case
+from benchmarks.rivals import Entry, torch_boxes, torch_statistics, torch_windows
+from benchmarks.suites.boxes import map_count
+from benchmarks.timing import Runner, device_inputs
 
 
-def _entry(case: Case, inputs: Inputs) -> Entry:
-    pool, saved = _pool(case), {}
-    tensors = [[torch.from_dlpack(array).clone() for array in pair] for pair in inputs]
+def entries(case: Case) -> Iterator[Entry]:
+    inputs = device_inputs(case, "training")
+    tensors = [[torch.from_dlpack(array).clone() for array in arrays] for arrays in inputs]
+    if case.op in torch_statistics.FUNCTIONS:  # These keep JAX's order of axes.
+        pool = functools.partial(torch_statistics.FUNCTIONS[case.op], **case.options)
+        wide = [[a.long() if a.dtype == torch.int32 else a for a in each] for each in tensors]
+        yield _entry(case, pool, wide)
+        return
 
-    def step(x: Any, cotangent: Any) -> Any:
-        x = x.detach().requires_grad_()
-        y = pool(x)
-        return y.detach(), torch.autograd.grad(y, x, cotangent)[0]
-
-    def note(tensor: Any) -> Any:
-        saved[tensor.data_ptr()] = tensor.nbytes
-        return tensor
-
-    with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
-        results = step(*tensors[0])
-    forward = runner(pool, [pair[:1] for pair in tensors])
-    return Entry(case, results, forward, runner(step, tensors), sum(saved.values()))
-
-
-def _pool(case: Case) -> Pool:
-    """Tensors are stored as the JAX arrays are, and viewed in PyTorch's order of axes."""
-    # PyTorch's 1-D ops would copy a channels-last input first, so one row of 2-D is faster.
-    flat = case.rank == 1
-    rank = max(case.rank, 2)
-    sizes = zip((case.kernel, case.stride, case.padding), (1, 1, 0), strict=True)
-    window = [(neutral, size) if flat else size for size, neutral in sizes]
-
-    def pool(x: Any) -> Any:
-        if case.op == "unpool":
-            values, indices = functional.max_pool2d(x, *window, return_indices=True)
-            return functional.max_unpool2d(values, indices, *window, x.shape[2:])
-        if case.op in ("max", "avg"):
-            return getattr(functional, f"{case.op}_pool{rank}d")(x, *window)
-        return getattr(functional, f"adaptive_{case.op.split()[1]}_pool{rank}d")(x, window[0])
-
-    def stored(x: Any) -> Any:
-        dim = 2 if case.channels_first else 1
-        x = x.unsqueeze(dim) if flat else x
-        y = pool(x) if case.channels_first else pool(x.movedim(-1, 1)).movedim(1, -1)
-        return y.squeeze(dim) if flat else y
-
-    return stored
+    is_boxes = "boxes" in case.facts
+    function = (torch_boxes if is_boxes else torch_windows).function(case, tensors[0][0].device)
+    maps = 1 + map_count(case)  # with the cotangent
+    layouts = [torch.Tensor.contiguous, torch.Tensor.detach]  # The second keeps channels last.
+    for stored in layouts[: 1 if case.channel_axis == 1 else 2]:
+        moved = [
+            [stored(a.movedim(case.channel_axis, 1)) for a in each[:maps]] + each[maps:]
+            for each in tensors
+        ]
+        entry = _entry(case, function, moved)
+        results = [a.movedim(1, case.channel_axis) if a.ndim > 2 else a for a in entry.results]
+        yield entry._replace(results=results)
 
 
-def runner(function: Callable[..., Any], inputs: Sequence[Any]) -> Runner:
+def _entry(case: Case, pool: Callable[..., Any], inputs: list[Any]) -> Entry:
+    def step(cotangent: Any, *arrays: Any) -> list[Any]:
+        learned = [array.detach().requires_grad_() for array in arrays[: case.learned]]
+        y = pool(*learned, *arrays[case.learned :])
+        return [y.detach(), *torch.autograd.grad(y, learned, cotangent)]
+
+    results = [tensor.cpu().float() for tensor in step(*inputs[0])]
+    runners = _runner(pool, [arrays[1:] for arrays in inputs]), _runner(step, inputs)
+    return Entry(case, results, runners)
+
+
+def _runner(function: Callable[..., Any], inputs: Sequence[Any]) -> Runner:
+    """On a GPU the calls are replayed as a graph, so that no launch gap lies between them."""
+
     def run() -> list[Any]:
         return [function(*each) for each in inputs]
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import poolnn
-from benchmarks.contenders import saved_bytes
+from benchmarks.suites.windows import saved_bytes
 from poolnn._lowering import targets
 from tests.support.helpers import (
     assert_row,

@@ -2,6 +2,7 @@
 
 import functools
 import re
+from dataclasses import replace
 
 import jax
 import jax.numpy as jnp
@@ -9,8 +10,7 @@ import numpy as np
 import pytest
 
 import poolnn
-from benchmarks.cases import Case
-from benchmarks.contenders import saved_bytes, with_backward, with_flax, with_poolnn
+from benchmarks.suites.windows import AVG, MAX, saved_bytes
 from poolnn._lowering import targets
 from tests.support.comparison import check, window_case
 from tests.support.helpers import (
@@ -39,17 +39,17 @@ def for_tpu(function, *arguments):
 
 
 @pytest.mark.parametrize("dtype", ["bfloat16", "float32"])
-@pytest.mark.parametrize("op", ["max", "avg"])
+@pytest.mark.parametrize("op", [MAX, AVG], ids=lambda op: op.op)
 @pytest.mark.parametrize(
-    "window", [((2, 64, 8), 5, 2, 2), ((2, 9, 9, 8), 2, 2), ((2, 20, 20, 20, 8), 13, 1, 6)]
+    "window", [((2, 64, 8), 5, 2, 2), ((2, 9, 9, 8), 2, 2, 0), ((2, 20, 20, 20, 8), 13, 1, 6)]
 )
 def test_a_tpu_gets_the_window_operations_that_flax_gets(on_a_tpu, window, op, dtype):
-    case = Case(op, *window, dtype=dtype)
-    x = jax.ShapeDtypeStruct(case.shape, dtype)
-    y = jax.eval_shape(with_poolnn(case), x)
-    ours = for_tpu(with_backward(with_poolnn(case)), x, y)
+    shape, k, s, p = window
+    case = replace(op.on(shape, k=k, s=s, p=p), dtype=dtype)
+    arguments = case.like("training")
+    ours = for_tpu(case.function("training"), *arguments)
     with jax.numpy_dtype_promotion("standard"):
-        flax = for_tpu(with_backward(with_flax(case)), x, y)
+        flax = for_tpu(case.without_poolnn().function("training"), *arguments)
     assert sorted(WINDOW_OPS.findall(ours)) == sorted(WINDOW_OPS.findall(flax))
     assert "optimization_barrier" not in ours
 

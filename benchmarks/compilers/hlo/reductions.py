@@ -7,8 +7,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from benchmarks.hlo.movement import pad, places
-from benchmarks.hlo.text import Array, Op, integers
+from benchmarks.compilers.hlo.movement import pad, places
+from benchmarks.compilers.hlo.text import Array, Op, integers
 
 Merge: TypeAlias = Callable[..., Sequence[Array]]
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.hlo.text import Array, Op
+from benchmarks.compilers.hlo.text import Array, Op
 
 
 def convert(x: Array, dtype: np.dtype[Any]) -> Array:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.hlo.text import Array, Op
+from benchmarks.compilers.hlo.text import Array, Op
 
 
 def bitcast(op: Op, source: Op, x: Array) -> Array:

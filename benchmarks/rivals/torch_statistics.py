@@ -1,4 +1,4 @@
-"""Each contest of `statistic_contests.py` in PyTorch, with channels last."""
+"""Each case of `suites/statistics.py` in PyTorch, with channels last."""
 
 import math
 from collections.abc import Callable
@@ -90,9 +90,8 @@ def _adaptive_max(x: Any, lengths: Any, to: int) -> Any:
         row[None, None, :n].movedim(-1, 1)
         for row, n in zip(x.unbind(), lengths.tolist(), strict=True)
     )
-    return torch.cat([functional.adaptive_max_pool2d(image, (1, to)) for image in images])[
-        :, :, 0
-    ].mT
+    pooled = [functional.adaptive_max_pool2d(image, (1, to)) for image in images]
+    return torch.cat(pooled)[:, :, 0].mT
 
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {
@@ -109,6 +108,6 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "quantile": lambda x, k, q: _quantile(_windows(x, k, 1), q, -1),
     "mode": lambda x, k: _windows(x, k, k).mode().values,
     "top k": _top_k,
-    "adaptive avg": _adaptive_avg,
-    "adaptive max": _adaptive_max,
+    "avg with lengths": _adaptive_avg,
+    "max with lengths": _adaptive_max,
 }

@@ -13,9 +13,8 @@ operation that the interpreter does not know, such as a call into cuBLAS, raises
 `NotImplementedError`.
 """
 
-import contextlib
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -23,27 +22,22 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from benchmarks.h100 import lower_for_h100
-from benchmarks.hlo.interpreter import interpret
+from benchmarks.compilers.h100 import lower_for_h100
+from benchmarks.compilers.hlo.interpreter import interpret
 
-
-@contextlib.contextmanager
-def _embedded_constants() -> Iterator[None]:
-    """JAX would pass large constants as hidden arguments, whose values no public API gives."""
-    name = "jax_embedded_constants_max_bytes"
-    before = getattr(jax.config, name)
-    jax.config.update(name, 2**31 - 1)
-    try:
-        yield
-    finally:
-        jax.config.update(name, before)
+# JAX would pass larger constants as hidden arguments, whose values no public API gives.
+_CONSTANTS = "jax_embedded_constants_max_bytes"
 
 
 def on_h100(function: Callable[..., object], *arrays: Any) -> Callable[..., Any]:
     """Compile `function(*arrays)`. Calling the result gives its values, as NumPy arrays."""
     arguments = [np.asarray(jnp.asarray(array)) for array in arrays]
-    with _embedded_constants():
+    before = getattr(jax.config, _CONSTANTS)
+    jax.config.update(_CONSTANTS, 2**31 - 1)
+    try:
         lowered = lower_for_h100(jax.jit(function, keep_unused=True), *arguments)
+    finally:
+        jax.config.update(_CONSTANTS, before)
     with tempfile.TemporaryDirectory() as dump:  # `as_text` would leave large constants out.
         lowered.compile(compiler_options={"xla_dump_to": dump, "xla_dump_large_constants": True})
         hlo = next(Path(dump).glob("*after_optimizations.txt")).read_text()

@@ -7,32 +7,33 @@ from typing import Any
 import torch
 from torch.nn import functional
 
-from benchmarks.box_contests import IMAGE, BoxContest
+from benchmarks.case import Case
+from benchmarks.suites.boxes import IMAGE, frame, spatial_scale
 
 
-def function(contest: BoxContest) -> Callable[..., Any]:
-    if contest.peer == "torch":
-        return functools.partial(_by_grid_sample, contest)
+def function(case: Case, device: Any) -> Callable[..., Any]:
+    if case.op not in ("RoIAlign", "pyramid", "RoIPool"):
+        return functools.partial(_by_grid_sample, case)
     from torchvision import ops
 
-    size, scale = contest.options["to"], contest.scales[0]
-    ratio = contest.options.get("ratio") or -1
-    if contest.op == "pyramid":
+    size, scale = case.options["to"], spatial_scale(case.shape)
+    ratio = case.options.get("ratio") or -1
+    if case.op == "pyramid":
         pyramid = ops.MultiScaleRoIAlign(list("0123"), size, ratio)
-        image_sizes = [tuple(IMAGE.tolist()[::-1])] * contest.shape[0]
+        image_sizes = [tuple(IMAGE.tolist()[::-1])] * case.shape[0]
         return lambda *arrays: pyramid(
             dict(zip("0123", arrays[:-2], strict=True)),
-            list(arrays[-2].chunk(contest.shape[0])),
+            list(arrays[-2].chunk(case.shape[0])),
             image_sizes,
         )
-    is_max = contest.op == "RoIPool"
+    is_max = case.op == "RoIPool"
     pool = ops.RoIPool(size, scale) if is_max else ops.RoIAlign(size, scale, ratio, aligned=True)
     return lambda x, boxes, images: pool(x, torch.column_stack([images, boxes]))
 
 
-def _by_grid_sample(contest: BoxContest, x: Any, boxes: Any, _: Any, angles: Any = None) -> Any:
+def _by_grid_sample(case: Case, x: Any, boxes: Any, _: Any, angles: Any = None) -> Any:
     """One call for all boxes, of which each image has as many. A sequence is one row of a map."""
-    size, ratio, rank = contest.options["to"], contest.options["ratio"], x.ndim - 2
+    size, ratio, rank = case.options["to"], case.options["ratio"], x.ndim - 2
     low, high = boxes.chunk(2, -1)
     steps = (torch.arange(size * ratio, device=x.device) + 0.5) / (size * ratio) - 0.5
     unit = torch.stack(torch.meshgrid([steps] * rank, indexing="ij")[::-1], -1).reshape(-1, rank)
@@ -40,7 +41,7 @@ def _by_grid_sample(contest: BoxContest, x: Any, boxes: Any, _: Any, angles: Any
     if angles is not None:
         cos, sin = angles.cos(), angles.sin()
         offsets = offsets @ torch.stack([cos, sin, -sin, cos], -1).reshape(-1, 2, 2)
-    grid = (offsets + (low + high)[:, None] / 2) * boxes.new_tensor(2 / contest.frame) - 1
+    grid = (offsets + (low + high)[:, None] / 2) * boxes.new_tensor(2 / frame(case.shape)) - 1
     grid = grid.reshape(len(x), -1, *[size * ratio] * max(rank - 1, 1), rank)
     if rank == 1:
         x, grid = x[:, :, None], functional.pad(grid, (0, 1))

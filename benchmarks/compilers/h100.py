@@ -11,7 +11,6 @@ import re
 import subprocess
 import sysconfig
 import tempfile
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -65,13 +64,6 @@ class Kernel:
         issue = self.threads * len(self.opcodes) / THREAD_INSTRUCTIONS_PER_SECOND
         return LAUNCH_SECONDS + max(self.bytes / BYTES_PER_SECOND, issue)
 
-    def __str__(self) -> str:
-        loads = Counter(op.replace(".CONSTANT", "") for op in self.opcodes if op.startswith("LDG"))
-        return (
-            f"{self.name}: {self.seconds * 1e6:.0f} us, {self.bytes / 1e6:.0f} MB, "
-            f"{len(self.opcodes)} instructions{' with a loop' * self.loops}, loads {dict(loads)}"
-        )
-
 
 @dataclass(frozen=True)
 class Program:
@@ -80,7 +72,6 @@ class Program:
     kernels: list[Kernel]
     floor_bytes: int
     temp_bytes: int
-    hlo: str
     distinct_kernels: int = 0  # with those in loops, which `kernels` shows as one
 
     @property
@@ -93,11 +84,8 @@ class Program:
         return sum(kernel.seconds for kernel in self.kernels) * BYTES_PER_SECOND / self.floor_bytes
 
     def __str__(self) -> str:
-        summary = (
-            f"over the floor: estimate {self.estimate:.2f}x, bytes {self.traffic:.2f}x; "
-            f"temp {self.temp_bytes / 2**20:.0f} MiB"
-        )
-        return "\n  ".join([summary, *map(str, self.kernels)])
+        loops = "+" * any(kernel.loops for kernel in self.kernels)
+        return f"{len(self.kernels)}, {self.traffic:.2f}×, {self.estimate:.2f}×{loops}"
 
 
 def _bytes(shape: str) -> int:
@@ -168,4 +156,4 @@ def compile_for_h100(function: Callable[..., object], *arguments: jax.ShapeDtype
 
     memory: Any = compiled.memory_analysis()
     floor = memory.argument_size_in_bytes + memory.output_size_in_bytes
-    return Program(kernels, floor, memory.temp_size_in_bytes, hlo, len(launches))
+    return Program(kernels, floor, memory.temp_size_in_bytes, len(launches))

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from jax import lax
 
-from benchmarks.hlo import elementwise, movement, reductions
-from benchmarks.hlo.text import Array, Op, constant, integers, parse
+from benchmarks.compilers.hlo import elementwise, movement, reductions
+from benchmarks.compilers.hlo.text import Array, Op, constant, integers, parse
 
 
 def interpret(

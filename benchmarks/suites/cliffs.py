@@ -1,0 +1,168 @@
+"""Look for calls that cost far more than a copy, or than the plain call that they differ from.
+
+Every family that is bound by memory is crossed with dtypes, layouts, options and modes.
+"""
+
+import functools
+import itertools
+import random
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import jax
+import numpy as np
+
+import poolnn
+from benchmarks import report
+from benchmarks.case import Case, normal
+from benchmarks.race import Options, race_all
+
+DTYPES = ("float32", "bfloat16", "float16")
+MODES = ("forward", "training", "jvp")
+MASKS = ("shared mask", "channel mask")
+BORDERS = ("zeros", "edge", "reflect", "wrap")
+TILED, PADDED = (*MASKS, "dilation"), (*MASKS, *BORDERS, "dilation")
+# Batch, height, width and channels of 16 to 18 MB in float32. In 16 bits the batch is doubled.
+SHAPES = ((16, 72, 72, 48), (10, 57, 57, 128), (8, 150, 110, 32))
+LAYOUTS = ("channels last", "channels first", "one channel", "no channel axis")
+
+
+def _window(kernel: int, stride: int, **keys: Any) -> dict[str, Any]:
+    return {"kernel_size": kernel, "stride": stride, "padding": (kernel - 1) // 2, **keys}
+
+
+# Each family's function, its fixed keywords, and the options that it is tried with.
+FAMILIES: dict[str, tuple[str, dict[str, Any], tuple[str, ...]]] = {
+    "max k2 s2": ("max_pool", _window(2, 2), (*TILED, "indices")),
+    "max k3 s2": ("max_pool", _window(3, 2), (*PADDED, "indices")),
+    "max k3 s1": ("max_pool", _window(3, 1), (*PADDED, "indices")),
+    "min k3 s2": ("min_pool", _window(3, 2), PADDED),
+    "avg k2 s2": ("avg_pool", _window(2, 2), TILED),
+    "avg k3 s2": ("avg_pool", _window(3, 2), PADDED),
+    "avg k3 s1": ("avg_pool", _window(3, 1), PADDED),
+    "L2 k2 s2": ("lp_pool", _window(2, 2, p=2), TILED),
+    "L3 k3 s2": ("lp_pool", _window(3, 2, p=3), PADDED),
+    "blur": ("blur_pool", {}, ("zeros", "edge", "wrap")),
+    "adaptive avg": ("adaptive_avg_pool", {"output_size": 7}, MASKS),
+    "adaptive max": ("adaptive_max_pool", {"output_size": 7}, (*MASKS, "indices")),
+    "fractional": ("fractional_max_pool", {"kernel_size": 2, "output_size": 40}, ("indices",)),
+    "unpool": ("max_unpool", {}, ()),
+    "global avg": ("global_avg_pool", {}, MASKS),
+    "global max": ("global_max_pool", {}, MASKS),
+    "global L2": ("global_lp_pool", {}, MASKS),
+    "deviation": ("global_std_pool", {}, MASKS),
+    "weighted avg": ("global_avg_pool", {}, MASKS),
+    "last token": ("global_last_pool", {}, MASKS),
+    "segment avg": ("segment_avg_pool", {"num_segments": 24}, ()),
+    "segment max": ("segment_max_pool", {"num_segments": 24}, ()),
+    "attention": ("global_avg_pool", {}, (*MASKS, "channel logits")),
+    "attentive deviation": ("global_std_pool", {}, (*MASKS, "channel logits")),
+    "log-sum-exp": ("global_logsumexp_pool", {"temperature": 0.5}, MASKS),
+}
+
+
+def _keyword_arrays(dims: tuple[int, ...], case: Case) -> list[dict[str, Any]]:
+    """The arrays that a combination takes besides `x`, whose pooled axes are `dims`."""
+    rng, option, arrays = np.random.default_rng(0), case.facts["option"], dict[str, Any]()
+    cells = (case.shape[0], *(case.shape[dim] for dim in dims))
+    if option in MASKS:
+        arrays["mask"] = rng.random(cells if option == "shared mask" else case.shape, "f") < 0.8
+    if case.op == "weighted avg":
+        arrays["weights"] = rng.random(cells, np.float32)
+    elif case.op.startswith("attenti"):
+        arrays["logits"] = normal(
+            case.shape if option == "channel logits" else cells, case.dtype, 2
+        )
+    elif case.op == "fractional":
+        arrays["samples"] = rng.random((*np.delete(case.shape, dims), 2), np.float32)
+    elif case.op.startswith("segment"):
+        arrays["segment_ids"] = np.sort(rng.integers(0, 24, cells, np.int32))
+    elif case.op == "unpool":  # Each value won a 2×2 window.
+        places = np.indices(case.shape, np.int32, sparse=True)
+        row, column = (2 * places[dim] + rng.integers(0, 2, case.shape, np.int32) for dim in dims)
+        arrays["indices"] = row * 2 * cells[2] + column
+    return [arrays]
+
+
+def combine(family: str, shape: tuple[int, ...], dtype: str, layout: str, **facts: str) -> Case:
+    """Without channels, each of them is an example of its own. Segments have one long axis."""
+    (batch, *sizes, channels), option = shape, facts["option"]
+    name, fixed, _ = FAMILIES[family]
+    keys = dict(fixed)
+    if family.startswith("segment"):
+        sizes = [sizes[0] * sizes[1]]
+    elif family == "unpool":
+        sizes = [size // 2 for size in sizes]
+        keys["output_size"] = tuple(2 * size for size in sizes)
+    first = 2 if layout == "channels first" else 1
+    dims = tuple(range(first, first + len(sizes)))
+    stored = {
+        "channels last": (batch, *sizes, channels),
+        "channels first": (batch, channels, *sizes),
+        "one channel": (batch * channels, *sizes, 1),
+        "no channel axis": (batch * channels, *sizes),
+    }[layout]
+    if layout == "no channel axis":
+        keys["axis"] = dims
+    elif layout == "channels first":
+        keys["data_format"] = "channels_first"
+    if option in BORDERS:
+        keys["border"] = option
+    elif option == "dilation":
+        keys["dilation"] = 2
+    function = getattr(poolnn, name + "_with_argmax" * (option == "indices"))
+    pool = functools.partial(function, **keys)
+    others = functools.partial(_keyword_arrays, dims)
+    case = Case(family, lambda x, arrays: pool(x, **arrays), others=others, dtype=dtype)
+    return case.on(stored, {"layout": layout, **facts})
+
+
+def sample() -> Iterator[Case]:
+    """For each family, every layout in every mode, with the other choices dealt out among them.
+
+    So each family meets each dtype, option, program and shape too.
+    """
+    rng, places = random.Random(0), list(itertools.product(LAYOUTS, MODES))
+
+    def dealt(choices: tuple[Any, ...]) -> list[Any]:
+        return rng.sample([choices[n % len(choices)] for n in range(len(places))], len(places))
+
+    for family, (*_, options) in FAMILIES.items():
+        choices = DTYPES, ("plain", *options), ("jit", "jit", "export"), SHAPES
+        for (layout, mode), *chosen in zip(places, *map(dealt, choices), strict=True):
+            dtype, option, program, shape = chosen
+            case = combine(family, shape, dtype, layout, option=option, program=program, mode=mode)
+            platform = jax.export.default_export_platform() if program == "export" else None
+            case = replace(case, modes=(mode,), rivals=("copy",), exported_for=platform)
+            yield case.with_batch(1 if dtype == "float32" else 2)
+
+
+def run(options: Options) -> None:
+    groups = []
+    for result in race_all(list(sample()), options):
+        # A call that reads only part of its input must not flatter the mean.
+        case, ratio = result.case, max(1 / result.speedups()[0], 1)
+        groups += [(name, [ratio]) for name in ("all", case.op, case.dtype, *case.facts.values())]
+    print(report.summary("time over the copy's", sorted(groups)))
+
+
+def _with_changes(family: str, layout: str) -> Case:
+    changed = functools.partial(combine, family, SHAPES[0], layout=layout)
+    options = [option for option in FAMILIES[family][2] if option in MASKS + BORDERS]
+    variants = {dtype: changed(dtype, option="plain") for dtype in DTYPES[1:]}
+    variants |= {option: changed("float32", option=option) for option in options}
+    return changed("float32", option="plain").versus(variants)
+
+
+def run_changes(options: Options) -> None:
+    """What one dtype, mask or border does to the time of a plain float32 call of the same shape."""
+    families = [family for family in FAMILIES if family.startswith(("max", "avg"))]
+    cases = [_with_changes(family, layout) for family in families for layout in LAYOUTS[:2]]
+    kinds = dict.fromkeys(BORDERS, "a border") | dict.fromkeys(DTYPES, "16 bits")
+    groups = (
+        (f"{result.case.op[:3]}, {kinds.get(change, change)}", result.speedups(change))
+        for result in race_all(cases, options)
+        for change in result.case.variants
+    )
+    print(report.summary("time over the plain call's", groups))
