@@ -1,4 +1,8 @@
-"""Check the values and costs of programs that are compiled for an H100, without one."""
+"""Check the values and costs of programs that are compiled for an H100, without one.
+
+`faults` and `boxes.check_scratch` say which costs fail. For the suite `values`, NumPy interprets
+each program twice: with every step rounded, and with a GPU's division and fused multiply-adds.
+"""
 
 import argparse
 import functools

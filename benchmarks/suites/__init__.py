@@ -1,1 +1,1 @@
-"""What is measured. A suite is a list of cases and a function of the `Options` that runs them."""
+"""What is measured. A suite declares cases and hands them to `race_all`, as `filters.py` shows."""

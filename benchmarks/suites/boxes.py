@@ -1,6 +1,7 @@
 """Pooling by boxes of 32 to 400 pixels in images of 800×1216, as Faster R-CNN has them.
 
-In a volume or a sequence, a box takes the same share of the shortest side.
+In a volume or a sequence, a box takes the same share of the shortest side. `boxes` counts those of
+one image.
 """
 
 import functools
