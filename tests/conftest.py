@@ -1,12 +1,15 @@
 import contextlib
+import functools
 import gc
+import inspect
 import os
+import time
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
 import jax
 import pytest
-from hypothesis import HealthCheck, Phase, settings
+from hypothesis import HealthCheck, Phase, is_hypothesis_test, settings
 
 import poolnn
 from poolnn._lowering import targets
@@ -15,8 +18,7 @@ from tests.support.helpers import traced_for
 
 os.environ["KERAS_BACKEND"] = "jax"
 
-# Each example is a compilation, so there is no time to shrink. For a longer search:
-# pytest --hypothesis-profile=thorough
+# Each example is a compilation, so there is no time to shrink.
 settings.register_profile(
     "quick",
     max_examples=5,
@@ -53,6 +55,21 @@ FORCED = {
 
 def pytest_addoption(parser):
     parser.addoption("--optimized", action="store_true", help="treat every test as marked so")
+    parser.addoption("--search-seconds", type=float, help="end each property test after this time")
+
+
+def pytest_runtest_setup(item):
+    seconds = item.config.getoption("search_seconds")
+    if seconds and is_hypothesis_test(getattr(item, "obj", None)):
+        test, end = item.obj.hypothesis, time.monotonic() + seconds
+        whole = inspect.unwrap(test.inner_test)
+
+        @functools.wraps(whole)
+        def until_the_end(*arguments, **keywords):
+            if time.monotonic() < end:
+                whole(*arguments, **keywords)
+
+        test.inner_test = until_the_end
 
 
 @pytest.hookimpl(tryfirst=True)  # Before `-m` selects.
@@ -87,11 +104,13 @@ def compiled_afresh():
 
 @pytest.fixture
 def force(monkeypatch):
-    """A function that makes the test's own `jit` programs lower for the given target."""
+    """A function that makes the test's own `jit` programs lower for a target, or for None as usual."""
+    usual = targets.choose
 
     def force(target):
-        monkeypatch.setattr(targets, "choose", lambda *_: target)
-        stack.enter_context(traced_for("tpu" if target.native else None))
+        stack.close()
+        monkeypatch.setattr(targets, "choose", (lambda *_: target) if target else usual)
+        stack.enter_context(traced_for("tpu" if target and target.native else None))
 
     with contextlib.ExitStack() as stack:
         yield force

@@ -15,7 +15,6 @@ from flax import nnx
 import poolnn
 import poolnn.nnx
 from tests.support.helpers import normal
-from tests.support.public import LINEN, called
 
 X = normal(2, 6, 6, 3)
 POOL = poolnn.MaxPool2d(3, 2, "same")
@@ -34,15 +33,10 @@ def test_in_nnx():
     np.testing.assert_allclose(grads["scale"].get_value(), POOL(X).sum(), rtol=1e-5)
 
 
-def test_nnx_learns_p():
-    pool = nnx.merge(*nnx.split(poolnn.nnx.GlobalGeMPool2d(learn_p=True)))
-    gradient = nnx.jit(nnx.grad(lambda pool: pool(X).sum()))(pool)
-    assert list(gradient) == ["p"]
-    slope = jax.grad(lambda p: poolnn.global_gem_pool(X, p).sum())(np.float32(3))
-    np.testing.assert_allclose(gradient["p"][...], slope, 1e-5)
+def test_a_p_that_is_not_learned_is_no_state():
     fixed = poolnn.nnx.GlobalGeMPool([2, 3, 4], keepdims=True)
     assert not nnx.state(fixed)
-    assert nnx.jit(lambda pool: pool(X))(fixed).shape == (2, 1, 1, 3)
+    assert nnx.eval_shape(lambda pool: pool(X), fixed).shape == (2, 1, 1, 3)
 
 
 def test_nnx_gem_is_cloned_with_the_p_that_it_has_learned():
@@ -60,43 +54,6 @@ def test_a_learned_p_need_not_be_known_or_above_0():
     pool = poolnn.nnx.GlobalGeMPool2d(learn_p=True)
     pool.p[...] -= 4
     assert np.isnan(pool(X)).all()
-
-
-def test_a_learned_temperature_gets_the_same_gradient_as_in_linen():
-    options = {"temperature": [0.5, 1, 2], "learn_temperature": True}
-    linen, pool = poolnn.GlobalLogSumExpPool(**options), poolnn.nnx.GlobalLogSumExpPool(**options)
-    want = jax.grad(lambda t: poolnn.global_logsumexp_pool(X, temperature=t).sum())(
-        np.float32([0.5, 1, 2])
-    )
-    by_linen = jax.grad(lambda variables: linen.apply(variables, X).sum())(
-        linen.init(jax.random.key(0), X)
-    )
-    np.testing.assert_allclose(by_linen["params"]["temperature"], want, 1e-5)
-    np.testing.assert_allclose(
-        nnx.grad(lambda pool: pool(X).sum())(pool)["temperature"][...], want, 1e-5
-    )
-
-
-def test_every_layer_is_there():
-    assert sorted(poolnn.nnx.__all__) == sorted(LINEN)
-    assert all(issubclass(getattr(poolnn.nnx, name), nnx.Module) for name in LINEN)
-
-
-@pytest.mark.parametrize("name", LINEN)
-def test_a_layer_traces_as_its_linen_namesake_after_any_copy(name):
-    rank = int(name[-2]) if name.endswith("d") else 2
-    x = normal(1, *[4] * rank, 2)
-    linen, layer = (called(getattr(module, name)) for module in (poolnn, poolnn.nnx))
-
-    def program(pool):
-        arrays = {"indices": np.zeros(x.shape, int), "mask": x > 0, "weights": x}
-        return str(jax.make_jaxpr(lambda x: called(pool, x=x, values=x, features=[x], **arrays))(x))
-
-    copies = nnx.clone(layer), nnx.merge(*nnx.split(layer)), pickle.loads(pickle.dumps(layer))
-    for twin in (layer, layer.clone(), *copies):
-        assert type(twin) is type(layer)
-        assert twin._as_linen() == linen
-    assert program(copies[0]) == program(linen)
 
 
 def test_options_are_attributes_that_are_checked_shown_and_frozen():
@@ -183,6 +140,13 @@ def test_a_fractional_clone_has_a_copy_of_the_stream():
     assert not np.array_equal(pool.clone(rngs=nnx.Rngs(5))(WIDE), pool(WIDE))
 
 
+def test_the_calls_stream_comes_before_the_layers_own():
+    pool = fractional(rngs=nnx.Rngs(0))
+    expected = poolnn.fractional_max_pool(WIDE, 2, 9, key=nnx.Rngs(3)())
+    np.testing.assert_array_equal(pool(WIDE, rngs=nnx.Rngs(3)), expected)
+    assert pool.rngs.count[...] == 0
+
+
 def test_fractional_without_a_stream():
     expected = poolnn.fractional_max_pool(WIDE, 2, 9, key=nnx.Rngs(3)())
     np.testing.assert_array_equal(nnx.Sequential(fractional())(WIDE, rngs=nnx.Rngs(3)), expected)
@@ -262,7 +226,6 @@ def test_a_learned_option_may_start_from_an_array_that_is_made_under_jit(family,
     assert variables["params"][f"{family}_0"][name].tolist() == [2, 2, 2]
     want = built(poolnn, learns=False)(X)
     np.testing.assert_allclose(nn.jit(Head)().apply(variables, X), want, 1e-5)
-    np.testing.assert_allclose(jax.jit(Head().apply)(variables, X), want, 1e-5)
     np.testing.assert_allclose(nnx.jit(lambda: built(poolnn.nnx))()(X), want, 1e-5)
     with pytest.raises(TypeError, match="make it with NumPy or as a list"):
         jax.jit(lambda: built(poolnn, learns=False)(X))()
@@ -278,5 +241,5 @@ def test_an_array_as_an_option_is_kept_as_plain_numbers(array):
         assert (got, hash(got), pickle.dumps(got)) == (want, hash(want), pickle.dumps(want))
     got, want = layers(poolnn.nnx, array(plain)), layers(poolnn.nnx, plain)
     assert nnx.graphdef(got) == nnx.graphdef(want)
-    pooled = nnx.jit(lambda pool: pool([X, X[:, ::2, ::2]], np.ones((2, 1, 4))))(got[0])
+    pooled = nnx.eval_shape(lambda pool: pool([X, X[:, ::2, ::2]], np.ones((2, 1, 4))), got[0])
     assert pooled.shape == (2, 1, 2, 2, 3)

@@ -20,7 +20,6 @@ from flax import nnx
 
 import poolnn
 from tests.support.helpers import ROOT, assert_row, normal, row
-from tests.support.public import LINEN, called, resolved
 
 
 def objects():
@@ -163,7 +162,7 @@ def test_pickles_of_nnx_layers(file):
 
 
 def test_new_pickles_of_nnx_layers_hold_nothing_of_flax_or_jax():
-    data = pickle.dumps([*nnx_layers(), *(called(resolved(f"nnx.{name}")) for name in LINEN)])
+    data = pickle.dumps(nnx_layers())
     assert not re.search(rb"flax|jax|_pytree|poolnn\._", data)
 
 

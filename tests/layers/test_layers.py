@@ -1,5 +1,4 @@
 import copy
-import functools
 import pickle
 import re
 
@@ -12,7 +11,7 @@ from flax import nnx
 import poolnn
 import poolnn.nnx
 from tests.support.helpers import normal
-from tests.test_stored import box_layers
+from tests.support.public import function_of
 
 X = normal(2, 6, 6, 3)
 POOL = poolnn.MaxPool2d(3, 2, "same")
@@ -65,10 +64,8 @@ def test_in_every_sequential():
     np.testing.assert_allclose(eqx.filter_jit(jax.vmap(in_equinox))(X), theirs, atol=1e-6)
 
 
-@pytest.mark.parametrize(
-    "layer", [*LAYERS, poolnn.MaxUnpool2d(duplicates="add"), *box_layers()], ids=repr
-)
-def test_is_a_value(layer):
+@pytest.mark.parametrize("layer", LAYERS, ids=repr)
+def test_is_a_value_whatever_holds_its_options(layer):
     rebuilt = eval(repr(layer), vars(poolnn).copy())
     for twin in (pickle.loads(pickle.dumps(layer)), copy.deepcopy(layer), layer.clone(), rebuilt):
         assert (twin, hash(twin)) == (layer, hash(layer))
@@ -116,47 +113,33 @@ def test_output_shape_passes_none_through():
 
 
 @pytest.mark.parametrize(
-    ("layer", "arrays"),
+    ("family", "name", "start", "options"),
     [
-        (poolnn.MinPool2d(3, 2), {"mask": X > 0}),
-        (poolnn.SumPool2d(3, 2), {"mask": X > 0}),
-        (poolnn.MedianPool2d(2), {"mask": X > 0}),
-        (poolnn.BlurPool2d(2, 3, padding=1, border="edge"), {}),
-        (poolnn.FractionalMaxPool2d(2, 4), {"key": jax.random.key(1)}),
-        (poolnn.AdaptiveMaxPool2d(4), {"mask": X < 0}),
-        (poolnn.GlobalSumPool2d(), {"mask": X > 0}),
-        (poolnn.GlobalMinPool2d(), {"mask": X > 0}),
-        (poolnn.GlobalAvgPool2d(), {"weights": X * X}),
-        (poolnn.GlobalLpPool2d(p=3), {"mask": X > 0}),
-        (poolnn.GlobalStdPool2d(correction=1), {"mask": X > 0}),
-        (poolnn.GlobalGeMPool2d(2, eps=0.5), {"mask": X < 1}),
-        (poolnn.GlobalFirstPool(), {"mask": X > 0}),
-        (poolnn.GlobalLastPool(), {"mask": X > 0}),
-        (poolnn.SegmentAvgPool(2, spatial_dims=2), {"segment_ids": (X > 0).astype(int)}),
-        (poolnn.SegmentMaxPool(2, spatial_dims=2), {"segment_ids": (X > 0).astype(int)}),
-        (poolnn.SegmentSumPool(2, spatial_dims=2), {"segment_ids": (X > 0).astype(int)}),
+        ("GlobalGeMPool", "p", [2.0, 3.0, 4.0], {"eps": 0.5, "keepdims": True}),
+        ("GlobalLogSumExpPool", "temperature", 2, {"average": True, "axis": 1}),
     ],
-    ids=lambda value: type(value).__name__,
 )
-def test_layer_traces_to_what_its_function_does(layer, arrays):
-    words = re.findall("GeM|[A-Z][a-z]+", type(layer).__name__)
-    function = functools.partial(getattr(poolnn, "_".join(words).lower()), **layer._given())
-    ours, its = (jax.make_jaxpr(lambda x, f=f: f(x, **arrays))(X) for f in (layer, function))
-    assert ours.eqns[-1].params["jaxpr"] is its.eqns[-1].params["jaxpr"]
-    assert layer.output_shape(X.shape) == ours.out_avals[0].shape
+def test_a_learned_option_is_a_parameter_and_keeps_the_other_options(family, name, start, options):
+    given, mask = options | {name: start, f"learn_{name}": True}, X < 1
+    linen, pool = (getattr(module, family)(**given) for module in (poolnn, poolnn.nnx))
+    net, function = nn.Sequential([linen]), getattr(poolnn, function_of(family))
+    variables = jax.jit(net.init)(jax.random.key(0), X)
+    np.testing.assert_array_equal(
+        variables["params"]["layers_0"][name], np.float32(start), strict=True
+    )
 
+    @jax.jit
+    def gradients(variables, pool, value):
+        return (
+            jax.grad(lambda variables: net.apply(variables, X, mask=mask).sum())(variables),
+            nnx.grad(lambda pool: pool(X, mask=mask).sum())(pool),
+            jax.grad(lambda value: function(X, **options, **{name: value}, mask=mask).sum())(value),
+        )
 
-def slope_by_p(p):
-    return jax.grad(lambda p: poolnn.global_gem_pool(X, p).sum())(np.float32(p))
-
-
-@pytest.mark.parametrize("p", [3, [2.0, 3.0, 4.0]])
-def test_linen_learns_p(p):
-    net = nn.Sequential([POOL.clone(kernel_size=1, stride=1), poolnn.GlobalGeMPool2d(p, True)])
-    variables = net.init(jax.random.key(0), X)
-    np.testing.assert_array_equal(variables["params"]["layers_1"]["p"], np.float32(p), strict=True)
-    gradient = jax.jit(jax.grad(lambda variables: net.apply(variables, X).sum()))(variables)
-    np.testing.assert_allclose(gradient["params"]["layers_1"]["p"], slope_by_p(p), 1e-5)
+    by_linen, by_nnx, expected = gradients(variables, pool, np.float32(start))
+    assert list(by_nnx) == [name]
+    for got in (by_linen["params"]["layers_0"][name], by_nnx[name].get_value()):
+        np.testing.assert_allclose(got, expected, 1e-5)
 
 
 def test_only_a_learned_p_needs_a_module():

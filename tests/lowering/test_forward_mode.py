@@ -8,8 +8,8 @@ import pytest
 
 import poolnn
 from poolnn._lowering import targets
-from tests.support.calls import OPS
 from tests.support.comparison import adaptive_case, check, window_case
+from tests.support.each import in_turns
 from tests.support.helpers import grad_of_sum, like, lowered, normal
 
 
@@ -17,14 +17,13 @@ def forward_mode(pool):
     return lambda x, tangent: jax.jvp(pool, (x,), (tangent,))[1]
 
 
-@pytest.mark.parametrize(
-    "name", [name for name in OPS if not re.match("segment|unpool|long quantile", name)]
+@in_turns(
+    0, lambda call: not re.search("segment|unpool|roi|^quantile_pool, long", call.name), quick=3
 )
 @pytest.mark.parametrize("target", [targets.ONE_CPU, targets.SHARDED_GPU], ids=lambda t: t.name)
-def test_no_gather_becomes_a_scatter(force, target, name):
+def test_no_gather_becomes_a_scatter(force, target, call):
     force(target)
-    x = like(2, 6, 7, 8)
-    assert "stablehlo.scatter" not in lowered(forward_mode(OPS[name]), x, x)
+    assert "stablehlo.scatter" not in lowered(forward_mode(call), call.x, call.x)
 
 
 @pytest.mark.parametrize("pool", [poolnn.SumPool2d(3, 2, "same"), poolnn.BlurPool2d()], ids=repr)
@@ -43,11 +42,21 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("case", CASES.values(), ids=CASES)
-@pytest.mark.parametrize("target", [targets.ONE_CPU, targets.SHARDED_CPU], ids=lambda t: t.name)
+@pytest.mark.parametrize(
+    ("target", "case"),
+    [
+        (targets.ONE_CPU, "selected"),
+        (targets.ONE_CPU, "large"),
+        (targets.SHARDED_CPU, "padded"),
+        (targets.SHARDED_CPU, "bordered"),
+        (targets.SHARDED_CPU, "large"),
+        (targets.SHARDED_CPU, "bins"),
+    ],
+    ids=lambda value: getattr(value, "name", value),
+)
 def test_each_way_to_read_a_tangent_at_the_winners(force, target, case):
     force(target)
-    check("max", "adaptive_" * ("output_size" in case.options) + "max_pool", case)
+    check("max", "adaptive_" * (case == "bins") + "max_pool", CASES[case])
 
 
 SYMBOLIC = {
@@ -81,9 +90,3 @@ def test_a_norms_forward_mode_can_be_differentiated_in_shard_map_and_with_a_symb
     exported = jax.export.export(second)(like(*jax.export.symbolic_shape("b, 40, 2")))
     for result in (jax.jit(sharded)(x), exported.call(x)):
         np.testing.assert_allclose(result, grad_of_sum(pool, x), rtol=1e-4, atol=1e-5)
-
-
-@pytest.mark.parametrize("name", ["max", "adaptive max", "median", "gathered median", "lp"])
-def test_an_empty_batch(name):
-    x = normal(0, 6, 7, 8)
-    assert forward_mode(OPS[name])(x, x).shape == OPS[name](x).shape

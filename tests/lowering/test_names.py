@@ -1,29 +1,11 @@
-"""In a profile or an HLO dump, each op appears under its public name."""
+"""In a profile or an HLO dump, an op has its public name. `every_op/` checks each name."""
 
 import jax
-import pytest
 
 from tests.support.helpers import normal
-from tests.support.public import LINEN, POOLINGS, called, function_of, resolved
+from tests.support.public import resolved
 
 X = normal(1, 4, 4, 2)
-
-
-def program(pool):
-    def run(x):
-        return called(pool, x=x, values=x, features=[x])
-
-    return jax.jit(run).lower(X).as_text(debug_info=True)
-
-
-@pytest.mark.parametrize("name", sorted({*POOLINGS} - {"output_lengths"}))
-def test_function(name):
-    assert f"call @{name}(" in program(resolved(name))
-
-
-@pytest.mark.parametrize("name", [name for name in LINEN if not name.endswith("d")])
-def test_layer(name):
-    assert f"call @{function_of(name)}(" in program(called(resolved(f"nnx.{name}")))
 
 
 def test_output_lengths():

@@ -1,4 +1,4 @@
-"""Random calls of every lowering, against the NumPy loops."""
+"""Random calls of every lowering, against the NumPy loops. `make test-deep` tries many more."""
 
 import math
 import random
@@ -12,8 +12,7 @@ from tests.support import reference
 from tests.support.comparison import Case, blur_case, check, window_case
 
 
-@st.composite
-def window_cases(draw, rng, borders=(None,)):
+def random_windows(rng, borders=(None,)):
     rank = rng.choice([1, 1, 2, 2, 2, 3, 4])
     widest = {1: 40, 2: 6, 3: 3, 4: 2}[rank]
     pad_mode = rng.choice(["valid", "valid", "valid", "same", "same_lower", "causal"])
@@ -21,7 +20,7 @@ def window_cases(draw, rng, borders=(None,)):
     for _ in range(rank):
         k, d = rng.randint(1, widest), rng.choice([1, 1, 1, 2, 3])
         s, extent = rng.choice([1, 2, 3, k, rng.randint(1, k + 2)]), (k - 1) * d + 1
-        most = (extent - 1) * (pad_mode == "valid") * draw(st.booleans())
+        most = (extent - 1) * (pad_mode == "valid") * rng.randint(0, 1)
         lo, hi = rng.randint(0, most), rng.randint(0, most)
         least = max(extent - lo - hi, 1) if pad_mode == "valid" else 1
         spare = (
@@ -61,54 +60,54 @@ def random_op(rng, op):
 
 
 @pytest.fixture
-def rngs(request):
-    """A strategy of generators that differ from test to test, so that no two draw the same."""
+def rngs(request, force, strict):
+    """For a seed, a generator that no other test gets, and the keywords of a random lowering."""
     salt = zlib.crc32(request.node.name.encode())
-    return lambda data: random.Random(data.draw(st.integers(0, 2**32)) ^ salt)
+
+    def start(seed):
+        rng = random.Random(seed ^ salt)
+        name = rng.choice(request.param)
+        force(FORCED.get(name))
+        return rng, {"implementation": name} if name == "reduce_window" else {}
+
+    return start
 
 
-def lowered_as(*names, quick=()):
-    """The default and each of `names` with XLA's optimizations, and some also without them."""
-    marks = pytest.mark.slow, pytest.mark.optimized
-    slow = [
-        pytest.param(name, marks=marks, id=f"{name}, optimized") for name in ("default", *names)
-    ]
-    return pytest.mark.parametrize("lowering", ["default", *quick, *slow], indirect=True)
+def searched(*groups):
+    """One search for each group of lowerings."""
+    by_group = pytest.mark.parametrize("rngs", groups, ids=" or ".join, indirect=True)
+    return lambda test: by_group(given(seed=st.integers(0, 2**32))(test))
 
 
-@lowered_as("reduce_window", *FORCED, quick=["reduce_window", "tpu"])
-@given(data=st.data())
-def test_max_windows(lowering, rngs, data):
-    rng = rngs(data)
+CPU = ["default"]
+NATIVE = ["reduce_window", "tpu"]
+OTHERS = [name for name in FORCED if name != "tpu"]
+
+
+@searched(CPU, NATIVE, OTHERS)
+def test_max_windows(rngs, seed):
+    rng, lowering = rngs(seed)
     mode = rng.choice(["plane", "sample", "window"])
-    check("max", "max_pool", data.draw(window_cases(rng)), mode, lowering)
+    check("max", "max_pool", random_windows(rng), mode, lowering)
 
 
-@lowered_as("reduce_window", *FORCED, quick=["reduce_window", "several_gpus", "tpu"])
-@given(data=st.data())
-def test_other_windows(lowering, rngs, data):
-    rng = rngs(data)
+@searched(CPU, NATIVE, OTHERS)
+def test_other_windows(rngs, seed):
+    rng, lowering = rngs(seed)
     op = rng.choice(["avg", "avg", "lp", "lp", "sum", "min"])
-    check(op, f"{op}_pool", data.draw(window_cases(rng)), None, lowering, **random_op(rng, op))
+    check(op, f"{op}_pool", random_windows(rng), None, lowering, **random_op(rng, op))
 
 
 BORDERS = ("zeros", "edge", "reflect", "symmetric", "wrap")
 
 
-@lowered_as("tpu", "one_gpu", "many_passes", quick=["tpu", "one_gpu"])
-@given(data=st.data())
-def test_borders(lowering, rngs, data):
-    rng = rngs(data)
+@searched(CPU, ["tpu", *OTHERS])
+def test_borders(rngs, seed):
+    rng, lowering = rngs(seed)
     op = rng.choice(["max", "max", "max", "avg", "avg", "lp", "sum", "min"])
     mode = rng.choice(["plane", "sample", "window"]) if op == "max" else None
-    case = data.draw(window_cases(rng, BORDERS))
+    case = random_windows(rng, BORDERS)
     check(op, f"{op}_pool", case, mode, lowering, **random_op(rng, op))
-
-
-@lowered_as("accelerator")
-@given(data=st.data())
-def test_median(lowering, rngs, data):
-    check("median", "median_pool", data.draw(window_cases(rngs(data), (None, None, *BORDERS))))
 
 
 def random_rank(rng):
@@ -116,20 +115,18 @@ def random_rank(rng):
     return {"q": rng.choice([0, 0.1, 0.5, 0.6, 0.75, 1, rng.random()]), "method": method}
 
 
-@lowered_as("one_gpu", "several_cpus")
-@pytest.mark.parametrize("op", ["quantile", "mode"])
-@given(data=st.data())
-def test_order_statistics(lowering, rngs, op, data):
-    rng = rngs(data)
-    case = data.draw(window_cases(rng, (None, None, *BORDERS)))
+@searched(["default", "default", "accelerator", "one_gpu", "several_cpus"])
+def test_order_statistics(rngs, seed):
+    rng, _ = rngs(seed)
+    op = rng.choice(["median", "quantile", "mode"])
+    case = random_windows(rng, (None, None, *BORDERS))
     check(op, f"{op}_pool", case, **(random_rank(rng) if op == "quantile" else {}))
 
 
-@lowered_as("one_gpu", "several_cpus")
-@given(data=st.data())
-def test_long_quantiles(lowering, rngs, data):
+@searched(["default", "one_gpu", "several_cpus"])
+def test_long_quantiles(rngs, seed):
     """The windows overlap so much that they take the wavelet matrix, some in several blocks."""
-    rng = rngs(data)
+    rng, _ = rngs(seed)
     stride, dilation = rng.choice([(1, 1), (1, 1), (2, 1), (1, 2), (2, 2), (2, 3)])
     kernel = rng.randint(64, 80) * stride
     extent = (kernel - 1) * dilation + 1
@@ -141,19 +138,17 @@ def test_long_quantiles(lowering, rngs, data):
     check("quantile", "quantile_pool", case, **random_rank(rng))
 
 
-@lowered_as("one_gpu", "tpu")
-@given(data=st.data())
-def test_global_quantile(lowering, rngs, data):
-    rng = rngs(data)
+@searched(["default", "one_gpu", "tpu"])
+def test_global_quantile(rngs, seed):
+    rng, _ = rngs(seed)
     case = whole_case(rng, adaptive=False)
     case.levels = rng.choice([3, 1000])
     check("quantile", "global_quantile_pool", case, **random_rank(rng))
 
 
-@lowered_as("tpu", "accelerator", quick=["tpu"])
-@given(data=st.data())
-def test_blur(lowering, rngs, data):
-    rng = rngs(data)
+@searched(["default", "tpu", "accelerator"])
+def test_blur(rngs, seed):
+    rng, _ = rngs(seed)
     rank = rng.choice([1, 2, 2, 3])
     kernel = [rng.randint(1, {1: 36, 2: 7, 3: 3}[rank]) for _ in range(rank)]
     padding = rng.choice([None, [(rng.randrange(k), rng.randrange(k)) for k in kernel]])
@@ -167,26 +162,24 @@ def test_blur(lowering, rngs, data):
     )
 
 
-@lowered_as("tpu")
-@pytest.mark.parametrize("op", ["max", "avg"])
-@given(data=st.data())
-def test_adaptive(lowering, rngs, op, data):
-    rng = rngs(data)
+@searched(["default", "tpu"])
+def test_adaptive(rngs, seed):
+    rng, _ = rngs(seed)
+    op = rng.choice(["max", "avg"])
     mode = rng.choice(["plane", "sample"]) if op == "max" else None
     check(op, f"adaptive_{op}_pool", whole_case(rng, adaptive=True), mode)
 
 
-@lowered_as("tpu", quick=["tpu"])
-@given(data=st.data())
-def test_global(lowering, rngs, data):
-    rng = rngs(data)
+@searched(["default", "tpu"])
+def test_global(rngs, seed):
+    rng, _ = rngs(seed)
     op = rng.choice(["max", "min", "sum", "avg", "lp"])
     options = random_op(rng, op) if op == "lp" else {}
     check(op, f"global_{op}_pool", whole_case(rng, adaptive=False), **options)
 
 
 # Large enough for XLA's vector loops and threads, and for winners of more than one byte.
-@pytest.mark.slow_but_for("None-shape0-*-max", "*-shape2-*", "reduce_window-shape3-*")
+@pytest.mark.slow_but_for("None-shape0-*-max", "None-shape2-*-avg", "reduce_window-shape3-*-max")
 @pytest.mark.optimized
 @pytest.mark.parametrize("op", ["max", "avg"])
 @pytest.mark.parametrize(

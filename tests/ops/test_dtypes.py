@@ -1,4 +1,4 @@
-"""The dtype of each result, and the one that it is computed in."""
+"""The dtype that a result is computed in, and the ends of each dtype's range."""
 
 import functools
 
@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 import poolnn
-from tests.support.calls import OPS
+from tests.support.calls import IMAGE
+from tests.support.catalogue import CALLS
 from tests.support.helpers import assert_row, grad_of_sum, row
-from tests.support.public import POOLINGS, called, resolved
 
 
 def test_float64_is_compared_in_float64(call):
@@ -95,21 +95,14 @@ def test_complex_average():
 @pytest.mark.parametrize("dtype", [jnp.int4, jnp.uint2])
 def test_integers_of_a_few_bits_pool_like_any_others(dtype):
     info = jnp.iinfo(dtype)
-    x = jnp.array(np.random.default_rng(0).integers(info.min, info.max + 1, (2, 4, 6, 2)))
-    for pool in (OPS["max"], OPS["unpool"], poolnn.MinPool(2), poolnn.MedianPool(3)):
-        assert pool(x.astype(dtype)).dtype == dtype
-        assert pool(x.astype(dtype)).tolist() == pool(x).tolist()
-    for pool in (poolnn.SumPool(3), poolnn.GlobalSumPool(), OPS["segment avg"], OPS["blur"]):
-        assert pool(x.astype(dtype)).tolist() == pool(x).tolist()
-    only_padding = poolnn.max_pool(jnp.ones((1, 1, 1), dtype), 2, padding=1, dilation=2)
+    x = np.random.default_rng(0).integers(info.min, info.max + 1, IMAGE).astype(dtype)
+    names = "max_pool max_unpool min_pool median_pool sum_pool segment_avg_pool blur_pool"
+    calls = [CALLS[name] for name in names.split()]
+    for call, got in zip(calls, jax.jit(lambda x: [call(x) for call in calls])(x), strict=True):
+        assert (got.dtype == dtype) == (call.op.of_int8 == "int8")
+        np.testing.assert_allclose(np.asarray(got, float), call.expected(x)[0], 1e-6, 1e-6)
+    only_padding = poolnn.max_pool(np.ones((1, 1, 1), dtype), 2, padding=1, dilation=2)
     assert only_padding.item() == info.min
-
-
-@pytest.mark.parametrize("name", sorted({*POOLINGS} - {"output_lengths"}))
-def test_integers_that_jax_would_wrap_are_refused(name):
-    x = np.full((1, 4, 4, 2), 2**31)
-    with pytest.raises(ValueError, match=r"must hold numbers that fit int32.*jax_enable_x64"):
-        called(resolved(name), x=x, values=x, features=[x])
 
 
 def test_wide_integers_are_seen_in_any_container_and_taken_if_they_fit():

@@ -11,29 +11,8 @@ import poolnn
 from poolnn._lowering import targets
 from tests.support import fused
 from tests.support.helpers import assert_row, grad_of_sum
-from tests.support.public import POOLINGS
 
 pytestmark = pytest.mark.optimized
-
-
-def test_every_function_has_a_case():
-    assert {name.partition(",")[0] for name in fused.CALLS} == {*POOLINGS} - {"output_lengths"}
-
-
-@pytest.mark.slow_but_for(
-    "max_pool-x [*] s",
-    "global_std_pool-x [*] s",
-    "segment_std_pool-x [*] x",
-    "global_logsumexp_pool-(*",
-    "segment_avg_pool, its logits-x [*] x",
-)
-@pytest.mark.parametrize("producer", fused.PRODUCERS)
-@pytest.mark.parametrize("name", fused.CALLS)
-def test_results_are_those_of_the_input_written_out(name, producer):
-    function, arrays, expected = fused.case(name, producer)
-    for part, got in jax.jit(function)(*arrays).items():
-        assert np.isfinite(got).all(), part
-        np.testing.assert_allclose(got, expected[part], *[fused.TOLERANCE] * 2, err_msg=part)
 
 
 @pytest.fixture(params=["one device", "sharded", "portable"])

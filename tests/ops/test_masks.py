@@ -8,8 +8,7 @@ import pytest
 
 import poolnn
 from tests.support import reference
-from tests.support.helpers import assert_row, grad_of_sum, normal, row, training_step
-from tests.support.public import POOLINGS, called, parameters, resolved
+from tests.support.helpers import assert_row, grad_of_sum, normal, row
 
 pytestmark = pytest.mark.usefixtures("strict")
 
@@ -40,9 +39,8 @@ def test_overhang_never_counts_under_a_mask():
 def test_mask_shapes_mean_the_same(pool):
     x, columns = normal(2, 3, 4, 5), np.array([True, False, False, True, True])
     shapes = [(2, 4, 5), (1, 1, 1, 5), (2, 3, 4, 5)]
-    first, *others = (
-        pool(x, 2, data_format="NCHW", mask=np.broadcast_to(columns, shape)) for shape in shapes
-    )
+    masks = [np.broadcast_to(columns, shape) for shape in shapes]
+    first, *others = jax.jit(lambda x: [pool(x, 2, data_format="NCHW", mask=m) for m in masks])(x)
     for other in others:
         np.testing.assert_array_equal(other, first)
 
@@ -105,11 +103,6 @@ def test_any_integer_but_zero_counts(dtype):
     assert_row(poolnn.global_avg_pool(row([1, 50, 3]), mask=mask), [2])
 
 
-def test_float_mask_is_refused_with_the_reason():
-    with pytest.raises(TypeError, match="an additive mask means the opposite"):
-        poolnn.global_avg_pool(row([1, 2]), mask=np.array([[0, -np.inf]]))
-
-
 def test_any_axis_of_a_mask_may_be_one():
     x = np.arange(8.0).reshape(2, 2, 2, 1)
     assert_row(poolnn.global_sum_pool(x, mask=[[[1], [0]]]), [1, 9])
@@ -121,34 +114,6 @@ def test_a_traced_additive_mask_gives_nan():
     for x in (np.float32([1, 100]), np.int32([1, 100]), np.complex64([1, 100])):
         assert np.isnan(pool(x, np.int32([0, -10000])))
         assert pool(x, np.int32([0, 7])) == 100
-
-
-@pytest.mark.slow_but_for("max_pool_with_argmax", "segment_std_pool")
-@pytest.mark.parametrize(
-    "name", [name for name in POOLINGS if "mask" in parameters(resolved(name))]
-)
-def test_a_negative_entry_of_a_traced_mask_counts_and_holds_nan(name):
-    x, mask = np.round(normal(1, 4, 4, 2) * 3), np.resize(np.int8([2, 0, 1, 1, 1]), (1, 4, 4))
-    mask[0, 1, 1] = -1
-
-    def pool(x, mask):
-        return called(resolved(name), x=x, mask=mask, spatial_dims=2)
-
-    def with_slopes(x, mask):
-        step = training_step(lambda x: jax.tree.leaves(pool(x, mask))[0])
-        return pool(x, mask), step(x)
-
-    @jax.jit
-    def pairs(x, mask):
-        holding_nan, whole = jnp.where(mask[..., None] < 0, np.nan, x), x.astype(int)
-        gives_floats = jax.tree.leaves(pool(whole, mask > 0))[0].dtype == x.dtype
-        of_integers = pool(holding_nan, mask != 0) if gives_floats else pool(whole, mask > 0)
-        return (with_slopes(x, mask), pool(whole, mask)), (
-            with_slopes(holding_nan, mask != 0),
-            of_integers,
-        )
-
-    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, 1e-5, strict=True), *pairs(x, mask))
 
 
 def test_a_traced_integer_mask_suits_a_dtype_without_zero():

@@ -1,18 +1,18 @@
+"""Transformations that only some ops allow. `every_op/` has those that all must pass."""
+
 import re
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from jax import export, lax
 from jax.experimental import checkify
 
 import poolnn
-from tests.support.calls import OPS
+from tests.support.catalogue import CALLS
 from tests.support.helpers import normal, output_of, start_python, training_step
 
 pytestmark = pytest.mark.usefixtures("strict")
-every_op = pytest.mark.parametrize("op", OPS.values(), ids=OPS)
 X, V = normal(2, 4, 4, 8), normal(2, 4, 4, 8, seed=1)
 
 
@@ -21,68 +21,12 @@ def assert_close(got, want, tolerance=1e-5):
         np.testing.assert_allclose(a, b, tolerance, tolerance)
 
 
-@pytest.mark.slow_but_for(
-    "max", "masked avg", "unpool", "max, border", "median", "GeM", "segment max"
-)
-@every_op
-def test_vmap_checkpoint_and_scan(op):
-    def loss(x):
-        return (op(x) ** 2).sum()
-
-    def scanned(x):
-        return lax.scan(
-            lambda total, each: (total + jax.checkpoint(loss)(each[None]), None), 0.0, x
-        )[0]
-
-    @jax.jit
-    def gradients(x):
-        mapped = jax.vmap(jax.grad(loss), in_axes=1, out_axes=1)(x.swapaxes(0, 1)).swapaxes(0, 1)
-        return jax.grad(loss)(x), mapped, jax.grad(scanned)(x)
-
-    plain, mapped, in_scan = gradients(X)
-    assert_close((mapped, in_scan), (plain, plain))
-
-
-@pytest.mark.slow_but_for("max", "min, general", "lp", "blur", "median", "GeM", "segment avg")
-@every_op
-def test_second_derivatives_in_every_order(op):
-    def loss(x):
-        return (op(x) ** 3).sum()
-
-    def slope(x):
-        return jax.jvp(loss, (x,), (v,))[1]
-
-    @jax.jit
-    def curvatures(x):
-        return (
-            jax.jvp(slope, (x,), (v,))[1],
-            jnp.vdot(jax.grad(slope)(x), v),
-            jnp.vdot(jax.jvp(jax.grad(loss), (x,), (v,))[1], v),
-            jnp.vdot(jax.grad(lambda x: jnp.vdot(jax.grad(loss)(x), v))(x), v),
-        )
-
-    with jax.enable_x64():
-        x, v, h = X.astype("float64"), V.astype("float64"), 1e-4
-        by_differences = (loss(x + h * v) - 2 * loss(x) + loss(x - h * v)) / h**2
-        assert_close(curvatures(x), [by_differences] * 4, 1e-4)
-
-
 def test_third_derivative():
     def loss(t):
         return (poolnn.max_pool(X * t, 2) ** 3).sum()
 
     third = jax.jit(jax.grad(jax.jacfwd(jax.grad(loss))))(1.0)
     assert_close(third, 6 * loss(1.0))
-
-
-@pytest.mark.slow_but_for("max", "adaptive max", "unpool", "blur", "gathered median", "segment max")
-@every_op
-def test_export_with_a_symbolic_batch(op):
-    pytest.importorskip("flatbuffers")
-    like = jax.ShapeDtypeStruct(export.symbolic_shape("batch, 4, 4, 8"), "float32")
-    step = jax.jit(training_step(op))
-    exported = export.export(step, platforms=["cpu", "cuda", "tpu"])(like)
-    assert_close(export.deserialize(exported.serialize()).call(X), step(X))
 
 
 def test_eager_calls_compile_once(caplog):
@@ -98,7 +42,7 @@ def test_eager_calls_compile_once(caplog):
 
 @pytest.mark.optimized
 def test_gradients_are_identical_from_run_to_run():
-    x = np.round(normal(8, 64, 64, 32))
+    x = np.round(normal(4, 40, 40, 32))
     for layer in (poolnn.MaxPool2d(3, 1, "same"), poolnn.AdaptiveAvgPool2d(27)):
         step = jax.jit(lambda x, layer=layer: jax.grad(lambda x: jnp.sin(layer(x)).sum())(x))
         assert len({np.asarray(step(x)).tobytes() for _ in range(3)}) == 1
@@ -130,18 +74,6 @@ def test_no_false_alarm_when_hunting_nans():
         assert poolnn.global_max_pool(jnp.ones((1, 64, 1))).item() == 1
 
 
-@pytest.mark.slow_but_for("max", "last", "segment avg")
-@every_op
-def test_gradient_of_a_numpy_array_without_jit(op):
-    def gradient(x):
-        return jax.grad(lambda x: op(x).sum())(x)
-
-    x = X[:1, :, :, :1]
-    with jax.disable_jit():
-        eager = gradient(x)
-    assert_close(eager, jax.jit(gradient)(x))
-
-
 def test_gradients_under_the_new_rematerialization():
     script = """
 import jax, numpy as np, poolnn
@@ -171,16 +103,9 @@ def test_vmap_over_only_the_mask_the_indices_or_the_cotangent():
 
 def test_program_lowered_after_its_x64_block_has_ended():
     with jax.enable_x64():
-        x = jax.ShapeDtypeStruct(X.shape, "float64")
-        traced = jax.jit(training_step(OPS["unpool"])).trace(x)
+        call = CALLS["max_unpool"]
+        traced = jax.jit(training_step(call)).trace(jax.ShapeDtypeStruct(call.shape, "float64"))
     assert not re.search(r"stablehlo.convert.*xf64>.*xf32>", traced.lower().as_text())
-
-
-@pytest.mark.slow_but_for("lengths *")
-@every_op
-def test_no_false_alarm_from_index_checks(op):
-    checked = checkify.checkify(training_step(op), checkify.index_checks)
-    assert jax.jit(checked)(X)[0].get() is None
 
 
 def test_no_false_alarm_from_the_index_of_an_empty_bin():

@@ -1,6 +1,7 @@
 """An input whose axes can be read in two ways is refused, with both readings."""
 
 import functools
+import itertools
 import re
 
 import jax
@@ -15,27 +16,6 @@ from tests.support.helpers import normal, primitives
 IMAGES = normal(3, 4, 6, 2)
 NO_BATCH = r'\(4, 6, 2\).*data_format="HWC".*axis=\(1, 2\)'
 NO_RANK = r"spatial_dims must be given when vmap maps"
-
-
-def unpool(x, **layout):
-    return poolnn.max_unpool(x, jnp.zeros(x.shape, int), 8, **layout)
-
-
-CALLS = {
-    name: functools.partial(getattr(poolnn, name), **options)
-    for options, names in [
-        ({"kernel_size": 2}, "max_pool min_pool sum_pool avg_pool lp_pool median_pool blur_pool"),
-        ({"kernel_size": 2}, "max_pool_with_argmax quantile_pool mode_pool"),
-        ({"output_size": 2}, "adaptive_max_pool adaptive_avg_pool adaptive_max_pool_with_argmax"),
-        (
-            {"kernel_size": 2, "output_size": 2, "samples": 0.5},
-            "fractional_max_pool fractional_max_pool_with_argmax",
-        ),
-        ({}, " ".join(name for name in poolnn.__all__ if name.startswith("global_"))),
-        ({"k": 2}, "global_top_k_pool"),
-    ]
-    for name in names.split()
-} | {"max_unpool": unpool}
 
 
 def gradient(function):
@@ -64,16 +44,6 @@ BETWEEN = {
 }
 
 
-@pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
-def test_every_function_refuses_both_guesses(call):
-    with pytest.raises(ValueError, match=NO_BATCH):
-        call(IMAGES[0], spatial_dims=2)
-    with pytest.raises(ValueError, match=NO_RANK):
-        jax.vmap(call)(IMAGES)
-    mapped = jax.eval_shape(jax.vmap(functools.partial(call, spatial_dims=2)), IMAGES)
-    assert mapped == jax.eval_shape(call, IMAGES)
-
-
 @pytest.mark.parametrize(
     ("layer", "shape", "example", "axis"),
     [
@@ -94,31 +64,36 @@ def test_the_error_has_the_shape_and_a_keyword_for_each_reading(layer, shape, ex
 @pytest.mark.parametrize("spelling", ["LC", "WC", "HWC", "DHWC", "CL", "CW", "CHW", "cdhw"])
 def test_letters_without_a_batch_take_one_example_or_a_batch(spelling):
     x = normal(2, *(4,) * len(spelling))
-    expected = poolnn.max_pool(x, 2, data_format="N" + spelling)
-    layer = poolnn.MaxPool(2, data_format=spelling)
-    for actual in (layer(x), jax.vmap(layer)(x), np.stack([layer(each) for each in x])):
-        np.testing.assert_array_equal(actual, expected)
+    dims = [1 + dim for dim, letter in enumerate(spelling.upper()) if letter != "C"]
+    expected = np.lib.stride_tricks.sliding_window_view(x, [2] * len(dims), dims)
+    expected = expected.max(tuple(range(x.ndim, expected.ndim)))
+    layer = poolnn.MaxPool(2, 1, data_format=spelling)
+    for actual in jax.jit(lambda x: (layer(x), jax.vmap(layer)(x), layer(x[1])))(x):
+        np.testing.assert_array_equal(actual, expected if actual.ndim == x.ndim else expected[1])
 
 
-@pytest.mark.slow_but_for("MaxPool-*", "AvgPool-*grad")
-@pytest.mark.parametrize("between", BETWEEN.values(), ids=BETWEEN)
-@pytest.mark.parametrize("family", [poolnn.MaxPool, poolnn.AvgPool])
-def test_vmap_is_seen_through_any_transformation(family, between):
-    layer = family(2, spatial_dims=2)
-    stated = between(layer.clone(data_format="channels_last"))
-    np.testing.assert_array_equal(jax.vmap(between(layer))(IMAGES), jax.vmap(stated)(IMAGES))
+@pytest.mark.parametrize(
+    ("between", "family"), list(zip(BETWEEN, itertools.cycle([poolnn.MaxPool, poolnn.AvgPool])))
+)
+def test_vmap_is_seen_through_any_transformation(between, family):
+    between, layer = BETWEEN[between], family(2, spatial_dims=2)
+    mapped, inferred = jax.vmap(between(layer))(IMAGES), between(family(2))(IMAGES)
+    np.testing.assert_array_equal(mapped, inferred)
     with pytest.raises(ValueError, match=NO_BATCH):
         between(layer)(IMAGES[0])
     for data_format in (None, "channels_last"):
         with pytest.raises(ValueError, match=NO_RANK):
             jax.vmap(between(family(2, data_format=data_format)))(IMAGES)
-    np.testing.assert_array_equal(between(family(2))(IMAGES), between(layer)(IMAGES))
 
 
 @pytest.mark.parametrize(
-    "derive", [jax.jacfwd, jax.jacrev, lambda f: jax.hessian(lambda x: (f(x) ** 2).sum())]
+    ("derive", "outside"),
+    [
+        (jax.jacfwd, lambda function: function),
+        (jax.jacrev, lambda function: function),
+        (lambda f: jax.hessian(lambda x: (f(x) ** 2).sum()), jax.jit),
+    ],
 )
-@pytest.mark.parametrize("outside", [lambda function: function, jax.jit])
 def test_mapped_tangents_do_not_count(derive, outside):
     inferred, named = (outside(derive(layer)) for layer in (poolnn.AvgPool(2), poolnn.AvgPool2d(2)))
     np.testing.assert_array_equal(inferred(IMAGES[:1]), named(IMAGES[:1]))

@@ -1,80 +1,161 @@
-"""One call of each kind of lowering, for the tests that every op has to pass."""
+"""What a row of `catalogue.py` holds, and the calls that it stands for."""
 
-import jax.numpy as jnp
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from enum import Flag, auto
+
+import jax
 import numpy as np
 
 import poolnn
+from tests.support.helpers import normal
+
+IMAGE = 2, 7, 6, 8
+_LIKE_X = {"mask", "weights", "logits", "segment_ids", "indices"}
 
 
-def unpooled(x):
-    return poolnn.max_unpool(*poolnn.max_pool_with_argmax(x, (2, 2)), x.shape, spatial_dims=2)
+class Takes(Flag):
+    NOTHING = 0
+    MASK = auto()
+    AXES = auto()  # `spatial_dims` and `axis`
+    COMPLEX = auto()
 
 
-def _ids(x):
-    return np.resize([2, -1, 0, 2], (1,) * (x.ndim - 2) + x.shape[-2:-1])
+@dataclass(frozen=True, eq=False)
+class Op:
+    """A public function. An option that is a function makes an array from `x` and its rank.
+
+    Attributes:
+        layer: Its class in linen and NNX. `"MaxPool*"` adds those of 1, 2 and 3 axes.
+        reference: One of `op_references.py`, with the name of its reduction.
+        of_int8: The dtype of its result for such an input.
+        usual: The arguments of an ordinary call on two axes.
+        unusual: What to change in these so that each remaining option leaves its default.
+        forms: Further changes, each of which reaches other code. They may name a `shape`.
+        instead: Another way to pass the same arrays, which the layers must pass on too.
+        first_argument: What it pools, for the given `x`.
+    """
+
+    name: str
+    layer: str | None
+    reference: Callable
+    of_int8: str
+    takes: Takes
+    usual: dict
+    unusual: dict = field(default_factory=dict)
+    forms: dict = field(default_factory=dict)
+    instead: dict = field(default_factory=dict)
+    first_argument: Callable = lambda x: x
+
+    @property
+    def function(self):
+        return getattr(poolnn, self.name)
+
+    @property
+    def layers(self):
+        endings = ("", "1d", "2d", "3d") if self.layer else ()
+        return sorted({self.layer.replace("*", ending) for ending in endings})
+
+    @functools.cached_property
+    def usual_call(self):
+        return Call(self, self.name, self.usual)
+
+    @functools.cached_property
+    def unusual_call(self):
+        mask = {"mask": lambda x, _: x > -1} if Takes.MASK in self.takes else {}
+        options = self.usual | self.unusual | mask
+        return Call(self, f"{self.name}, unusual", options, layout="channels_first")
+
+    @functools.cached_property
+    def form_calls(self):
+        calls = []
+        for label, changes in self.forms.items():
+            options = self.usual | changes
+            shape = options.pop("shape", IMAGE)
+            calls.append(Call(self, f"{self.name}, {label}", options, shape))
+        return calls
 
 
-def _labels(x):
-    return np.resize([2, -1, 0, 2, 1], (1,) * (x.ndim - 3) + x.shape[-3:-1])
+@dataclass(frozen=True, eq=False)
+class Call:
+    """A function of one array, which has its channels last whatever the op is given.
 
+    The layout `"axis"` is that of `"channels_first"`, with the pooled axes named by number.
+    """
 
-def _lengths(x):
-    return np.full((1,) * (x.ndim - 2), 3)
+    op: Op
+    name: str
+    options: dict
+    shape: tuple = IMAGE
+    layout: str = "channels_last"
 
+    def __repr__(self):
+        return self.name
 
-def _longer(x):
-    """The last pooled axis, 20 times as long, in copies whose values lie apart."""
-    return jnp.concatenate([jnp.tanh(x) / 10 + (7 * n % 20 - 10) / 5 for n in range(20)], -2)
+    @property
+    def rank(self):
+        return len(self.shape) - 2
 
+    @functools.cached_property
+    def x(self):
+        return normal(*self.shape)
 
-OPS = {
-    "max": lambda x: poolnn.max_pool(x, (3, 2), 2, "same"),
-    "min, general": lambda x: poolnn.min_pool(x, (2, 3), 2, "same", implementation="reduce_window"),
-    "masked avg": lambda x: poolnn.avg_pool(x, (3, 1), 1, "same", mask=x > -1),
-    "lp": lambda x: poolnn.lp_pool(x, (3, 1), 2, "same", p=3),
-    "global max": lambda x: poolnn.global_max_pool(x, spatial_dims=2),
-    "adaptive max": lambda x: poolnn.adaptive_max_pool(x, (3, None)),
-    "unpool": unpooled,
-    "max, border": lambda x: poolnn.max_pool(x, (3, 1), 2, "same", border="reflect"),
-    "max, zeros": lambda x: poolnn.max_pool(x, 2, 1, "causal", border="zeros", axis=-2),
-    "blur": lambda x: poolnn.blur_pool(x, (3, 2)),
-    "median": lambda x: poolnn.median_pool(x, (3, 1), 2, "same", mask=x > -1),
-    "gathered median": lambda x: poolnn.median_pool(
-        x, (1, 3), 2, "same", dilation=30, border="wrap"
-    ),
-    "fractional": lambda x: poolnn.fractional_max_pool(x, (2, 1), (2, 3), samples=0.6),
-    "GeM": lambda x: poolnn.global_gem_pool(x, 2.5, mask=x < 2, spatial_dims=2),
-    "deviation": lambda x: poolnn.global_std_pool(x, weights=x * x, spatial_dims=2),
-    "last": lambda x: poolnn.global_last_pool(x, mask=x > 0, spatial_dims=2),
-    "segment max": lambda x: poolnn.segment_max_pool(x, (x > 0).astype(int) * 2, 3, spatial_dims=1),
-    "segment avg": lambda x: poolnn.segment_avg_pool(x, _ids(x), 3),
-    "segment label map": lambda x: poolnn.segment_avg_pool(
-        x, _labels(x), 3, mask=(x > -1).astype(int), spatial_dims=2
-    )[..., None, :, :],
-    "attention": lambda x: poolnn.global_avg_pool(x, logits=x * x, mask=x > -1, spatial_dims=2),
-    "log-sum-exp": lambda x: poolnn.global_logsumexp_pool(
-        x, temperature=0.7, average=True, mask=x > 0, spatial_dims=2
-    ),
-    "segment attention": lambda x: poolnn.segment_std_pool(
-        x, _ids(x), 3, logits=x / 2, mask=x > -1
-    ),
-    "segment deviation": lambda x: poolnn.segment_std_pool(x, _ids(x), 3, correction=1),
-    "segment log-sum-exp": lambda x: poolnn.segment_logsumexp_pool(x, _ids(x), 3, temperature=2),
-    "segment min": lambda x: poolnn.segment_min_pool(x, _ids(x), 3, mask=x > 0),
-    "segment argmax": lambda x: poolnn.segment_max_pool_with_argmax(x, _ids(x), 3).values,
-    "segment last": lambda x: poolnn.segment_last_pool(x, _ids(x), 3, mask=x > 0),
-    "quantile": lambda x: poolnn.quantile_pool(x, (3, 2), 2, "same", q=0.3, mask=x > -1),
-    "long quantile": lambda x: poolnn.quantile_pool(_longer(x), (1, 70), 1, "same", q=0.3)[
-        ..., ::9, :
-    ],
-    "global quantile": lambda x: poolnn.global_quantile_pool(
-        _longer(x), 0.3, mask=_longer(x) > -1, spatial_dims=2
-    ),
-    "mode": lambda x: poolnn.mode_pool(x, (2, 2)),
-    "gathered mode": lambda x: poolnn.mode_pool(x, (5, 6), 2, "same"),
-    "top k": lambda x: poolnn.global_top_k_pool(_longer(x), 2, mask=_longer(x) > 0, axis=-2),
-    "lengths avg": lambda x: poolnn.adaptive_avg_pool(x, 2, lengths=_lengths(x), spatial_dims=1),
-    "lengths max": lambda x: poolnn.adaptive_max_pool(
-        x, 4, lengths=_lengths(x), mask=x > -1, spatial_dims=1
-    ),
-}
+    @functools.cached_property
+    def direction(self):
+        return normal(*self.shape, seed=1)
+
+    def but(self, **options):
+        return replace(self, options=self.options | options)
+
+    def keywords(self, x):
+        given = self.options.items()
+        return {name: each(x, self.rank) if callable(each) else each for name, each in given}
+
+    def arguments(self, x, beside=None):
+        """The function's first argument, and its keywords, whose arrays are made for `beside`."""
+        first, keywords = self.op.first_argument(x), self.keywords(x if beside is None else beside)
+        layout = {"spatial_dims": self.rank} if Takes.AXES in self.op.takes else {}
+        if self.layout == "channels_last":
+            return first, keywords | layout
+
+        def moved(array):
+            return array.__array_namespace__().moveaxis(array, -1, -self.rank - 1)
+
+        keywords |= {name: moved(keywords[name]) for name in keywords.keys() & _LIKE_X}
+        layout["data_format"] = "channels_first"
+        if self.layout == "axis":
+            layout = {"axis": tuple(range(-self.rank, 0))}
+        return jax.tree.map(moved, first), keywords | layout
+
+    def outputs(self, x, beside=None):
+        """The values, and the indices if there are any."""
+        first, keywords = self.arguments(x, beside)
+        return jax.tree.leaves(self.op.function(first, **keywords))
+
+    def __call__(self, x):
+        return self.outputs(x)[0]
+
+    def expected(self, x):
+        x = np.asarray(x, float)
+        outputs = self.op.reference(self.op.first_argument(x), **self.keywords(x))
+        if self.layout == "channels_last":
+            return outputs
+        return [np.moveaxis(each, -1, 1 + ("boxes" in self.options)) for each in outputs]
+
+    @functools.cached_property
+    def values(self):
+        return self.expected(self.x)[0]
+
+    @functools.cached_property
+    def slope(self):
+        """The derivative of the values along `direction`, by the reference's differences."""
+        step = 1e-7 * self.direction.astype(float)
+        return (self.expected(self.x + step)[0] - self.values) / 1e-7
+
+    def assert_trains(self, values, gradient):
+        """These must be what `training_step` gives for `x`, whose cotangent is its result."""
+        np.testing.assert_allclose(values, self.values, 2e-5, 2e-5)
+        terms = np.asarray(gradient, float) * self.direction
+        right = np.vdot(self.values, self.slope)
+        np.testing.assert_allclose(terms.sum(), right, 0, 1e-4 * np.linalg.norm(terms))

@@ -4,12 +4,13 @@ The tests run these on this machine's compiler, and `make gpu-check` on a GPU's.
 """
 
 import functools
+from dataclasses import replace
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-import poolnn
+from tests.support import catalogue
 from tests.support.helpers import normal
 
 SHAPE = 2, 100, 8
@@ -32,83 +33,46 @@ def skewed_input():
     return np.stack(channels, -1).astype("float32")
 
 
-OTHER, MASK = normal(*SHAPE, seed=3), normal(*SHAPE[:2], seed=4) > -1
-IDS = (np.random.default_rng(0).zipf(1.6, SHAPE[:2]).clip(max=6) - 1).astype("int32")
-SPANS = np.float32([[(3, 40.5), (0, 9), (60, 99)]] * 2)
-BOXES = np.float32([[(1, 2, 8.5, 7), (0, 0, 3, 9)]] * 2)
+OTHER = normal(*SHAPE, seed=3)
 
 
-def _image(x):
-    return x.reshape(2, 10, 10, -1)
+def _in_shape(call, array):
+    return array.reshape(2, 10, 10, -1) if call.rank == 2 else array
 
 
-def _unpooled(x):
-    return poolnn.max_unpool(x, np.arange(x.size, dtype="int32").reshape(x.shape) % 70, 70)
+def _before_x(call):
+    return lambda x: call.outputs(_in_shape(call, x), beside=_in_shape(call, OTHER))
 
 
-def _call(name, *arguments, **options):
-    return lambda x: getattr(poolnn, name)(x, *arguments, **options)
+def _before(option, call):
+    return lambda x: call.but(**{option: lambda *_: _in_shape(call, x)}).outputs(
+        _in_shape(call, OTHER)
+    )
 
 
-def _weighted(name, option, *arguments):
-    """Here the arithmetic comes before the weights or the logits."""
-    return lambda x: getattr(poolnn, name)(OTHER, *arguments, **{option: x})
+def _calls():
+    for op in catalogue.OPS:
+        for call in (op.unusual_call, *op.form_calls):
+            call = replace(call, layout="channels_last")
+            yield call.name, _before_x(call)
+            for option in sorted(call.options.keys() & {"weights", "logits"}):
+                yield f"{call.name}, its {option}", _before(option, call)
+        if op.of_int8 == "float32":  # These do arithmetic, which a mask's `where` might shield.
+            yield op.name, _before_x(op.usual_call)
 
 
-# Each function's name, and then perhaps what sets the call apart.
-CALLS = {
-    **{f"{op}_pool": _call(f"{op}_pool", 3, 2, "same") for op in ("max", "min", "sum", "avg")},
-    "max_pool, long": _call("max_pool", 19, 1, "same", mask=MASK),
-    "max_pool, as on a TPU": _call("max_pool", 3, 2, implementation="reduce_window"),
-    "max_pool_with_argmax": _call("max_pool_with_argmax", 3, 2),
-    "max_unpool": _unpooled,
-    "lp_pool": _call("lp_pool", 3, 2, p=7),
-    "blur_pool": _call("blur_pool"),
-    "median_pool": _call("median_pool", 5, 1, "same"),
-    "median_pool, large": _call("median_pool", 60, 9),
-    "quantile_pool": _call("quantile_pool", 70, 1, "same", q=0.3),
-    "mode_pool": _call("mode_pool", 4),
-    "adaptive_avg_pool": _call("adaptive_avg_pool", 7),
-    "adaptive_max_pool": _call("adaptive_max_pool", 7, lengths=np.int32([91, 5])),
-    "adaptive_max_pool_with_argmax": _call("adaptive_max_pool_with_argmax", 7),
-    **{
-        name: _call(name, 2, 40, samples=0.3)
-        for name in ("fractional_max_pool", "fractional_max_pool_with_argmax")
-    },
-    **{
-        f"{kind}_{op}_pool": _call(f"{kind}_{op}_pool", *ids)
-        for kind, ids in [("global", ()), ("segment", (IDS, 5))]
-        for op in ("max", "min", "sum", "avg", "first", "last", "std", "logsumexp")
-    },
-    **{
-        f"{kind}_{op}_pool, its {option}": _weighted(f"{kind}_{op}_pool", option, *ids)
-        for kind, ids in [("global", ()), ("segment", (IDS, 5))]
-        for op, option in [("avg", "logits"), ("std", "logits"), ("avg", "weights")]
-    },
-    "segment_max_pool_with_argmax": _call("segment_max_pool_with_argmax", IDS, 5),
-    "global_std_pool, masked": _call("global_std_pool", mask=MASK, correction=1),
-    "global_std_pool, weighted": _call("global_std_pool", weights=np.abs(OTHER)),
-    "global_logsumexp_pool, mean": _call("global_logsumexp_pool", temperature=3, average=True),
-    "global_lp_pool": _call("global_lp_pool", p=3),
-    "global_gem_pool": _call("global_gem_pool", 2.5),
-    "global_quantile_pool": _call("global_quantile_pool", 0.3, mask=MASK),
-    "global_top_k_pool": _call("global_top_k_pool", 3, order="value"),
-    "roi_align": _call("roi_align", SPANS, 3),
-    "multiscale_roi_align": lambda x: poolnn.multiscale_roi_align(
-        [x, x[:, ::2]], SPANS, 3, (1, 0.5), sampling_ratio=2, canonical_size=20, canonical_level=1
-    ),
-    "roi_max_pool": lambda x: poolnn.roi_max_pool(_image(x), BOXES, 2),
-}
+# Each gives the op's outputs for the array that the arithmetic produces.
+CALLS = dict(_calls())
 
 
 def results(name, producer, first, second, third):
     """The values and both derivatives. Each has an input of its own, so they share no work."""
 
     def values(x):
-        return jax.tree.leaves(CALLS[name](x))[0]
+        return CALLS[name](x)[0]
 
     y, pull = jax.vjp(values, producer(second))
-    plain = jax.tree.leaves(CALLS[name](producer(first)))
+    plain = CALLS[name](producer(first))
     return dict(zip(("inference", "indices"), plain, strict=False)) | {
         "training": y,
         "gradient": pull(jnp.ones_like(y))[0],

@@ -19,3 +19,18 @@ def covering(*choices):
 def pairs(**choices):
     """Like one `parametrize` for each of three or more options, without their full product."""
     return pytest.mark.parametrize(list(choices), covering(*map(list, choices.values())))
+
+
+def slow_pairs(**choices):
+    """The same for costly cases. The quick run gets just enough of them to see every value."""
+    rows = covering(*(range(len(values)) for values in choices.values()))
+    unseen, quick = {cell for row in rows for cell in enumerate(row)}, []
+    while unseen:
+        quick.append(max(rows, key=lambda row: len(unseen.intersection(enumerate(row)))))
+        unseen.difference_update(enumerate(quick[-1]))
+
+    def case(row):
+        values = (list(values)[n] for values, n in zip(choices.values(), row, strict=True))
+        return pytest.param(*values, marks=[] if row in quick else [pytest.mark.slow])
+
+    return pytest.mark.parametrize(list(choices), list(map(case, rows)))

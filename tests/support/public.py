@@ -55,3 +55,8 @@ def called(function, **arrays):
     """Call a function, a class or a layer with those of these arguments that it takes."""
     names = inspect.signature(function).parameters
     return function(**{name: value for name, value in (GIVEN | arrays).items() if name in names})
+
+
+def taken_by(function, keywords):
+    names = inspect.signature(function).parameters
+    return {name: value for name, value in keywords.items() if name in names}

@@ -200,6 +200,6 @@ def unpool(values, indices, size, add):
     result, kept = np.zeros((len(values), size)), np.zeros(values.shape, bool)
     for (row, cell), index in np.ndenumerate(indices):
         if 0 <= index < size:
-            result[row, index] = values[row, cell] + result[row, index] * add
+            result[row, index] = values[row, cell] + (result[row, index] if add else 0)
             kept[row, cell] = add or index not in indices[row, cell + 1 :]
     return result, kept

@@ -1,17 +1,15 @@
 """`portable()` within JAX. `make convert-check` tries the converters themselves."""
 
 import functools
-import re
 
 import flax.linen as nn
 import jax
 import numpy as np
 import pytest
-from jax.extend.core import jaxprs_in_params
 
 import poolnn
-from tests.support.calls import OPS
-from tests.support.helpers import assert_row, like, normal, primitives, row
+from tests.every_op.test_portable import assert_nothing_of_poolnns_own
+from tests.support.helpers import assert_row, grad_of_sum, like, normal, primitives, row
 
 pytestmark = pytest.mark.usefixtures("strict")
 X = normal(2, 7, 6, 3)
@@ -59,54 +57,28 @@ OTHERS = {
     "global Lp": lambda x: poolnn.global_lp_pool(x * 1e30, p=3) / 1e30,
     "tiles of indices": lambda x: poolnn.max_pool_with_argmax(x, 6, mask=x > 0),
     "mostly padding": poolnn.MaxPool1d(70, padding=69),
-    "unpool": OPS["unpool"],
     "long border": poolnn.MaxPool1d(71, 70, padding=70, border="wrap"),
     "long median": poolnn.MedianPool2d((13, 11), 3, "same"),
-    "weighted average": lambda x: poolnn.global_avg_pool(x, weights=x * x),
-    **{name: OPS[name] for name in ("blur", "median", "fractional", "GeM", "deviation", "last")},
-    **{
-        name: op
-        for name, op in OPS.items()
-        if re.search("segment|atten|log|quan|mode|top|len", name)
-    },
 }
 
 
-def jitted_names(jaxpr):
-    for equation in jaxpr.eqns:
-        yield equation.params.get("name")
-        for inner in jaxprs_in_params(equation.params):
-            yield from jitted_names(inner)
-
-
-@pytest.mark.parametrize("pool", (SIMPLE | OTHERS).values(), ids=SIMPLE | OTHERS)
-def test_values_and_derivatives_are_the_same(pool):
-    @jax.jit
-    def step(x):
-        def values_first(x):
-            values, *indices = jax.tree.leaves(pool(x))
-            return values, indices
-
-        y, pull, indices = jax.vjp(values_first, x, has_aux=True)
-        return y, indices, pull(y + 1), jax.jvp(values_first, (x,), (x + 1,), True)[1]
-
+@pytest.mark.parametrize("name", SIMPLE | OTHERS)
+def test_outputs_are_the_same_and_simple_pools_need_only_plain_operations(name):
+    pool = jax.jit(lambda x: (SIMPLE | OTHERS)[name](x))
     with poolnn.portable():
-        portable = step(X)
-    for got, want in zip(*map(jax.tree.leaves, (portable, step(X))), strict=True):
+        portable, found = pool(X), set(primitives(pool, X))
+        assert_nothing_of_poolnns_own((SIMPLE | OTHERS)[name], X)
+    assert found <= PLAIN or name in OTHERS
+    for got, want in zip(*map(jax.tree.leaves, (portable, pool(X))), strict=True):
         np.testing.assert_allclose(got, want, 1e-4, 1e-5, strict=True)
 
 
-@pytest.mark.parametrize("name", SIMPLE | OTHERS)
-def test_program_holds_nothing_of_poolnns_own(name):
+@pytest.mark.parametrize("name", ["Lp with ties and zeros", "Lp below 1", "global Lp", "max"])
+def test_gradients_are_the_same_where_jax_alone_would_differ(name):
     pool = (SIMPLE | OTHERS)[name]
     with poolnn.portable():
-        found, program = set(primitives(pool, X)), jax.make_jaxpr(pool)(X)
-    assert not found & {"poolnn", "cond", "optimization_barrier", "reduce", "reduce_window"}
-    assert not any("custom" in primitive for primitive in found)
-    assert found <= PLAIN or name in OTHERS
-    jaxs_own = {None, "_where", "_pad", "clip", "round", "remainder", "floor_divide", "_take"}
-    jaxs_own |= {"take_along_axis", "sort", "argmax", "divmod", "_roll_static"}
-    assert set(jitted_names(program.jaxpr)) <= jaxs_own
+        portable = grad_of_sum(pool, X)
+    np.testing.assert_allclose(portable, grad_of_sum(pool, X), 1e-4, 1e-5)
 
 
 @pytest.mark.parametrize("dtype", ["bool", "int8", "uint16", "int32", "bfloat16"])

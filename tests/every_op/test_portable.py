@@ -1,0 +1,46 @@
+"""Every op in the form that converters get. `make convert-check` tries the converters."""
+
+import jax
+import numpy as np
+import pytest
+from jax.extend.core import jaxprs_in_params
+
+import poolnn
+from tests.support.each import in_turns
+from tests.support.helpers import primitives, training_step
+
+pytestmark = pytest.mark.usefixtures("strict")
+JAXS_OWN = {None, "_where", "_pad", "clip", "round", "remainder", "floor_divide", "_take"}
+JAXS_OWN |= {"take_along_axis", "sort", "argmax", "divmod", "_roll_static"}
+
+
+def jitted_names(jaxpr):
+    for equation in jaxpr.eqns:
+        yield equation.params.get("name")
+        for inner in jaxprs_in_params(equation.params):
+            yield from jitted_names(inner)
+
+
+def assert_nothing_of_poolnns_own(pool, x):
+    found = set(primitives(pool, x))
+    assert not found & {"poolnn", "cond", "optimization_barrier", "reduce", "reduce_window"}
+    assert not any("custom" in primitive for primitive in found)
+    assert set(jitted_names(jax.make_jaxpr(pool)(x).jaxpr)) <= JAXS_OWN
+
+
+@in_turns(1, quick=1)
+def test_outputs(call):
+    with poolnn.portable():
+        assert_nothing_of_poolnns_own(call.outputs, call.x)
+        outputs = jax.jit(call.outputs)(call.x)
+    for got, want in zip(outputs, call.expected(call.x), strict=True):
+        np.testing.assert_allclose(got, want, 2e-5, 2e-5)
+
+
+@in_turns(0, quick=5)
+def test_derivatives(call):
+    with poolnn.portable():
+        run = jax.jit(lambda x: (training_step(call)(x), jax.jvp(call, (x,), (call.direction,))[1]))
+        step, slope = run(call.x)
+    call.assert_trains(*step)
+    np.testing.assert_allclose(slope, call.slope, 1e-4, 1e-4)

@@ -1,0 +1,49 @@
+"""Values, indices and both modes of differentiation, against the NumPy reference."""
+
+import jax
+import numpy as np
+import pytest
+
+from tests.support.each import each_call, in_turns
+from tests.support.helpers import training_step
+
+pytestmark = pytest.mark.usefixtures("strict")
+
+
+def tied_and_spoiled(x):
+    """Few distinct values, some NaN, and one plane that holds nothing else."""
+    x = np.where(np.random.default_rng(0).random(x.shape) < 0.02, np.nan, np.round(x * 1.5))
+    x[-1, ..., -1] = np.nan
+    return x
+
+
+def assert_outputs(call, x, outputs):
+    values, *indices = call.expected(x)
+    np.testing.assert_allclose(outputs[0], np.float32(values), 2e-5, 2e-5, strict=True)
+    np.testing.assert_array_equal(np.array(outputs[1:]), indices)
+
+
+@each_call()
+def test_values_and_derivatives(call):
+    @jax.jit
+    def run(x, direction):
+        return call.outputs(x), training_step(call)(x), jax.jvp(call, (x,), (direction,))[1]
+
+    outputs, step, slope = jax.device_get(run(call.x, call.direction))
+    assert_outputs(call, call.x, outputs)
+    call.assert_trains(*step)
+    np.testing.assert_allclose(slope, call.slope, 1e-4, 1e-4)
+
+    x = tied_and_spoiled(call.x)
+    outputs, (values, gradient), _ = jax.device_get(run(x, call.direction))
+    assert_outputs(call, x, outputs)
+    np.testing.assert_allclose(values, outputs[0], 2e-5, 2e-5)
+    assert not np.where(call.keywords(x).get("mask", True), 0, gradient).any()
+
+
+@in_turns(0)
+def test_an_empty_batch(call):
+    x = call.x[:0]
+    step = jax.jit(lambda x: (*training_step(call)(x), jax.jvp(call, (x,), (x,))[1]))
+    empty = 0, *call.values.shape[1:]
+    assert [each.shape for each in step(x)] == [empty, x.shape, empty]
