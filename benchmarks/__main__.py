@@ -11,7 +11,8 @@ from pathlib import Path
 
 import jax
 
-from benchmarks import report, rivals, timing
+from benchmarks import report, rivals
+from benchmarks.case import on_gpu
 from benchmarks.race import Options
 from benchmarks.suites import (
     boxes,
@@ -54,8 +55,8 @@ def main(arguments: list[str] | None = None) -> None:
     if given.rounds < 1:
         parser.error(f"--rounds must be at least 1, got {given.rounds}")
 
-    others = rivals.available(given.rivals, timing.on_gpu())
-    device = jax.devices()[0].device_kind if timing.on_gpu() else f"CPU, {os.cpu_count()} cores"
+    others = rivals.available(given.rivals, on_gpu())
+    device = jax.devices()[0].device_kind if on_gpu() else f"CPU, {os.cpu_count()} cores"
     print(f"{device}; {rivals.versions(others)}.\n{report.LEGEND}")
     start = time.monotonic()
     for name in given.suites:

@@ -14,9 +14,13 @@ _KEYWORDS |= {"n": "num_segments", "t": "temperature"}
 _DRAWN = np.random.default_rng(0).standard_normal((3, 1_000_003), np.float32)
 
 
-def normal(shape: Sequence[int], dtype: Any = "float32", seed: int = 0) -> np.ndarray:
-    """Normal values. A prime number of them repeats, as drawing a GPU's input takes seconds."""
-    return np.resize(_DRAWN[seed].astype(dtype), shape)
+def on_gpu() -> bool:
+    return jax.default_backend() == "gpu"
+
+
+def normal(shape: Sequence[int], dtype: Any = "float32", seed: int = 0) -> Any:
+    """A prime number of normal values, repeated. NumPy would take seconds for a GPU's input."""
+    return (jax.numpy if on_gpu() else np).resize(_DRAWN[seed].astype(dtype), shape)
 
 
 def call(function: Callable[..., Any], *array_names: str, **fixed: Any) -> Callable[..., Any]:

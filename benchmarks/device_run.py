@@ -19,8 +19,8 @@ from typing import Any
 import jax
 import numpy as np
 
-from benchmarks import report, rivals, timing
-from benchmarks.case import DTYPES, Case, in_each_dtype
+from benchmarks import report, rivals
+from benchmarks.case import DTYPES, Case, in_each_dtype, on_gpu
 from benchmarks.race import Options, race
 from benchmarks.suites import values, windows
 from benchmarks.worker import JobError, Worker
@@ -31,7 +31,7 @@ CHECKS_SHARE = 0.5  # of the time, so that slow checks still leave some for the 
 
 
 def describe_device() -> tuple[str, bool]:
-    return jax.devices()[0].device_kind, timing.on_gpu()
+    return jax.devices()[0].device_kind, on_gpu()
 
 
 def check_values(name: str) -> tuple[bool, str]:
@@ -151,9 +151,9 @@ def main(arguments: list[str] | None = None) -> int:
     if not is_gpu:
         log.write("JAX uses no GPU, so this is a rehearsal. `make bench` gives fair CPU times.")
 
-    checks: dict[str, Any] = (
-        {"the MNIST example": check_training} if "mnist" in options.parts else {}
-    )
+    checks: dict[str, Any] = {}
+    if "mnist" in options.parts:
+        checks["the MNIST example"] = check_training
     if "values" in options.parts:
         checks |= {name: functools.partial(check_values, name) for name in values.TRIALS}
     checks = {name: check for name, check in checks.items() if options.only in name}

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import jax
 
 from benchmarks import report, rivals, timing
-from benchmarks.case import Case
+from benchmarks.case import Case, on_gpu
 from benchmarks.report import Result
 from benchmarks.rivals import Entry
 
@@ -22,7 +22,7 @@ class Options(NamedTuple):
 
     def chosen(self, cases: Iterable[Case]) -> list[Case]:
         """The cases to run, with a batch that keeps this device busy."""
-        sized = (case.with_batch(8 if timing.on_gpu() else 1) for case in cases)
+        sized = (case.with_batch(8 if on_gpu() else 1) for case in cases)
         return [case for case in sized if self.only in str(case)]
 
     def contenders(self, cases: Iterable[Case]) -> list[str]:

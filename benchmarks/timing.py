@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from benchmarks.case import Case
+from benchmarks.case import Case, on_gpu
 
 TURN_SECONDS = 0.025  # A turn repeats a call for at least so long.
 SLOW_TURN_SECONDS = 0.3  # A call that takes longer gets fewer turns, but at least two.
@@ -25,10 +25,6 @@ class Runner(NamedTuple):
     repeats: int = 1
     memory_bytes: float = 0  # allocated for each input
     prepare: Callable[[], Any] = lambda: None  # runs before each call, and is not timed
-
-
-def on_gpu() -> bool:
-    return jax.default_backend() == "gpu"
 
 
 def byte_count(arrays: Any) -> int:

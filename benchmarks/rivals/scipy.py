@@ -12,7 +12,7 @@ from benchmarks.timing import Runner
 
 
 def entries(case: Case) -> Iterator[Entry]:
-    x, k = case.draw(case.shape), case.options["k"]
+    x, k = np.asarray(case.draw(case.shape)), case.options["k"]
     rank, fraction = divmod(case.options["q"] * (k - 1), 1)
 
     def quantile(row: np.ndarray) -> Any:

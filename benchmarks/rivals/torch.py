@@ -41,7 +41,7 @@ def _entry(case: Case, pool: Callable[..., Any], inputs: list[Any]) -> Entry:
         y = pool(*learned, *arrays[case.learned :])
         return [y.detach(), *torch.autograd.grad(y, learned, cotangent)]
 
-    results = [tensor.cpu().float() for tensor in step(*inputs[0])]
+    results = [tensor.cpu() for tensor in step(*inputs[0])]
     runners = _runner(pool, [arrays[1:] for arrays in inputs]), _runner(step, inputs)
     return Entry(case, results, runners)
 

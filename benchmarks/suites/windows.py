@@ -13,7 +13,7 @@ from jax import Array
 
 import poolnn
 from benchmarks import chart, report, timing
-from benchmarks.case import Case, call, in_each_dtype
+from benchmarks.case import Case, call, in_each_dtype, on_gpu
 from benchmarks.race import Options, race_all
 from tests.support import reference
 
@@ -147,7 +147,7 @@ def summary(results: Sequence[report.Result]) -> str:
 
 
 def run(options: Options, cases: Sequence[Case] = OTHER) -> list[report.Result]:
-    results = race_all(in_each_dtype(cases) if timing.on_gpu() else cases, options)
+    results = race_all(in_each_dtype(cases) if on_gpu() else cases, options)
     print(summary(results))
     return results
 
