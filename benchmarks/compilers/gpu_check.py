@@ -2,6 +2,10 @@
 
 `faults` and `boxes.check_scratch` say which costs fail. For the suite `values`, NumPy interprets
 each program twice: with every step rounded, and with a GPU's division and fused multiply-adds.
+
+Instructions limit medians, 3-D and shardable windows, and bfloat16 windows that overlap much. A
+long 1-D border is copied, a wrapped average takes a kernel to stay exact, and attention launches a
+few small ones. Sorts and scatters are undercharged on both sides.
 """
 
 import argparse

@@ -1,4 +1,7 @@
-"""oneDNN, through TensorFlow's compiled functions."""
+"""oneDNN, through TensorFlow's compiled functions.
+
+Without AVX-512 it has no bfloat16 and is slow with channels first, which flatters poolnn.
+"""
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress

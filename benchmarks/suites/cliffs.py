@@ -1,6 +1,22 @@
 """Look for calls that cost far more than a copy, or than the plain call that they differ from.
 
 Every family that is bound by memory is crossed with dtypes, layouts, options and modes.
+Segments scatter on one thread, and Lp sums in float64. The other slow families read their data
+several times, or take exponentials. These uses are slower than the means suggest:
+
+- Exported or on several CPU devices, unpooling and segments write one element at a time, and `jvp`
+  of a max of over 27 elements takes a slower form.
+- An overlapping max trains slowly on 2 to 7 channels, or on narrow maps with channels first, as XLA
+  does not vectorize short rows. On few channels or with channels first, a border of 3 costs a copy.
+- Unpooling runs on one thread if it adds, if overlapping windows have channels first or fewer than
+  8 channels, or if an index lies over one element outside its value's stride-sized patch.
+- Sums fall back on float64 if a few segments are far longer than the rest, or if over 150 samples
+  of boxes read one element. Long segments are faster if the elements of each lie together.
+- A quantile slows down above 49 elements, unless it slides along one axis, and a mode above 25.
+- A deviation or a log-sum-exp writes out an input that other arithmetic computes, or that has a
+  traced mask of signed integers.
+- On JAX 0.10, XLA writes out every kernel position of a padded or overlapping pooling whose result
+  or gradient two elementwise operations or reductions read.
 """
 
 import functools
