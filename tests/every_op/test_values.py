@@ -41,9 +41,14 @@ def test_values_and_derivatives(call):
     assert not np.where(call.keywords(x).get("mask", True), 0, gradient).any()
 
 
-@in_turns(0)
+@in_turns(0, quick=4)
 def test_an_empty_batch(call):
     x = call.x[:0]
-    step = jax.jit(lambda x: (*training_step(call)(x), jax.jvp(call, (x,), (x,))[1]))
-    empty = 0, *call.values.shape[1:]
-    assert [each.shape for each in step(x)] == [empty, x.shape, empty]
+
+    @jax.jit
+    def run(x):
+        return *training_step(call)(x), jax.jvp(call, (x,), (x,))[1], *call.outputs(x)
+
+    y, gradient, *others = run(x)
+    assert gradient.shape == x.shape
+    assert {each.shape for each in (y, *others)} == {(0, *call.values.shape[1:])}

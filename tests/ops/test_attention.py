@@ -11,10 +11,12 @@ import pytest
 import poolnn
 from tests.support import reference
 from tests.support.helpers import assert_row, grad_of_sum, normal, row
+from tests.support.pairs import slow_pairs
 
 pytestmark = pytest.mark.usefixtures("strict")
 
 
+@functools.cache
 def as_one_segment(op):
     pool = getattr(poolnn, f"segment_{op}_pool")
     return lambda x, **given: pool(x, np.zeros((1, 1), int), 1, **given)[:, 0]
@@ -26,23 +28,21 @@ def either_way(*ops):
     return pytest.mark.parametrize("pool", pools.values(), ids=pools)
 
 
-@pytest.mark.slow_but_for("0-*", "1-True-std-logits-*", "2-True-avg-logits-*")
-@pytest.mark.parametrize(
-    ("op", "learned", "options"),
-    [
-        ("avg", "logits", {}),
-        ("std", "logits", {}),
-        ("avg", "weights", {}),
-        ("std", "weights", {}),
-        ("std", None, {"correction": 1}),
-        ("logsumexp", "temperature", {}),
-        ("logsumexp", "temperature", {"average": True}),
-    ],
-)
-@pytest.mark.parametrize("by_segment", [False, True])
-@pytest.mark.parametrize("seed", range(3))
-def test_against_the_reference(op, learned, options, by_segment, seed):
+# Each op, the array beside `x` that gets a gradient, and its options.
+LEARNED = {
+    "attention": ("avg", "logits", {}),
+    "attentive deviation": ("std", "logits", {}),
+    "weighted average": ("avg", "weights", {}),
+    "weighted deviation": ("std", "weights", {}),
+    "log-sum-exp": ("logsumexp", "temperature", {}),
+    "log-mean-exp": ("logsumexp", "temperature", {"average": True}),
+}
+
+
+@slow_pairs(kind=LEARNED, by_segment=[False, True], seed=range(3))
+def test_arrays_that_are_shared_or_learned(kind, by_segment, seed):
     """Derivatives are compared with the reference's differences along a random direction."""
+    op, learned, options = LEARNED[kind]
     rng, shape, outputs = np.random.default_rng(seed), (3, 12, 2), 4 if by_segment else 1
     shapes = [shape, shape[:-1], (1, 12)]
     mask, other_shape = rng.random(shapes[seed]) < 0.8, shapes[(seed + 1) % 3]
@@ -71,7 +71,7 @@ def test_against_the_reference(op, learned, options, by_segment, seed):
         return result
 
     def pool(x, other):
-        given = options | {"mask": mask} | ({learned: other} if learned else {})
+        given = options | {"mask": mask} | {learned: other}
         if by_segment:
             return getattr(poolnn, f"segment_{op}_pool")(x, ids, outputs, **given)
         return getattr(poolnn, f"global_{op}_pool")(x, keepdims=True, **given)
@@ -92,8 +92,9 @@ def test_against_the_reference(op, learned, options, by_segment, seed):
     assert not by_x[~counts].any()
 
 
-def with_gradients(pool, x, **learned):
-    y, pull = jax.vjp(lambda x, learned: pool(x, **learned), x, learned)
+@functools.partial(jax.jit, static_argnames=("pool", "options"))
+def with_gradients(pool, x, mask=None, options=(), **learned):
+    y, pull = jax.vjp(lambda x, learned: pool(x, mask=mask, **dict(options), **learned), x, learned)
     return y, *jax.tree.leaves(pull(jnp.ones_like(y)))
 
 
@@ -115,26 +116,24 @@ def test_deviation_under_sharp_attention_keeps_its_precision(pool):
 def test_special_logits(pool):
     x = np.float32([[1, 1], [1, 1], [np.nan] * 2, [np.nan] * 2])[..., None]
     logits = np.float32([[0, np.nan], [0, np.inf], [-np.inf] * 2, [np.nan, np.inf]])
-    masked = functools.partial(pool, mask=np.array([[1], [1], [1], [0]]))
-    y, by_x, by_logits = with_gradients(masked, x, logits=logits)
+    y, by_x, by_logits = with_gradients(pool, x, np.bool([[1], [1], [1], [0]]), logits=logits)
     assert_row(y, [np.nan, np.nan, 0, 0])
     assert not by_x[2:].any() and not by_logits[2:].any()
 
 
 @either_way("std")
 def test_deviation_of_one_frame_has_no_gradient(pool):
-    results = with_gradients(pool, row([3, 8]), logits=np.float32([[1, -np.inf]]))
+    results = with_gradients(pool, row([3, 8, 5]), logits=np.float32([[1, -np.inf, -np.inf]]))
     assert not np.concatenate(results, None).any()
 
 
-@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
-@pytest.mark.parametrize("op", ["avg", "std", "logsumexp"])
-def test_half_precision_is_computed_in_float32_and_rounded_once(op, dtype):
-    x, logits = (jnp.asarray(normal(2, 3000, 4, seed=n) * 9 + 20, dtype) for n in (0, 1))
-    given = {} if op == "logsumexp" else {"logits": logits / 8}
-    for pool in (getattr(poolnn, f"global_{op}_pool"), as_one_segment(op)):
-        want = pool(x.astype("float32"), **given).astype(dtype)
-        np.testing.assert_array_equal(pool(x, **given), want, strict=True)
+@slow_pairs(op=["avg", "std", "logsumexp"], dtype=["float16", "bfloat16"], by_segment=[False, True])
+def test_half_precision_is_computed_in_float32_and_rounded_once(op, dtype, by_segment):
+    x, logits = ((normal(2, 3000, 4, seed=n) * 9 + 20).astype(dtype) for n in (0, 1))
+    given = {} if op == "logsumexp" else {"logits": (logits / 8).astype(dtype)}
+    pool = as_one_segment(op) if by_segment else getattr(poolnn, f"global_{op}_pool")
+    want = np.asarray(pool(x.astype("float32"), **given)).astype(dtype)
+    np.testing.assert_array_equal(pool(x, **given), want, strict=True)
 
 
 def test_shared_weights_of_a_wide_input_hide_nan_and_show_it():
@@ -147,6 +146,14 @@ def test_shared_weights_of_a_wide_input_hide_nan_and_show_it():
     x[:, 150:], x[1, 3, 5], want[1, 5] = np.inf, np.nan, np.nan
     np.testing.assert_allclose(pool(x), want, atol=1e-6)
     np.testing.assert_allclose(grad_of_sum(pool, x)[:, :150, 0], weights, 1e-5)
+
+
+def test_one_masked_nan_in_a_wide_input_is_hidden():
+    x, logits, mask = normal(2, 128, 128), normal(2, 128, seed=1), np.arange(128)[None] != 77
+    pool = functools.partial(poolnn.global_avg_pool, logits=logits, mask=mask)
+    want = pool(x)
+    x[1, 77, 5] = np.nan
+    np.testing.assert_allclose(pool(x), want, atol=1e-6)
 
 
 @either_way("logsumexp")
@@ -163,9 +170,9 @@ def test_shared_weights_of_a_wide_input_hide_nan_and_show_it():
     ],
 )
 def test_log_sum_exp_neither_overflows_nor_loses_digits(pool, cells, options, want):
-    pool = functools.partial(pool, **options)
-    np.testing.assert_allclose(pool(row(cells)), want, 2e-6)
-    np.testing.assert_allclose(np.asarray(grad_of_sum(pool, row(cells)), float).sum(), 1, 1e-5)
+    y, gradient = with_gradients(pool, row(cells), options=tuple(options.items()))
+    np.testing.assert_allclose(y, want, 2e-6)
+    np.testing.assert_allclose(np.asarray(gradient, float).sum(), 1, 1e-5)
 
 
 @either_way("logsumexp")
@@ -183,16 +190,16 @@ def test_second_derivative_in_the_temperature(pool):
         return pool(row([1, 3, -np.inf]), temperature=t).sum()
 
     p = 1 / (1 + math.e)
-    for second in (jax.grad(jax.grad(smooth)), jax.jacfwd(jax.jacfwd(smooth))):
-        np.testing.assert_allclose(second(2.0), 4 * p * (1 - p) / 8, 1e-5)
+    both = jax.jit(lambda t: [mode(mode(smooth))(t) for mode in (jax.grad, jax.jacfwd)])
+    assert_row(both(2.0), [4 * p * (1 - p) / 8] * 2)
 
 
 @either_way("logsumexp")
 @pytest.mark.parametrize("average", [False, True])
 def test_log_sum_exp_of_special_values(pool, average):
     x = np.float32([[-np.inf] * 2, [np.nan] * 2, [1, np.inf], [np.inf, np.nan]])[..., None]
-    masked = functools.partial(pool, mask=np.array([[1], [0], [1], [1]]), average=average)
-    y, by_x, by_temperature = with_gradients(masked, x, temperature=jnp.ones((4, 1)))
+    mask, options = np.bool([[1], [0], [1], [1]]), (("average", average),)
+    y, by_x, by_temperature = with_gradients(pool, x, mask, options, temperature=np.ones((4, 1)))
     assert_row(y, [-np.inf, 0, np.inf, np.nan])
     assert not by_x[:2].any() and not by_temperature[:2].any()
 

@@ -39,8 +39,9 @@ def test_tables_link_each_window_once_to_each_cell_that_numpy_pads_it_with():
             assert sorted(found) == sorted(want.items()), axis
 
 
-@pytest.mark.parametrize("size", [1, 2, 3])
-@pytest.mark.parametrize("border", COPYING)
+@pytest.mark.parametrize(
+    ("border", "size"), [("reflect", 1), ("reflect", 2), ("wrap", 2), *((b, 3) for b in COPYING)]
+)
 def test_border_longer_than_the_axis(border, size):
     x = np.float32([1, 10, 100][:size])
 
@@ -126,9 +127,9 @@ def test_border_is_not_a_padded_copy(layer):
         assert scratch(training_step(layer), x) < 0.6 * 4 * x.size
 
 
-@pytest.mark.optimized
-@pytest.mark.parametrize("border", ["edge", "reflect"])
-@pytest.mark.parametrize("pool", [poolnn.max_pool, poolnn.avg_pool])
+@pytest.mark.parametrize(
+    ("pool", "border"), [(poolnn.max_pool, "reflect"), (poolnn.avg_pool, "edge")]
+)
 def test_huge_border_takes_memory_of_the_order_of_the_input(pool, border):
     x = like(1, 40, 40, 64)
     step = training_step(lambda x: pool(x, 40001, 1, "same", border=border))

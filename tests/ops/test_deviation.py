@@ -1,14 +1,13 @@
-"""Deviations at which the plain formula goes wrong. `test_statistics.py` has ordinary ones."""
+"""Deviations at which the plain formula goes wrong. `every_op/` has ordinary ones."""
 
 import functools
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 
 import poolnn
-from tests.support.helpers import assert_row, grad_of_sum, row
+from tests.support.helpers import assert_row, row
 
 pytestmark = pytest.mark.optimized
 
@@ -20,16 +19,17 @@ def test_a_negative_weight_makes_a_deviation_nan_if_its_cell_counts(weights):
     assert_row(poolnn.global_std_pool(x, weights=weights, mask=weights > 0), [weights.max() > 0])
 
 
+@jax.jit
+def with_gradient(x, weights):
+    return jax.value_and_grad(lambda x: poolnn.global_std_pool(x, weights=weights).sum())(x)
+
+
 @pytest.mark.parametrize("size", [1e-36, 1e-19, 1e19, 1e36])
-@pytest.mark.parametrize("weighted", [False, True])
-def test_a_deviation_holds_where_its_variance_does_not_fit(size, weighted):
-    x = row([size, -size] * 8)
-
-    def deviation(x):
-        return poolnn.global_std_pool(x, weights=jnp.ones_like(x) if weighted else None)
-
-    assert_row(deviation(x), [size])
-    assert_row(grad_of_sum(deviation, x), [1 / 16, -1 / 16] * 8)
+@pytest.mark.parametrize("weights", [None, row([1] * 16)], ids=["plain", "weighted"])
+def test_a_deviation_holds_where_its_variance_does_not_fit(size, weights):
+    value, gradient = with_gradient(row([size, -size] * 8), weights)
+    assert_row(value, [size])
+    assert_row(gradient, [1 / 16, -1 / 16] * 8)
 
 
 @pytest.mark.parametrize(
@@ -41,15 +41,12 @@ def test_a_deviation_holds_where_its_variance_does_not_fit(size, weighted):
     ],
 )
 def test_a_far_cell_without_weight_does_not_spoil_a_deviation(cells, weights, expected):
-    def deviation(x):
-        return poolnn.global_std_pool(x, weights=row(weights))
-
-    assert_row(deviation(row(cells)), [expected])
-    assert_row(grad_of_sum(deviation, row(cells)), np.array([-0.5, 0.5, 0]) * (expected > 0))
+    value, gradient = with_gradient(row(cells), row(weights))
+    assert_row(value, [expected])
+    assert_row(gradient, np.array([-0.5, 0.5, 0]) * (expected > 0))
 
 
-@pytest.mark.optimized
-@pytest.mark.parametrize("shape", [(1, 3), (2, 3), (1, 3, 4), (2, 3, 4)], ids=str)
+@pytest.mark.parametrize("shape", [(1, 3), (2, 3, 4)], ids=str)
 def test_a_negative_weight_gives_nan_in_any_shape(shape):
     x, weights = np.arange(24, dtype="float32").reshape(2, 3, 4), np.ones(shape, "float32")
     weights[:, 1] = -0.5

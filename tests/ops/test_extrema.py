@@ -24,11 +24,12 @@ from tests.support.helpers import assert_row, grad_of_sum, row
 )
 def test_max(call, x, options, values, indices, grad):
     options = {"kernel_size": 2, **options}
-    found = call("max_pool_with_argmax", **options)(row(x))
-    assert_row(found.values, values)
-    assert_row(found.indices, indices)
-    assert_row(grad_of_sum(call("max_pool", **options), row(x)), grad)
-    assert_row(call("min_pool", **options)(-row(x)), -np.array(values))
+    argmax, greatest, least = (
+        call(name, **options) for name in ("max_pool_with_argmax", "max_pool", "min_pool")
+    )
+    results = jax.jit(lambda x: (*argmax(x), grad_of_sum(greatest, x), -least(-x)))(row(x))
+    for got, want in zip(results, (values, indices, grad, values), strict=True):
+        assert_row(got, want)
 
 
 def test_indices_under_transformations(call):
@@ -42,12 +43,8 @@ def test_indices_under_transformations(call):
 
 
 @pytest.mark.optimized
-@pytest.mark.parametrize("special", [nan, inf])
 @pytest.mark.parametrize("data_format", ["NHWC", "NCHW"])
-def test_large_reductions_keep_nan_and_infinity(special, data_format):
-    x = np.zeros((2, 64, 64, 64), "float32")
-    x[1, 17, 17, 17] = special
-
+def test_large_reductions_keep_nan_and_infinity(data_format):
     layers = [
         poolnn.GlobalMaxPool2d(),
         poolnn.GlobalAvgPool2d(),
@@ -58,4 +55,7 @@ def test_large_reductions_keep_nan_and_infinity(special, data_format):
     ]
     # The sum is in the same program, where XLA may fuse it with the pooling.
     totals = jax.jit(lambda x: [layer.clone(data_format=data_format)(x).sum() for layer in layers])
-    np.testing.assert_array_equal(totals(x), [special] * len(layers))
+    for special in (nan, inf):
+        x = np.zeros((2, 64, 64, 64), "float32")
+        x[1, 17, 17, 17] = special
+        np.testing.assert_array_equal(totals(x), [special] * len(layers))

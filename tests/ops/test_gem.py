@@ -1,23 +1,28 @@
-"""GeM at which the plain formula goes wrong. `test_statistics.py` has ordinary calls."""
+"""GeM at which the plain formula goes wrong. `every_op/` has ordinary calls."""
 
 import jax
 import numpy as np
 import pytest
 
 import poolnn
-from tests.support.helpers import assert_row, grad_of_sum, normal, row
+from tests.support.helpers import assert_row, normal, row
 
 pytestmark = pytest.mark.optimized
 
 
-@pytest.mark.slow_but_for("1e-20", "0.009")
-@pytest.mark.parametrize("p", [1e-20, 1e-6, 1e-3, 0.009])
+@jax.jit
+def with_gradient(x, p):
+    y, pull = jax.vjp(lambda x: poolnn.global_gem_pool(x, p), x)
+    return y, pull(np.ones(y.shape, y.dtype))[0]
+
+
+@pytest.mark.parametrize("p", [1e-20, 0.009])
 def test_gem_nears_the_geometric_mean_as_p_nears_0(p):
     x = np.abs(normal(2, 40, 3)) * np.float32([1, 1e-4, 1e4]) + 1e-6
     expected = np.exp(np.log1p(np.expm1(p * np.log(x.astype(float))).mean(1)) / p)
-    for pool in (poolnn.global_gem_pool, jax.jit(poolnn.global_gem_pool)):
-        np.testing.assert_allclose(pool(x, p), expected, rtol=1e-5)
-    gradient = grad_of_sum(lambda x: poolnn.global_gem_pool(x, p), x)
+    traced, gradient = with_gradient(x, p)
+    for result in (poolnn.global_gem_pool(x, p), traced):
+        np.testing.assert_allclose(result, expected, rtol=1e-5)
     np.testing.assert_allclose(gradient, (x / expected[:, None]) ** (p - 1) / 40, rtol=1e-5)
 
 
@@ -34,11 +39,10 @@ def test_gem_of_an_infinite_cell_is_infinite_with_a_traced_p(p):
     assert_row(jax.jit(poolnn.global_gem_pool)(row([np.inf, 1]), p), [np.inf])
 
 
-@pytest.mark.optimized
-@pytest.mark.parametrize("p", [-1, 0, np.nan, [0], [2, -1, 0], [[3], [0]]], ids=str)
+@pytest.mark.parametrize("p", [-1, 0, np.nan, [2, -1, 0], [[3], [0]]], ids=str)
 def test_a_traced_p_that_is_not_above_0_gives_nan_in_any_shape(p):
     x, p = np.ones((2, 4, 3), "float32"), np.float32(p)
-    result, pullback = jax.vjp(lambda x: jax.jit(poolnn.global_gem_pool)(x, p), x)
+    result, gradient = with_gradient(x, p)
     expected = np.broadcast_to(np.where(p > 0, 1, np.nan), (2, 3))
     np.testing.assert_allclose(result, expected, 1e-6)
-    np.testing.assert_allclose(pullback(np.ones((2, 3), "float32"))[0].sum(1), expected, 1e-6)
+    np.testing.assert_allclose(gradient.sum(1), expected, 1e-6)

@@ -22,10 +22,10 @@ def assert_same(got, want):
     jax.tree.map(functools.partial(np.testing.assert_allclose, rtol=1e-6, strict=True), got, want)
 
 
-@pytest.mark.parametrize("name", FUNCTIONS)
-def test_the_result_is_that_of_flattening(name):
+@pytest.mark.parametrize("name", ["segment_avg_pool", "segment_max_pool_with_argmax"])
+def test_the_result_is_that_of_flattening_ids_and_broadcast_arrays(name):
     pool, mask = resolved(name), normal(2, 1, 5, seed=1) > -1
-    arrays = {"logits": X[..., 0]} if "avg" in name or "std" in name else {}
+    arrays = {"logits": X[..., 0]} if "avg" in name else {}
 
     def flat(array):
         return np.broadcast_to(array, IDS.shape).reshape(2, 20)

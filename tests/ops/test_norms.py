@@ -24,12 +24,17 @@ def test_lp_gradient_is_zero_at_zero(call):
     assert_row(grad_of_sum(call("lp_pool", 2), x), [0, 0, 0.6, 0.8])
 
 
-@pytest.mark.parametrize("p", [0.5, 1, 1.5, 3, 100, 1e300, math.inf])
-def test_lp_of_one_cell_is_its_magnitude_at_any_scale(call, p):
-    x = row([-4, 0, 0, 3e38, 1e-30, 0])
-    np.testing.assert_allclose(call("lp_pool", 2, p=p)(x).ravel(), [4, 3e38, 1e-30], rtol=1e-5)
-    grad = grad_of_sum(call("lp_pool", 2, p=p), x[:, :2])
-    assert_row(grad, [-1, 0])
+@pytest.mark.parametrize(
+    ("p", "implementation"),
+    [*((p, None) for p in (0.5, 1, 1.5, 3, 1e300, math.inf)), (100, "reduce_window")],
+)
+def test_lp_of_one_cell_is_its_magnitude_at_any_scale(p, implementation):
+    pool = poolnn.LpPool1d(2, p=p, implementation=implementation)
+    y, gradient = jax.jit(lambda x: (pool(x), grad_of_sum(pool, x)))(
+        row([-4, 0, 0, 3e38, 1e-30, 0])
+    )
+    np.testing.assert_allclose(np.ravel(y), [4, 3e38, 1e-30], rtol=1e-5)
+    assert_row(np.ravel(gradient)[:2], [-1, 0])
 
 
 def test_lp_gradient_where_a_cell_over_the_norm_underflows():

@@ -8,18 +8,23 @@ import numpy as np
 import pytest
 
 import poolnn
+from tests.conftest import FORCED
 from tests.support import reference
 from tests.support.helpers import assert_row, grad_of_sum, normal, row
+from tests.support.pairs import slow_pairs
 
 pytestmark = pytest.mark.usefixtures("strict")
 
 
-@pytest.mark.slow_but_for("default-*-3-*", "default-*-True", "one_gpu-40-*-False")
-@pytest.mark.parametrize("masked", [False, True])
-@pytest.mark.parametrize("op", ["avg", "max"])
-@pytest.mark.parametrize(("size", "bins"), [(9, 1), (40, 3), (7, 12), (130, 4)])
-@pytest.mark.parametrize("lowering", ["default", "one_gpu", "tpu"], indirect=True)
-def test_each_sequence_pools_as_it_would_alone(lowering, size, bins, op, masked):
+@slow_pairs(
+    size_and_bins=[(9, 1), (40, 3), (7, 12), (130, 4)],
+    target=[None, "one_gpu", "tpu"],
+    op=["avg", "max"],
+    masked=[False, True],
+)
+def test_each_sequence_pools_as_it_would_alone(force, size_and_bins, target, op, masked):
+    force(FORCED.get(target))
+    size, bins = size_and_bins
     rng, lengths = np.random.default_rng(size), np.array([size, 0, 1, 2, 5, size - 1])
     x, tangent = np.round(normal(6, size, 2)), normal(6, size, 2, seed=1)
     x[np.arange(size) >= lengths[:, None]] = x[0, 3, 0] = np.nan

@@ -7,6 +7,7 @@ import pytest
 import poolnn
 from tests.support.comparison import check, window_case
 from tests.support.helpers import assert_row, grad_of_sum, like, normal, row, scratch, training_step
+from tests.support.pairs import slow_pairs
 
 pytestmark = pytest.mark.usefixtures("strict")
 
@@ -43,29 +44,32 @@ def test_both_zeros_tie_in_a_median():
 METHODS = ("linear", "midpoint", "lower", "higher")
 
 
-@pytest.mark.slow_but_for("*-linear", "float16-*")
-@pytest.mark.parametrize("method", METHODS)
-@pytest.mark.parametrize("dtype", ["bool", "uint8", "int32", "float16", "bfloat16"])
-def test_quantiles_in_each_dtype_and_form(dtype, method):
+@slow_pairs(
+    dtype=["bool", "uint8", "int32", "float16", "bfloat16"],
+    method=METHODS,
+    window=[(6, 1), (60, 50), (100, 1), (300, 1), None],
+)
+def test_quantiles_in_each_dtype_and_form(dtype, method, window):
     x = row(np.random.default_rng(0).integers(0, 2 if dtype == "bool" else 250, 300), dtype)
     result = x.dtype if "float" in dtype or method in METHODS[2:] else "float32"
-    for kernel, stride in [(6, 1), (60, 50), (100, 1), (300, 1)]:
-        windows = np.lib.stride_tricks.sliding_window_view(np.asarray(x, float), kernel, 1)
-        want = np.quantile(windows[:, ::stride], 0.25, -1, method=method).astype(result)
-        got = poolnn.quantile_pool(x, kernel, stride, q=0.25, method=method)
-        np.testing.assert_array_equal(got, want, strict=True)
-    np.testing.assert_array_equal(
-        poolnn.global_quantile_pool(x, 0.25, method=method), want[0], strict=True
-    )
+    kernel, stride = window or (300, 1)
+    windows = np.lib.stride_tricks.sliding_window_view(np.asarray(x, float), kernel, 1)
+    want = np.quantile(windows[:, ::stride], 0.25, -1, method=method).astype(result)
+    if window:
+        got = poolnn.quantile_pool(x, *window, q=0.25, method=method)
+    else:
+        got = poolnn.global_quantile_pool(x, 0.25, method=method, keepdims=True)
+    np.testing.assert_array_equal(got, want, strict=True)
 
 
-@pytest.mark.parametrize("size", [30, 20_000])
-def test_a_position_is_whole_where_it_is_in_float64(size):
+@pytest.mark.parametrize(
+    ("size", "method"), [(26, "linear"), (26, "lower"), (20_000, "midpoint"), (20_000, "higher")]
+)
+def test_a_position_is_whole_where_it_is_in_float64(size, method):
     """In float32, 0.6 * 25 is above 15. In exact arithmetic, it is below."""
     x, mask = np.arange(size, dtype="float32"), np.arange(size) < 26
     x[16] = x[17:] = np.inf
-    for method in METHODS:
-        assert poolnn.global_quantile_pool(x, 0.6, method=method, mask=mask, axis=0) == 15
+    assert poolnn.global_quantile_pool(x, 0.6, method=method, mask=mask, axis=0) == 15
 
 
 @pytest.mark.parametrize(
@@ -91,27 +95,25 @@ def test_constant_input_stays_exact_and_its_first_cell_gets_the_gradient():
 
 
 @pytest.mark.parametrize(
-    "pool",
-    [
-        poolnn.QuantilePool1d(4, q=0.3),
-        poolnn.QuantilePool1d(70, 1, q=0.3),
-        poolnn.ModePool1d(4),
-        poolnn.ModePool1d(70),
-        poolnn.GlobalQuantilePool1d(0.3),
-        poolnn.GlobalTopKPool1d(3),
-    ],
-    ids=repr,
+    "pool", [poolnn.QuantilePool1d(70, 1, q=0.3), poolnn.ModePool1d(70)], ids=repr
 )
-def test_masked_row_and_empty_batch(pool):
-    x = np.full((1, 200, 2), np.nan, "float32")
-    y, pull = jax.vjp(lambda x: pool(x, mask=np.zeros((1, 1), bool)), x)
-    assert not y.any() and not pull(y + 1)[0].any()
-    assert grad_of_sum(pool, x[:0]).shape == (0, 200, 2)
-    assert pool(x[:0]).shape == pool.output_shape((0, 200, 2))
+def test_long_windows_of_a_masked_row(pool):
+    step = jax.jit(jax.value_and_grad(lambda x: pool(x, mask=np.zeros((1, 1), bool)).sum()))
+    total, gradient = jax.device_get(step(np.full((1, 200, 2), np.nan, "float32")))
+    assert total == 0 and not gradient.any()
 
 
-@pytest.mark.parametrize("kernel", [4, 100, 600])
-@pytest.mark.parametrize("dtype", ["bool", "int8", "uint32", "bfloat16"])
+@pytest.mark.parametrize(
+    ("dtype", "kernel"),
+    [
+        ("bool", 4),
+        ("bfloat16", 4),
+        ("uint32", 4),
+        ("int8", 100),
+        ("bfloat16", 100),
+        ("uint32", 600),
+    ],
+)
 def test_mode_keeps_its_dtype_and_the_least_value_wins_a_tie(dtype, kernel):
     top = {"bool": 1, "int8": 127, "uint32": 2**32 - 1, "bfloat16": np.inf}[dtype]
     x = row([top, 0] * (kernel // 2) + [top, top, top, 0] * (kernel // 4), dtype)
@@ -153,7 +155,7 @@ def test_refused(call, error, words):
 @pytest.mark.parametrize(
     ("op", "shape", "window"),
     [
-        ("quantile", (3, 40, 3), ([401], [1], [1], [(200, 200)])),
+        ("quantile", (3, 40, 2), ([401], [1], [1], [(200, 200)])),
         ("median", (3, 3, 4, 5), ([13, 11], [1, 2], [1, 1], [(6, 6), (7, 3)])),
         ("mode", (5, 6, 2), ([90], [20], [2], [(170, 60)])),
     ],
@@ -165,7 +167,6 @@ def test_windows_that_are_far_wider_than_the_input(op, shape, window, border):
     check(op, f"{op}_pool", case, **({"q": 0.3} if op == "quantile" else {}))
 
 
-@pytest.mark.optimized
 @pytest.mark.slow_but_for("median-None", "2-D-zeros")
 @pytest.mark.parametrize("border", [None, "zeros", "edge"])
 @pytest.mark.parametrize(

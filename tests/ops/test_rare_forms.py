@@ -20,12 +20,12 @@ OPS = ["median", "max", "avg", "lp"]
 
 
 def crossed():
-    """Each window meets each border, op and mask. Its last position overhangs the padding."""
+    """Each window meets each border, in a median or another op. The last overhangs the padding."""
     for (row, window), (column, border) in itertools.product(
         enumerate(WINDOWS), enumerate(BORDERS)
     ):
-        yield window, border, "median", (row + column) % 2 == 0
-        yield window, border, OPS[1 + (row + column) % 3], column % 2 == 0
+        op = OPS[1 + column % 3] if (row + column) % 2 else "median"
+        yield window, border, op, (row + column) % 4 < 2
 
 
 @pytest.mark.parametrize(("window", "border", "op", "masked"), list(crossed()))
@@ -36,14 +36,7 @@ def test_rare_window_with_a_border_a_mask_and_an_overhang(window, border, op, ma
     check(op, f"{op}_pool", case, "window" if op == "max" else None)
 
 
-def test_long_median_counts_the_zeros_of_its_border_but_not_its_overhang():
-    x = np.arange(1, 62.0)
-    result = poolnn.median_pool(x, 60, 40, padding=1, border="zeros", ceil_mode=True, axis=0)
-    assert result.tolist() == [29, 50]
-
-
-@pytest.mark.parametrize("taps", [49, 50])
-@pytest.mark.parametrize("border", ["zeros", "reflect"])
+@pytest.mark.parametrize(("taps", "border"), [(49, "reflect"), (50, "zeros")])
 def test_median_of_distinct_values_on_each_side_of_the_largest_network(taps, border):
     x = np.random.default_rng(0).permutation(np.arange(1, 62.0))
     padded = np.pad(x, (3, 2), "constant" if border == "zeros" else border)

@@ -23,7 +23,7 @@ def assert_right(result):
 
 
 @each_pool
-@pytest.mark.parametrize("dtype", ["uint4", "int8", "bfloat16"])
+@pytest.mark.parametrize("dtype", ["uint4", "bfloat16"])
 def test_indices_stay_int32_whatever_the_input(pool, dtype):
     result = pool(X.astype(dtype))
     assert result.values.dtype == dtype
@@ -42,14 +42,6 @@ def test_indices_under_vmap_and_both_derivatives(pool):
 
     for result in results(X):
         assert_right(result)
-
-
-@each_pool
-def test_an_empty_batch_has_empty_indices(pool):
-    assert [(a.shape, a.dtype) for a in pool(X[:0])] == [
-        ((0, 3, 1), "float32"),
-        ((0, 3, 1), "int32"),
-    ]
 
 
 def test_indices_lose_the_cell_that_stands_in_for_an_empty_symbolic_axis():

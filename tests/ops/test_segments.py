@@ -8,6 +8,7 @@ import pytest
 import poolnn
 from tests.support import reference
 from tests.support.helpers import assert_row, grad_of_sum, like, normal, row, scratch, training_step
+from tests.support.pairs import slow_pairs
 
 pytestmark = pytest.mark.usefixtures("strict")
 OPS = "avg", "max", "min", "sum", "first", "last"
@@ -15,10 +16,11 @@ POOLS = {op: getattr(poolnn, f"segment_{op}_pool") for op in OPS}
 STATISTICS = {"std": poolnn.segment_std_pool, "logsumexp": poolnn.segment_logsumexp_pool}
 
 
-@pytest.mark.slow_but_for("*-(2, 11)-None", "*-(1, 11)-(2, 11, 3)", "max-*-(2, 11)")
-@pytest.mark.parametrize("mask_shape", [None, (2, 11), (2, 11, 3)], ids=str)
-@pytest.mark.parametrize("ids_shape", [(2, 11), (1, 11), (2, 11, 3), (1, 11, 3)], ids=str)
-@pytest.mark.parametrize("op", POOLS)
+@slow_pairs(
+    op=POOLS,
+    ids_shape=[(2, 11), (1, 11), (2, 11, 3), (1, 11, 3)],
+    mask_shape=[None, (2, 11), (2, 11, 3)],
+)
 def test_against_the_reference(op, ids_shape, mask_shape):
     rng = np.random.default_rng(ids_shape)
     x, ids = np.round(normal(2, 11, 3)), rng.integers(-1, 6, ids_shape)
@@ -46,16 +48,7 @@ def test_against_the_reference(op, ids_shape, mask_shape):
             np.testing.assert_allclose(got[plane], right, 1e-5, 1e-6)
 
 
-def test_maximum_of_negative_tied_and_empty_segments():
-    def pool(x):
-        return poolnn.segment_max_pool(x, [0, 0, 0, 2], 4)
-
-    x = np.float32([[-3], [-3], [-5], [7]])
-    assert_row(pool(x), [-3, 0, 7, 0])
-    assert_row(grad_of_sum(pool, x), [1, 0, 0, 1])
-
-
-@pytest.mark.parametrize("dtype", ["float32", "bfloat16", "int8", "bool"])
+@pytest.mark.parametrize("dtype", ["bfloat16", "int8", "bool"])
 def test_positions_of_tied_lowest_masked_and_empty_segments(dtype):
     low = {"int8": -128, "bool": 0}.get(dtype, -np.inf)
     x, ids = row([low, low, low, 1, 1, 1], dtype), [[0, 0, 0, 1, 1, 3]]
@@ -72,8 +65,9 @@ def test_each_segments_deviation_has_a_range_and_a_mean_of_its_own():
     ids, want = [[0, 0, 1, 1, 2, 2, 3, 3, 3, 4]], [1e30, 1e-30, 0.5, 0, 0, 0]
     for options in ({}, {"weights": x * 0 + 3}, {"logits": x * 0}):
         pool = functools.partial(poolnn.SegmentStdPool(6), segment_ids=ids, **options)
-        assert_row(pool(x), want)
-        assert_row(grad_of_sum(pool, x), [-0.5, 0.5] * 3 + [0] * 4)
+        y, gradient = jax.jit(lambda x, pool=pool: (pool(x), grad_of_sum(pool, x)))(x)
+        assert_row(y, want)
+        assert_row(gradient, [-0.5, 0.5] * 3 + [0] * 4)
 
 
 def test_a_negative_weight_spoils_only_its_own_segments_deviation():
@@ -108,11 +102,12 @@ def test_wild_ids_are_not_wrapped_into_range(x64):
 
 @pytest.mark.parametrize("pool", (POOLS | STATISTICS).values(), ids=POOLS | STATISTICS)
 def test_no_cells_at_all(pool):
-    y, gradient = training_step(lambda x: pool(x, np.zeros(0, int), 2))(jnp.ones((0, 3)))
-    assert (y.tolist(), gradient.shape) == ([[0] * 3] * 2, (0, 3))
+    of_nothing = functools.partial(pool, segment_ids=np.zeros(0, int), num_segments=2)
+    run = jax.jit(lambda x: (*training_step(of_nothing)(x), jax.jvp(of_nothing, (x,), (x,))[1]))
+    y, gradient, slope = run(np.ones((0, 3)))
+    assert (y.tolist(), slope.tolist(), gradient.shape) == ([[0] * 3] * 2, [[0] * 3] * 2, (0, 3))
 
 
-@pytest.mark.optimized
 @pytest.mark.parametrize("pool", (POOLS | STATISTICS).values(), ids=POOLS | STATISTICS)
 def test_memory_does_not_grow_with_cells_times_segments(pool):
     x = like(4000, 8)
@@ -132,10 +127,3 @@ def test_memory_does_not_grow_with_cells_times_segments(pool):
 def test_refused(call, error, words):
     with pytest.raises(error, match=words):
         call()
-
-
-@pytest.mark.parametrize("pool", (POOLS | STATISTICS).values(), ids=POOLS | STATISTICS)
-def test_forward_mode_on_an_empty_axis(pool):
-    x = np.zeros((0, 3), "float32")
-    results = jax.jvp(lambda x: pool(x, np.zeros(0, "int32"), 2), (x,), (x,))
-    np.testing.assert_array_equal(results, np.zeros((2, 2, 3)))

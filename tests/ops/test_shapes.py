@@ -2,7 +2,6 @@
 
 import functools
 
-import jax.numpy as jnp
 import numpy as np
 import pytest
 
@@ -18,9 +17,9 @@ POOLS = [
 
 
 @pytest.mark.parametrize("layer", POOLS, ids=repr)
-@pytest.mark.parametrize("shape", [(0, 5, 5, 8), (2, 5, 5, 0)])
-def test_empty_batch_or_channels(layer, shape):
-    x = jnp.ones(shape)
+def test_no_channels(layer):
+    shape = 2, 5, 5, 0
+    x = np.ones(shape, "float32")
     assert layer(x).shape == layer.output_shape(shape)
     assert grad_of_sum(layer, x).shape == shape
 

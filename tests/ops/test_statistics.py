@@ -12,62 +12,21 @@ from tests.support.helpers import assert_row, grad_of_sum, normal, row
 pytestmark = pytest.mark.usefixtures("strict")
 
 
-@pytest.mark.slow_but_for(
-    "0-*", "1-*-weights-*", "1-gem-p-*", "2-std-None-*", "2-first-*", "2-last-*"
-)
-@pytest.mark.parametrize(
-    ("op", "learned", "options"),
-    [
-        ("avg", "weights", {}),
-        ("std", "weights", {}),
-        ("std", None, {}),
-        ("std", None, {"correction": 1.5}),
-        ("gem", "p", {}),
-        ("gem", None, {"p": 3, "eps": 0.25}),
-        ("gem", None, {"p": 0.5, "eps": 0}),
-        ("first", None, {}),
-        ("last", None, {}),
-    ],
-)
-@pytest.mark.parametrize("seed", range(3))
-def test_against_the_reference(op, learned, options, seed):
-    """Derivatives are compared with the reference's differences along a random direction."""
-    rng = np.random.default_rng(seed)
-    shape = (3, *rng.integers(2, 5, seed + 1), 2)
-    mask = rng.random([shape, shape[:-1], (1, *shape[1:-1])][seed]) < 0.6
-    mask[1:2] = False
-    counts = np.broadcast_to(mask if seed == 0 else mask[..., None], shape) | (seed == 2)
-    x = np.where(counts, rng.standard_normal(shape), np.nan)
-    other = rng.uniform(0.5, 4, {"weights": shape, "p": (2,), None: ()}[learned])
-    other = np.where(counts, other, np.nan) if learned == "weights" else other
+@pytest.mark.parametrize("eps", [0, 0.25])
+def test_gem_has_the_references_slope_in_an_exponent_for_each_channel(eps):
+    x, p, mask = normal(2, 9, 2), np.float32([0.5, 3.7]), normal(2, 9, seed=1) > -0.5
 
-    def right(x, other):
-        result = np.zeros((3, 2))
-        for b, c in np.ndindex(result.shape):
-            values, kept = x[b, ..., c], counts[b, ..., c]
-            weights = other[b, ..., c] if learned == "weights" else np.ones(values.shape)
-            more = {"p": other[c]} if learned == "p" else options
-            result[b, c] = reference.statistic(op, [*values[kept]], [*weights[kept]], **more)
-        return result
+    def right(p):
+        planes = [(x[b, mask[b], c].tolist(), p[c]) for b, c in np.ndindex(2, 2)]
+        means = [reference.statistic("gem", v, [1] * len(v), p=p, eps=eps) for v, p in planes]
+        return np.reshape(means, (2, 2)).sum(0)
 
-    def pool(x, other):
-        given = ({learned: other} if learned else options) | {"mask": None if seed == 2 else mask}
-        return getattr(poolnn, f"global_{op}_pool")(x, **given)
+    def pool(p):
+        return poolnn.global_gem_pool(x, p, eps=eps, mask=mask).sum(0)
 
-    dx, dother, cotangent = (rng.standard_normal(s) for s in (shape, other.shape, (3, 2)))
-    ahead, behind = (right(x + h * dx, other + h * dother) for h in (1e-7, -1e-7))
-    slope = (ahead - behind) / 2e-7
-
-    @jax.jit
-    def run(primals, tangents, cotangent):
-        return *jax.jvp(pool, primals, tangents), jax.vjp(pool, *primals)[1](cotangent)
-
-    y, tangent, (by_x, by_other) = jax.device_get(run((x, other), (dx, dother), cotangent))
-    np.testing.assert_allclose(y, right(x, other), 1e-5, 1e-6)
-    np.testing.assert_allclose(tangent, slope, 1e-3, 1e-4)
-    along = np.vdot(by_x, dx) + np.vdot(by_other, dother)
-    np.testing.assert_allclose(along, np.vdot(slope, cotangent), 1e-3, 1e-4)
-    assert not by_x[~counts].any()
+    both = jax.jit(lambda p: (jax.jacfwd(pool)(p), jax.jacrev(pool)(p)))
+    slopes = (right(p + np.float64(1e-7)) - right(p.astype(float))) / 1e-7
+    np.testing.assert_allclose(np.array(both(p)), [np.diag(slopes)] * 2, 1e-3, 1e-5)
 
 
 def test_last_and_first_token_with_padding_on_either_side():
@@ -97,14 +56,15 @@ def test_huge_weights_neither_overflow_nor_wrap(weight):
     assert_row(poolnn.global_avg_pool(row([1, 5]), weights=weights), [2])
 
 
-@pytest.mark.parametrize("value", [4, 0.1, 1e30])
-def test_constant_input_has_no_deviation_and_no_gradient(value):
-    x, weights = row([value] * 41), np.abs(normal(1, 41))
+def test_constant_input_has_no_deviation_and_no_gradient():
+    weights = np.abs(normal(1, 41))
     for options in ({}, {"weights": weights}, {"mask": weights > 0.5, "correction": 1}):
-        y, gradient = jax.value_and_grad(lambda x, o=options: poolnn.global_std_pool(x, **o).sum())(
-            x
+        step = jax.jit(
+            jax.value_and_grad(lambda x, o=options: poolnn.global_std_pool(x, **o).sum())
         )
-        assert y == 0 and not gradient.any()
+        for value in (4, 0.1, 1e30):
+            y, gradient = jax.device_get(step(row([value] * 41)))
+            assert y == 0 and not gradient.any()
 
 
 def test_large_mean_costs_a_deviation_no_precision():

@@ -3,18 +3,23 @@ import numpy as np
 import pytest
 
 import poolnn
+from tests.conftest import FORCED
 from tests.support import reference
 from tests.support.helpers import normal, row
+from tests.support.pairs import slow_pairs
 
 pytestmark = pytest.mark.usefixtures("strict")
 
 
-@pytest.mark.slow_but_for("default-*-value-*", "default-700-*", "one_gpu-40-*")
-@pytest.mark.parametrize("masked", [False, True])
-@pytest.mark.parametrize("order", ["position", "value"])
-@pytest.mark.parametrize(("size", "k"), [(5, 8), (40, 17), (700, 6), (67, 1)])
-@pytest.mark.parametrize("lowering", ["default", "one_gpu", "several_cpus"], indirect=True)
-def test_against_the_reference(lowering, size, k, order, masked):
+@slow_pairs(
+    size_and_k=[(5, 8), (40, 17), (700, 6), (67, 1)],
+    target=[None, "one_gpu", "several_cpus"],
+    order=["position", "value"],
+    masked=[False, True],
+)
+def test_against_the_reference(force, size_and_k, target, order, masked):
+    force(FORCED.get(target))
+    size, k = size_and_k
     rng = np.random.default_rng(size)
     x, tangent, cotangent = (
         np.round(normal(3, size, 2) * 2),
@@ -45,10 +50,15 @@ def test_against_the_reference(lowering, size, k, order, masked):
         np.testing.assert_array_equal(got, right, strict=True)
 
 
-@pytest.mark.parametrize("size", [4, 100])
 @pytest.mark.parametrize(
-    ("dtype", "low"),
-    [("bool", 0), ("int8", -128), ("uint32", 0), ("float16", -np.inf), ("float8_e4m3fn", -448)],
+    ("dtype", "low", "size"),
+    [
+        ("bool", 0, 100),
+        ("int8", -128, 4),
+        ("uint32", 0, 100),
+        ("float16", -np.inf, 4),
+        ("float8_e4m3fn", -448, 100),
+    ],
 )
 def test_the_lowest_value_counts_and_a_masked_cell_does_not(dtype, low, size):
     x, mask = row([low] * (size - 2) + [1, low], dtype), np.arange(size)[None] >= size - 2

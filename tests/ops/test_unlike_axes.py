@@ -47,8 +47,9 @@ def case_of(first, second, channels, **options):
 @pytest.mark.parametrize("portable", [False, True])
 @pytest.mark.parametrize("first", AXES)
 def test_each_kind_of_axis_beside_each_other(first, portable):
+    """Of two kinds, one comes first in the portable form, and the other in the usual one."""
     rng, calls = random.Random(first), []
-    for second in AXES:
+    for second in (kind for kind in AXES if kind != first and (kind < first) == portable):
         op = rng.choice(list(OPS))
         border = rng.choice([None, "zeros", "edge", "reflect", "symmetric", "wrap"])
         ceil_mode = rng.choice([False, True, "cover_all"])

@@ -6,6 +6,7 @@ import pytest
 import poolnn
 from tests.support import reference
 from tests.support.helpers import assert_row, grad_of_sum, normal, row
+from tests.support.pairs import pairs
 
 pytestmark = pytest.mark.usefixtures("strict")
 
@@ -22,9 +23,9 @@ def test_repeated_indices(duplicates, result, grad):
     assert_row(grad_of_sum(unpool, row([9, 9])), grad)
 
 
-@pytest.mark.parametrize("duplicates", ["overwrite", "add"])
-@pytest.mark.parametrize("index_mode", ["plane", "sample"])
-@pytest.mark.parametrize("data_format", ["NCHW", "NHWC"])
+@pairs(
+    duplicates=["overwrite", "add"], index_mode=["plane", "sample"], data_format=["NCHW", "NHWC"]
+)
 def test_against_reference(duplicates, index_mode, data_format):
     def rows(array):
         array = np.asarray(array)
@@ -79,11 +80,6 @@ def test_nan_stays_in_its_cell():
     y, pull = jax.vjp(lambda v: poolnn.max_unpool(v, indices, 4), row([np.nan, 1]))
     assert_row(y, [0, np.nan, 1, 0])
     assert_row(pull(row([np.nan, 2, 3, np.inf]))[0], [2, 3])
-
-
-def test_empty_batch():
-    values = jnp.ones((0, 2, 3))
-    assert poolnn.max_unpool(values, values.astype(int), 4).shape == (0, 4, 3)
 
 
 @pytest.mark.parametrize("duplicates", ["overwrite", "add"])
