@@ -12,7 +12,8 @@ export XLA_PYTHON_CLIENT_PREALLOCATE ?= false
 # glibc maps large buffers afresh for each call, and the page faults cost more than the pooling.
 KEEP_HEAP := MALLOC_MMAP_MAX_=0 MALLOC_TRIM_THRESHOLD_=17179869184 MALLOC_ARENA_MAX=1
 
-.PHONY: mnist test test-slow lint docs editor-check notebooks package extras bench gpu-check tpu-check convert-check
+.PHONY: mnist test test-slow test-deep test-excluded-jax lint docs editor-check notebooks package extras
+.PHONY: bench gpu-check tpu-check convert-check onnx-check tflite-check
 .PRECIOUS: $(VENV)/has-%
 
 mnist: $(VENV)/has-examples
@@ -21,12 +22,29 @@ mnist: $(VENV)/has-examples
 PYTEST := $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist worksteal
 
 # Where Python may not save bytecode, every process would compile JAX, Flax and Keras anew.
-$(VENV)/has-test: export UV_COMPILE_BYTECODE = 1
+$(VENV)/has-test $(VENV)/has-dev: export UV_COMPILE_BYTECODE = 1
 test: $(VENV)/has-test
 	$(PYTEST) -m 'not slow' $(ARGS)
 
 test-slow: $(VENV)/has-test
 	$(PYTEST) -m slow $(ARGS)
+
+# Each property test searches for at most so many seconds. Another SEED gives other examples.
+SEED ?= 0
+SECONDS_EACH ?= 8
+test-deep: $(VENV)/has-test
+	$(PYTEST) -m hypothesis --optimized --hypothesis-profile=thorough --hypothesis-seed=$(SEED) \
+		--search-seconds=$(SECONDS_EACH) $(ARGS)
+
+# pyproject.toml excludes this JAX only because NNX does not import on it.
+EXCLUDED_JAX := $(shell sed -n 's/^dependencies.*"jax[^"]*!=\([0-9.]*\).*/\1/p' pyproject.toml)
+test-excluded-jax: $(VENV)/has-test
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --no-deps \
+		--target $(VENV)/excluded-jax jax==$(EXCLUDED_JAX) jaxlib==$(EXCLUDED_JAX)
+	PYTHONPATH=$(abspath $(VENV))/excluded-jax $(PYTEST) -m 'not slow' -k 'not nnx' \
+		tests/every_op --ignore-glob='*/test_nnx.py' --ignore-glob='*/test_keras.py' \
+		tests/ops/test_against_reference.py tests/ops/test_fused_inputs.py \
+		tests/lowering/test_workarounds.py $(ARGS)
 
 lint: $(VENV)/has-dev
 	$(BIN)/ruff check
@@ -72,8 +90,12 @@ OFFLINE ?= unshare --map-root-user --net
 tpu-check:
 	$(call apart,tpu,$(OFFLINE)) -m benchmarks.tpu_check
 
-convert-check:
+convert-check: onnx-check tflite-check
+
+onnx-check:
 	$(call apart,check-onnx) -m pytest tests/lowering/converters/to_onnx.py $(ARGS)
+
+tflite-check:
 	$(call apart,check-tflite) -m pytest tests/lowering/converters/to_tflite.py $(ARGS)
 
 $(BIN)/uv:

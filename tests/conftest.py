@@ -104,7 +104,7 @@ def compiled_afresh():
 
 @pytest.fixture
 def force(monkeypatch):
-    """A function that makes the test's own `jit` programs lower for a target, or for None as usual."""
+    """A function that makes the test's own `jit` programs lower for a target. None undoes it."""
     usual = targets.choose
 
     def force(target):

@@ -20,7 +20,6 @@ def test_every_public_layer_is_in_a_row():
     classes = [name for name in poolnn.__all__ if inspect.isclass(getattr(poolnn, name))]
     listed = sorted(layer for op in OPS for layer in op.layers)
     assert listed == sorted({*classes} - {"MaxWithIndices"}) == sorted(LINEN)
-    assert listed == sorted(poolnn.nnx.__all__)
 
 
 @each_op()

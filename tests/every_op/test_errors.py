@@ -7,7 +7,6 @@ import jax
 import numpy as np
 import pytest
 
-import poolnn
 from tests.support.calls import Takes
 from tests.support.each import each_op
 from tests.support.public import taken_by
@@ -31,13 +30,12 @@ def test_each_argument_is_checked(op):
 
 
 @each_op(lambda op: op.layer)
-def test_each_option_of_a_layer_is_checked_when_it_is_built(op):
+def test_each_option_of_a_layer_is_checked_when_it_is_built(op, module):
     _, keywords = op.usual_call.arguments(op.usual_call.x)
-    for module in (poolnn, poolnn.nnx):
-        family = getattr(module, op.layers[0])
-        for name in inspect.signature(family).parameters.keys() - {"name", "parent"}:
-            with pytest.raises(TypeError, match=rf"^{op.layers[0]}: .*\b{name}\b"):
-                family(**taken_by(family, keywords) | {name: Nonsense()})
+    family = getattr(module, op.layers[0])
+    for name in inspect.signature(family).parameters.keys() - {"name", "parent"}:
+        with pytest.raises(TypeError, match=rf"^{op.layers[0]}: .*\b{name}\b"):
+            family(**taken_by(family, keywords) | {name: Nonsense()})
 
 
 @each_op()

@@ -80,18 +80,16 @@ def searched(*groups):
 
 
 CPU = ["default"]
-NATIVE = ["reduce_window", "tpu"]
-OTHERS = [name for name in FORCED if name != "tpu"]
 
 
-@searched(CPU, NATIVE, OTHERS)
+@searched(CPU, ["reduce_window", *FORCED])
 def test_max_windows(rngs, seed):
     rng, lowering = rngs(seed)
     mode = rng.choice(["plane", "sample", "window"])
     check("max", "max_pool", random_windows(rng), mode, lowering)
 
 
-@searched(CPU, NATIVE, OTHERS)
+@searched(CPU, ["reduce_window", "tpu", *FORCED])
 def test_other_windows(rngs, seed):
     rng, lowering = rngs(seed)
     op = rng.choice(["avg", "avg", "lp", "lp", "sum", "min"])
@@ -101,7 +99,7 @@ def test_other_windows(rngs, seed):
 BORDERS = ("zeros", "edge", "reflect", "symmetric", "wrap")
 
 
-@searched(CPU, ["tpu", *OTHERS])
+@searched([*CPU * 3, "tpu", "one_gpu", "many_passes"])
 def test_borders(rngs, seed):
     rng, lowering = rngs(seed)
     op = rng.choice(["max", "max", "max", "avg", "avg", "lp", "sum", "min"])

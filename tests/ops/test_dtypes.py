@@ -98,7 +98,8 @@ def test_integers_of_a_few_bits_pool_like_any_others(dtype):
     x = np.random.default_rng(0).integers(info.min, info.max + 1, IMAGE).astype(dtype)
     names = "max_pool max_unpool min_pool median_pool sum_pool segment_avg_pool blur_pool"
     calls = [CALLS[name] for name in names.split()]
-    for call, got in zip(calls, jax.jit(lambda x: [call(x) for call in calls])(x), strict=True):
+    results = jax.jit(lambda x: [call(x) for call in calls])(x)
+    for call, got in zip(calls, results, strict=True):
         assert (got.dtype == dtype) == (call.op.of_int8 == "int8")
         np.testing.assert_allclose(np.asarray(got, float), call.expected(x)[0], 1e-6, 1e-6)
     only_padding = poolnn.max_pool(np.ones((1, 1, 1), dtype), 2, padding=1, dilation=2)

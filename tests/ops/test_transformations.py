@@ -10,7 +10,13 @@ from jax.experimental import checkify
 
 import poolnn
 from tests.support.catalogue import CALLS
-from tests.support.helpers import normal, output_of, start_python, training_step
+from tests.support.helpers import (
+    assert_row,
+    grad_of_sum,
+    normal,
+    row,
+    training_step,
+)
 
 pytestmark = pytest.mark.usefixtures("strict")
 X, V = normal(2, 4, 4, 8), normal(2, 4, 4, 8, seed=1)
@@ -74,16 +80,19 @@ def test_no_false_alarm_when_hunting_nans():
         assert poolnn.global_max_pool(jnp.ones((1, 64, 1))).item() == 1
 
 
-def test_gradients_under_the_new_rematerialization():
-    script = """
-import jax, numpy as np, poolnn
-x = np.array([[[1.0], [3.0], [4.0], [0.0]]])
-for pool in poolnn.max_pool, poolnn.sum_pool, poolnn.lp_pool:
-    loss = jax.checkpoint(lambda x: pool(x[:, 2:], 2).sum())
-    print(*jax.jit(jax.grad(loss))(x).ravel())
-"""
-    out = output_of(start_python("-c", script, JAX_REMAT3="1"))
-    assert out == "0.0 0.0 1.0 0.0\n0.0 0.0 1.0 1.0\n0.0 0.0 1.0 0.0\n"
+@pytest.fixture
+def new_rematerialization():
+    before = jax.config.jax_remat3
+    jax.config.update("jax_remat3", True)
+    yield
+    jax.config.update("jax_remat3", before)
+
+
+@pytest.mark.usefixtures("new_rematerialization")
+@pytest.mark.parametrize(("op", "last"), [("max", 0), ("sum", 1), ("lp", 0)])
+def test_gradients_under_the_new_rematerialization(op, last):
+    pool = jax.checkpoint(lambda x: getattr(poolnn, f"{op}_pool")(x[:, 2:], 2))
+    assert_row(grad_of_sum(pool, row([1, 3, 4, 0])), [0, 0, 1, last])
 
 
 def test_vmap_over_only_the_mask_the_indices_or_the_cotangent():

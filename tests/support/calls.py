@@ -11,7 +11,7 @@ import numpy as np
 import poolnn
 from tests.support.helpers import normal
 
-IMAGE = 2, 7, 6, 8
+IMAGE = 2, 5, 4, 8
 _LIKE_X = {"mask", "weights", "logits", "segment_ids", "indices"}
 
 

@@ -110,7 +110,7 @@ OPS = [
         partial(references.unpooled, "unpool"),
         "int8",
         Takes.AXES | Takes.COMPLEX,
-        usual={"indices": in_own_blocks, "output_size": (14, 12)},
+        usual={"indices": in_own_blocks, "output_size": (10, 8)},
         unusual={"indices": crowded, "output_size": (3, 4), "duplicates": "add"},
         forms={"by sample": {"indices": crowded, "output_size": (3, 4), **_BY_SAMPLE}},
     ),

@@ -24,12 +24,11 @@ def _for_each_image(rows):
     return lambda x, _: x.__array_namespace__().broadcast_to(rows, x.shape[:-3] + rows.shape)
 
 
-def in_own_blocks(x, rank):
+def in_own_blocks(x, _):
     """Indices as they come from windows of 2 by 2."""
     rows, columns = np.indices(x.shape[-3:-1])[..., None]
-    return (x > 0).astype("int32") + np.int32(4 * x.shape[-2] * rows + 2 * columns)[
-        (None,) * (x.ndim - 3)
-    ]
+    corners = np.int32(4 * x.shape[-2] * rows + 2 * columns)
+    return (x > 0).astype("int32") + corners[(None,) * (x.ndim - 3)]
 
 
 def crowded(x, _):
@@ -49,8 +48,8 @@ _lengths = {
     "output_size": 4,
     "lengths": lambda x, _: np.full((1,) * (x.ndim - 2), 14),
 }
-_boxes = _for_each_image([(0.7, 1.2, 4.6, 6.3), (-1.4, 2.1, 2.8, 3.9), (0.3, 0.2, 9.4, 11.3)])
-_listed_boxes = {"boxes": np.float32([(0.7, 1.2, 4.6, 6.3)]), "batch_indices": np.int32([1])}
+_boxes = _for_each_image([(0.7, 1.2, 3.6, 4.3), (-1.4, 2.1, 2.8, 3.9), (0.3, 0.2, 9.4, 11.3)])
+_listed_boxes = {"boxes": np.float32([(0.7, 1.2, 3.6, 4.3)]), "batch_indices": np.int32([1])}
 angles = _for_each_image([0.4, -2.1, 0])
 
 USUAL = Takes.MASK | Takes.AXES
@@ -81,7 +80,7 @@ def segment(name, layer, reduction, of_int8, takes=USUAL, unusual=(), forms=()):
 def adaptive(name, layer, reduction, of_int8, takes=USUAL, with_lengths=()):
     forms = {"lengths": _lengths | dict(with_lengths)}
     reference = partial(references.bins, reduction)
-    return Op(name, layer, reference, of_int8, takes, {"output_size": (3, 4)}, forms=forms)
+    return Op(name, layer, reference, of_int8, takes, {"output_size": (2, 3)}, forms=forms)
 
 
 def fractional(name, layer, reduction, forms=()):
