@@ -1,6 +1,8 @@
 """The rules of the package's layout, as `docs/architecture.md` gives them."""
 
 import ast
+import collections
+import functools
 import re
 
 import pytest
@@ -23,13 +25,34 @@ ALLOWED = {
     "_ops": rf"{MACHINERY}|_lowering\.families|_options|_ops|_stored_names",
     "_boxes": rf"{MACHINERY}|_options|_boxes|_layers\.(base|interfaces\.base)",
 }
+ASKS = re.compile("portable|converting", re.IGNORECASE)
+# The switch, its target, the replacements, and the two files that offer them to users.
+CONVERTERS = "_lowering/converters/", "_lowering/portability.py", "_lowering/targets.py"
+CONVERTERS += "__init__.py", "keras.py"
+# How often each other file reads `target.portable`.
+ASKS_IF_PORTABLE = {
+    "_boxes/pieces.py": 1,
+    "_lowering/windows/gathers.py": 1,
+    "_lowering/windows/schedule.py": 1,
+}
 
 
+def identifiers(source):
+    """Every name in the code, and each string that could be one, as for `getattr`."""
+    for node in ast.walk(ast.parse(source)):
+        for _, value in ast.iter_fields(node):
+            if isinstance(value, str) and value.isidentifier():
+                yield value
+
+
+@functools.cache
 def imports(source):
+    found = []
     for node in ast.walk(ast.parse(source)):
         if isinstance(node, ast.Import | ast.ImportFrom):
             prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
-            yield from (prefix + alias.name for alias in node.names)
+            found += (prefix + alias.name for alias in node.names)
+    return found
 
 
 def importers(pattern):
@@ -60,6 +83,12 @@ def test_nothing_imports_a_private_part_of_jax():
     ]
 
 
-def test_no_op_knows_that_it_is_being_converted():
-    asking = {name for name, text in SOURCES.items() if re.search(r"portable|is_converting", text)}
-    assert not {name for name in asking if name.startswith(("_ops", "_lowering/families"))}
+def test_only_the_named_files_ask_whether_a_call_is_being_converted():
+    asking = collections.Counter(
+        file
+        for file, text in SOURCES.items()
+        if not file.startswith(CONVERTERS) and ASKS.search(text)
+        for name in identifiers(text)
+        if ASKS.search(name)
+    )
+    assert dict(asking) == ASKS_IF_PORTABLE
