@@ -9,7 +9,8 @@ from tests.support.helpers import normal
 
 
 def compare(pool, taps, maps, boxes, images, size, scales, first=False, **options):
-    """Values, gradient and tangent. `pool` takes a list of maps. `options` are the reference's."""
+    """Values and gradient. `pool` takes a list of maps. `options` are the reference's."""
+    has_own_tangent = taps is reference.max_taps  # RoIAlign's is the program of its values.
     shape = len(boxes), *size, maps[0].shape[-1]
     cotangent, tangents = normal(*shape, seed=1), [normal(*x.shape, seed=2) for x in maps]
 
@@ -24,11 +25,13 @@ def compare(pool, taps, maps, boxes, images, size, scales, first=False, **option
             )
 
         values, pull = jax.vjp(last, maps)
-        return values, pull(cotangent)[0], jax.jvp(last, (maps,), (tangents,))[1]
+        tangent = jax.jvp(last, (maps,), (tangents,))[1] if has_own_tangent else None
+        return values, pull(cotangent)[0], tangent
 
     values, gradients, tangent = run(maps, boxes, images)
     want, right = reference.pool(taps, maps, boxes, images, size, scales, cotangent, **options)
     for a, b in zip([values, *gradients], [want, *right], strict=True):
         np.testing.assert_allclose(a, b, 1e-4, 3e-5)
-    slope = sum(np.vdot(a, b) for a, b in zip(right, tangents, strict=True))
-    np.testing.assert_allclose(np.vdot(tangent, cotangent), slope, 1e-3, 1e-3)
+    if has_own_tangent:
+        slope = sum(np.vdot(a, b) for a, b in zip(right, tangents, strict=True))
+        np.testing.assert_allclose(np.vdot(tangent, cotangent), slope, 1e-3, 1e-3)

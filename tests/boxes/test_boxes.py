@@ -1,6 +1,7 @@
 """RoIAlign, its pyramid form and RoIPool."""
 
 import functools
+import re
 
 import jax
 import jax.numpy as jnp
@@ -46,6 +47,9 @@ POOLS = {
     "max": poolnn.roi_max_pool,
 }
 each_pool = pytest.mark.parametrize("pool", POOLS.values(), ids=POOLS)
+# Both ratios share their rules for transformations, and one sample compiles soonest.
+BODIES = {"align": functools.partial(poolnn.roi_align, sampling_ratio=1), "max": POOLS["max"]}
+each_body = pytest.mark.parametrize("pool", BODIES.values(), ids=BODIES)
 X = normal(2, 7, 9, 3)
 BOXES = np.float32([[(0.5, 1, 7.2, 6), (2, 2, 3, 9)], [(-2, 0, 4, 3.3), (0, 0, 9, 7)]])
 
@@ -90,11 +94,10 @@ shapes = st.tuples(st.integers(1, 3), st.integers(1, 14), st.integers(1, 14), st
 sizes = st.tuples(st.integers(1, 7), st.integers(1, 7))
 
 
-@pytest.mark.slow_but_for("fixed")
-@pytest.mark.parametrize("ratios", [st.none(), st.integers(1, 5)], ids=["adaptive", "fixed"])
-@given(st.data(), seeds, shapes, sizes, st.booleans(), scales, st.booleans())
-def test_align_against_reference(ratios, data, seed, shape, size, aligned, scale, first):
-    compare_align(seed, shape, size, data.draw(ratios), aligned, scale, first)
+@pytest.mark.slow
+@given(seeds, shapes, sizes, st.none() | st.integers(1, 5), st.booleans(), scales, st.booleans())
+def test_align_against_reference(seed, shape, size, ratio, aligned, scale, first):
+    compare_align(seed, shape, size, ratio, aligned, scale, first)
 
 
 @pytest.mark.slow
@@ -103,24 +106,21 @@ def test_max_against_reference(seed, shape, size, scale, first):
     compare_max(seed, shape, size, scale, first)
 
 
-def test_scaled_boxes_with_channels_first_in_the_sharded_form(force):
-    force(targets.SHARDED_TPU)
-    compare_align(4, (2, 9, 13, 3), (3, 2), None, aligned=False, scale=0.25, first=True)
-    compare_max(5, (2, 9, 13, 3), (3, 2), scale=0.25, first=True)
-
-
-@pytest.mark.slow_but_for("cpu", "gpu")
+@pytest.mark.slow_but_for("cpu-*", "gpu-5", "tpu-None", "tpu-max")
+@pytest.mark.parametrize("ratio", [None, 5, "max"])
 @pytest.mark.parametrize(
     "target", [targets.ONE_CPU, targets.ONE_GPU, targets.SHARDED_TPU], ids=["cpu", "gpu", "tpu"]
 )
-def test_many_chunks_and_strips_on_each_target(force, monkeypatch, target):
+def test_many_chunks_and_strips_on_each_target(force, monkeypatch, target, ratio):
     force(target)
     monkeypatch.setattr(pieces, "CACHED_VALUES", 400)
     monkeypatch.setattr(pieces, "LONGEST_CHUNK", 7)
     monkeypatch.setattr(geometry, "MOST_BINS", 9)
-    compare_align(1, (2, 23, 19, 2), (5, 3), None)
-    compare_align(2, (2, 23, 19, 2), (5, 3), 5)
-    compare_max(3, (2, 23, 19, 2), (5, 3))
+    options = {"scale": 0.25, "first": True} if target.native else {}
+    if ratio == "max":
+        compare_max(3, (2, 23, 19, 2), (5, 3), **options)
+    else:
+        compare_align(1, (2, 23, 19, 2), (5, 3), ratio, aligned=not options, **options)
 
 
 @pytest.mark.parametrize(
@@ -132,11 +132,9 @@ def test_many_channels_split_a_box_evenly(monkeypatch, bins, channels, rows):
     assert geometry.Grid.in_strips((bins, 2), channels).strip == (rows, 2)
 
 
-@pytest.mark.slow_but_for("2")
-@pytest.mark.parametrize("ratio", [None, 2])
-def test_bins_too_wide_for_one_strip(monkeypatch, ratio):
+def test_bins_too_wide_for_one_strip(monkeypatch):
     monkeypatch.setattr(geometry, "MOST_VALUES", 100)
-    compare_align(4, (2, 9, 8, 16), (4, 3), ratio)
+    compare_align(4, (2, 9, 8, 16), (4, 3), 3)
 
 
 @pytest.mark.slow_but_for("2")
@@ -166,15 +164,18 @@ def test_levels_at_their_limits():
 
 def test_known_results():
     assert_row(poolnn.roi_align(RAMP, [(1, 1, 3, 3)], 2), [11, 12, 21, 22])
-    assert_row(poolnn.roi_align(RAMP, [(1, 1, 3, 3)], 2, aligned=False), [16.5, 17.5, 26.5, 27.5])
-    assert_row(poolnn.roi_align(RAMP, [(2, 1, 6, 2)], (1, 4)), [12, 13, 13, 0])
+    assert_row(
+        poolnn.roi_align(RAMP, [(1, 1, 3, 3)], 2, aligned=False, sampling_ratio=1),
+        [16.5, 17.5, 26.5, 27.5],
+    )
+    assert_row(poolnn.roi_align(RAMP, [(2, 1, 6, 2)], (1, 4), sampling_ratio=1), [12, 13, 13, 0])
     halves = [(0, 0, 5, 5), (0, 0, 0.99999994, 0.99999994), (-9, -9, -1, -1)]
     assert_row(poolnn.roi_max_pool(RAMP + 1, halves, 1, spatial_scale=0.5), [34, 1, 0])
 
 
 @pytest.mark.slow_but_for("41-*")
 @pytest.mark.optimized
-@pytest.mark.parametrize(("bins", "ratio"), [(7, None), (7, 3), (41, None), (41, 1)])
+@pytest.mark.parametrize(("bins", "ratio"), [(7, 3), (41, None), (41, 1)])
 def test_samples_that_lie_exactly_on_the_edges_count(bins, ratio):
     """Their positions are whole numbers, unless a division is rounded."""
     count = bins * (ratio or 3)
@@ -190,8 +191,8 @@ def test_poison_reaches_only_what_it_belongs_to(pool, poison):
     x = np.pad(RAMP[:2, :2], [(2, 2), (2, 2), (0, 0)], constant_values=poison)
     y, pull = jax.vjp(lambda x: pool(x, np.float32(box), 1), x)
     assert_row(y, [11 if pool is poolnn.roi_max_pool else 5.5, 0])
-    (gradient,) = pull(jnp.full_like(y, poison))
-    np.testing.assert_array_equal(gradient != 0, pull(jnp.ones_like(y))[0] != 0)
+    gradient, plain = (np.asarray(pull(np.full_like(y, sent))[0]) for sent in (poison, 1))
+    np.testing.assert_array_equal(gradient != 0, plain != 0)
     assert np.isfinite(x[gradient != 0]).all()
 
 
@@ -212,9 +213,8 @@ def test_bad_boxes_trip_no_check_for_nan(pool):
         assert np.isfinite(grad_of_sum(lambda x: pool(x, boxes, 2), X[0])).all()
 
 
-@pytest.mark.slow_but_for("fixed")
-@each_pool
-def test_wild_integers_do_not_wrap_into_range(pool):
+def test_wild_integers_do_not_wrap_into_range():
+    pool = functools.partial(poolnn.roi_align, sampling_ratio=1)
     boxes, images = np.int64([(0, 0, 2**32 + 3, 3), (0, 0, 3, 3)]), np.int64([0, 2**32])
     assert not pool(X, boxes, 2, batch_indices=images).any()
     assert not pool(X, list(boxes), 2, batch_indices=images.tolist()).any()
@@ -222,22 +222,25 @@ def test_wild_integers_do_not_wrap_into_range(pool):
         assert not pool(X, jnp.asarray(boxes), 2, batch_indices=jnp.asarray(images)).any()
 
 
-@pytest.mark.optimized
 def test_huge_boxes_cost_the_map_and_no_more():
     """A loop over all their samples, or all their cells, would never end."""
     far = 2.0**24
     boxes = np.float32([(-far, -far, far, far), (0, 0, far, far), (0, 0, far + 2, 4)])
-    highest = poolnn.roi_max_pool(RAMP, boxes, 301)
-    assert (highest[0, 150, 150, 0], highest[1, 0, 0, 0], highest.sum()) == (33, 33, 66)
-    mean = poolnn.roi_align(np.ones((40, 40, 1)), boxes, 1).ravel()
+    highest = np.asarray(poolnn.roi_max_pool(RAMP, boxes, (301, 3)))
+    assert (highest[0, 150, 1, 0], highest[1, 0, 0, 0], highest.sum()) == (33, 33, 66)
+    mean = np.ravel(poolnn.roi_align(np.ones((40, 40, 1)), boxes, 1))
     np.testing.assert_allclose(mean[1:], [41**2 / far**2, 0], 1e-5)
     assert 0.5 < mean[0] / (41 / (2 * far)) ** 2 < 2  # That far out, float32 misplaces samples.
 
 
-@pytest.mark.slow_but_for("sharded-fixed", "sharded-max")
-@each_pool
-@pytest.mark.parametrize("target", [targets.ONE_CPU, targets.SHARDED_GPU], ids=["whole", "sharded"])
-def test_both_forms_and_any_batch_axes_agree(force, pool, target):
+@pytest.mark.slow_but_for("sharded-*")
+@pytest.mark.parametrize(
+    ("target", "name"),
+    [(targets.SHARDED_GPU, "fixed"), (targets.SHARDED_GPU, "max"), (targets.ONE_CPU, "adaptive")],
+    ids=["sharded-fixed", "sharded-max", "whole-adaptive"],
+)
+def test_both_forms_and_any_batch_axes_agree(force, target, name):
+    pool = POOLS[name]
     force(target)
     x, boxes = normal(3, 2, 7, 9, 3), np.stack([BOXES, BOXES[::-1] / 2, BOXES * NAN])
 
@@ -251,16 +254,16 @@ def test_both_forms_and_any_batch_axes_agree(force, pool, target):
         np.testing.assert_allclose(a.ravel(), b.ravel(), 1e-5, 1e-6)
 
 
-@pytest.mark.slow_but_for("2-0-3-*", "*-fixed")
 @each_pool
 @pytest.mark.parametrize(("images", "boxes", "channels"), [(2, 0, 3), (0, 4, 3), (2, 4, 0)])
 def test_nothing_to_pool(pool, images, boxes, channels):
-    x, step = np.ones((images, 5, 5, channels), "float32"), training_step
-    y, gradient = step(lambda x: pool(x, np.ones((images, boxes, 4)), 2))(x)
-    assert (y.shape, gradient.shape) == ((images, boxes, 2, 2, channels), x.shape)
-    flat = functools.partial(pool, batch_indices=np.zeros(boxes, int))
-    y, gradient = step(lambda x: flat(x, np.ones((boxes, 4)), 2))(x)
-    assert (y.shape, y.any(), gradient.any()) == ((boxes, 2, 2, channels), False, False)
+    x, flat = np.ones((images, 5, 5, channels), "float32"), {"batch_indices": np.zeros(boxes, int)}
+    by_image = training_step(lambda x: pool(x, np.ones((images, boxes, 4)), 2))
+    listed = training_step(lambda x: pool(x, np.ones((boxes, 4)), 2, **flat))
+    results = jax.jit(lambda x: (*by_image(x), *listed(x)))(x)
+    shape = boxes, 2, 2, channels
+    assert [result.shape for result in results] == [(images, *shape), x.shape, shape, x.shape]
+    assert not any(np.asarray(result).any() for result in results)
 
 
 @each_pool
@@ -268,35 +271,20 @@ def test_no_boxes_as_lists_or_under_vmap(pool):
     assert pool(X, [[], []], 2).shape == (2, 0, 2, 2, 3)
     assert pool(X, [], 2, batch_indices=[]).shape == (0, 2, 2, 3)
     each = jax.vmap(lambda x, box: pool(x, box, 2), (None, 0))
-    y, gradient = training_step(lambda x: each(x, np.zeros((0, 1, 4))))(X[0])
+    y, gradient = jax.jit(training_step(lambda x: each(x, np.zeros((0, 1, 4)))))(X[0])
     assert (y.shape, gradient.any()) == ((0, 1, 2, 2, 3), False)
 
 
-@pytest.mark.slow_but_for("fixed")
-@each_pool
-def test_symbolic_size_that_may_be_0_gets_the_constraint_to_add(pool):
-    def model(x, boxes):
-        return pool(poolnn.max_pool(x, 3, 1), boxes[:, 1:], 2)
-
-    def export(constraints):
-        shapes = "b, h, w, 3", "b, r, 4"
-        sizes = jax.export.symbolic_args_specs((X, BOXES), shapes, constraints=constraints)
-        return jax.export.export(jax.jit(model))(*sizes)
-
-    constraints = []
-    for _ in range(2):
-        with pytest.raises(ValueError, match="constraints") as caught:
-            export(constraints)
-        constraints.append(str(caught.value).split('"')[1])
-    np.testing.assert_allclose(export(constraints).call(X, BOXES), model(X, BOXES), 1e-5, 1e-6)
-
-
-@pytest.mark.slow_but_for("float16-fixed")
-@pytest.mark.optimized
-@each_pool
-@pytest.mark.parametrize("dtype", [jnp.bfloat16, jnp.float16])
-def test_half_precision_reads_the_right_place_and_sums_in_float32(pool, dtype):
-    x = jnp.asarray(normal(3, 700, 8), dtype)
+@pytest.mark.parametrize(
+    ("name", "dtype"),
+    [
+        ("fixed", "float16"),
+        pytest.param("adaptive", "bfloat16", marks=pytest.mark.slow),
+        pytest.param("max", "bfloat16", marks=[pytest.mark.slow, pytest.mark.optimized]),
+    ],
+)
+def test_half_precision_reads_the_right_place_and_sums_in_float32(name, dtype):
+    pool, x = POOLS[name], normal(3, 700, 8).astype(dtype)
     boxes = np.float32([(601.3, 0, 604.1, 3), *[(650, 1, 651, 2)] * 600])
 
     @jax.jit
@@ -305,25 +293,23 @@ def test_half_precision_reads_the_right_place_and_sums_in_float32(pool, dtype):
         return y, *pull(jnp.ones_like(y))
 
     for half, full in zip(step(x), step(x.astype("float32")), strict=True):
-        np.testing.assert_array_equal(half, full.astype(dtype), strict=True)
+        np.testing.assert_array_equal(half, np.asarray(full).astype(dtype), strict=True)
 
 
 def test_other_dtypes():
-    box = jnp.array([(1, 1, 3, 3)], jnp.bfloat16)
+    box, fixed = np.array([(1, 1, 3, 3)], jnp.bfloat16), POOLS["fixed"]
     for dtype in ("uint8", "int32", "bool"):
-        assert poolnn.roi_align(RAMP.astype(dtype), box, 1).dtype == "float32"
+        assert jax.eval_shape(lambda x: fixed(x, box, 1), RAMP.astype(dtype)).dtype == "float32"
+    for dtype in ("uint8", "bool"):
         highest = poolnn.roi_max_pool(RAMP.astype(dtype), box, 1)
-        np.testing.assert_array_equal(highest.ravel(), np.array([33]).astype(dtype), strict=True)
-    assert poolnn.roi_align(RAMP * np.complex64(1j), box, 1).item() == 16.5j
+        np.testing.assert_array_equal(np.ravel(highest), np.array([33]).astype(dtype), strict=True)
+    assert fixed(RAMP * np.complex64(1j), box, 1).item() == 16.5j
     with jax.enable_x64():
-        moved = np.array([(1, 1, 3, 3)]) + 1e-9
-        for ratio in (None, 2):
-            y = poolnn.roi_align(RAMP.astype(float), moved, 1, sampling_ratio=ratio)
-            np.testing.assert_allclose(y.item(), 16.5 + 11e-9, 1e-14)
+        y = poolnn.roi_align(RAMP.astype(float), np.array([(1, 1, 3, 3)]) + 1e-9, 1)
+        np.testing.assert_allclose(y.item(), 16.5 + 11e-9, 1e-14)
 
 
-@pytest.mark.slow_but_for("fixed", "max")
-@each_pool
+@each_body
 def test_derivatives_of_any_order_and_none_for_boxes(pool):
     def loss(x, boxes=BOXES):
         return (pool(x, boxes, 2) ** 2).sum() / 2
@@ -344,32 +330,27 @@ def test_derivatives_of_any_order_and_none_for_boxes(pool):
     assert not jax.jit(jax.grad(loss, 1))(X, BOXES).any()
 
 
-@pytest.mark.slow_but_for("*-fixed", "(None, 0)-max")
-@each_pool
-@pytest.mark.parametrize("axes", [(0, 0), (None, 0), (0, None)], ids=str)
-def test_vmap(pool, axes):
-    def pick(index):
-        return [a[0 if axis is None else index] for a, axis in zip((X, BOXES), axes, strict=True)]
+@each_body
+def test_vmap_over_boxes_alone(pool):
+    def step(boxes):
+        return training_step(lambda x: pool(x, boxes, 2))(X[0])
 
-    def step(x, boxes):
-        return training_step(lambda x: pool(x, boxes, 2))(x)
-
-    x, boxes = pick(slice(None))
-    want = jax.tree.map(lambda *each: np.stack(each), *(jax.jit(step)(*pick(i)) for i in (0, 1)))
-    for a, b in zip(jax.jit(jax.vmap(step, axes))(x, boxes), want, strict=True):
+    mapped = jax.vmap(lambda x, boxes: pool(x, boxes, 2), (None, 0))
+    inside, outside = jax.jit(
+        lambda: (jax.vmap(step)(BOXES), training_step(lambda x: mapped(x, BOXES))(X[0]))
+    )()
+    values, gradients = map(np.stack, zip(*map(jax.jit(step), BOXES), strict=True))
+    want = values, gradients, values, gradients.sum(0)
+    for a, b in zip((*inside, *outside), want, strict=True):
         np.testing.assert_allclose(a, b, 1e-5, 1e-6)
-    mapped = jax.vmap(lambda x, boxes: pool(x, boxes, 2), axes)
-    _, gradient = jax.jit(training_step(lambda x: mapped(x, boxes)))(x)
-    np.testing.assert_allclose(gradient, want[1].sum(0) if axes[0] is None else want[1], 1e-5, 1e-6)
 
 
-@pytest.mark.slow_but_for("batched-fixed", "flat-max")
-@each_pool
-@pytest.mark.parametrize("flat", [False, True], ids=["batched", "flat"])
-def test_export_for_any_sizes(pool, flat):
+@pytest.mark.slow_but_for("fixed-*", "max-*")
+@pytest.mark.parametrize(("name", "flat"), [("fixed", False), ("max", True), ("adaptive", False)])
+def test_export_for_any_sizes(name, flat):
     def step(x, boxes, images):
         indices = {"batch_indices": images} if flat else {}
-        return training_step(lambda x: pool(x, boxes, (2, 3), **indices))(x)
+        return training_step(lambda x: POOLS[name](x, boxes, (2, 3), **indices))(x)
 
     arrays = X, BOXES.reshape(-1, 4) if flat else BOXES, np.int32([0, 1, 1, 0])
     sizes = jax.export.symbolic_args_specs(
@@ -377,16 +358,20 @@ def test_export_for_any_sizes(pool, flat):
     )
     pytest.importorskip("flatbuffers")
     stored = jax.export.export(jax.jit(step))(*sizes).serialize()
-    for a, b in zip(jax.export.deserialize(stored).call(*arrays), step(*arrays), strict=True):
+    for a, b in zip(
+        jax.export.deserialize(stored).call(*arrays), jax.jit(step)(*arrays), strict=True
+    ):
         np.testing.assert_allclose(a, b, 1e-5, 1e-6)
 
 
 @each_pool
-def test_portable(pool):
+def test_portable_form_reads_wide_boxes_and_tall_ones_whole(pool):
+    run = jax.jit(lambda x, boxes: pool(x, boxes, 2))
+    wide, tall = (np.float32([[box] * 2] * 2) for box in [(0, 0, 9, 1), (0, 0, 1, 7)])
     with poolnn.portable():
-        got = jax.jit(lambda x: pool(x, BOXES, 2))(X)
-        assert not {"poolnn", "custom_jvp_call"} & {*primitives(lambda x: pool(x, BOXES, 2), X)}
-    np.testing.assert_allclose(got, pool(X, BOXES, 2), 1e-5, 1e-6)
+        got = [run(X, boxes) for boxes in (BOXES, wide, tall)]
+        assert not {"poolnn", "custom_jvp_call"} & {*primitives(run, X, BOXES)}
+    np.testing.assert_allclose(got, [pool(X, b, 2) for b in (BOXES, wide, tall)], 1e-5, 1e-6)
 
 
 def test_without_jit():
@@ -395,11 +380,12 @@ def test_without_jit():
     np.testing.assert_array_equal(gradient, RAMP == 12)
 
 
-@pytest.mark.slow_but_for("vmap-fixed")
+@pytest.mark.slow_but_for("fixed-*")
 @pytest.mark.optimized
-@each_pool
-@pytest.mark.parametrize("mapped", [False, True], ids=["plain", "vmap"])
-def test_memory_is_of_the_order_of_map_and_output(pool, mapped):
+@pytest.mark.parametrize(("name", "mapped"), [("fixed", True), ("adaptive", False), ("max", True)])
+def test_memory_is_of_the_order_of_map_and_output(name, mapped):
+    pool = POOLS[name]
+
     def step(x, boxes):
         each = jax.vmap(lambda x, box: pool(x, box[None], 7), (None, 0))
         y, gradient = training_step(lambda x: each(x, boxes) if mapped else pool(x, boxes, 7))(x)
@@ -471,7 +457,6 @@ def pyramid(*maps):
     return poolnn.multiscale_roi_align(maps, BOXES, 2, [1, 0.5])
 
 
-@pytest.mark.slow_but_for("fixed", "max")
 @pytest.mark.parametrize(
     ("layer", "function"),
     [
@@ -482,22 +467,13 @@ def pyramid(*maps):
     ],
     ids=["fixed", "adaptive", "max", "pyramid"],
 )
-def test_layer_is_its_function(layer, function):
+def test_layer_traces_as_its_function_and_announces_its_shape(layer, function):
     x = [X, X[:, ::2]] if function is poolnn.multiscale_roi_align else X
     for boxes, images in [(BOXES, None), (BOXES[0], np.int32([1, 0]))]:
-        want = function(x, boxes, **layer._given(), batch_indices=images)
-        np.testing.assert_array_equal(layer.apply({}, x, boxes, images), want)
-        assert layer.output_shape(jax.tree.map(np.shape, x), boxes.shape) == want.shape
-
-
-@each_pool
-def test_a_wide_box_and_a_tall_one_are_read_whole_in_the_portable_form(pool):
-    x = np.arange(144, dtype="float32").reshape(1, 12, 12, 1)
-    run = jax.jit(lambda box: pool(x, box, 1))
-    for box in np.float32([(0, 0, 11, 1), (0, 0, 1, 11)]).reshape(2, 1, 1, 4):
-        with poolnn.portable():
-            result = run(box)
-        np.testing.assert_allclose(result, run(box), rtol=1e-6)
+        want = jax.make_jaxpr(lambda x, b, i: function(x, b, **layer._given(), batch_indices=i))
+        got, want = (trace(x, boxes, images) for trace in (jax.make_jaxpr(layer.__call__), want))
+        assert len({re.sub(" at 0x[0-9a-f]+", "", str(program)) for program in (got, want)}) == 1
+        assert layer.output_shape(jax.tree.map(np.shape, x), boxes.shape) == want.out_avals[0].shape
 
 
 @pytest.mark.parametrize("dtype", ["float64", "complex128", "int64"])

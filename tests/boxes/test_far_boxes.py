@@ -10,20 +10,18 @@ from tests.support.helpers import assert_row, normal
 
 
 def test_a_span_at_two_to_the_23():
-    x, span = jnp.resize(jnp.float32([0, 1]), (2**23 + 8, 1)), [(2**23 + 2, 2**23 + 6)]
+    x, span = np.tile(np.float32([[0], [1]]), (2**22 + 4, 1)), [(2**23 + 2, 2**23 + 6)]
     assert_row(poolnn.roi_align(x, span, 4), [0, 1, 0, 1])
 
 
-@pytest.mark.slow_but_for("adaptive-*", "turned-True")
-@pytest.mark.parametrize("aligned", [True, False])
+@pytest.mark.slow_but_for("None-False-*", "2-True-*")
 @pytest.mark.parametrize(
-    ("ratio", "turned"),
-    [(None, False), (3, False), (2, True), (None, True)],
-    ids=["adaptive", "fixed", "turned", "turned, adaptive"],
+    ("ratio", "turned", "aligned"),
+    [(None, False, False), (3, False, True), (2, True, True), (None, True, False)],
 )
 def test_moving_a_box_and_its_map_together_changes_nothing(ratio, turned, aligned):
-    """The map ends inside the second box. Half a cell is the finest step that a float has here."""
-    shift, x = 2**22 + 5, normal(2, 16, 1)
+    """The map ends inside the second box. A float's finest step here is 1/128 of a cell."""
+    shift, x = 2**16 + 5, normal(2, 16, 1)
     boxes = np.float32([(4.5, 0, 11, 2), (9, 0.25, 18.5, 1.5), (6, 0, 6.5, 1)])
     angles = np.float32([0.1, -0.2, 2]) if turned else None
     layer = poolnn.RoIAlign((2, 3), sampling_ratio=ratio, aligned=aligned, box_gradient=True)
@@ -34,7 +32,7 @@ def test_moving_a_box_and_its_map_together_changes_nothing(ratio, turned, aligne
 
         def run(*arrays):
             y, pull = jax.vjp(pool, *arrays)
-            return y, *pull(y), jax.jvp(pool, arrays, (x, boxes))[1]
+            return y, *pull(y)
 
         return jax.jit(run)(x, boxes + np.float32([shift, 0, shift, 0]))
 

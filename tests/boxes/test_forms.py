@@ -20,6 +20,7 @@ pytestmark = pytest.mark.usefixtures("strict")
 NAN, INF = np.nan, np.inf
 RAMP = np.float32(10 * np.arange(4)[:, None] + np.arange(4))[..., None]
 FORMS = {"sequence": (13,), "volume": (4, 6, 5), "turned": (7, 9)}
+TARGETS = {"cpu": targets.ONE_CPU, "gpu": targets.ONE_GPU, "tpu": targets.SHARDED_TPU}
 each_form = pytest.mark.parametrize("form", FORMS)
 each_ratio = pytest.mark.parametrize("ratio", [None, 2], ids=["adaptive", "fixed"])
 
@@ -53,21 +54,28 @@ def compare_form(form, seed, size, ratio, aligned=True, first=False, levels=1):
 
 
 @pytest.mark.slow
-@each_form
 @given(st.data(), st.integers(0, 99), st.none() | st.integers(1, 4), st.booleans(), st.booleans())
-def test_against_reference(form, data, seed, ratio, aligned, first):
+def test_against_reference(data, seed, ratio, aligned, first):
+    form = data.draw(st.sampled_from(list(FORMS)))
     size = data.draw(st.tuples(*[st.integers(1, 4)] * len(FORMS[form])))
     compare_form(form, seed, size, ratio, aligned, first, levels=1 + seed % 2)
 
 
-@pytest.mark.slow_but_for("gpu-turned-fixed", "tpu-volume-fixed", "cpu-turned-adaptive")
-@each_ratio
-@each_form
+@pytest.mark.slow_but_for("gpu-turned-2", "tpu-volume-2", "cpu-turned-None")
 @pytest.mark.parametrize(
-    "target", [targets.ONE_CPU, targets.ONE_GPU, targets.SHARDED_TPU], ids=["cpu", "gpu", "tpu"]
+    ("target", "form", "ratio"),
+    [
+        ("cpu", "sequence", 2),
+        ("cpu", "turned", None),
+        ("cpu", "volume", None),
+        ("gpu", "sequence", None),
+        ("gpu", "turned", 2),
+        ("tpu", "turned", None),
+        ("tpu", "volume", 2),
+    ],
 )
 def test_many_chunks_and_strips_on_each_target(force, monkeypatch, target, form, ratio):
-    force(target)
+    force(TARGETS[target])
     monkeypatch.setattr(pieces, "CACHED_VALUES", 400)
     monkeypatch.setattr(geometry, "MOST_BINS", 4)
     compare_form(form, 1, (5, 1, 2)[: len(FORMS[form])], ratio, aligned=False, levels=2)
@@ -109,19 +117,21 @@ def test_turned_samples_on_the_rim_count_and_those_past_it_do_not(ratio):
     np.testing.assert_array_equal(layer(RAMP, box, angles=[0])[0, ..., 0], want)
 
 
-@pytest.mark.optimized
 def test_a_huge_turned_box_costs_the_map_and_no_more():
     mean = poolnn.roi_align(np.ones((40, 40, 1)), [(-1e5, -1e5, 1e5, 1e5)], 1, angles=[0.5])
     np.testing.assert_allclose(mean.item(), (41 / 2e5) ** 2, 0.01)
 
 
-@pytest.mark.slow_but_for("float16-turned")
-@pytest.mark.optimized
-@each_form
-@pytest.mark.parametrize("dtype", [jnp.bfloat16, jnp.float16])
+@pytest.mark.parametrize(
+    ("form", "dtype"),
+    [
+        ("turned", "float16"),
+        pytest.param("sequence", "bfloat16", marks=[pytest.mark.slow, pytest.mark.optimized]),
+    ],
+)
 def test_half_precision_rounds_only_the_results(form, dtype):
     x, boxes, angles = drawn(form, 6)
-    layer, x = poolnn.RoIAlign(2, sampling_ratio=2, box_gradient=True), jnp.asarray(x[:1], dtype)
+    layer, x = poolnn.RoIAlign(2, sampling_ratio=2, box_gradient=True), x[:1].astype(dtype)
 
     @jax.jit
     def step(x):
@@ -130,7 +140,7 @@ def test_half_precision_rounds_only_the_results(form, dtype):
 
     half, full = step(x), step(x.astype("float32"))
     for a, b in zip(half[:2], full[:2], strict=True):
-        np.testing.assert_array_equal(a, b.astype(dtype), strict=True)
+        np.testing.assert_array_equal(a, np.asarray(b).astype(dtype), strict=True)
     np.testing.assert_allclose(half[2], full[2], 1e-5, 1e-5, strict=True)
 
 
@@ -138,8 +148,14 @@ def test_half_precision_rounds_only_the_results(form, dtype):
 def test_no_boxes(form):
     x, boxes, angles = drawn(form, 0)
     layer, bins = poolnn.RoIAlign(2, box_gradient=True), (2,) * len(FORMS[form])
-    y, pull = jax.vjp(lambda x, b: layer(x, b, np.zeros(0, int), angles=angles), x, boxes)
-    assert (y.shape, pull(y)[0].any(), pull(y)[1].shape) == ((0, *bins, 3), False, boxes.shape)
+
+    @jax.jit
+    def step(x, boxes):
+        y, pull = jax.vjp(lambda x, b: layer(x, b, np.zeros(0, int), angles=angles), x, boxes)
+        return y, *pull(y)
+
+    y, of_map, of_boxes = jax.device_get(step(x, boxes))
+    assert (y.shape, of_map.any(), of_boxes.shape) == ((0, *bins, 3), False, boxes.shape)
     assert layer(x, [], [], angles=None if angles is None else []).shape == y.shape
     assert layer(x, [[], []]).shape == (2, *y.shape)
     assert layer.output_shape(x.shape, boxes.shape) == y.shape
@@ -163,7 +179,10 @@ def test_one_volume_says_so_or_is_mapped():
     ):
         with pytest.raises(ValueError, match=r'(DHWC|CDHW)".*boxes\[\.\.\., :4\].*rotated'):
             call()
-    assert layer.clone(output_size=(1, 1, 1))(x[0], boxes[0]).shape == want[0].shape
+    assert (
+        jax.eval_shape(layer.clone(output_size=(1, 1, 1)).__call__, x[0], boxes[0]).shape
+        == want[0].shape
+    )
     with pytest.raises(ValueError, match="give batch_indices too"):
         layer(x[0], [])
 
