@@ -1,6 +1,7 @@
 """What other libraries computed; see conformance/README.md."""
 
 import functools
+import itertools
 import json
 
 import jax
@@ -37,23 +38,40 @@ def replay(case, options, x, cotangent, given):
     return {"values": values, "indices": indices, "grad": grad} | others
 
 
-def slow_unless_new(cases):
-    """A case is quick if it is the first of its source, or gives its call a new kind of option."""
-    seen = set()
-    for case in cases:
-        given = case["options"] | case.get("arrays", {})
-        traits = {case["id"].rsplit("-", 1)[0], case["call"]}
-        for name, value in given.items():
-            traits.add((case["call"], name, value if isinstance(value, str | bool) else None))
-        yield pytest.param(case, id=case["id"], marks=pytest.mark.slow if traits <= seen else ())
-        seen |= traits
+def traits(case):
+    """Its source, its call, and each option's name, with its value if that is a choice."""
+    given = case["options"] | case.get("arrays", {})
+    kinds = ((n, v if isinstance(v, str | bool | None) else np.size(v)) for n, v in given.items())
+    return {case["id"].rsplit("-", 1)[0], case["call"], *kinds}
+
+
+def covering(together):
+    """The ids of a few cases that have every set of so many traits that any case has."""
+    sets = {c["id"]: {*map(frozenset, itertools.combinations(traits(c), together))} for c in CASES}
+    missing, chosen = set().union(*sets.values()), set()
+    while missing:
+        chosen.add(best := max(sets, key=lambda name: len(sets[name] & missing)))
+        missing -= sets[best]
+    return chosen
+
+
+def pytest_generate_tests(metafunc):
+    """The quick cases have every trait, and the slow ones every pair of traits."""
+    if "case" in metafunc.fixturenames:
+        quick, paired = covering(1), covering(2)
+        is_thorough = metafunc.config.getoption("hypothesis_profile") == "thorough"
+        cases = [
+            pytest.param(case, id=name, marks=() if name in quick else pytest.mark.slow)
+            for case in CASES
+            if (name := case["id"]) in quick | paired or is_thorough
+        ]
+        metafunc.parametrize("case", cases)
 
 
 def test_all_cases_are_present():
     assert len(CASES) == 646
 
 
-@pytest.mark.parametrize("case", list(slow_unless_new(CASES)))
 def test_recorded_case(strict, case):
     variants = [case["options"]]
     if "kernel_size" in case["options"] and not case["id"].startswith(("vision", "order")):
