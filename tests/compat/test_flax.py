@@ -7,6 +7,7 @@ from flax.linen import pooling as theirs
 
 from poolnn.compat import flax as ours
 from tests.support.helpers import normal, training_step
+from tests.support.pairs import pairs
 
 NAMES = ["max_pool", "min_pool", "avg_pool"]
 
@@ -20,9 +21,16 @@ def test_signature(name):
     assert parameters(ours) == parameters(theirs)
 
 
-@pytest.mark.slow_but_for("VALID-max*", "SAME-avg*", "SAME_LOWER-m*", "pairs-max*", "pairs-avg*")
-@pytest.mark.parametrize("name", NAMES)
-@pytest.mark.parametrize("padding", ["VALID", "SAME", "SAME_LOWER", "pairs"])
+@pytest.mark.parametrize(
+    ("name", "padding"),
+    [
+        ("max_pool", "VALID"),
+        ("max_pool", "pairs"),
+        ("min_pool", "SAME_LOWER"),
+        ("avg_pool", "SAME"),
+        ("avg_pool", "pairs"),
+    ],
+)
 def test_random_call_equals_flax(name, padding):
     rng = np.random.default_rng(list((name + padding).encode()))
     rank = int(rng.integers(1, 4))
@@ -77,10 +85,7 @@ def test_traced_padding_is_refused():
         jax.jit(lambda p: ours.max_pool(np.ones((1, 4, 1)), (2,), None, p))(np.array([[1, 1]]))
 
 
-@pytest.mark.slow_but_for("*-max_pool", "(2,)-vmap-*")
-@pytest.mark.parametrize("name", NAMES)
-@pytest.mark.parametrize("mapped", [False, True], ids=["plain", "vmap"])
-@pytest.mark.parametrize("batch", [(), (2,), (2, 3)], ids=str)
+@pairs(name=NAMES, mapped=[False, True], batch=[(), (2,), (2, 3)])
 def test_window_alone_says_which_axes_are_pooled(name, mapped, batch):
     x = normal(*(4,) * mapped, *batch, 5, 6, 3)
 

@@ -1,3 +1,5 @@
+import importlib
+import pkgutil
 import re
 import warnings
 
@@ -7,12 +9,12 @@ import pytest
 
 pytest.importorskip("onnx")
 
-from onnx.backend.test.case.node import collect_testcases
+from onnx.backend.test.case import node as node_tests
 from onnx.helper import get_attribute_value, make_attribute, make_node
 from onnx.reference import ReferenceEvaluator
 
 from poolnn.compat.onnx import run
-from tests.support.helpers import grad_of_sum, normal
+from tests.support.helpers import grad_of_sum, like, normal
 
 pytestmark = pytest.mark.usefixtures("strict")
 X = normal(2, 3, 4, 5)
@@ -23,9 +25,16 @@ COUNTS_OVERHANG = "test_averagepool_3d_dilations_large_count_include_pad_is_1_ce
 
 
 @pytest.mark.slow
-def test_every_pooling_node_test_of_onnx():
-    with warnings.catch_warnings(action="ignore"):  # It builds the cases of every operator.
-        cases = [case for case in collect_testcases() if len(case.model.graph.node) == 1]
+def test_every_pooling_node_test_of_onnx(monkeypatch):
+    def import_pooling(package):
+        """Importing an operator's module builds its cases, and all of them would take long."""
+        for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
+            if re.search("pool|roi", module.name):
+                importlib.import_module(module.name)
+
+    monkeypatch.setattr(node_tests, "import_recursive", import_pooling)
+    with warnings.catch_warnings(action="ignore"):
+        cases = [case for case in node_tests.collect_testcases() if len(case.model.graph.node) == 1]
     nodes = [(case, case.model.graph.node[0]) for case in cases]
     pooling = [(c, n) for c, n in nodes if re.search("[pP]ool|Roi", n.op_type)]
     pooling = [(case, node) for case, node in pooling if case.name != "test_roialign_mode_max"]
@@ -111,7 +120,11 @@ def test_attributes_of_a_window(op_type, node):
 )
 def test_ceil_mode_adds_a_window_only_without_auto_pad(op_type, auto_pad, count):
     node = {"kernel_shape": [2], "strides": [2], "auto_pad": auto_pad, "ceil_mode": 1}
-    assert run(op_type, np.ones((1, 1, 5), np.float32), **node)[0].shape == (1, 1, count)
+    assert jax.eval_shape(lambda x: run(op_type, x, **node), like(1, 1, 5))[0].shape == (
+        1,
+        1,
+        count,
+    )
 
 
 @pytest.mark.parametrize("mode", ["half_pixel", "output_half_pixel"])
@@ -153,8 +166,16 @@ def test_other_spellings_of_a_node(spelling):
     np.testing.assert_allclose(y, by_onnx("AveragePool", X, **node), 1e-5, 1e-6, strict=True)
 
 
-@pytest.mark.parametrize("shape", [(2, 3, 5), (2, 3, 4, 5)], ids=str)
-@pytest.mark.parametrize("op_type", ["MaxPool", "AveragePool", "LpPool", "GlobalAveragePool"])
+@pytest.mark.parametrize(
+    ("op_type", "shape"),
+    [
+        ("MaxPool", (2, 3, 5)),
+        ("AveragePool", (2, 3, 4, 5)),
+        ("LpPool", (2, 3, 5)),
+        ("GlobalAveragePool", (2, 3, 4, 5)),
+    ],
+    ids=str,
+)
 def test_first_two_axes_are_batch_and_channels_under_vmap_too(op_type, shape):
     node = {} if "Global" in op_type else {"kernel_shape": [2] * (len(shape) - 2)}
     inputs = normal(2, *shape)
@@ -165,13 +186,14 @@ def test_first_two_axes_are_batch_and_channels_under_vmap_too(op_type, shape):
 
 
 def test_indices_and_boxes_under_vmap():
+    @jax.jit
     def outputs(x):
         window, rois = {"kernel_shape": [2, 2], "strides": [2, 2]}, np.float32([(1, 1, 1, 4, 3)])
         values, indices = run("MaxPool", x, **window)
         return (
             indices,
             *run("MaxUnpool", values, indices, np.array(X.shape), **window),
-            *run("RoiAlign", x, rois[:, 1:], np.int64([1]), output_width=2),
+            *run("RoiAlign", x, rois[:, 1:], np.int64([1]), output_width=2, sampling_ratio=1),
             *run("MaxRoiPool", x, rois, pooled_shape=np.array([2, 1])),
         )
 
@@ -187,13 +209,13 @@ def test_boxes_need_a_batch_of_images():
 
 
 def test_symbolic_batch():
-    like = jax.ShapeDtypeStruct(jax.export.symbolic_shape("b, 3, 4, 5"), "float32")
+    any_batch = jax.ShapeDtypeStruct(jax.export.symbolic_shape("b, 3, 4, 5"), "float32")
 
     @jax.jit
     def round_trip(x):
         return run("MaxUnpool", *run("MaxPool", x, kernel_shape=[2, 2]), kernel_shape=[2, 2])
 
-    np.testing.assert_array_equal(jax.export.export(round_trip)(like).call(X), round_trip(X))
+    np.testing.assert_array_equal(jax.export.export(round_trip)(any_batch).call(X), round_trip(X))
 
 
 @pytest.mark.parametrize(

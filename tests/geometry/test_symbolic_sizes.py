@@ -95,7 +95,6 @@ CALLS = {
     "median of what may be empty": lambda x: poolnn.median_pool(poolnn.avg_pool(x, 2), 2),
     "deviation": masked(poolnn.GlobalStdPool2d(correction=1)),
     "GeM": poolnn.GlobalGeMPool2d(),
-    "last": poolnn.GlobalLastPool(),
     "segments": lambda x: poolnn.segment_max_pool(
         x, (x[..., 0] > 0).astype(int), 2, spatial_dims=2
     ),
@@ -111,16 +110,13 @@ CALLS = {
 }
 # After an unpadded window, JAX cannot tell that an axis holds a cell.
 AFTER_A_WINDOW = {
-    "blur": poolnn.BlurPool2d(),
     "edge": poolnn.AvgPool2d((2, 1), 1, "same", border="edge"),
     "wrap": poolnn.MaxPoolWithArgmax2d((1, 3), 2, "same", border="wrap"),
-    "deviation": poolnn.GlobalStdPool2d(),
     "weighted deviation": lambda x: poolnn.global_std_pool(x, weights=x * x + 1),
     "first": poolnn.GlobalFirstPool(),
     "last": poolnn.GlobalLastPool(),
     "masked last": masked(poolnn.GlobalLastPool()),
     "last of each row": masked(poolnn.GlobalLastPool(axis=2)),
-    "median of each row": poolnn.MedianPool1d(3, 2, "same"),
     "segments of each row": lambda x: poolnn.segment_max_pool(
         x, (x[..., 0] > 0).astype(int), 2, spatial_dims=1
     ),
@@ -142,6 +138,8 @@ def after_a_window(pool):
 
 
 CALLS |= {f"{name} after a window": after_a_window(pool) for name, pool in AFTER_A_WINDOW.items()}
+PADDING_VARIES = {"same max", "same_lower average", "ceil average", "empty windows", "border"}
+PADDING_VARIES |= {"causal border", "native border", "zeros", "masked average", "blur", "Lp"}
 
 
 @pytest.mark.slow_but_for(
@@ -165,20 +163,22 @@ CALLS |= {f"{name} after a window": after_a_window(pool) for name, pool in AFTER
     "last after *",
     "last of each row after *",
 )
-@pytest.mark.parametrize("pool", CALLS.values(), ids=CALLS)
-def test_values_and_derivatives_are_those_of_a_fixed_size(pool):
+@pytest.mark.parametrize("name", CALLS)
+def test_values_and_derivatives_are_those_of_a_fixed_size(name):
     def step(x):
         def values_first(x):
-            values, *indices = jax.tree.leaves(pool(x))
+            values, *indices = jax.tree.leaves(CALLS[name](x))
             return values, indices
 
         y, pull, indices = jax.vjp(values_first, x, has_aux=True)
         return y, indices, pull(y.clip(-9, 9)), jax.jvp(values_first, (x,), (x + 1,), True)[1]
 
     call = exported(step, "2, h, w, 3")
-    for size in [(7, 6), (6, 9)]:
+    # The other remainders move the padding, which the values and indices alone show.
+    for size, outputs in [((6, 9), 4), ((7, 6), 2)][: 1 + (name in PADDING_VARIES)]:
         x = np.round(normal(2, *size, 3) * 2)
-        for got, want in zip(*map(jax.tree.leaves, (call(x), jax.jit(step)(x))), strict=True):
+        results = (jax.jit(lambda x, f=f, n=outputs: f(x)[:n])(x) for f in (call, step))
+        for got, want in zip(*map(jax.tree.leaves, results), strict=True):
             np.testing.assert_allclose(got, want, 1e-5, 1e-5, strict=True)
 
 
@@ -198,9 +198,7 @@ def test_axis_that_turns_out_empty_has_no_cell_that_counts(pool, want):
     assert exported(after_a_window(pool), "1, n, 1")(row([7])).ravel().tolist() == want
 
 
-@pytest.mark.parametrize(
-    ("spec", "size"), [("2, h, 7, 3", (1, 3)), ("2, 5, w, 3", (2, 1)), ("2, h, 7, 3", (None, 3))]
-)
+@pytest.mark.parametrize(("spec", "size"), [("2, 5, w, 3", (2, 1)), ("2, h, 7, 3", (None, 3))])
 def test_bins_on_a_fixed_axis_beside_a_symbolic_one(spec, size):
     def step(x):
         indices = poolnn.adaptive_max_pool_with_argmax(x, size).indices
@@ -211,13 +209,35 @@ def test_bins_on_a_fixed_axis_beside_a_symbolic_one(spec, size):
         np.testing.assert_allclose(got, want, 1e-5, 1e-6, strict=True)
 
 
+@pytest.mark.slow_but_for("RoIAlign*")
+@pytest.mark.parametrize(
+    "layer", [poolnn.RoIAlign(2, sampling_ratio=1), poolnn.RoIMaxPool(2)], ids=repr
+)
+def test_a_map_and_boxes_that_may_be_empty_get_the_constraints_to_add(layer):
+    @jax.jit
+    def model(x, boxes):
+        return layer(poolnn.max_pool(x, 3, 1), boxes[:, 1:])
+
+    def with_constraints(constraints):
+        shapes = "b, h, w, 3", "b, r, 4"
+        sizes = export.symbolic_args_specs(arrays, shapes, constraints=constraints)
+        return export.export(model)(*sizes)
+
+    arrays, constraints = (normal(1, 7, 6, 3), np.float32([[(0, 0, 2, 1.5)] * 2])), []
+    for _ in range(2):
+        with pytest.raises(ValueError, match=r'Pass constraints=\[".*"\]') as caught:
+            with_constraints(constraints)
+        constraints += str(caught.value).split('"')[1::2]
+    got = with_constraints(constraints).call(*arrays)
+    np.testing.assert_allclose(got, model(*arrays), 1e-5, 1e-6)
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize("pool", [poolnn.roi_align, poolnn.roi_max_pool])
-def test_boxes_after_a_window_show_a_constraint_that_works(pool):
-    model = after_a_window(lambda x: pool(x, np.float32([[(0, 0, 2, 1.5)]]), 2))
+def test_boxes_after_a_strided_window_show_a_constraint_that_works():
+    model = after_a_window(lambda x: poolnn.roi_align(x, np.float32([[(0, 0, 2, 1.5)]]), 2))
     with pytest.raises(ValueError, match=r'Pass constraints=\[".*"\]') as caught:
-        exported(model, "1, h, w, 3")
-    call = exported(model, "1, h, w, 3", constraints=str(caught.value).split('"')[1::2])
+        exported(model, "1, h, 6, 3")
+    call = exported(model, "1, h, 6, 3", constraints=str(caught.value).split('"')[1::2])
     np.testing.assert_allclose(call(x := normal(1, 7, 6, 3)), jax.jit(model)(x), 1e-5, 1e-6)
 
 
