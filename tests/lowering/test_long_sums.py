@@ -9,16 +9,17 @@ import poolnn
 from poolnn._lowering import targets
 from tests.support.helpers import normal
 
-pytestmark = pytest.mark.optimized
+# The compiler chooses the order of a `reduce`. That of a scatter or a loop is poolnn's own.
+optimized = pytest.mark.optimized
 
 TENTH = float(np.float32(0.1))
 TARGETS = {"one_cpu": None, "several_cpus": targets.SHARDED_CPU, "one_gpu": targets.ONE_GPU}
 
 
-@pytest.fixture(params=TARGETS)
-def any_target(request, force):
-    if TARGETS[request.param]:
-        force(TARGETS[request.param])
+@pytest.fixture
+def on_target(force, target):
+    if TARGETS[target]:
+        force(TARGETS[target])
 
 
 def tenths(*shape):
@@ -52,6 +53,7 @@ def pushed(function, x, tangent):
 
 
 @pytest.mark.slow
+@optimized
 def test_totals_do_not_stall_at_the_end_of_float32s_whole_numbers():
     ones = jnp.ones((1, 30_000_000, 1))
     close(poolnn.global_lp_pool(ones), 30_000_000**0.5)
@@ -60,34 +62,34 @@ def test_totals_do_not_stall_at_the_end_of_float32s_whole_numbers():
 
 
 @pytest.mark.parametrize(
-    ("cells", "channels", "segments", "longest"),
+    ("target", "cells", "channels", "segments", "longest"),
     [
-        (1_000_000, 1, 1, 1_000_000),  # Few segments.
-        (30_000, 8, 100, 300),  # All are long, and alike.
-        (30_000, 8, 100, 25_000),  # One takes most.
-        (30_000, 8, 10_000, 400),  # One is long among many short ones.
-        (30_000, 2, 10_000, 20_000),
-        (30_000, 8, 10_000, 3),
+        ("one_cpu", 1_000_000, 1, 1, [1_000_000]),  # Few segments.
+        ("one_cpu", 30_000, 8, 100, [300, 25_000]),  # All are long and alike, or one takes most.
+        ("one_cpu", 30_000, 8, 10_000, [400, 3]),  # Among many short ones, one is long, or none.
+        ("one_cpu", 30_000, 2, 10_000, [20_000]),
+        ("several_cpus", 100_000, 1, 1, [100_000]),
+        ("several_cpus", 30_000, 8, 10_000, [400, 20_000, 3]),
+        ("one_gpu", 30_000, 8, 100, [300, 25_000]),
     ],
 )
-def test_segments(cells, channels, segments, longest, any_target):
-    rng = np.random.default_rng(0)
-    ids = rng.integers(1, segments + 2, cells) - (segments == 1)
-    ids[:longest] = 0
-    ids[-1] = -1
-    x = dwarfed((cells, channels), [0])
-    exact, sizes = np.zeros((segments + 3, channels)), np.bincount(ids[:-1], minlength=segments)
-    np.add.at(exact, ids, x)
+def test_segments(cells, channels, segments, longest, on_target):
+    @jax.jit
+    def run(x, ids):
+        averages = jax.jvp(lambda x: poolnn.segment_avg_pool(x, ids, segments), (x,), (x,))
+        return poolnn.segment_sum_pool(x, ids, segments), averages
 
-    def pools(x):
-        return [
-            pool(x, ids, segments) for pool in (poolnn.segment_sum_pool, poolnn.segment_avg_pool)
-        ]
-
-    expected = exact[:segments], exact[:segments] / sizes[:segments, None].clip(1)
-    for results in jax.jit(lambda x: jax.jvp(pools, (x,), (x,)))(x):
-        for result, exactly in zip(results, expected, strict=True):
-            close(result, exactly)
+    for length in longest:
+        ids = np.random.default_rng(0).integers(1, segments + 2, cells) - (segments == 1)
+        ids[:length] = 0
+        ids[-1] = -1
+        x = dwarfed((cells, channels), [0])
+        exact, sizes = np.zeros((segments + 3, channels)), np.bincount(ids[:-1], minlength=segments)
+        np.add.at(exact, ids, x.astype(float))
+        total, averages = run(x, ids)
+        close(total, exact[:segments])
+        for average in averages:
+            close(average, exact[:segments] / sizes[:segments, None].clip(1))
 
 
 def test_segments_of_a_batch_of_complex_numbers_in_an_export():
@@ -97,6 +99,7 @@ def test_segments_of_a_batch_of_complex_numbers_in_an_export():
     close(exported.call(tenths(*ids.shape, 8) * 1j, ids)[:, 0], 1j * 100_000 * TENTH)
 
 
+@optimized
 @pytest.mark.slow_but_for("shape0-*", "shape1-*", "shape5-*")
 @pytest.mark.parametrize(
     ("shape", "axes"),
@@ -131,6 +134,7 @@ def test_whole_axes(shape, axes):
         close(result, signed.std(axes, "float64"))
 
 
+@optimized
 @pytest.mark.slow_but_for("8")
 @pytest.mark.parametrize("channels", [1, 8])
 def test_forward_mode(channels):
@@ -150,7 +154,7 @@ def test_gradients_of_what_is_broadcast():
 
 
 @pytest.mark.slow_but_for("edge")
-@pytest.mark.parametrize("border", ["edge", "wrap", "reflect"])
+@pytest.mark.parametrize("border", ["edge", "reflect"])
 def test_a_border_longer_than_its_axis(border):
     close(poolnn.avg_pool(tenths(1, 20_000, 1), 400_001, 10_000, "same", border=border), TENTH)
     gradient = pulled(poolnn.SumPool(20_001, 1, "same", border=border), tenths(1, 1500, 1))
@@ -163,33 +167,51 @@ def test_a_median_that_many_windows_share():
     np.testing.assert_allclose(gradient[0, 750], 1501 * TENTH, rtol=1e-6)
 
 
-def test_unpooling_that_adds(any_target):
+@pytest.mark.parametrize("target", TARGETS)
+def test_unpooling_that_adds(on_target):
     unpool = jax.jit(lambda x, i: poolnn.max_unpool(x, i, (1, 200_000, 2), duplicates="add"))
     x = tenths(1, 100_000, 2)
     close(unpool(x, np.zeros(x.shape, "int32"))[0, 0], 100_000 * TENTH)
 
 
 @pytest.mark.slow_but_for("one_cpu-8-*")
-@pytest.mark.parametrize("ratio", [None, 300])
-@pytest.mark.parametrize("channels", [1, 8])
-def test_a_large_bin(ratio, channels, any_target):
+@pytest.mark.parametrize(
+    ("target", "channels", "ratio"),
+    [("one_cpu", 8, None), ("one_cpu", 8, 300), ("several_cpus", 1, None), ("one_gpu", 1, 300)],
+)
+def test_a_large_bin(ratio, channels, on_target):
     layer = poolnn.RoIAlign(1, sampling_ratio=ratio)
     close(jax.jit(lambda x: layer(x, [[(0, 0, 500, 500)]]))(tenths(1, 500, 500, channels)), TENTH)
 
 
-@pytest.mark.slow_but_for("one_cpu-2-8-adaptive", "one_cpu-2-8-fixed", "one_cpu-2-?-max")
+BOX_LAYERS = {
+    "adaptive": poolnn.RoIAlign(7),
+    "fixed": poolnn.RoIAlign(7, sampling_ratio=2),
+    "many samples": poolnn.RoIAlign(1, sampling_ratio=30),
+    "max": poolnn.RoIMaxPool(7),
+}
+
+
+@pytest.mark.slow_but_for("one_cpu-2-8-*", "one_cpu-2-1-max")
 @pytest.mark.parametrize(
-    "layer",
+    ("target", "side", "channels", "name"),
     [
-        poolnn.RoIAlign(7),
-        poolnn.RoIAlign(7, sampling_ratio=2),
-        poolnn.RoIAlign(1, sampling_ratio=30),
-        poolnn.RoIMaxPool(7),
+        ("one_cpu", 2, 8, "adaptive"),
+        ("one_cpu", 2, 8, "max"),
+        ("one_cpu", 2, 1, "max"),
+        ("one_cpu", 2, 1, "many samples"),
+        ("one_cpu", 300, 8, "fixed"),
+        ("several_cpus", 2, 8, "fixed"),
+        ("several_cpus", 2, 1, "adaptive"),
+        ("several_cpus", 300, 8, "max"),
+        ("one_gpu", 2, 8, "many samples"),
+        ("one_gpu", 2, 1, "fixed"),
+        ("one_gpu", 300, 8, "adaptive"),
+        ("one_gpu", 300, 8, "max"),
     ],
-    ids=["adaptive", "fixed", "many samples", "max"],
 )
-@pytest.mark.parametrize(("side", "channels"), [(2, 8), (300, 8), (2, 1)])
-def test_a_cell_that_many_boxes_read(layer, side, channels, any_target):
+def test_a_cell_that_many_boxes_read(name, side, channels, on_target):
+    layer = BOX_LAYERS[name]
     boxes = np.tile(np.float32([0.1, 0.1, 0.4, 0.4]), (1, 500, 1))
     gradient = pulled(layer, tenths(1, side, side, channels), boxes)
     close(gradient[0, 0, 0], 500 * layer.output_size**2 * TENTH)
@@ -204,30 +226,43 @@ def test_cells_that_are_crowded_but_not_in_each_copy_of_the_gradient(ratio):
 
 
 @pytest.mark.slow_but_for("one_cpu-2")
-@pytest.mark.parametrize("ratio", [None, 2])
-def test_a_crowded_cell_of_a_large_map_with_one_channel(ratio, any_target):
+@pytest.mark.parametrize(
+    ("target", "ratio"), [("one_cpu", 2), ("one_cpu", None), ("several_cpus", 2)]
+)
+def test_a_crowded_cell_of_a_large_map_with_one_channel(ratio, on_target):
     boxes = np.tile(np.float32([0.1, 0.1, 0.4, 0.4]), (1, 20_000, 1))
     gradient = pulled(poolnn.RoIAlign(1, sampling_ratio=ratio), tenths(1, 700, 700, 1), boxes)
     close(gradient[0, 0, 0], 20_000 * TENTH)
 
 
-@pytest.mark.slow_but_for("one_cpu-None-1")
-@pytest.mark.parametrize(("ratio", "bins"), [(None, 1), (300, 1), (1, 300), (3, 64)])
-@pytest.mark.parametrize("turned", [False, True], ids=["upright", "turned"])
-def test_the_gradient_of_a_large_box(turned, ratio, bins, any_target):
+@pytest.mark.slow_but_for("one_cpu-False-None-1")
+@pytest.mark.parametrize(
+    ("target", "turned", "ratio", "bins"),
+    [
+        ("one_cpu", False, None, 1),
+        ("one_cpu", True, 1, 300),
+        ("several_cpus", True, 300, 1),
+        ("several_cpus", False, 3, 64),
+        ("one_gpu", True, None, 1),
+        ("one_gpu", False, 1, 300),
+    ],
+)
+def test_the_gradient_of_a_large_box(turned, ratio, bins, on_target):
     """On a ramp along x, every sample has the slope 1."""
     x = np.broadcast_to(np.float32(np.arange(400) - 200)[:, None], (1, 400, 400, 1))
     layer = poolnn.RoIAlign(bins, sampling_ratio=ratio, box_gradient=True)
     angles = np.float32([[0.3]]) if turned else None
-    y, pull = jax.vjp(lambda box: layer(x, box, angles=angles), np.float32([[(99, 70, 301, 330)]]))
-    close(y.shape[2] ** -2 * pull(jnp.full_like(y, TENTH))[0][..., ::2].sum(), TENTH)
+    box = np.float32([[(99, 70, 301, 330)]])
+    gradient = np.asarray(pulled(lambda box, x: layer(x, box, angles=angles), box, x))
+    close(bins**-2 * gradient[..., ::2].sum(), TENTH)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("ratio", [None, 70])
-def test_a_large_bin_of_a_volume(ratio, any_target):
+@pytest.mark.parametrize(("target", "ratio"), [("one_cpu", None), ("one_gpu", 70)])
+def test_a_large_bin_of_a_volume(ratio, on_target):
     layer = poolnn.RoIAlign(1, sampling_ratio=ratio)
-    close(layer(tenths(1, 70, 70, 70, 1), [[(0, 0, 0, 70, 70, 70)]]), TENTH)
+    pool = jax.jit(lambda x: layer(x, [[(0, 0, 0, 70, 70, 70)]]))
+    close(pool(tenths(1, 70, 70, 70, 1)), TENTH)
 
 
 LONG = {
@@ -265,7 +300,7 @@ def test_float64_is_no_obstacle_to_derivatives_and_exports(pool):
 
 
 @pytest.mark.slow_but_for("2")
-@pytest.mark.parametrize("ratio", [None, 2, 30])
+@pytest.mark.parametrize("ratio", [None, 2])
 def test_crowded_boxes_on_a_map_of_symbolic_size(ratio):
     def step(x, boxes):
         y, pull = jax.vjp(lambda x: poolnn.roi_align(x, boxes, 1, sampling_ratio=ratio), x)

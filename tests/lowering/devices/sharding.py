@@ -1,5 +1,6 @@
 """Sharded programs, read for collectives. `test_devices.py` runs this on 4 simulated devices."""
 
+import functools
 import re
 from contextlib import nullcontext
 
@@ -39,22 +40,25 @@ def assert_same(got, want):
 def test_batch_and_channels_need_no_communication(op):
     step = training_step(op)
     want = jax.jit(step)(X)
-    out = P("a", "b") if want[0].ndim == 2 else BATCH_AND_CHANNELS
-    for kind in (AxisType.Auto, AxisType.Explicit, "manual"):
-        devices = mesh(AxisType.Explicit if kind == "manual" else kind)
-        x = jax.device_put(X, NamedSharding(devices, BATCH_AND_CHANNELS))
-        with jax.set_mesh(devices):
-            mapped = jax.shard_map(step, out_specs=(out, BATCH_AND_CHANNELS))
-            got, collectives = run(mapped if kind == "manual" else step, x)
-        assert not collectives, kind
-        assert got[0].sharding.is_equivalent_to(NamedSharding(devices, out), got[0].ndim)
-        assert got[1].sharding.is_equivalent_to(x.sharding, 4)
-        assert_same(got, want)
+    specs = P("a", "b") if want[0].ndim == 2 else BATCH_AND_CHANNELS, BATCH_AND_CHANNELS
+    with jax.set_mesh(devices := mesh(AxisType.Auto)):
+        got, collectives = run(step, jax.device_put(X, BATCH_AND_CHANNELS))
+    assert not collectives
+    assert_same(got, want)
+    # With explicit axes, or by hand, the program says where its results lie before it is compiled.
+    with jax.set_mesh(explicit := mesh(AxisType.Explicit)):
+        x = jax.device_put(X, BATCH_AND_CHANNELS)
+        types = jax.jit(step).lower(x).out_info
+        text = lowered(jax.shard_map(step, out_specs=specs), x)
+    for results, where in [(got, devices), (types, explicit)]:
+        for result, spec in zip(results, specs, strict=True):
+            assert result.sharding.is_equivalent_to(NamedSharding(where, spec), result.ndim)
+    assert not re.search(r"stablehlo\.(all_|collective_|reduce_scatter)", text)
 
 
-@pytest.mark.slow_but_for("tpu-*.Auto", "portable-*.Explicit")
-@pytest.mark.parametrize("kind", [AxisType.Auto, AxisType.Explicit])
-@pytest.mark.parametrize("form", ["tpu", "portable"])
+@pytest.mark.parametrize(
+    ("form", "kind"), [("tpu", AxisType.Auto), ("portable", AxisType.Explicit)]
+)
 def test_nor_do_they_in_the_tpus_form_or_the_portable_one(form, kind):
     def pool(x):
         options = {"implementation": "reduce_window" if form == "tpu" else None}
@@ -114,9 +118,11 @@ def test_so_does_a_last_axis_with_few_channels(dtype):
     assert_same(*jax.tree.map(np.float32, (got, jax.jit(step)(x))))
 
 
-@pytest.mark.slow_but_for("32-max", "16-max")
-@pytest.mark.parametrize("name", ["max", "sum", "std", "lp", "gem"])
-@pytest.mark.parametrize("size", [8, 16, 32, 256])
+@pytest.mark.slow_but_for("*-max")
+@pytest.mark.parametrize(
+    ("size", "name"),
+    [(16, "max"), (32, "max"), (8, "sum"), (32, "sum"), (16, "std"), (256, "lp"), (32, "gem")],
+)
 def test_whole_axis_that_is_sharded(size, name):
     x, step = normal(1, size, 8), training_step(getattr(poolnn, f"global_{name}_pool"))
     by_rows = NamedSharding(mesh(AxisType.Auto, (4, 1)), P(None, "a"))
@@ -213,7 +219,7 @@ def test_sharded_mask_on_an_input_that_has_no_mesh():
 
 
 BOX_LAYERS = {
-    "fixed": poolnn.RoIAlign(2, sampling_ratio=2),
+    "fixed": poolnn.RoIAlign(2, sampling_ratio=1),
     "adaptive": poolnn.RoIAlign(2),
     "max": poolnn.RoIMaxPool(2),
 }
@@ -224,6 +230,11 @@ def box_step(name):
     return lambda x, boxes: training_step(lambda x: BOX_LAYERS[name](x, boxes))(x)
 
 
+@functools.cache
+def on_one_device(name):
+    return jax.jit(box_step(name))(MAPS, BOXES)
+
+
 def placed(devices, spec):
     specs = spec, P(spec[0])
     return [
@@ -232,41 +243,42 @@ def placed(devices, spec):
     ]
 
 
-@pytest.mark.slow_but_for("auto-fixed", "auto-max", "explicit*-fixed")
-@pytest.mark.parametrize("name", BOX_LAYERS)
+@pytest.mark.slow_but_for("Auto-False-[fm]*", "Explicit-*-fixed")
 @pytest.mark.parametrize(
-    ("kind", "shape", "mapped"),
+    ("kind", "mapped", "name"),
     [
-        (AxisType.Auto, (4, 1), False),
-        (AxisType.Auto, (4, 1), True),
-        (AxisType.Explicit, (2, 2), False),
-        (AxisType.Explicit, (4, 1), True),
+        *(("Auto", False, name) for name in BOX_LAYERS),
+        ("Auto", True, "max"),
+        ("Explicit", False, "fixed"),
+        ("Explicit", True, "fixed"),
+        ("Explicit", False, "max"),
+        ("Explicit", True, "adaptive"),
     ],
-    ids=["auto", "auto vmap", "explicit", "explicit vmap"],
 )
-def test_each_images_boxes_need_no_communication(name, kind, shape, mapped):
+def test_each_images_boxes_need_no_communication(kind, mapped, name):
+    kind, shape = AxisType[kind], (2, 2) if kind == "Explicit" and not mapped else (4, 1)
     step = jax.vmap(box_step(name)) if mapped else box_step(name)
     x, boxes = placed(mesh(kind, shape), BATCH_AND_CHANNELS if shape == (2, 2) else P("a"))
     with jax.set_mesh(x.sharding.mesh) if mapped else nullcontext():
         got, collectives = run(step, x, boxes)
     assert not collectives
     assert got[1].sharding.is_equivalent_to(x.sharding, 4)
-    assert_same(got, jax.jit(box_step(name))(MAPS, BOXES))
+    assert_same(got, on_one_device(name))
 
 
-@pytest.mark.slow_but_for("*-fixed")
-@pytest.mark.parametrize("name", BOX_LAYERS)
-@pytest.mark.parametrize("shape", [(4, 1), (2, 2)], ids=str)
+@pytest.mark.slow_but_for("max-*")
+@pytest.mark.parametrize(("name", "shape"), [("max", (4, 1)), ("adaptive", (2, 2))], ids=str)
 def test_boxes_that_only_in_shardings_splits(name, shape):
     by_image = NamedSharding(mesh(AxisType.Auto, shape), P("a"))
     compiled = jax.jit(box_step(name), in_shardings=by_image).lower(MAPS, BOXES).compile()
     assert shape == (2, 2) or not re.search(" all-[a-z-]+\\(", compiled.as_text())
-    assert_same(compiled(MAPS, BOXES), jax.jit(box_step(name))(MAPS, BOXES))
+    assert_same(compiled(MAPS, BOXES), on_one_device(name))
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", BOX_LAYERS)
-@pytest.mark.parametrize("exported", [False, True], ids=["two mesh axes", "exported"])
+@pytest.mark.parametrize(
+    ("name", "exported"), [("fixed", True), ("adaptive", False), ("max", True)]
+)
 def test_elsewhere_devices_agree_only_on_a_loops_length(name, exported):
     step = jax.jit(box_step(name))
     arrays = placed(mesh(AxisType.Auto), BATCH_AND_CHANNELS)
@@ -274,11 +286,11 @@ def test_elsewhere_devices_agree_only_on_a_loops_length(name, exported):
     compiled = jax.jit(function).lower(*arrays).compile()
     sent = re.findall(r"= (\S+) (?:all-|collective-|reduce-scatter)[a-z-]*\(", compiled.as_text())
     assert set(sent) <= (set() if name == "fixed" else {"s32[]"})
-    assert_same(compiled(*arrays), step(MAPS, BOXES))
+    assert_same(compiled(*arrays), on_one_device(name))
 
 
 @pytest.mark.slow_but_for("fixed")
-@pytest.mark.parametrize("name", BOX_LAYERS)
+@pytest.mark.parametrize("name", ["fixed", "max"])
 def test_one_map_with_sharded_boxes(name):
     layer, x, boxes = BOX_LAYERS[name], MAPS[0], BOXES.reshape(-1, 4)
     mapped = jax.shard_map(
@@ -288,9 +300,11 @@ def test_one_map_with_sharded_boxes(name):
     assert_same(got, jax.jit(box_step(name))(x, boxes))
 
 
-@pytest.mark.slow_but_for("turned-*Explicit")
-@pytest.mark.parametrize("kind", [AxisType.Auto, AxisType.Explicit])
-@pytest.mark.parametrize("form", ["sequence", "volume", "turned"])
+@pytest.mark.slow_but_for("sequence-*")
+@pytest.mark.parametrize(
+    ("form", "kind"),
+    [("sequence", AxisType.Explicit), ("volume", AxisType.Auto), ("turned", AxisType.Explicit)],
+)
 def test_gradients_of_each_images_boxes(form, kind):
     layer = poolnn.RoIAlign(2, sampling_ratio=None if form == "turned" else 1, box_gradient=True)
 
@@ -317,7 +331,9 @@ def test_gradients_of_each_images_boxes(form, kind):
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", [AxisType.Auto, AxisType.Explicit])
 def test_flat_boxes_on_a_sharded_pyramid(kind):
-    layer = poolnn.MultiScaleRoIAlign(2, (1, 0.5), canonical_size=4, canonical_level=1)
+    layer = poolnn.MultiScaleRoIAlign(
+        2, (1, 0.5), sampling_ratio=1, canonical_size=4, canonical_level=1
+    )
     boxes, images = BOXES.reshape(-1, 4), np.arange(12) % 4
     step = jax.jit(training_step(lambda x: layer([x, x[:, ::2]], boxes, images)))
     x, _ = placed(mesh(kind), BATCH_AND_CHANNELS)

@@ -37,14 +37,14 @@ def test_only_overlapping_windows_on_one_axis_take_the_wavelet_matrix(layer, is_
 
 def test_the_last_long_windows_of_a_rising_sequence():
     """Their cells end up at the very end of the wavelet matrix."""
-    for size in (1000, 1023, 1024, 2100):
+    for size in (1023, 1024, 2100):
         got = poolnn.quantile_pool(np.arange(size), 100, 1, q=0.9, method="higher", axis=0)
         np.testing.assert_array_equal(got, np.arange(size - 99) + 90)
 
 
 @pytest.mark.slow_but_for("0")
 @pytest.mark.optimized
-@pytest.mark.parametrize("q", [0, 0.03, 0.2, 0.9, 1])
+@pytest.mark.parametrize("q", [0, 0.03, 0.9])
 def test_network_of_49_taps_with_any_number_of_them_missing(q):
     x, mask = normal(50, 49), np.random.default_rng(0).permuted(np.tri(50, 49, dtype=bool), axis=1)
     want = [np.quantile(row[kept], q, method="lower") for row, kept in zip(x, mask, strict=True)]

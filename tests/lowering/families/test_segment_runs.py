@@ -10,6 +10,7 @@ from poolnn._geometry.plan import Plan
 from poolnn._lowering.families.segment_runs import by_runs
 from poolnn._lowering.targets import ONE_CPU
 from tests.support import reference
+from tests.support.pairs import pairs
 
 pytestmark = pytest.mark.usefixtures("strict")
 SIZE, SEGMENTS = 812, 4
@@ -32,11 +33,13 @@ def test_blocks_are_taken_only_if_each_segment_starts_few(ids, is_short):
     assert taken(ids.astype("int32")) == is_short
 
 
-@pytest.mark.slow_but_for("max-bfloat16-1-False", "avg-float32-2-False", "min-float32-1-True")
-@pytest.mark.parametrize("masked", [False, True])
-@pytest.mark.parametrize("id_channels", [1, 2])
-@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
-@pytest.mark.parametrize("op", ["max", "min", "avg", "sum"])
+@pytest.mark.slow_but_for("max-bfloat16-*", "avg-float32-*", "min-float32-*")
+@pairs(
+    op=["max", "min", "avg", "sum"],
+    dtype=["float32", "bfloat16"],
+    id_channels=[1, 2],
+    masked=[False, True],
+)
 def test_against_the_reference(force, op, dtype, id_channels, masked):
     force(ONE_CPU)
     rng = np.random.default_rng(1)

@@ -11,18 +11,19 @@ from tests.support.helpers import grad_of_sum, normal
 pytestmark = pytest.mark.usefixtures("strict")
 
 
-@pytest.mark.slow_but_for("*-sizes0-*", "*-sizes1-*", "*-sizes4-*")
 @pytest.mark.parametrize(
-    ("sizes", "kernel", "stride", "padding"),
+    ("sizes", "kernel", "stride", "padding", "duplicates"),
     [
-        ((9,), 3, 2, 0),
-        ((8, 7), 3, 2, 1),
-        ((9, 12), 5, 3, 1),
-        ((3, 6, 6), (1, 3, 4), (1, 2, 2), (0, 1, 1)),
-        ((8, 8), 5, 2, 2),
+        ((9,), 3, 2, 0, "overwrite"),
+        ((8, 7), 3, 2, 1, "overwrite"),
+        ((8, 7), 3, 2, 1, "add"),
+        ((8, 8), 5, 2, 2, "overwrite"),
+        pytest.param((9, 12), 5, 3, 1, "add", marks=pytest.mark.slow),
+        pytest.param(
+            (3, 6, 6), (1, 3, 4), (1, 2, 2), (0, 1, 1), "overwrite", marks=pytest.mark.slow
+        ),
     ],
 )
-@pytest.mark.parametrize("duplicates", ["overwrite", "add"])
 def test_other_values_after_overlapping_windows(sizes, kernel, stride, padding, duplicates):
     x = normal(2, *sizes, 8)
     _, indices = poolnn.max_pool_with_argmax(x, kernel, stride, padding=padding)

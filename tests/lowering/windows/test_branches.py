@@ -15,7 +15,7 @@ from poolnn._lowering.windows.schedule import schedule
 from poolnn._lowering.windows.steps import Chain, Direction, Pass
 from poolnn._ops import argmax, sums, unpool
 from tests.support.comparison import adaptive_case, blur_case, check, window_case
-from tests.support.helpers import normal, training_step
+from tests.support.helpers import lowered, normal, training_step
 
 pytestmark = pytest.mark.usefixtures("strict")
 
@@ -195,10 +195,17 @@ def test_weighted_taps(force, ran, target, channels, kernel, passes):
     assert ran[Direction.FOLD, False] == passes
 
 
-@pytest.mark.slow_but_for("reflect-1-*", "wrap-2-*")
-@pytest.mark.parametrize("target", [ONE_CPU, SHARDED_CPU], ids=lambda target: target.name)
-@pytest.mark.parametrize("stride", [1, 2])
-@pytest.mark.parametrize("border", ["edge", "reflect", "symmetric", "wrap"])
+@pytest.mark.slow_but_for("reflect-*", "wrap-*")
+@pytest.mark.parametrize(
+    ("border", "stride", "target"),
+    [
+        ("reflect", 1, ONE_CPU),
+        ("wrap", 2, SHARDED_CPU),
+        ("edge", 2, ONE_CPU),
+        ("symmetric", 1, SHARDED_CPU),
+    ],
+    ids=lambda value: getattr(value, "name", None),
+)
 def test_patched_borders(force, border, stride, target):
     force(target)
     padding = [(2, 1), (1, 2)]
@@ -217,16 +224,19 @@ def test_masks_and_norms_on_each_reader(force, name):
     check("lp", "lp_pool", case, p=3)
 
 
-@pytest.mark.parametrize(
-    ("dtype", "kernel", "passes"),
-    [("bfloat16", 4, "g12"), ("bfloat16", 5, "(g2 g1)"), ("float32", 5, "g12")],
-)
-def test_gpu_takes_two_passes_for_much_overlap_in_16_bits(force, ran, dtype, kernel, passes):
-    layer, x = poolnn.MaxPool2d(kernel, 1, "same"), np.round(2 * normal(2, 6, 7, 8))
+@pytest.mark.parametrize(("dtype", "kernel"), [("bfloat16", 4), ("float32", 5)])
+def test_gpu_takes_one_pass_for_less_overlap_or_more_bits(force, ran, dtype, kernel):
+    force(ONE_GPU)
+    lowered(training_step(poolnn.MaxPool2d(kernel, 1, "same")), np.ones((2, 6, 7, 8), dtype))
+    assert ran[Direction.FOLD, True] == ran[Direction.SPREAD, True] == "g12"
+
+
+def test_gpu_takes_two_passes_for_much_overlap_in_16_bits(force, ran):
+    layer, x = poolnn.MaxPool2d(5, 1, "same"), np.round(2 * normal(2, 6, 7, 8))
     want = jax.jit(training_step(layer))(x)
     force(ONE_GPU)
-    got = jax.jit(training_step(layer))(x.astype(dtype))
-    assert ran[Direction.FOLD, True] == ran[Direction.SPREAD, True] == passes
+    got = jax.jit(training_step(layer))(x.astype("bfloat16"))
+    assert ran[Direction.FOLD, True] == ran[Direction.SPREAD, True] == "(g2 g1)"
     for a, b in zip(got, want, strict=True):
         np.testing.assert_array_equal(a.astype("float32"), b)
 

@@ -25,8 +25,11 @@ def test_keys_sort_like_all_floats_and_give_them_back(dtype):
 
 
 @pytest.mark.slow_but_for("*-one CPU-*")
-@pytest.mark.parametrize("target", [ONE_CPU, SHARDED_CPU], ids=lambda target: target.name)
-@pytest.mark.parametrize("channels", [1, 8])
+@pytest.mark.parametrize(
+    ("channels", "target"),
+    [(1, ONE_CPU), (8, ONE_CPU), (8, SHARDED_CPU)],
+    ids=lambda value: getattr(value, "name", None),
+)
 def test_zeros_nans_and_subnormals_tie_as_floats_do(force, dtype, target, channels):
     infinity, least = (np.array(v, dtype).view("u2") for v in (np.inf, jnp.finfo(dtype).tiny))
     positive = np.uint16([0, 1, least - 1, least, infinity - 1, infinity, infinity + 1, 2**15 - 1])

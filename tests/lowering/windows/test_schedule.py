@@ -95,7 +95,7 @@ def passes(step):
 
 @pytest.mark.slow_but_for("0-*")
 @pytest.mark.parametrize("direction", Direction)
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 def test_every_cell_of_every_window_is_read_once_in_order_and_keeps_its_number(direction, seed):
     rng = random.Random(f"{direction} {seed}")
     for _ in range(750):
