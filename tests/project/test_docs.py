@@ -32,6 +32,11 @@ def skip_without_its_packages(code):
 def run_session(text, namespace, name):
     skip_without_its_packages(text)
     test = doctest.DocTestParser().get_doctest(text, namespace, name, name, 0)
+    test.globs["_eval_shape"] = jax.eval_shape
+    for example in test.examples if "rngs" not in text else []:
+        # Where only a shape is shown, nothing need be compiled.
+        if call := re.fullmatch(r"([^=\n(]+\(.*\))\.shape( +#.*)?\n", example.source):
+            example.source = f"_eval_shape(lambda: {call[1]}).shape\n"
     result = doctest.DocTestRunner().run(test, clear_globs=False)
     namespace.update(test.globs)
     assert not result.failed

@@ -39,13 +39,19 @@ def shown_by_jedi(tmp_path_factory):
     return shown
 
 
+def stands_for_its_family(name):
+    """A family's ranks inherit one constructor. `by_pyright.py` reads every class."""
+    is_nnx, rank = name.startswith("nnx."), re.search("[123]d$", name)
+    return rank[0] == ("1d" if is_nnx else "2d") if rank else f"{name}2d" not in LAYERS
+
+
 def assert_shows(signature, function):
     text = signature.to_string()
     assert [*declared(text[text.index("(") :]).items()] == [*parameters(function).items()]
 
 
 @pytest.mark.slow_but_for("max_pool", "roi_align", "AvgPool2d", "nnx.MaxPool1d")
-@pytest.mark.parametrize("name", [*FUNCTIONS, *LAYERS])
+@pytest.mark.parametrize("name", [*FUNCTIONS, *filter(stands_for_its_family, LAYERS)])
 def test_jedi_shows_the_real_parameters_and_a_docstring(name, shown_by_jedi):
     value, signature = resolved(name), shown_by_jedi(name)
     assert_shows(signature, value)
