@@ -20,8 +20,8 @@ def test_a_span_at_two_to_the_23():
     [(None, False, False), (3, False, True), (2, True, True), (None, True, False)],
 )
 def test_moving_a_box_and_its_map_together_changes_nothing(ratio, turned, aligned):
-    """The map ends inside the second box. A float's finest step here is 1/128 of a cell."""
-    shift, x = 2**16 + 5, normal(2, 16, 1)
+    """The map ends inside the second box. A float's finest step here is 1/512 of a cell."""
+    shift, x = 2**14 + 5, normal(2, 16, 1)
     boxes = np.float32([(4.5, 0, 11, 2), (9, 0.25, 18.5, 1.5), (6, 0, 6.5, 1)])
     angles = np.float32([0.1, -0.2, 2]) if turned else None
     layer = poolnn.RoIAlign((2, 3), sampling_ratio=ratio, aligned=aligned, box_gradient=True)

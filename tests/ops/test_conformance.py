@@ -3,6 +3,7 @@
 import functools
 import itertools
 import json
+import re
 
 import jax
 import numpy as np
@@ -42,7 +43,7 @@ def traits(case):
     """Its source, its call, and each option's name, with its value if that is a choice."""
     given = case["options"] | case.get("arrays", {})
     kinds = ((n, v if isinstance(v, str | bool | None) else np.size(v)) for n, v in given.items())
-    return {case["id"].rsplit("-", 1)[0], case["call"], *kinds}
+    return {re.split("[-_]", case["id"])[0], case["call"], *kinds}
 
 
 def covering(together):
