@@ -417,6 +417,9 @@ def test_memory_is_of_the_order_of_map_and_output(name, mapped):
         (lambda: poolnn.MultiScaleRoIAlign(7, (0.3, 0.15)), ValueError, "powers of two"),
         (lambda: poolnn.MultiScaleRoIAlign(7, [1], canonical_size=0), ValueError, "canonical_size"),
         (lambda: poolnn.MultiScaleRoIAlign(7, [1], canonical_level=0.5), TypeError, "_level"),
+        (lambda: poolnn.MultiScaleRoIAlign(7, [1], canonical_level=65), ValueError, "-64 and 64"),
+        (lambda: poolnn.MultiScaleRoIAlign(7, np.array([1, 0.25])), ValueError, "half of the one"),
+        (lambda: poolnn.RoIAlign(2).output_shape(X.shape, (2, -1, 4)), ValueError, "below 0"),
         (lambda: poolnn.roi_align(X, np.ones((3, 5)), 2), ValueError, r"batch_indices=rois\[:, 0"),
         (lambda: poolnn.roi_align(X, np.ones((3, 4)), 2), ValueError, "give batch_indices too"),
         (lambda: poolnn.roi_align(X, np.ones((3, 2, 4)), 2), ValueError, r"\(2, boxes, 4\)"),
@@ -469,9 +472,10 @@ def pyramid(*maps):
 )
 def test_layer_traces_as_its_function_and_announces_its_shape(layer, function):
     x = [X, X[:, ::2]] if function is poolnn.multiscale_roi_align else X
+    applied = functools.partial(layer.apply, {})
     for boxes, images in [(BOXES, None), (BOXES[0], np.int32([1, 0]))]:
         want = jax.make_jaxpr(lambda x, b, i: function(x, b, **layer._given(), batch_indices=i))
-        got, want = (trace(x, boxes, images) for trace in (jax.make_jaxpr(layer.__call__), want))
+        got, want = (trace(x, boxes, images) for trace in (jax.make_jaxpr(applied), want))
         assert len({re.sub(" at 0x[0-9a-f]+", "", str(program)) for program in (got, want)}) == 1
         assert layer.output_shape(jax.tree.map(np.shape, x), boxes.shape) == want.out_avals[0].shape
 

@@ -51,6 +51,8 @@ def test_random_call_equals_flax(name, padding):
 def test_errors_use_flaxs_names():
     with pytest.raises(ValueError, match=r"compat\.flax\.max_pool: strides .*window_shape"):
         ours.max_pool(np.ones((1, 4, 4, 1)), (2, 2), (1,))
+    with pytest.raises(TypeError, match="window_shape must be a tuple"):
+        ours.max_pool(np.ones((1, 4, 4, 1)), 2)
 
 
 @pytest.mark.parametrize("flag", [0, 1, None, "yes", np.int32(0)])

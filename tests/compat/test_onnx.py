@@ -227,6 +227,7 @@ def test_symbolic_batch():
         ("MaxPool", {"kernel_shape": [2, 2], "stride": [2, 2]}, TypeError, "'stride'"),
         ("MaxPool", {"kernel_shape": [2, 2], "pads": [1, 1]}, ValueError, "pads"),
         ("MaxPool", {"kernel_shape": [2, 2], "ceil_mode": 2}, ValueError, "ceil_mode"),
+        ("MaxPool", {"kernel_shape": [2, 2], "ceil_mode": 1.0}, TypeError, "ceil_mode"),
         (
             "LpPool",
             {"kernel_shape": [2, 2], "pads": [1] * 4, "auto_pad": b"VALID"},
@@ -239,6 +240,26 @@ def test_symbolic_batch():
 def test_bad_node(op_type, attributes, error, word):
     with pytest.raises(error, match=word):
         run(op_type, X, **attributes)
+
+
+def unpooled(shape):
+    return run("MaxUnpool", X, np.zeros(X.shape, int), shape, kernel_shape=[2, 2])
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "words"),
+    [
+        (lambda: run("GlobalMaxPool", X[0, 0]), ValueError, r"\(N, C, D1"),
+        (lambda: unpooled([2, 3, 8]), ValueError, "output_shape must have 4 sizes"),
+        (lambda: unpooled([2, 4, 8, 8]), ValueError, r"starting with \(2, 3\)"),
+        (lambda: jax.jit(unpooled)(np.array(X.shape)), TypeError, "known at trace time"),
+        (lambda: run("MaxRoiPool", X, np.ones((1, 5)), pooled_shape=[2]), TypeError, "a height"),
+        (lambda: run("MaxRoiPool", X, np.ones((1, 4)), pooled_shape=[2, 2]), ValueError, "rois"),
+    ],
+)
+def test_bad_input(call, error, words):
+    with pytest.raises(error, match=words):
+        call()
 
 
 @pytest.mark.parametrize("pads", [[0, 1], [1, 0], [2, 1]])

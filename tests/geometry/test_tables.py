@@ -66,3 +66,9 @@ def test_each_block_of_a_sliced_spread_asks_each_of_its_windows_once(axes):
                 tap, is_tap = tables.tap_at(axis, cell - axis.position(window, 0))
                 found += [(window, tap, cell)] * (is_tap and 0 <= window < axis.count)
         assert sorted(found) == sorted(expected), axis
+
+
+def test_a_product_that_wraps_around_is_divided_exactly():
+    index = np.random.default_rng(0).integers(0, 70_001, 1000, "int32")
+    got = tables.scaled_divmod(index, 2_000_003, 70_001, 70_001 * 2_000_003)
+    np.testing.assert_array_equal(got, divmod(index.astype("int64") * 2_000_003, 70_001))

@@ -14,6 +14,10 @@ from tests.support.helpers import ROOT
 
 FILES = sorted((ROOT / "tests/conformance").glob("*.jsonl"))
 CASES = [json.loads(line) for path in FILES for line in path.read_text().splitlines()]
+# These have no trait of their own, but their values or shapes take branches that the others miss.
+ALSO_QUICK = {"attention_deviation-0", "order_global-2", "order_scipy-5", "segment_deviation-3"}
+ALSO_QUICK |= {"lengths_masked-0", "lengths_masked-4", "lengths_plain-3"}
+ALSO_QUICK |= {"segment_plain-1", "segment_plain-2"}
 
 
 def unpack(array, dtype="float32"):
@@ -59,7 +63,7 @@ def covering(together):
 def pytest_generate_tests(metafunc):
     """The quick cases have every trait, and the slow ones every pair of traits."""
     if "case" in metafunc.fixturenames:
-        quick, paired = covering(1), covering(2)
+        quick, paired = covering(1) | ALSO_QUICK, covering(2)
         is_thorough = metafunc.config.getoption("hypothesis_profile") == "thorough"
         cases = [
             pytest.param(case, id=name, marks=() if name in quick else pytest.mark.slow)

@@ -96,6 +96,7 @@ def test_title_stands_clear_of_the_panels(shape):
         (poolnn.MaxPool2d(2), {"window": 2}, ValueError, "window"),
         (poolnn.MaxPool2d(2), {"window": (0,)}, ValueError, "window"),
         (poolnn.MaxPool2d(2), {"channel": 4}, ValueError, "channel"),
+        (poolnn.MaxPool2d(2), {"channel": 1.0}, TypeError, "channel must be an int"),
     ],
 )
 def test_bad_call(layer, options, error, word):
@@ -164,6 +165,8 @@ def test_a_turned_box_is_drawn_where_it_is_read():
 def test_box_refuses_what_it_cannot_draw():
     with pytest.raises(ValueError, match=r"plot\.box: box must"):
         marks_of_box(poolnn.RoIAlign(2), (0, 0, np.nan, 1))
+    with pytest.raises(ValueError, match="a height and a width"):
+        marks_of_box(poolnn.RoIAlign(2), (0, 0, 1, 1), shape=(4,))
     with pytest.raises(TypeError, match="RoIAlign or a RoIMaxPool"):
         marks_of_box(poolnn.MultiScaleRoIAlign(2, [1]), (0, 0, 1, 1))
 

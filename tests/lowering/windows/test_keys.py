@@ -52,3 +52,14 @@ def test_zeros_nans_and_subnormals_tie_as_floats_do(force, dtype, target, channe
     # A CPU takes float32's subnormal numbers for 0.
     for got, want in zip(pooled(target), pooled(ACCELERATOR), strict=True):
         np.testing.assert_allclose(got, want, 0, 2 * np.finfo("float32").tiny)
+
+
+@pytest.mark.parametrize(("size", "kernel"), [(18, 17), (163, 163)], ids=["blocks", "chunks"])
+def test_the_rest_of_a_long_window_wins_only_with_a_greater_value(force, dtype, size, kernel):
+    """Chunks lose the cells' order, so there the winners have to be compared too."""
+    force(ONE_CPU)
+    rng, x = np.random.default_rng(0), np.full((60, size, 1), -1, "float32")
+    x[np.arange(60), rng.integers(0, size, 60), 0] = rng.choice([-0.5, -0.0, 0, 1], 60)
+    x[:, kernel - 1, 0] = rng.choice([-1, -0.0, 0, 1], 60)
+    search = jax.jit(lambda x: poolnn.max_pool_with_argmax(x, kernel, 1).indices[:, 0])
+    np.testing.assert_array_equal(search(x.astype(dtype)), x[:, :kernel].argmax(1))
