@@ -37,7 +37,7 @@ def test_outputs(call):
         np.testing.assert_allclose(got, want, 2e-5, 2e-5)
 
 
-@in_turns(0, quick=8)
+@in_turns(0, lambda call: "boxes" not in call.options, quick=8)  # Their loops have no gradient.
 def test_derivatives(call):
     with poolnn.portable():
         run = jax.jit(lambda x: (training_step(call)(x), jax.jvp(call, (x,), (call.direction,))[1]))

@@ -88,5 +88,6 @@ def _on_finished_arrays(name):
 def case(name, producer):
     """A function, its arguments, and what it gives if the producer's result is written out."""
     x, produce = skewed_input(), PRODUCERS[producer]
+    x = np.abs(x) if name.endswith("its weights") else x
     expected = jax.device_get(_on_finished_arrays(name)(*[produce(x)] * 3))
     return functools.partial(results, name, produce), [x] * 3, expected

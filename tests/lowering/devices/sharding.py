@@ -3,6 +3,7 @@
 import functools
 import re
 from contextlib import nullcontext
+from dataclasses import replace
 
 import jax
 import jax.numpy as jnp
@@ -12,7 +13,8 @@ from jax.sharding import AxisType, NamedSharding, PartitionSpec as P
 
 import poolnn
 from poolnn._lowering import targets
-from tests.support.calls import OPS
+from tests.support.catalogue import CALLS
+from tests.support.each import in_turns
 from tests.support.helpers import lowered, normal, training_step
 
 X = normal(2, 8, 8, 16)
@@ -35,19 +37,18 @@ def assert_same(got, want):
         np.testing.assert_allclose(a, b, 1e-5, 1e-5)
 
 
-@pytest.mark.slow_but_for("max", "global max", "segment avg")
-@pytest.mark.parametrize("op", OPS.values(), ids=OPS)
-def test_batch_and_channels_need_no_communication(op):
-    step = training_step(op)
-    want = jax.jit(step)(X)
-    specs = P("a", "b") if want[0].ndim == 2 else BATCH_AND_CHANNELS, BATCH_AND_CHANNELS
+@in_turns(9, lambda call: "boxes" not in call.options, quick=20)
+def test_batch_and_channels_need_no_communication(call):
+    call = replace(call, layout="channels_last")
+    step = training_step(call)
+    specs = tuple(P("a", *[None] * (each.ndim - 2), "b") for each in (call.values, call.x))
     with jax.set_mesh(devices := mesh(AxisType.Auto)):
-        got, collectives = run(step, jax.device_put(X, BATCH_AND_CHANNELS))
+        got, collectives = run(step, jax.device_put(call.x, specs[1]))
     assert not collectives
-    assert_same(got, want)
+    call.assert_trains(*got)
     # With explicit axes, or by hand, the program says where its results lie before it is compiled.
     with jax.set_mesh(explicit := mesh(AxisType.Explicit)):
-        x = jax.device_put(X, BATCH_AND_CHANNELS)
+        x = jax.device_put(call.x, specs[1])
         types = jax.jit(step).lower(x).out_info
         text = lowered(jax.shard_map(step, out_specs=specs), x)
     for results, where in [(got, devices), (types, explicit)]:
@@ -177,13 +178,13 @@ def test_onnx_unpooling_on_explicit_axes():
     assert_same(got, jax.jit(round_trip)(X))
 
 
-@pytest.mark.parametrize("op", [OPS["max"], OPS["adaptive max"], OPS["unpool"]])
-def test_export_for_one_device_needs_no_communication_on_several(op):
-    step = jax.jit(training_step(op))
-    x = jax.device_put(X, NamedSharding(mesh(AxisType.Auto), P("a")))
-    got, collectives = run(jax.export.export(step)(X).call, x)
+@pytest.mark.parametrize("name", ["max_pool", "adaptive_max_pool", "max_unpool"])
+def test_export_for_one_device_needs_no_communication_on_several(name):
+    call = CALLS[name]
+    x = jax.device_put(call.x, NamedSharding(mesh(AxisType.Auto), P("a")))
+    got, collectives = run(jax.export.export(jax.jit(training_step(call)))(call.x).call, x)
     assert not collectives
-    assert_same(got, step(X))
+    call.assert_trains(*got)
 
 
 def test_each_shard_and_a_lone_device_get_the_form_for_one_device():
