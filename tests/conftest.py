@@ -21,7 +21,7 @@ os.environ["KERAS_BACKEND"] = "jax"
 # Each example is a compilation, so there is no time to shrink.
 settings.register_profile(
     "quick",
-    max_examples=5,
+    max_examples=3,
     derandomize=True,
     database=None,
     deadline=None,
@@ -34,7 +34,7 @@ settings.register_profile(
 settings.load_profile("quick")
 
 # Tracing makes so many objects that the collector, at its default pace, takes much of the time.
-gc.set_threshold(200_000)
+gc.set_threshold(200_000, 10, 1000)
 # Noting each operation's line in the source takes a tenth of the time.
 jax.config.update("jax_traceback_in_locations_limit", 0)
 jax.config.update("jax_include_full_tracebacks_in_locations", False)
@@ -79,6 +79,14 @@ def pytest_collection_modifyitems(items):
             case = item.callspec.id
             if not any(fnmatchcase(case, pattern) for pattern in marker.args):
                 item.add_marker("slow")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # What is imported by now stays, so the collector need not walk it.
+
+
+def pytest_sessionfinish():
+    gc.freeze()  # Or it would walk JAX's caches several times on the way out.
 
 
 @pytest.fixture

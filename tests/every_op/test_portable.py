@@ -33,11 +33,11 @@ def test_outputs(call):
     with poolnn.portable():
         assert_nothing_of_poolnns_own(call.outputs, call.x)
         outputs = jax.jit(call.outputs)(call.x)
-    for got, want in zip(outputs, call.expected(call.x), strict=True):
+    for got, want in zip(outputs, call.right, strict=True):
         np.testing.assert_allclose(got, want, 2e-5, 2e-5)
 
 
-@in_turns(0, lambda call: "boxes" not in call.options, quick=8)  # Their loops have no gradient.
+@in_turns(0, lambda call: "boxes" not in call.options, quick=11)  # Their loops have no gradient.
 def test_derivatives(call):
     with poolnn.portable():
         run = jax.jit(lambda x: (training_step(call)(x), jax.jvp(call, (x,), (call.direction,))[1]))

@@ -17,31 +17,35 @@ def tied_and_spoiled(x):
     return x
 
 
-def assert_outputs(call, x, outputs):
-    values, *indices = call.expected(x)
+def assert_outputs(outputs, expected):
+    values, *indices = expected
     np.testing.assert_allclose(outputs[0], np.float32(values), 2e-5, 2e-5, strict=True)
     np.testing.assert_array_equal(np.array(outputs[1:]), indices)
 
 
 @each_call()
 def test_values_and_derivatives(call):
+    """Forward mode is left out of an op's usual call, since its unusual one has it."""
+
     @jax.jit
     def run(x, direction):
-        return call.outputs(x), training_step(call)(x), jax.jvp(call, (x,), (direction,))[1]
+        slopes = () if call is call.op.usual_call else jax.jvp(call, (x,), (direction,))[1:]
+        return call.outputs(x), training_step(call)(x), slopes
 
-    outputs, step, slope = jax.device_get(run(call.x, call.direction))
-    assert_outputs(call, call.x, outputs)
+    outputs, step, slopes = jax.device_get(run(call.x, call.direction))
+    assert_outputs(outputs, call.right)
     call.assert_trains(*step)
-    np.testing.assert_allclose(slope, call.slope, 1e-4, 1e-4)
+    for slope in slopes:
+        np.testing.assert_allclose(slope, call.slope, 1e-4, 1e-4)
 
     x = tied_and_spoiled(call.x)
     outputs, (values, gradient), _ = jax.device_get(run(x, call.direction))
-    assert_outputs(call, x, outputs)
+    assert_outputs(outputs, call.expected(x))
     np.testing.assert_allclose(values, outputs[0], 2e-5, 2e-5)
     assert not np.where(call.keywords(x).get("mask", True), 0, gradient).any()
 
 
-@in_turns(0, quick=4)
+@in_turns(0, quick=6)
 def test_an_empty_batch(call):
     x = call.x[:0]
 

@@ -114,7 +114,6 @@ AFTER_A_WINDOW = {
     "wrap": poolnn.MaxPoolWithArgmax2d((1, 3), 2, "same", border="wrap"),
     "weighted deviation": lambda x: poolnn.global_std_pool(x, weights=x * x + 1),
     "first": poolnn.GlobalFirstPool(),
-    "last": poolnn.GlobalLastPool(),
     "masked last": masked(poolnn.GlobalLastPool()),
     "last of each row": masked(poolnn.GlobalLastPool(axis=2)),
     "segments of each row": lambda x: poolnn.segment_max_pool(
@@ -160,7 +159,6 @@ PADDING_VARIES |= {"causal border", "native border", "zeros", "masked average", 
     "edge after *",
     "global quantile after *",
     "top k after *",
-    "last after *",
     "last of each row after *",
 )
 @pytest.mark.parametrize("name", CALLS)
@@ -171,7 +169,9 @@ def test_values_and_derivatives_are_those_of_a_fixed_size(name):
             return values, indices
 
         y, pull, indices = jax.vjp(values_first, x, has_aux=True)
-        return y, indices, pull(y.clip(-9, 9)), jax.jvp(values_first, (x,), (x + 1,), True)[1]
+        # `test_forward_mode.py` has the tangents of windows.
+        slope = () if name in PADDING_VARIES else jax.jvp(values_first, (x,), (x + 1,), True)[1]
+        return y, indices, pull(y.clip(-9, 9)), slope
 
     call = exported(step, "2, h, w, 3")
     # The other remainders move the padding, which the values and indices alone show.

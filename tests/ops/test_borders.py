@@ -130,6 +130,7 @@ def test_border_is_not_a_padded_copy(layer):
 @pytest.mark.parametrize(
     ("pool", "border"), [(poolnn.max_pool, "reflect"), (poolnn.avg_pool, "edge")]
 )
+@pytest.mark.optimized
 def test_huge_border_takes_memory_of_the_order_of_the_input(pool, border):
     x = like(1, 40, 40, 64)
     step = training_step(lambda x: pool(x, 40001, 1, "same", border=border))

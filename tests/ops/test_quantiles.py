@@ -178,6 +178,7 @@ def test_windows_that_are_far_wider_than_the_input(op, shape, window, border):
     ],
     ids=["median", "strided", "2-D"],
 )
+@pytest.mark.optimized
 def test_wide_padding_costs_no_memory(layer, shape, border):
     x = like(*shape)
     assert scratch(training_step(layer.clone(border=border)), x) < 40 * 4 * x.size

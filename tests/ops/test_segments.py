@@ -109,6 +109,7 @@ def test_no_cells_at_all(pool):
 
 
 @pytest.mark.parametrize("pool", (POOLS | STATISTICS).values(), ids=POOLS | STATISTICS)
+@pytest.mark.optimized
 def test_memory_does_not_grow_with_cells_times_segments(pool):
     x = like(4000, 8)
     assert scratch(training_step(lambda x: pool(x, jnp.arange(4000), 4000)), x) < 12 * 4 * x.size

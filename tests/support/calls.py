@@ -144,8 +144,12 @@ class Call:
         return [np.moveaxis(each, -1, 1 + ("boxes" in self.options)) for each in outputs]
 
     @functools.cached_property
+    def right(self):
+        return self.expected(self.x)
+
+    @property
     def values(self):
-        return self.expected(self.x)[0]
+        return self.right[0]
 
     @functools.cached_property
     def slope(self):

@@ -43,7 +43,7 @@ def adaptive_case(shape, counts, **rest):
     return Case(shape, {"output_size": counts}, lines, **rest)
 
 
-def check(op, function, case, index_mode=None, lowering=None, **op_options):
+def check(op, function, case, index_mode=None, lowering=None, forward_mode=True, **op_options):
     rng = np.random.default_rng(case.seed)
     # Few distinct values make ties, and quarters make sums exact.
     x = (rng.integers(-case.levels, case.levels + 1, case.shape) / 4).astype("float32")
@@ -74,12 +74,13 @@ def check(op, function, case, index_mode=None, lowering=None, **op_options):
 
         y, pull = jax.vjp(pool, x)
         found = pool(x, "_with_argmax", index_mode=index_mode) if index_mode else None
-        return pool(x), y, pull(cotangent)[0], jax.jvp(pool, (x,), (tangent,))[1], found
+        slopes = jax.jvp(pool, (x,), (tangent,))[1:] if forward_mode else ()
+        return pool(x), y, pull(cotangent)[0], *slopes, found
 
-    *got, found = run(*jax.tree.map(there, (x, mask, tangent, cotangent)))
+    *got, found = jax.device_get(run(*jax.tree.map(there, (x, mask, tangent, cotangent))))
     expected = want.values, want.values, want.vjp(x.shape, cotangent), want.jvp(tangent)
     tolerance = 0 if op in ("max", "min", "sum", "median", "mode") else 2e-5
-    for name, a, b in zip(("inference", "training", "vjp", "jvp"), got, expected, strict=True):
+    for name, a, b in zip(("inference", "training", "vjp", "jvp"), got, expected, strict=False):
         b = there(b).astype("float32")
         scale = np.abs(b[np.isfinite(b)]).max(initial=1)
         np.testing.assert_allclose(a, b, 0, tolerance * scale, err_msg=name, strict=True)

@@ -52,7 +52,10 @@ def traced_for(platform):
 
 
 def scratch(function, *arguments):
-    return jax.jit(function).lower(*arguments).compile().memory_analysis().temp_size_in_bytes
+    """Buffers are assigned before LLVM runs, so it need not optimize."""
+    hasty = {"xla_backend_optimization_level": 0, "xla_llvm_disable_expensive_passes": True}
+    program = jax.jit(function).lower(*arguments).compile(hasty)
+    return program.memory_analysis().temp_size_in_bytes
 
 
 def primitives(function, *arguments):

@@ -178,8 +178,9 @@ def ran(monkeypatch):
 def test_branch(force, ran, target, case, outlines):
     force(target)
     prefix = "adaptive_" * ("output_size" in case.options)
-    check("max", f"{prefix}max_pool", case, "plane")
-    check("avg", f"{prefix}avg_pool", case)
+    # Forward mode takes no schedule of its own.
+    check("max", f"{prefix}max_pool", case, "plane", forward_mode=False)
+    check("avg", f"{prefix}avg_pool", case, forward_mode=False)
     ran.setdefault((Direction.SPREAD, False), "a fold")
     got = [ran[direction, numbered] for numbered in (True, False) for direction in Direction]
     assert ", ".join(got if len(set(got)) > 1 else got[:1]) == outlines
