@@ -11,7 +11,7 @@ import numpy as np
 import poolnn
 from tests.support.helpers import normal
 
-IMAGE = 2, 7, 6, 8
+IMAGE = 2, 5, 4, 8
 _LIKE_X = {"mask", "weights", "logits", "segment_ids", "indices"}
 
 
@@ -144,8 +144,12 @@ class Call:
         return [np.moveaxis(each, -1, 1 + ("boxes" in self.options)) for each in outputs]
 
     @functools.cached_property
+    def right(self):
+        return self.expected(self.x)
+
+    @property
     def values(self):
-        return self.expected(self.x)[0]
+        return self.right[0]
 
     @functools.cached_property
     def slope(self):
