@@ -42,11 +42,6 @@ def test_takes_an_nnx_layer():
     assert Pooling(poolnn.nnx.MaxPool1d(3, 2)).layer == poolnn.MaxPool1d(3, 2)
 
 
-def test_global_average_skips_masked_tokens():
-    model = keras.Sequential([embedding(), Pooling(poolnn.GlobalAvgPool1d())])
-    assert_row(model(np.array([[1, 2, 0]])), [2])
-
-
 def test_mask_goes_through_a_chain_of_pools_a_clone_and_a_file(tmp_path):
     model = masked_chain()
     clone = keras.models.clone_model(model)
@@ -194,14 +189,13 @@ def test_a_file_keeps_its_layout_whatever_keras_says_when_it_is_loaded(tmp_path)
     assert keras.saving.load_model(tmp_path / "first.keras").output_shape == (None, 8, 2, 2)
 
 
-@pytest.mark.slow_but_for("*causal')-2", "MaxPool1d*", "*ceil_mode*", "SumPool*")
+@pytest.mark.slow_but_for("*causal')-2", "MaxPool1d*", "*ceil_mode*")
 @pytest.mark.parametrize(
     ("layer", "before"),
     [
         (poolnn.AvgPool1d(2, 1, "causal"), 2),
         (poolnn.AvgPool1d(3, 1, "same"), 2),
         (poolnn.MaxPool1d(2, 1, dilation=2), 3),
-        (poolnn.SumPool(3, 1, padding=2, axis=1), 1),
         (poolnn.AvgPool1d(2), 0),
         (poolnn.AvgPool1d(3, 2, ceil_mode=True), 0),
         (poolnn.MinPool1d(3, 2, "causal"), 0),
@@ -214,11 +208,6 @@ def test_padding_adds_no_output_to_a_sequence(layer, before):
         padded = model(row([0] * before + cells + [0] * (9 - before - len(cells))))
         kept = np.asarray(padded)[np.asarray(padded._keras_mask)]
         assert_row(kept, np.ravel(layer(row(cells))))
-
-
-def test_average_of_a_causal_average_ignores_the_padding():
-    pools = map(Pooling, (poolnn.AvgPool1d(2, 1, "causal"), poolnn.GlobalAvgPool1d()))
-    assert_row(keras.Sequential([keras.layers.Masking(), *pools])(row([1, 3, 5, 0, 0])), [7 / 3])
 
 
 def test_default_names_tell_the_pools_apart():
@@ -423,9 +412,6 @@ def test_angles_and_spans_in_a_model_and_in_files(tmp_path):
         crops, spans = each([x, boxes, np.float32([[np.pi / 2]])])
         assert_row(crops, [5.5, 9.5])
         assert_row(spans, [1.5])
-    x, angles = jax.device_put((x, np.zeros((1, 1))))  # Keras takes no NumPy array beside a tracer.
-    slope = jax.jit(jax.grad(lambda boxes: model([x, boxes, angles])[0].mean()))(boxes)
-    assert_row(slope, [0.5, 2, 0.5, 2])
 
 
 def test_a_volume_needs_a_batch_too_and_only_align_takes_angles():

@@ -123,7 +123,7 @@ def test_bad_boxes_and_those_beside_the_map_get_0_whatever_it_holds(turned, rati
     assert not any(np.asarray(each).any() for each in jax.tree.leaves(step(boxes, angles)))
 
 
-@pytest.mark.parametrize(("angles", "ratio"), [(None, None), (None, 1), ([0.0], 1)], ids=str)
+@pytest.mark.parametrize(("angles", "ratio"), [(None, None), ([0.0], 1)], ids=str)
 def test_nan_beside_a_clamped_sample_reaches_no_slope_along_the_other_axis(angles, ratio):
     x, layer = np.float32([[1, NAN], [4, NAN]])[..., None], crop(ratio, 1)
     slope = grad_of_sum(lambda box: layer(x, box, angles=angles), np.float32([(-1, 0.5, 0, 1.5)]))

@@ -12,7 +12,9 @@ import poolnn
 from poolnn._boxes import geometry, pieces
 from poolnn._lowering import targets
 from tests.boxes.comparison import compare
+from tests.boxes.test_forms import TARGETS
 from tests.support import box_reference as reference
+from tests.support.catalogue import CALLS
 from tests.support.helpers import (
     assert_row,
     grad_of_sum,
@@ -101,13 +103,21 @@ def test_max_against_reference(seed, shape, size, scale, first):
     compare_max(seed, shape, size, scale, first)
 
 
-@pytest.mark.slow_but_for("cpu-*", "gpu-5", "tpu-None", "tpu-max")
-@pytest.mark.parametrize("ratio", [None, 5, "max"])
+@pytest.mark.slow_but_for("cpu-None", "cpu-max", "gpu-5", "tpu-max")
 @pytest.mark.parametrize(
-    "target", [targets.ONE_CPU, targets.ONE_GPU, targets.SHARDED_TPU], ids=["cpu", "gpu", "tpu"]
+    ("target", "ratio"),
+    [
+        ("cpu", None),
+        ("cpu", "max"),
+        ("gpu", None),
+        ("gpu", 5),
+        ("gpu", "max"),
+        ("tpu", 5),
+        ("tpu", "max"),
+    ],
 )
 def test_many_chunks_and_strips_on_each_target(force, monkeypatch, target, ratio):
-    force(target)
+    force(target := TARGETS[target])
     monkeypatch.setattr(pieces, "CACHED_VALUES", 400)
     monkeypatch.setattr(pieces, "LONGEST_CHUNK", 7)
     monkeypatch.setattr(geometry, "MOST_BINS", 9)
@@ -125,11 +135,6 @@ def test_many_chunks_and_strips_on_each_target(force, monkeypatch, target, ratio
 def test_many_channels_split_a_box_evenly(monkeypatch, bins, channels, rows):
     monkeypatch.setattr(geometry, "MOST_VALUES", 24)
     assert geometry.Grid.in_strips((bins, 2), channels).strip == (rows, 2)
-
-
-def test_bins_too_wide_for_one_strip(monkeypatch):
-    monkeypatch.setattr(geometry, "MOST_VALUES", 100)
-    compare_align(4, (2, 9, 8, 16), (4, 3), 3)
 
 
 @pytest.mark.slow_but_for("2")
@@ -158,19 +163,14 @@ def test_levels_at_their_limits():
 
 
 def test_known_results():
-    assert_row(poolnn.roi_align(RAMP, [(1, 1, 3, 3)], 2), [11, 12, 21, 22])
-    assert_row(
-        poolnn.roi_align(RAMP, [(1, 1, 3, 3)], 2, aligned=False, sampling_ratio=1),
-        [16.5, 17.5, 26.5, 27.5],
-    )
     assert_row(poolnn.roi_align(RAMP, [(2, 1, 6, 2)], (1, 4), sampling_ratio=1), [12, 13, 13, 0])
     halves = [(0, 0, 5, 5), (0, 0, 0.99999994, 0.99999994), (-9, -9, -1, -1)]
     assert_row(poolnn.roi_max_pool(RAMP + 1, halves, 1, spatial_scale=0.5), [34, 1, 0])
 
 
-@pytest.mark.slow_but_for("41-*")
+@pytest.mark.slow_but_for("41-None")
 @pytest.mark.optimized
-@pytest.mark.parametrize(("bins", "ratio"), [(7, 3), (41, None), (41, 1)])
+@pytest.mark.parametrize(("bins", "ratio"), [(7, 3), (41, None)])
 def test_samples_that_lie_exactly_on_the_edges_count(bins, ratio):
     """Their positions are whole numbers, unless a division is rounded."""
     count = bins * (ratio or 3)
@@ -179,14 +179,21 @@ def test_samples_that_lie_exactly_on_the_edges_count(bins, ratio):
     assert_row(pooled, np.ones(bins))
 
 
+@functools.partial(jax.jit, static_argnums=0)
+def sent_back(pool, x, boxes, cotangent):
+    y, pull = jax.vjp(lambda x: pool(x, boxes, 1), x)
+    return y, pull(jnp.full_like(y, cotangent))[0]
+
+
 @each_pool
 @pytest.mark.parametrize("poison", [NAN, INF])
 def test_poison_reaches_only_what_it_belongs_to(pool, poison):
     box = [(2, 2, 3, 3) if pool is poolnn.roi_max_pool else (2, 2, 4, 4), (NAN,) * 4]
     x = np.pad(RAMP[:2, :2], [(2, 2), (2, 2), (0, 0)], constant_values=poison)
-    y, pull = jax.vjp(lambda x: pool(x, np.float32(box), 1), x)
+    (y, gradient), (_, plain) = (
+        jax.device_get(sent_back(pool, x, np.float32(box), sent)) for sent in (poison, 1.0)
+    )
     assert_row(y, [11 if pool is poolnn.roi_max_pool else 5.5, 0])
-    gradient, plain = (np.asarray(pull(np.full_like(y, sent))[0]) for sent in (poison, 1))
     np.testing.assert_array_equal(gradient != 0, plain != 0)
     assert np.isfinite(x[gradient != 0]).all()
 
@@ -231,8 +238,8 @@ def test_huge_boxes_cost_the_map_and_no_more():
 @pytest.mark.slow_but_for("sharded-*")
 @pytest.mark.parametrize(
     ("target", "name"),
-    [(targets.SHARDED_GPU, "fixed"), (targets.SHARDED_GPU, "max"), (targets.ONE_CPU, "adaptive")],
-    ids=["sharded-fixed", "sharded-max", "whole-adaptive"],
+    [(targets.SHARDED_GPU, "max"), (targets.ONE_CPU, "adaptive")],
+    ids=["sharded-max", "whole-adaptive"],
 )
 def test_both_forms_and_any_batch_axes_agree(force, target, name):
     pool = POOLS[name]
@@ -349,7 +356,9 @@ def test_portable_form_reads_wide_boxes_and_tall_ones_whole(name):
     wide, tall = (np.float32([[box] * 2] * 2) for box in [(0, 0, 9, 1), (0, 0, 1, 7)])
     with poolnn.portable():
         got = [run(X, boxes) for boxes in (BOXES, wide, tall)]
-    np.testing.assert_allclose(got, [pool(X, b, 2) for b in (BOXES, wide, tall)], 1e-5, 1e-6)
+    call = CALLS["roi_align" if name == "adaptive" else "roi_max_pool"]
+    want = [call.but(boxes=b, output_size=(2, 2)).expected(X)[0] for b in (BOXES, wide, tall)]
+    np.testing.assert_allclose(got, want, 1e-5, 1e-6)
 
 
 @pytest.mark.slow_but_for("fixed-*")

@@ -14,10 +14,10 @@ def test_a_span_at_two_to_the_23():
     assert_row(poolnn.roi_align(x, span, 4), [0, 1, 0, 1])
 
 
-@pytest.mark.slow_but_for("None-False-*", "2-True-*")
+@pytest.mark.slow_but_for("None-False-*", "1-True-*")
 @pytest.mark.parametrize(
     ("ratio", "turned", "aligned"),
-    [(None, False, False), (3, False, True), (2, True, True), (None, True, False)],
+    [(None, False, False), (3, False, True), (1, True, True), (None, True, False)],
 )
 def test_moving_a_box_and_its_map_together_changes_nothing(ratio, turned, aligned):
     """A float's finest step at the far end is 1/512 of a cell. There, the map ends inside a box."""

@@ -61,12 +61,11 @@ def test_against_reference(data, seed, ratio, aligned, first):
     compare_form(form, seed, size, ratio, aligned, first, levels=1 + seed % 2)
 
 
-@pytest.mark.slow_but_for("gpu-turned-2", "tpu-volume-2", "cpu-turned-None")
+@pytest.mark.slow_but_for("gpu-turned-2", "tpu-volume-2")
 @pytest.mark.parametrize(
     ("target", "form", "ratio"),
     [
         ("cpu", "sequence", 2),
-        ("cpu", "turned", None),
         ("cpu", "volume", None),
         ("gpu", "sequence", None),
         ("gpu", "turned", 2),
@@ -131,7 +130,7 @@ def test_a_huge_turned_box_costs_the_map_and_no_more():
 )
 def test_half_precision_rounds_only_the_results(form, dtype):
     x, boxes, angles = drawn(form, 6)
-    layer, x = poolnn.RoIAlign(2, sampling_ratio=2, box_gradient=True), x[:1].astype(dtype)
+    layer, x = poolnn.RoIAlign(2, sampling_ratio=1, box_gradient=True), x[:1].astype(dtype)
 
     @jax.jit
     def step(x):

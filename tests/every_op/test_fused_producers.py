@@ -20,9 +20,7 @@ def cases():
 
 
 @pytest.mark.optimized
-@pytest.mark.slow_but_for(
-    "max_pool, unusual-*", "segment_std_pool-x [*] x", "global_avg_pool, attention, its logits-(*"
-)
+@pytest.mark.slow_but_for("max_pool, unusual-*", "segment_logsumexp_pool-x [*] x")
 @pytest.mark.parametrize(("name", "producer"), list(cases()))
 def test_results_are_those_of_the_input_written_out(name, producer):
     function, arrays, expected = fused.case(name, producer)

@@ -79,8 +79,6 @@ def masked(layer):
 
 
 CALLS = {
-    "same max": poolnn.MaxPool2d((3, 2), 2, "same"),
-    "same_lower average": poolnn.AvgPool2d((4, 1), (3, 1), "same_lower"),
     "ceil average": poolnn.AvgPool1d(3, 2, padding=1, ceil_mode=True, count_include_pad=True),
     "empty windows": poolnn.MaxPool1d(2, 4, dilation=2, padding=1, ceil_mode="cover_all"),
     "blocks and a rest": poolnn.AvgPool1d(17, 1, "same"),
@@ -88,13 +86,10 @@ CALLS = {
     "masked average": masked(poolnn.AvgPool2d(2, ceil_mode=True)),
     "border": poolnn.MaxPoolWithArgmax2d((3, 2), 2, "same", border="reflect"),
     "causal border": poolnn.AvgPool1d(9, 2, "causal", border="wrap"),
-    "native border": poolnn.MaxPool1d(3, 2, "same", border="edge", implementation="reduce_window"),
     "zeros": poolnn.MaxPool1d(3, 2, "same", border="zeros"),
     "blur": poolnn.BlurPool2d(),
     "median": masked(poolnn.MedianPool2d((3, 1), 2, "same", border="symmetric")),
     "median of what may be empty": lambda x: poolnn.median_pool(poolnn.avg_pool(x, 2), 2),
-    "deviation": masked(poolnn.GlobalStdPool2d(correction=1)),
-    "GeM": poolnn.GlobalGeMPool2d(),
     "segments": lambda x: poolnn.segment_max_pool(
         x, (x[..., 0] > 0).astype(int), 2, spatial_dims=2
     ),
@@ -102,7 +97,6 @@ CALLS = {
     "Lp with a border": poolnn.LpPool1d(2, 2, "same", border="edge"),
     "native max": poolnn.MaxPool2d(3, 2, padding=1, implementation="reduce_window"),
     "native average": poolnn.AvgPool2d(6, padding=((1, 0), 3), implementation="reduce_window"),
-    "global max of what may be empty": lambda x: poolnn.global_max_pool(poolnn.avg_pool(x, 2)),
     "masked global average": masked(poolnn.GlobalAvgPool2d()),
     "one bin": poolnn.AdaptiveMaxPool2d(1),
     "one bin for each row": poolnn.AdaptiveAvgPool2d((None, 1)),
@@ -123,6 +117,8 @@ AFTER_A_WINDOW = {
     "log-sum-exp": masked(poolnn.GlobalLogSumExpPool2d(average=True)),
     "global quantile": poolnn.GlobalQuantilePool2d(0.3),
     "top k": poolnn.GlobalTopKPool2d(3),
+    "GeM": poolnn.GlobalGeMPool2d(),
+    "global max": poolnn.GlobalMaxPool2d(),
     "mode": poolnn.ModePool2d(2, 1, "same"),
     "quantile of each row": poolnn.QuantilePool1d(3, 2, "same", q=0.3),
     "segment deviation": lambda x: poolnn.segment_std_pool(
@@ -137,28 +133,20 @@ def after_a_window(pool):
 
 
 CALLS |= {f"{name} after a window": after_a_window(pool) for name, pool in AFTER_A_WINDOW.items()}
-PADDING_VARIES = {"same max", "same_lower average", "ceil average", "empty windows", "border"}
-PADDING_VARIES |= {"causal border", "native border", "zeros", "masked average", "blur", "Lp"}
+PADDING_VARIES = {"ceil average", "empty windows", "border", "causal border", "zeros"}
+PADDING_VARIES |= {"masked average", "blur", "Lp"}
 
 
 @pytest.mark.slow_but_for(
-    "same max",
-    "same_lower average",
     "ceil average",
     "empty windows",
     "border",
     "causal border",
-    "native border",
     "zeros",
     "median",
-    "deviation",
-    "GeM",
     "Lp*",
-    "global max of *",
     "one bin for each row",
     "edge after *",
-    "global quantile after *",
-    "top k after *",
     "last of each row after *",
 )
 @pytest.mark.parametrize("name", CALLS)

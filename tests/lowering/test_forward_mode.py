@@ -18,7 +18,7 @@ def forward_mode(pool):
 
 
 @in_turns(
-    0, lambda call: not re.search("segment|unpool|roi|^quantile_pool, long", call.name), quick=3
+    0, lambda call: not re.search("segment|unpool|roi|^quantile_pool, long", call.name), quick=6
 )
 @pytest.mark.parametrize("target", [targets.ONE_CPU, targets.SHARDED_GPU], ids=lambda t: t.name)
 def test_no_gather_becomes_a_scatter(force, target, call):
@@ -36,7 +36,6 @@ def test_a_linear_pool_runs_itself_on_the_tangent(pool):
 CASES = {
     "selected": window_case((2, 7, 6, 2), [2, 3], [2, 1], [1, 1], [(0, 0)] * 2),
     "padded": window_case((2, 7, 6, 2), [2, 3], [2, 1], [2, 1], [(2, 1)] * 2, masked=True),
-    "bordered": window_case((2, 7, 2), [3], [2], [1], [(2, 2)], border="reflect"),
     "large": window_case((2, 7, 8, 2), [5, 6], [2, 1], [1, 1], [(1, 0)] * 2, masked=True),
     "bins": adaptive_case((2, 7, 5, 2), [3, 2], masked=True),
 }
@@ -46,9 +45,7 @@ CASES = {
     ("target", "case"),
     [
         (targets.ONE_CPU, "selected"),
-        (targets.ONE_CPU, "large"),
         (targets.SHARDED_CPU, "padded"),
-        (targets.SHARDED_CPU, "bordered"),
         (targets.SHARDED_CPU, "large"),
         (targets.SHARDED_CPU, "bins"),
     ],

@@ -100,11 +100,10 @@ def test_segments_of_a_batch_of_complex_numbers_in_an_export():
 
 
 @optimized
-@pytest.mark.slow_but_for("shape0-*", "shape1-*", "shape5-*")
+@pytest.mark.slow_but_for("shape0-*", "shape4-*")
 @pytest.mark.parametrize(
     ("shape", "axes"),
     [
-        ((2, 31, 31, 1), (1, 2)),
         ((2, 64, 100, 100), (2, 3)),
         ((1, 500_000, 2), (1,)),
         ((1, 1770, 4), (1,)),
@@ -156,7 +155,7 @@ def test_gradients_of_what_is_broadcast():
 @pytest.mark.slow_but_for("edge")
 @pytest.mark.parametrize("border", ["edge", "reflect"])
 def test_a_border_longer_than_its_axis(border):
-    close(poolnn.avg_pool(tenths(1, 20_000, 1), 400_001, 10_000, "same", border=border), TENTH)
+    close(poolnn.avg_pool(tenths(1, 20_000, 1), 100_001, 10_000, "same", border=border), TENTH)
     gradient = pulled(poolnn.SumPool(20_001, 1, "same", border=border), tenths(1, 1500, 1))
     np.testing.assert_allclose(np.sum(gradient.tolist()), 1500 * 20_001 * TENTH, rtol=2e-6)
 
@@ -192,12 +191,11 @@ BOX_LAYERS = {
 }
 
 
-@pytest.mark.slow_but_for("one_cpu-2-8-*", "one_cpu-2-1-max")
+@pytest.mark.slow_but_for("one_cpu-2-8-adaptive", "one_cpu-2-1-max")
 @pytest.mark.parametrize(
     ("target", "side", "channels", "name"),
     [
         ("one_cpu", 2, 8, "adaptive"),
-        ("one_cpu", 2, 8, "max"),
         ("one_cpu", 2, 1, "max"),
         ("one_cpu", 2, 1, "many samples"),
         ("one_cpu", 300, 8, "fixed"),

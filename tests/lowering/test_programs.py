@@ -10,12 +10,14 @@ import poolnn
 from benchmarks.suites.windows import saved_bytes
 from poolnn._lowering import targets
 from tests.support.helpers import (
+    WITHOUT_LLVMS_PASSES,
     assert_row,
     grad_of_sum,
     like,
     lowered,
     primitives,
     row,
+    scratch,
     training_step,
 )
 
@@ -127,7 +129,7 @@ def test_program_does_not_grow_with_the_input(layer):
 def test_large_windows_need_little_program_and_memory(layer, shape):
     program = jax.jit(training_step(layer)).lower(like(*shape))
     assert program.as_text().count("\n") < 5000
-    memory = program.compile().memory_analysis()
+    memory = program.compile(WITHOUT_LLVMS_PASSES).memory_analysis()
     assert memory.temp_size_in_bytes < 8 * (
         memory.argument_size_in_bytes + memory.output_size_in_bytes
     )
@@ -148,5 +150,4 @@ def test_window_far_beyond_the_input_costs_no_more_than_the_input(implementation
         (poolnn.MaxPool1d(2, 10**7, "same", dilation=10**6, **options), [0, 0, 0]),
     ]:
         assert_row(grad_of_sum(layer, x), grad)
-        compiled = jax.jit(training_step(layer)).lower(x).compile()
-        assert compiled.memory_analysis().temp_size_in_bytes < 10_000
+        assert scratch(training_step(layer), x) < 10_000

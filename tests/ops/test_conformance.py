@@ -14,10 +14,6 @@ from tests.support.helpers import ROOT
 
 FILES = sorted((ROOT / "tests/conformance").glob("*.jsonl"))
 CASES = [json.loads(line) for path in FILES for line in path.read_text().splitlines()]
-# These have no trait of their own, but their values or shapes take branches that the others miss.
-ALSO_QUICK = {"attention_deviation-0", "order_global-2", "order_scipy-5", "segment_deviation-3"}
-ALSO_QUICK |= {"lengths_masked-0", "lengths_masked-4", "lengths_plain-3"}
-ALSO_QUICK |= {"segment_plain-1", "segment_plain-2"}
 
 
 def unpack(array, dtype="float32"):
@@ -43,14 +39,18 @@ def replay(case, options, x, cotangent, given):
     return {"values": values, "indices": indices, "grad": grad} | others
 
 
+def source(case):
+    return {re.split("[-_]", case["id"])[0]}
+
+
 def traits(case):
     """Its source, its call, and each option's name, with its value if that is a choice."""
     given = case["options"] | case.get("arrays", {})
     kinds = ((n, v if isinstance(v, str | bool | None) else np.size(v)) for n, v in given.items())
-    return {re.split("[-_]", case["id"])[0], case["call"], *kinds}
+    return {*source(case), case["call"], *kinds}
 
 
-def covering(together):
+def covering(together, traits=traits):
     """The ids of a few cases that have every set of so many traits that any case has."""
     sets = {c["id"]: {*map(frozenset, itertools.combinations(traits(c), together))} for c in CASES}
     missing, chosen = set().union(*sets.values()), set()
@@ -61,9 +61,9 @@ def covering(together):
 
 
 def pytest_generate_tests(metafunc):
-    """The quick cases have every trait, and the slow ones every pair of traits."""
+    """The quick cases have every source, and the slow ones every pair of traits."""
     if "case" in metafunc.fixturenames:
-        quick, paired = covering(1) | ALSO_QUICK, covering(2)
+        quick, paired = covering(1, source), covering(2)
         is_thorough = metafunc.config.getoption("hypothesis_profile") == "thorough"
         cases = [
             pytest.param(case, id=name, marks=() if name in quick else pytest.mark.slow)

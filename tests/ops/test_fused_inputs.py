@@ -10,7 +10,7 @@ import pytest
 import poolnn
 from poolnn._lowering import targets
 from tests.support import fused
-from tests.support.helpers import assert_row, grad_of_sum
+from tests.support.helpers import assert_row
 
 pytestmark = pytest.mark.optimized
 
@@ -25,12 +25,9 @@ def form(request, force):
 
 @pytest.mark.usefixtures("form")
 def test_a_constant_has_no_deviation_and_no_gradient():
-    def pool(x):
-        return poolnn.global_std_pool(x * 31.7, axis=0)
-
-    x = np.full(100, 0.7, "float32")
-    assert jax.jit(pool)(x) == 0
-    assert not grad_of_sum(pool, x).any()
+    step = jax.jit(jax.value_and_grad(lambda x: poolnn.global_std_pool(x * 31.7, axis=0)))
+    deviation, gradient = jax.device_get(step(np.full(100, 0.7, "float32")))
+    assert deviation == 0 and not gradient.any()
 
 
 @pytest.mark.usefixtures("form")

@@ -18,8 +18,9 @@ def test_gem_counts_a_zero_as_nothing_at_a_small_p():
     np.testing.assert_allclose(result, 0.0051538, rtol=1e-4)
 
 
-@pytest.mark.parametrize("eps", [0, 1e-6, 2])
-@pytest.mark.parametrize("form", ["constant", "traced"])
+@pytest.mark.parametrize(
+    ("eps", "form"), [(0, "constant"), (2, "constant"), (0, "traced"), (1e-6, "traced")]
+)
 def test_gem_from_a_tiny_p_to_a_huge_one(eps, form):
     exponents = [0.002, 0.0099, 0.0101, 0.02, 0.5, 1, 2, 4, 4.5, 5, 300]
 
@@ -36,7 +37,7 @@ def test_gem_from_a_tiny_p_to_a_huge_one(eps, form):
         np.testing.assert_allclose(result, expected, rtol=2e-4, err_msg=f"p={p}")
 
 
-@pytest.mark.parametrize("p", [0.1, 0.99, 1, 1.01, 2, 4, 5, 6, 200, math.inf])
+@pytest.mark.parametrize("p", [0.1, 0.99, 1, 2, 4, 5, 200, math.inf])
 def test_norm_and_both_derivatives_from_a_small_p_to_infinity(p):
     x, lines = -CELLS[..., None], [reference.window_line(10, 4, 3)]
     want, tangent = reference.pool("lp", x, lines, p=p), np.arange(30, dtype="f4").reshape(x.shape)

@@ -164,7 +164,7 @@ def test_refused(call, error, words):
 def test_windows_that_are_far_wider_than_the_input(op, shape, window, border):
     first = border == "reflect"
     case = window_case(shape, *window, border=border, masked=border != "wrap", channels_first=first)
-    check(op, f"{op}_pool", case, **({"q": 0.3} if op == "quantile" else {}))
+    check(op, f"{op}_pool", case, forward_mode=False, **({"q": 0.3} if op == "quantile" else {}))
 
 
 @pytest.mark.slow_but_for("median-None", "2-D-zeros")

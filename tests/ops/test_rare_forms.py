@@ -1,6 +1,5 @@
 """Each form that only unusual windows reach, crossed with the options that change its edges."""
 
-import itertools
 import statistics
 
 import numpy as np
@@ -20,12 +19,10 @@ OPS = ["median", "max", "avg", "lp"]
 
 
 def crossed():
-    """Each window meets each border, in a median or another op. The last overhangs the padding."""
-    for (row, window), (column, border) in itertools.product(
-        enumerate(WINDOWS), enumerate(BORDERS)
-    ):
-        op = OPS[1 + column % 3] if (row + column) % 2 else "median"
-        yield window, border, op, (row + column) % 4 < 2
+    """Each window meets a median and another op, and so does each border."""
+    for turn, border in enumerate(BORDERS * 2):
+        op = "median" if turn % 2 else OPS[1 + turn // 2 % 3]
+        yield [*WINDOWS][turn % 3], border, op, turn % 4 < 2
 
 
 @pytest.mark.parametrize(("window", "border", "op", "masked"), list(crossed()))
@@ -33,7 +30,7 @@ def test_rare_window_with_a_border_a_mask_and_an_overhang(window, border, op, ma
     size, *options = WINDOWS[window]
     options = [[option] for option in options]
     case = window_case((2, size, 2), *options, ceil_mode=True, border=border, masked=masked, seed=3)
-    check(op, f"{op}_pool", case, "window" if op == "max" else None)
+    check(op, f"{op}_pool", case, "window" if op == "max" else None, forward_mode=masked)
 
 
 @pytest.mark.parametrize(("taps", "border"), [(49, "reflect"), (50, "zeros")])

@@ -108,9 +108,10 @@ def test_no_cells_at_all(pool):
     assert (y.tolist(), slope.tolist(), gradient.shape) == ([[0] * 3] * 2, [[0] * 3] * 2, (0, 3))
 
 
-@pytest.mark.parametrize("pool", (POOLS | STATISTICS).values(), ids=POOLS | STATISTICS)
 @pytest.mark.optimized
-def test_memory_does_not_grow_with_cells_times_segments(pool):
+@pytest.mark.parametrize("op", ["max", "last", "logsumexp", "std"])
+def test_memory_does_not_grow_with_cells_times_segments(op):
+    pool = (POOLS | STATISTICS)[op]
     x = like(4000, 8)
     assert scratch(training_step(lambda x: pool(x, jnp.arange(4000), 4000)), x) < 12 * 4 * x.size
 

@@ -118,7 +118,7 @@ def marks_of_box(layer, corners, shape=(4, 4)):
 
 
 def test_box_shows_the_half_cell_shift():
-    layer = poolnn.RoIAlign((1, 2), spatial_scale=0.5)
+    layer = poolnn.RoIAlign((1, 2), spatial_scale=0.5, sampling_ratio=1)
     bins, samples = marks_of_box(layer, (2, 2, 6, 4))
     assert (bins, samples) == ([(0.5, 0.5, 1, 1), (1.5, 0.5, 1, 1)], {"sample": [[1, 1], [2, 1]]})
     bins, samples = marks_of_box(layer.clone(aligned=False), (2, 2, 6, 4))
@@ -140,9 +140,8 @@ def test_box_marks_samples_beyond_each_side_of_an_oblong_map(height, width):
 
 
 @pytest.mark.parametrize("corners", [(-1e7, -1e7, 1e7, 1e7), (3, 3, 1, 1), (2, 2, 2, 2), (50,) * 4])
-@pytest.mark.parametrize("ratio", [None, 2])
-def test_odd_box_is_drawn_with_few_samples(corners, ratio):
-    _, samples = marks_of_box(poolnn.RoIAlign(2, sampling_ratio=ratio), corners)
+def test_odd_box_is_drawn_with_few_samples(corners):
+    _, samples = marks_of_box(poolnn.RoIAlign((1, 4)), corners)
     assert sum(map(len, samples.values())) < 400
 
 

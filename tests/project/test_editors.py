@@ -50,7 +50,7 @@ def assert_shows(signature, function):
     assert [*declared(text[text.index("(") :]).items()] == [*parameters(function).items()]
 
 
-@pytest.mark.slow_but_for("max_pool", "roi_align", "AvgPool2d", "nnx.MaxPool1d")
+@pytest.mark.slow_but_for("max_pool", "roi_align")
 @pytest.mark.parametrize("name", [*FUNCTIONS, *filter(stands_for_its_family, LAYERS)])
 def test_jedi_shows_the_real_parameters_and_a_docstring(name, shown_by_jedi):
     value, signature = resolved(name), shown_by_jedi(name)

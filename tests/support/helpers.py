@@ -10,6 +10,11 @@ from jax.extend.core import jaxprs_in_params
 
 ROOT = Path(__file__).parents[2]
 USERS_XLA_FLAGS = os.environ.get("XLA_FLAGS", "")  # before the tests add theirs
+# For a test of memory, since buffers are assigned before LLVM runs.
+WITHOUT_LLVMS_PASSES = {
+    "xla_backend_optimization_level": 0,
+    "xla_llvm_disable_expensive_passes": True,
+}
 
 
 def row(values, dtype="float32"):
@@ -52,9 +57,7 @@ def traced_for(platform):
 
 
 def scratch(function, *arguments):
-    """Buffers are assigned before LLVM runs, so it need not optimize."""
-    hasty = {"xla_backend_optimization_level": 0, "xla_llvm_disable_expensive_passes": True}
-    program = jax.jit(function).lower(*arguments).compile(hasty)
+    program = jax.jit(function).lower(*arguments).compile(WITHOUT_LLVMS_PASSES)
     return program.memory_analysis().temp_size_in_bytes
 
 
