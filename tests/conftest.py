@@ -33,8 +33,8 @@ settings.register_profile(
 )
 settings.load_profile("quick")
 
-# Tracing makes so many objects that the collector, at its default pace, takes much of the time.
-gc.set_threshold(200_000, 10, 1000)
+# Tracing makes so many objects that the collector would take much of the time.
+gc.disable()
 # Noting each operation's line in the source takes a tenth of the time.
 jax.config.update("jax_traceback_in_locations_limit", 0)
 jax.config.update("jax_include_full_tracebacks_in_locations", False)
@@ -82,11 +82,16 @@ def pytest_collection_modifyitems(items):
 
 
 def pytest_collection_finish():
-    gc.freeze()  # What is imported by now stays, so the collector need not walk it.
+    gc.freeze()  # What is imported stays, so the collector need not walk it.
 
 
-def pytest_sessionfinish():
-    gc.freeze()  # Or it would walk JAX's caches several times on the way out.
+@pytest.fixture(autouse=True, scope="module")
+def programs_freed():
+    """Files share few programs, and together they would take gigabytes."""
+    yield
+    jax.clear_caches()
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture

@@ -87,6 +87,7 @@ def slopes_at(ratio, x, places):
     return y, pull(jnp.ones_like(y))[0].sum(1)
 
 
+@pytest.mark.slow_but_for("fixed")
 @each_ratio
 def test_slopes_at_whole_coordinates_and_beyond_the_ends(ratio):
     y, slopes = slopes_at(
@@ -96,6 +97,7 @@ def test_slopes_at_whole_coordinates_and_beyond_the_ends(ratio):
     assert_row(slopes, [0, 0, 0, 1, 3, 5, 7, 0, 0, 0, 0])
 
 
+@pytest.mark.slow_but_for("fixed")
 @each_ratio
 def test_nan_reaches_no_slope_of_a_sample_that_is_clamped_dropped_or_far_from_it(ratio):
     x = np.float32([NAN, 1, 4, 9, NAN])[:, None]
@@ -123,6 +125,7 @@ def test_bad_boxes_and_those_beside_the_map_get_0_whatever_it_holds(turned, rati
     assert not any(np.asarray(each).any() for each in jax.tree.leaves(step(boxes, angles)))
 
 
+@pytest.mark.slow_but_for("[[]0.0*")
 @pytest.mark.parametrize(("angles", "ratio"), [(None, None), ([0.0], 1)], ids=str)
 def test_nan_beside_a_clamped_sample_reaches_no_slope_along_the_other_axis(angles, ratio):
     x, layer = np.float32([[1, NAN], [4, NAN]])[..., None], crop(ratio, 1)

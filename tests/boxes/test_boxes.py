@@ -185,6 +185,7 @@ def sent_back(pool, x, boxes, cotangent):
     return y, pull(jnp.full_like(y, cotangent))[0]
 
 
+@pytest.mark.slow_but_for("*-fixed", "*-max")
 @each_pool
 @pytest.mark.parametrize("poison", [NAN, INF])
 def test_poison_reaches_only_what_it_belongs_to(pool, poison):
@@ -207,7 +208,7 @@ def test_max_keeps_nan_in_a_large_map():
     np.testing.assert_array_equal(poolnn.roi_max_pool(x, boxes, 8), [want] * 64)
 
 
-@pytest.mark.slow_but_for("fixed", "max")
+@pytest.mark.slow_but_for("max")
 @each_pool
 def test_bad_boxes_trip_no_check_for_nan(pool):
     boxes = jnp.asarray(np.float32(ODD_BOXES))
@@ -283,9 +284,8 @@ def test_no_boxes_as_lists_or_under_vmap(pool):
 @pytest.mark.parametrize(
     ("name", "dtype"),
     [
-        ("fixed", "float16"),
-        pytest.param("adaptive", "bfloat16", marks=pytest.mark.slow),
-        pytest.param("max", "bfloat16", marks=[pytest.mark.slow, pytest.mark.optimized]),
+        ("max", "float16"),
+        pytest.param("adaptive", "bfloat16", marks=[pytest.mark.slow, pytest.mark.optimized]),
     ],
 )
 def test_half_precision_reads_the_right_place_and_sums_in_float32(name, dtype):
@@ -318,6 +318,7 @@ def test_the_boxes_of_a_max_get_no_gradient():
     assert not np.any(jax.device_get(grad_of_sum(lambda b: poolnn.roi_max_pool(X, b, 1), BOXES)))
 
 
+@pytest.mark.slow_but_for("max")
 @pytest.mark.parametrize("name", ["fixed", "max"])
 def test_vmap_over_boxes_alone(name):
     """It is the same as pooling all the boxes at once."""
@@ -465,7 +466,8 @@ def test_a_map_of_64_bits_places_its_samples_in_float64(dtype):
     np.testing.assert_allclose(result.ravel(), (np.arange(3) + 0.5) * 7 / 3 - 0.5, rtol=1e-14)
 
 
-@pytest.mark.parametrize("channels", [7, 12])
+@pytest.mark.slow_but_for("12")
+@pytest.mark.parametrize("channels", [12, 7])
 def test_every_channel_of_a_cell_that_wins_many_boxes_gets_a_precise_gradient(channels):
     x, boxes = normal(1, 2, 2, channels), np.zeros((1, 20_000, 4), "float32")
     gradient = grad_of_sum(lambda x: 0.1 * poolnn.roi_max_pool(x, boxes, 1), x)

@@ -14,7 +14,7 @@ def test_a_span_at_two_to_the_23():
     assert_row(poolnn.roi_align(x, span, 4), [0, 1, 0, 1])
 
 
-@pytest.mark.slow_but_for("None-False-*", "1-True-*")
+@pytest.mark.slow_but_for("1-True-*")
 @pytest.mark.parametrize(
     ("ratio", "turned", "aligned"),
     [(None, False, False), (3, False, True), (1, True, True), (None, True, False)],

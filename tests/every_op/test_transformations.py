@@ -54,7 +54,7 @@ def test_export_for_any_platform_and_batch(call):
     call.assert_trains(*export.deserialize(stored).call(call.x))
 
 
-@in_turns(5, lambda call: call is call.op.usual_call, quick=25)  # Each step compiles by itself.
+@in_turns(5, lambda call: call is call.op.usual_call, quick=40)  # Each step compiles by itself.
 def test_a_numpy_array_without_jit(call):
     with jax.disable_jit():
         call.assert_trains(*training_step(call)(call.x))

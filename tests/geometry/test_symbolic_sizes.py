@@ -141,12 +141,9 @@ PADDING_VARIES |= {"masked average", "blur", "Lp"}
     "ceil average",
     "empty windows",
     "border",
-    "causal border",
     "zeros",
-    "median",
     "Lp*",
     "one bin for each row",
-    "edge after *",
     "last of each row after *",
 )
 @pytest.mark.parametrize("name", CALLS)

@@ -78,6 +78,7 @@ NORMS = {
 }
 
 
+@pytest.mark.slow_but_for("global")
 @pytest.mark.parametrize("pool", NORMS.values(), ids=NORMS)
 def test_a_norms_forward_mode_can_be_differentiated_in_shard_map_and_with_a_symbolic_batch(pool):
     """A norm grows in proportion to its input, so its derivative along that input is itself."""

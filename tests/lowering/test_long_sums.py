@@ -99,8 +99,8 @@ def test_segments_of_a_batch_of_complex_numbers_in_an_export():
     close(exported.call(tenths(*ids.shape, 8) * 1j, ids)[:, 0], 1j * 100_000 * TENTH)
 
 
+@pytest.mark.slow_but_for("shape4-*")
 @optimized
-@pytest.mark.slow_but_for("shape0-*", "shape4-*")
 @pytest.mark.parametrize(
     ("shape", "axes"),
     [
@@ -191,7 +191,7 @@ BOX_LAYERS = {
 }
 
 
-@pytest.mark.slow_but_for("one_cpu-2-8-adaptive", "one_cpu-2-1-max")
+@pytest.mark.slow_but_for("one_cpu-2-1-max")
 @pytest.mark.parametrize(
     ("target", "side", "channels", "name"),
     [

@@ -109,7 +109,7 @@ def test_program_does_not_grow_with_the_input(layer):
     assert large < 1.4 * small  # Far longer bins take one more pass.
 
 
-@pytest.mark.slow_but_for("MaxPool2d(kernel_size=63*", "AdaptiveAvg*", "*20000*")
+@pytest.mark.slow_but_for("Adaptive*Avg*", "AvgPool2d(kernel_size=20000*")
 @pytest.mark.optimized
 @pytest.mark.parametrize(
     ("layer", "shape"),
@@ -135,6 +135,7 @@ def test_large_windows_need_little_program_and_memory(layer, shape):
     )
 
 
+@pytest.mark.slow_but_for("None")
 @pytest.mark.optimized
 def test_window_far_beyond_the_input_costs_no_more_than_the_input(implementation):
     x, options = row([1, 3, 2]), {"implementation": implementation}

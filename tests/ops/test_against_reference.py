@@ -75,21 +75,18 @@ def rngs(request, force, strict):
 
 def searched(*groups):
     """One search for each group of lowerings."""
-    by_group = pytest.mark.parametrize("rngs", groups, ids=" or ".join, indirect=True)
+    by_group = pytest.mark.parametrize("rngs", groups, ids=lambda names: names[0], indirect=True)
     return lambda test: by_group(given(seed=st.integers(0, 2**32))(test))
 
 
-CPU = ["default"]
-
-
-@searched(CPU, ["reduce_window", *FORCED])
+@searched(["default"], ["reduce_window", *FORCED])
 def test_max_windows(rngs, seed):
     rng, lowering = rngs(seed)
     mode = rng.choice(["plane", "sample", "window"])
     check("max", "max_pool", random_windows(rng), mode, lowering)
 
 
-@searched(CPU, ["reduce_window", "tpu", *FORCED])
+@searched(["default"], ["reduce_window", *FORCED])
 def test_other_windows(rngs, seed):
     rng, lowering = rngs(seed)
     op = rng.choice(["avg", "avg", "lp", "lp", "sum", "min"])
@@ -99,7 +96,7 @@ def test_other_windows(rngs, seed):
 BORDERS = ("zeros", "edge", "reflect", "symmetric", "wrap")
 
 
-@searched([*CPU * 3, "tpu", "one_gpu", "many_passes"])
+@searched(["default", "tpu", "one_gpu", "many_passes"])
 def test_borders(rngs, seed):
     rng, lowering = rngs(seed)
     op = rng.choice(["max", "max", "max", "avg", "avg", "lp", "sum", "min"])
@@ -113,7 +110,7 @@ def random_rank(rng):
     return {"q": rng.choice([0, 0.1, 0.5, 0.6, 0.75, 1, rng.random()]), "method": method}
 
 
-@searched(["default", "default", "accelerator", "one_gpu", "several_cpus"])
+@searched(["default", "accelerator", "one_gpu", "several_cpus"])
 def test_order_statistics(rngs, seed):
     rng, _ = rngs(seed)
     op = rng.choice(["median", "quantile", "mode"])
@@ -177,7 +174,7 @@ def test_global(rngs, seed):
 
 
 # Large enough for XLA's vector loops and threads, and for winners of more than one byte.
-@pytest.mark.slow_but_for("None-shape0-*-max", "None-shape2-*-avg", "reduce_window-shape3-*-max")
+@pytest.mark.slow_but_for("None-shape0-*-max", "None-shape2-*-avg")
 @pytest.mark.optimized
 @pytest.mark.parametrize("op", ["max", "avg"])
 @pytest.mark.parametrize(

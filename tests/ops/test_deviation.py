@@ -12,13 +12,6 @@ from tests.support.helpers import assert_row, row
 pytestmark = pytest.mark.optimized
 
 
-@pytest.mark.parametrize("weights", [[-1, -2, -3], [5, 5, -1e-3], [1, 1, -2]])
-def test_a_negative_weight_makes_a_deviation_nan_if_its_cell_counts(weights):
-    x, weights = row([1, 3, 2]), row(weights)
-    assert_row(poolnn.global_std_pool(x, weights=weights), [np.nan])
-    assert_row(poolnn.global_std_pool(x, weights=weights, mask=weights > 0), [weights.max() > 0])
-
-
 @jax.jit
 def with_gradient(x, weights):
     return jax.value_and_grad(lambda x: poolnn.global_std_pool(x, weights=weights).sum())(x)
@@ -47,12 +40,15 @@ def test_a_far_cell_without_weight_does_not_spoil_a_deviation(cells, weights, ex
 
 
 @pytest.mark.parametrize("shape", [(1, 3), (2, 3, 4)], ids=str)
-def test_a_negative_weight_gives_nan_in_any_shape(shape):
+def test_a_negative_weight_gives_nan_in_any_shape_if_its_cell_counts(shape):
     x, weights = np.arange(24, dtype="float32").reshape(2, 3, 4), np.ones(shape, "float32")
-    weights[:, 1] = -0.5
-    assert np.isnan(poolnn.global_std_pool(x, weights=weights)).all()
+    for negative in (-1e-3, -2):
+        weights[:, 1] = negative
+        assert np.isnan(poolnn.global_std_pool(x, weights=weights)).all()
+        np.testing.assert_allclose(poolnn.global_std_pool(x, weights=weights, mask=weights > 0), 4)
 
 
+@pytest.mark.slow_but_for("False")
 @pytest.mark.parametrize("weighted", [False, True])
 def test_neighbouring_floats_of_any_size_differ_by_segment_too(weighted):
     options = {"axis": 0} | ({"weights": np.float32([3, 3])} if weighted else {})

@@ -35,7 +35,7 @@ def test_half_precision_is_summed_in_float32(call):
 @pytest.mark.optimized
 @pytest.mark.parametrize("name", ["max_pool", "sum_pool"])
 def test_half_precision_gradient_is_summed_in_float32(name):
-    x = jnp.zeros((1, 799, 1), "bfloat16").at[0, 399].set(1)
+    x = row(np.arange(799) == 399, "bfloat16")
     grad = grad_of_sum(lambda x: getattr(poolnn, name)(x, 400, 1), x)
     assert (grad[0, 399].item(), grad.dtype) == (400, jnp.bfloat16)
 
@@ -46,7 +46,7 @@ def test_integers(call):
         assert (pool(x).item(), pool(x).dtype) == (expected, jnp.float32)
     for summed in (x, row([200, 200], "uint8"), row([True, True], "bool")):
         total = call("sum_pool", 2)(summed)
-        assert (total.item(), total.dtype) == (summed.sum().item(), summed.sum().dtype)
+        assert (total.item(), total.dtype) == (summed.sum(), jnp.sum(summed).dtype)
 
 
 @pytest.mark.parametrize(

@@ -42,6 +42,7 @@ def test_indices_under_transformations(call):
         assert_row(found, [1, 2])
 
 
+@pytest.mark.slow_but_for("NCHW")
 @pytest.mark.optimized
 @pytest.mark.parametrize("data_format", ["NHWC", "NCHW"])
 def test_large_reductions_keep_nan_and_infinity(data_format):

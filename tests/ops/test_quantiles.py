@@ -150,7 +150,7 @@ def test_refused(call, error, words):
         call()
 
 
-@pytest.mark.slow_but_for("long-zeros", "2-D-wrap", "mode-None")
+@pytest.mark.slow_but_for("long-zeros", "2-D-wrap")
 @pytest.mark.parametrize("border", [None, "zeros", "reflect", "wrap"])
 @pytest.mark.parametrize(
     ("op", "shape", "window"),
@@ -167,7 +167,7 @@ def test_windows_that_are_far_wider_than_the_input(op, shape, window, border):
     check(op, f"{op}_pool", case, forward_mode=False, **({"q": 0.3} if op == "quantile" else {}))
 
 
-@pytest.mark.slow_but_for("median-None", "2-D-zeros")
+@pytest.mark.slow_but_for("2-D-zeros")
 @pytest.mark.parametrize("border", [None, "zeros", "edge"])
 @pytest.mark.parametrize(
     ("layer", "shape"),

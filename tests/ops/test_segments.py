@@ -108,6 +108,7 @@ def test_no_cells_at_all(pool):
     assert (y.tolist(), slope.tolist(), gradient.shape) == ([[0] * 3] * 2, [[0] * 3] * 2, (0, 3))
 
 
+@pytest.mark.slow_but_for("max", "logsumexp")
 @pytest.mark.optimized
 @pytest.mark.parametrize("op", ["max", "last", "logsumexp", "std"])
 def test_memory_does_not_grow_with_cells_times_segments(op):

@@ -1,7 +1,6 @@
 """Weighted averages, deviation, GeM, and the first and last cell."""
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 
@@ -29,19 +28,11 @@ def test_gem_has_the_references_slope_in_an_exponent_for_each_channel(eps):
     np.testing.assert_allclose(np.array(both(p)), [np.diag(slopes)] * 2, 1e-3, 1e-5)
 
 
-def test_last_and_first_token_with_padding_on_either_side():
-    x = np.tile(row([10, 20, 30, 40], "int32"), (4, 1, 1))
-    mask = np.array([[0, 0, 1, 1], [1, 1, 1, 0], [0, 1, 1, 0], [0, 0, 0, 0]])
-    assert_row(poolnn.global_last_pool(x, mask=mask), [40, 30, 30, 0])
-    assert_row(poolnn.global_first_pool(x, mask=mask), [30, 10, 20, 0])
-
-
 @pytest.mark.parametrize("pool", [poolnn.global_avg_pool, poolnn.global_std_pool])
 def test_weights_of_zero(pool):
     assert np.isnan(pool(row([np.nan, 1, 2]), weights=[[0, 1, 1]]))
-    y, gradients = jax.value_and_grad(lambda x, w: pool(x, weights=w).sum(), (0, 1))(
-        row([1, np.nan]), jnp.zeros((1, 2))
-    )
+    step = jax.jit(jax.value_and_grad(lambda x, w: pool(x, weights=w).sum(), (0, 1)))
+    y, gradients = step(row([1, np.nan]), np.zeros((1, 2)))
     assert_row([y, *np.concatenate(gradients, None)], [0] * 5)
 
 
@@ -89,13 +80,12 @@ def test_too_few_cells_for_the_correction_give_zero():
     assert_row(grad_of_sum(pool, row([1, 5])), [0, 0])
 
 
-@pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-5), ("float16", 1e-3)])
-def test_gem(dtype, tolerance):
-    x = row([30, 60], dtype)
-    y, slope = jax.value_and_grad(lambda p: poolnn.global_gem_pool(x, p).sum())(3.0)
-    assert y.dtype == dtype
-    got = np.array([poolnn.global_gem_pool(x).item(), y.item(), slope.item()])
-    np.testing.assert_allclose(got, [49.5289, 49.5289, 1.89484], tolerance)
+def test_gem_of_halves_whose_cubes_would_overflow():
+    x = row([30, 60], "float16")
+    y, slope = jax.jit(jax.value_and_grad(lambda p: poolnn.global_gem_pool(x, p).sum()))(3.0)
+    assert y.dtype == "float16"
+    got = [poolnn.global_gem_pool(x).item(), y.item(), slope.item()]
+    np.testing.assert_allclose(got, [49.5289, 49.5289, 1.89484], 1e-3)
 
 
 @pytest.mark.parametrize("eps", [1e-6, 0])

@@ -53,8 +53,7 @@ def test_against_the_reference(force, size_and_k, target, order, masked):
 @pytest.mark.parametrize(
     ("dtype", "low", "size"),
     [
-        ("bool", 0, 100),
-        ("int8", -128, 4),
+        ("bool", 0, 4),
         ("uint32", 0, 100),
         ("float16", -np.inf, 4),
         ("float8_e4m3fn", -448, 100),

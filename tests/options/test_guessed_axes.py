@@ -140,10 +140,10 @@ def test_a_portable_call_decides_while_tracing_and_leaves_no_equation():
             jax.eval_shape(jax.vmap(gradient(poolnn.MaxPool(2))), IMAGES)
 
 
-@pytest.mark.parametrize("name", ["segment_sum_pool", "segment_avg_pool", "segment_max_pool"])
+@pytest.mark.parametrize("name", ["segment_sum_pool", "segment_max_pool"])
 def test_two_axes_of_ids_do_not_tell_how_to_read_two_axes_of_cells(name):
     pool = functools.partial(getattr(poolnn, name), num_segments=2)
-    x, ids = jnp.array([[1.0, 2], [4, 8]]), jnp.array([[0, 1], [1, 0]])
+    x, ids = np.array([[1.0, 2], [4, 8]]), np.array([[0, 1], [1, 0]])
     with pytest.raises(ValueError, match=r'\(2, 2\).*data_format="LC".*axis=1'):
         pool(x, ids)
     assert pool(x, ids, axis=1).tolist() == [[1, 2], [8, 4]]

@@ -13,7 +13,7 @@ def each_call(has=lambda call: True):
     return pytest.mark.parametrize("call", list(filter(has, CALLS.values())), ids=repr)
 
 
-def in_turns(turn, has=lambda call: True, quick=15):
+def in_turns(turn, has=lambda call: True, quick=20):
     """Each op and each form once, for a test that would take too long on all calls.
 
     An op comes with its usual or its unusual call, and one call in `quick` is not slow. Both

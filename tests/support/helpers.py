@@ -19,7 +19,7 @@ WITHOUT_LLVMS_PASSES = {
 
 def row(values, dtype="float32"):
     """One sequence with one channel."""
-    return jax.device_put(np.array(values, jnp.dtype(dtype)).reshape(1, -1, 1))
+    return np.array(values, jnp.dtype(dtype)).reshape(1, -1, 1)
 
 
 def normal(*shape, seed=0):
@@ -35,7 +35,8 @@ def assert_row(array, expected):
 
 
 def grad_of_sum(function, x):
-    return jax.jit(jax.grad(lambda x: function(x).sum()))(x)
+    gradient = jax.jit(jax.grad(lambda x: function(x).sum()))(x)
+    return jax.device_get(gradient)
 
 
 def training_step(function):

@@ -244,7 +244,7 @@ def placed(devices, spec):
     ]
 
 
-@pytest.mark.slow_but_for("Auto-False-[fm]*", "Explicit-*-fixed")
+@pytest.mark.slow_but_for("Auto-False-max", "Explicit-False-fixed")
 @pytest.mark.parametrize(
     ("kind", "mapped", "name"),
     [

@@ -62,6 +62,7 @@ def test_mode_of_gathered_windows(kernel):
     check("mode", "mode_pool", case)
 
 
+@pytest.mark.slow_but_for("Quantile*")
 @pytest.mark.optimized
 @pytest.mark.parametrize(
     "layer",
@@ -93,6 +94,7 @@ def test_median_of_gathered_windows(border, masked, kernel, dilation):
     check("median", "median_pool", case)
 
 
+@pytest.mark.slow_but_for("5")
 @pytest.mark.optimized
 @pytest.mark.parametrize("kernel", [5, 33])
 def test_median_stacks_no_taps(kernel):

@@ -11,6 +11,7 @@ from tests.support.helpers import grad_of_sum, normal
 pytestmark = pytest.mark.usefixtures("strict")
 
 
+@pytest.mark.slow_but_for("sizes1-*", "sizes2-*")
 @pytest.mark.parametrize(
     ("sizes", "kernel", "stride", "padding", "duplicates"),
     [

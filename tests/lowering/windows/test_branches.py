@@ -196,7 +196,7 @@ def test_weighted_taps(force, ran, target, channels, kernel, passes):
     assert ran[Direction.FOLD, False] == passes
 
 
-@pytest.mark.slow_but_for("reflect-*", "wrap-*")
+@pytest.mark.slow_but_for("reflect-*")
 @pytest.mark.parametrize(
     ("border", "stride", "target"),
     [
