@@ -119,11 +119,10 @@ def check_values(names: Sequence[str]) -> bool:
     for name in names:
         trial = (values.TRIALS | values.FUSED)[name]()
         try:
-            program = on_h100(trial.function, *trial.arrays)
-            found = [trial.faults(program(each, each)) for each in (False, True)]
+            found = list(map(trial.faults, on_h100(trial.function, *trial.arrays)))
         except NotImplementedError as error:
-            found = [[str(error)]] * 2
-        print(report.row(name, *("; ".join(each) or "ok" for each in found)))
+            found = [str(error)] * 2
+        print(report.row(name, *(each or "ok" for each in found)))
         passed &= not any(found)
     return passed
 

@@ -1,10 +1,5 @@
 """Compute the values of a function as it is compiled for an H100, on a machine without a GPU.
 
-    program = on_h100(jax.grad(loss), x)
-    exact, approximate = program(), program(approximate_division=True)
-
-Run it with `JAX_PLATFORMS=cpu`, in the environment that `make gpu-check` makes.
-
 The real GPU compiler runs, and NumPy interprets its final HLO, so keep the arrays small. That shows
 what the GPU's lowering and graph passes make of a function: rewrites, fusions, layouts and changes
 of precision. It does not show code generation, the last bits of `exp` and its like, or the order of
@@ -19,8 +14,6 @@ from pathlib import Path
 from typing import Any
 
 import jax
-import jax.numpy as jnp
-import numpy as np
 
 from benchmarks.compilers.h100 import lower_for_h100
 from benchmarks.compilers.hlo.interpreter import interpret
@@ -29,21 +22,15 @@ from benchmarks.compilers.hlo.interpreter import interpret
 _CONSTANTS = "jax_embedded_constants_max_bytes"
 
 
-def on_h100(function: Callable[..., object], *arrays: Any) -> Callable[..., Any]:
-    """Compile `function(*arrays)`. Calling the result gives its values, as NumPy arrays."""
-    arguments = [np.asarray(jnp.asarray(array)) for array in arrays]
+def on_h100(function: Callable[..., object], *arrays: Any) -> list[Any]:
+    """The values of `function(*arrays)`: with each step rounded, and as a GPU may round."""
     before = getattr(jax.config, _CONSTANTS)
     jax.config.update(_CONSTANTS, 2**31 - 1)
     try:
-        lowered = lower_for_h100(jax.jit(function, keep_unused=True), *arguments)
+        lowered = lower_for_h100(jax.jit(function, keep_unused=True), *arrays)
     finally:
         jax.config.update(_CONSTANTS, before)
     with tempfile.TemporaryDirectory() as dump:  # `as_text` would leave large constants out.
         lowered.compile(compiler_options={"xla_dump_to": dump, "xla_dump_large_constants": True})
         hlo = next(Path(dump).glob("*after_optimizations.txt")).read_text()
-
-    def program(approximate_division: bool = False, contracts: bool = False) -> Any:
-        results = interpret(hlo, arguments, approximate_division, contracts)
-        return jax.tree.unflatten(lowered.out_tree, results)
-
-    return program
+    return [lowered.out_tree.unflatten(interpret(hlo, arrays, each)) for each in (False, True)]

@@ -13,25 +13,21 @@ from benchmarks.compilers.hlo import elementwise, movement, reductions
 from benchmarks.compilers.hlo.text import Array, Op, constant, integers, parse
 
 
-def interpret(
-    hlo: str, arguments: Sequence[Array], approximate_division: bool, contracts: bool
-) -> list[Array]:
+def interpret(hlo: str, arguments: Sequence[Array], rounds_as_gpu: bool) -> list[Array]:
     """The program's results, as a flat list.
 
-    A GPU's float32 division is up to 2 ulp off. `approximate_division` mimics it as `a * (1 / b)`,
-    which errs by as much, but not always for the same operands. If it `contracts`, a kernel adds
-    to a float32 product without rounding it first, wherever code generation may fuse the two.
+    A GPU's float32 division is up to 2 ulp off. `rounds_as_gpu` mimics it as `a * (1 / b)`, which
+    errs by as much, but not always for the same operands. It also adds to a float32 product without
+    rounding it first, wherever code generation may fuse the two.
     """
     with np.errstate(all="ignore"):
-        results = _Interpreter(parse(hlo), approximate_division, contracts).merge(
-            "ENTRY", *arguments
-        )
-    return list(map(np.array, results))
+        return list(_Interpreter(parse(hlo), rounds_as_gpu).merge("ENTRY", *arguments))
 
 
-def _with_exact_product(ops: list[Op], terms: list[Array], values: dict[str, Any]) -> list[Array]:
+def _with_exact_product(ops: Any, names: list[str], values: dict[str, Any]) -> list[Array]:
     """The terms of a sum. The first that is a product is in float64, which holds it exactly."""
-    for index, op in enumerate(ops):
+    terms = [values[name] for name in names]
+    for index, op in enumerate(map(ops.get, names)):
         if op.opcode == "multiply":
             a, b = (values[name].astype(float) for name in op.operands)
             return [*terms[:index], a * b, *terms[index + 1 :]]
@@ -41,18 +37,15 @@ def _with_exact_product(ops: list[Op], terms: list[Array], values: dict[str, Any
 @dataclass(frozen=True)
 class _Interpreter:
     computations: dict[str, dict[str, Op]]
-    approximate_division: bool
-    contracts: bool
+    rounds_as_gpu: bool
 
     def call(self, computation: str, *arguments: Any) -> Any:
         ops = self.computations[computation]
         values: dict[str, Any] = {}
         for name, op in ops.items():
             operands = [values[operand] for operand in op.operands]
-            if self.contracts and op.opcode in ("add", "subtract") and op.dtype == np.float32:
-                operands = _with_exact_product(
-                    [ops[each] for each in op.operands], operands, values
-                )
+            if self.rounds_as_gpu and op.opcode in ("add", "subtract") and op.dtype == np.float32:
+                operands = _with_exact_product(ops, op.operands, values)
             is_given = op.opcode == "parameter"
             value = arguments[int(op.inside)] if is_given else self.apply(op, ops, *operands)
             values[name] = value if isinstance(value, tuple) else np.asarray(value)
@@ -67,7 +60,7 @@ class _Interpreter:
         x: Any = operands[0] if operands else None
         attributes = op.attributes
         match op.opcode:
-            case "divide" if self.approximate_division and op.dtype == np.float32:
+            case "divide" if self.rounds_as_gpu and op.dtype == np.float32:
                 return x * (np.float32(1) / operands[1])
             case opcode if opcode in elementwise.FUNCTIONS:
                 return np.asarray(elementwise.FUNCTIONS[opcode](*operands)).astype(op.dtype)
