@@ -6,54 +6,44 @@
 import argparse
 import os
 import time
-from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import jax
 
-from benchmarks import report, rivals
-from benchmarks.case import on_gpu
-from benchmarks.race import Options
-from benchmarks.suites import (
-    boxes,
-    cliffs,
-    filters,
-    growth,
-    jvp,
-    models,
-    peers,
-    statistics,
-    windows,
-)
+from benchmarks import chart, report, rivals
+from benchmarks.case import in_each_dtype, on_gpu
+from benchmarks.race import Suite
+from benchmarks.suites import boxes, cliffs, models, peers, statistics, variants, windows
 
-SUITES: dict[str, Callable[[Options], object]] = {
-    "main": windows.run_main,
-    "other": windows.run,
-    "models": models.run_networks,
-    "mnist": models.run_mnist,
-    "boxes": boxes.run,
-    "peers": peers.run,
-    "statistics": statistics.run,
-    "filters": filters.run,
-    "jvp": jvp.run,
-    "growth": growth.run,
-    "changes": cliffs.run_changes,
-    "cliffs": cliffs.run,
-    "wait": models.run_wait,
-}
+
+def all_suites() -> dict[str, Suite]:
+    typed: Any = in_each_dtype if on_gpu() else list
+    return {
+        "main": Suite(typed(windows.MAIN), windows.groups),
+        "other": Suite(typed(windows.OTHER), windows.groups),
+        "models": Suite(models.NETWORKS),
+        "mnist": Suite(models.MNIST),
+        "boxes": Suite(boxes.CASES, boxes.groups),
+        "peers": Suite(peers.CASES),
+        "statistics": Suite(statistics.CASES),
+        "filters": Suite(statistics.FILTERS),
+        "jvp": Suite(variants.JVP, title="time over a training step's"),
+        "growth": Suite(variants.GROWTH, title="time over the small call's"),
+        "changes": Suite(cliffs.CHANGES, cliffs.over_plain_call, "time over the plain call's"),
+        "cliffs": Suite(list(cliffs.sample()), cliffs.over_copy, "time over the copy's"),
+        "wait": Suite(models.WAITS),
+    }
 
 
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    add, packages = parser.add_argument, list(rivals.PACKAGES.values())
-    add("--suites", nargs="+", choices=SUITES, default=list(SUITES))
+    add, suites, packages = parser.add_argument, all_suites(), list(rivals.PACKAGES.values())
+    add("--suites", nargs="+", choices=suites, default=list(suites))
     add("--only", default="", metavar="TEXT", help="cases whose name holds TEXT")
-    add("--rounds", type=int, default=5, help="default: %(default)s")
     add("--rivals", nargs="*", choices=packages, default=packages, help="besides Flax")
-    add("--chart", type=Path, default=Options().chart, help="default: %(default)s")
+    add("--chart", type=Path, default="build/benchmark.png", help="default: %(default)s")
     given = parser.parse_args(arguments)
-    if given.rounds < 1:
-        parser.error(f"--rounds must be at least 1, got {given.rounds}")
 
     others = rivals.available(given.rivals, on_gpu())
     device = jax.devices()[0].device_kind if on_gpu() else f"CPU, {os.cpu_count()} cores"
@@ -61,7 +51,9 @@ def main(arguments: list[str] | None = None) -> None:
     start = time.monotonic()
     for name in given.suites:
         print(f"\n## {name}")
-        SUITES[name](Options(given.only, given.rounds, others, given.chart))
+        if (results := suites[name].run(given.only, others)) and name == "main":
+            chart.draw(results, given.chart)
+            print(f"\nThe chart is in {given.chart}.\n{windows.saved_by_stem()}")
         print(f"\n{time.monotonic() - start:.0f} s have passed.")
 
 

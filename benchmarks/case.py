@@ -62,6 +62,7 @@ class Case:
     rivals: tuple[str, ...] = ("PyTorch",)  # "Flax" and "JAX" stand for `by_hand`.
     variants: dict[str, "Case"] = field(default_factory=dict)  # other calls to time beside it
     agrees: Callable[["Case", Any, Any], bool] = all_agree  # judges results, given poolnn's
+    must_agree: bool = False  # whether a rival that differs stops the run
     draw: Callable[..., np.ndarray] = normal  # makes `x`
     shape: tuple[int, ...] = ()
     dtype: str = "float32"

@@ -1,6 +1,7 @@
 """Check, train and race poolnn on the default device, within a fixed time.
 
 This installs nothing and uses no network. The exit status is 1 if anything fails or is not reached.
+Beside results.md, errors.txt holds the whole text of any errors.
 """
 
 import argparse
@@ -21,11 +22,11 @@ import numpy as np
 
 from benchmarks import report, rivals
 from benchmarks.case import DTYPES, Case, in_each_dtype, on_gpu
-from benchmarks.race import Options, race
+from benchmarks.race import contenders, race
 from benchmarks.suites import values, windows
-from benchmarks.worker import JobError, Worker
+from benchmarks.worker import Worker
 
-PARTS = ("values", "mnist", "race")
+RACE_ROUNDS = 3
 LONGEST_JOB_SECONDS = 120
 CHECKS_SHARE = 0.5  # of the time, so that slow checks still leave some for the race
 
@@ -34,13 +35,14 @@ def describe_device() -> tuple[str, bool]:
     return jax.devices()[0].device_kind, on_gpu()
 
 
-def check_values(name: str) -> tuple[bool, str]:
+def check_values(name: str) -> str:
     trial = values.TRIALS[name]()
     faults = trial.faults(jax.jit(trial.function)(*trial.arrays))
-    return not faults, "; ".join(faults)
+    assert not faults, faults
+    return "ok"
 
 
-def check_training(steps: int = 30) -> tuple[bool, str]:
+def check_training(steps: int = 30) -> str:
     """Train the example on noise in which a bright row tells the label."""
     import digits
     import mnist
@@ -50,7 +52,8 @@ def check_training(steps: int = 30) -> tuple[bool, str]:
     images[np.arange(count), 4 + 2 * labels] = 1
     _, losses = next(mnist.train(mnist.CNN(), digits.Digits(images, labels), 1, progress=False))
     detail = f"the loss goes from {losses[0]:.3f} to {losses[-1]:.3f} in {len(losses)} steps"
-    return losses[-1] < losses[0] / 2, detail
+    assert losses[-1] < losses[0] / 2, detail
+    return f"ok: {detail}"
 
 
 class Log:
@@ -74,71 +77,61 @@ class Log:
         """The job's result. If there is none, a row says why."""
         seconds = min(deadline - time.monotonic(), LONGEST_JOB_SECONDS)
         if seconds <= 0:
-            self.write(report.row(name, "NOT REACHED", "no time was left"), "not reached")
+            self.write(report.row(name, "NOT REACHED"), "not reached")
             return None
         try:
             return worker.call(job, seconds)
-        except JobError as error:
+        except ChildProcessError as error:
             with self._lock, self.errors.open("a", encoding="utf-8") as file:
                 print(f"{name}: {error}\n", file=file)
-            self.write(report.row(name, "FAILED", str(error).splitlines()[0]), "failed")
+            self.write(report.row(name, f"FAILED: {str(error).splitlines()[0]}"), "failed")
             return None
 
 
 def run_checks(checks: dict[str, Any], workers: int, log: Log, deadline: float) -> None:
     """A check's time is that of its compilation, so several run at once."""
-    log.write(f"\n## checks\n{report.header('call', 'check', 'detail')}")
+    log.write(f"\n## checks\n{report.header('call', 'check')}")
     waiting = iter(checks)  # Each worker takes the next name when it is free.
 
     def work(worker: Worker) -> None:
         with closing(worker):
             for name in waiting:
                 if verdict := log.attempt(worker, name, checks[name], deadline):
-                    passed, detail = verdict
-                    word, outcome = ("ok", "passed") if passed else ("FAILED", "failed")
-                    log.write(report.row(name, word, detail), outcome)
+                    log.write(report.row(name, verdict), "passed")
 
     with ThreadPoolExecutor(workers) as threads:
         list(threads.map(work, [Worker() for _ in range(workers)]))
 
 
-def run_race(cases: Sequence[Case], options: Options, log: Log, deadline: float) -> None:
-    names, results = options.contenders(cases), []
+def run_race(cases: Sequence[Case], others: list[str], log: Log, deadline: float) -> None:
+    names, results = contenders(cases, others), []
     log.write(f"\n## race\n\n{report.LEGEND}\n{report.header('case', *names)}")
     with closing(Worker()) as worker:
         for case in cases:
-            job = functools.partial(race, case, options)
+            job = functools.partial(race, case, others, RACE_ROUNDS)
             result = log.attempt(worker, str(case), job, deadline)
-            if not result and options.rivals and time.monotonic() < deadline:
-                job = functools.partial(race, case, options._replace(rivals=()))
+            if not result and others and time.monotonic() < deadline:
+                job = functools.partial(race, case, [], RACE_ROUNDS)
                 result = log.attempt(worker, f"{case}, without PyTorch", job, deadline)
             if result:
                 results.append(result)
                 log.write(result.row(names[1:]), "passed")
     for dtype in DTYPES:
-        if of_dtype := [result for result in results if result.case.dtype == dtype]:
-            log.write(f"\nIn {dtype}:\n{windows.summary(of_dtype)}")
-
-
-def parse(arguments: list[str] | None) -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.device_run", description=__doc__)
-    add, folder = parser.add_argument, Path("build/device-run")
-    add("--out", type=Path, default=folder, metavar="DIR", help=f"default: {folder}")
-    add("--seconds", type=int, default=500, help="the time limit; default: %(default)s")
-    add("--parts", nargs="+", choices=PARTS, default=PARTS)
-    add("--only", default="", metavar="TEXT", help="calls and cases whose name holds TEXT")
-    add("--rounds", type=int, default=3, help="of each race; default: %(default)s")
-    workers = min(max((os.cpu_count() or 1) // 2, 1), 8)
-    add("--workers", type=int, default=workers, help="checks at once; default: %(default)s")
-    options = parser.parse_args(arguments)
-    for name in ("seconds", "rounds", "workers"):
-        if getattr(options, name) < 1:
-            parser.error(f"--{name} must be at least 1, got {getattr(options, name)}")
-    return options
+        groups = (windows.groups(result) for result in results if result.case.dtype == dtype)
+        log.write(report.summary(f"time over poolnn's, in {dtype}", groups))
 
 
 def main(arguments: list[str] | None = None) -> int:
-    options, start = parse(arguments), time.monotonic()
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.device_run", description=__doc__)
+    add, workers = parser.add_argument, min(max((os.cpu_count() or 1) // 2, 1), 8)
+    add("--out", type=Path, default="build/device-run", metavar="DIR", help="default: %(default)s")
+    add("--seconds", type=int, default=500, help="the time limit; default: %(default)s")
+    add("--only", default="", metavar="TEXT", help="calls and cases whose name holds TEXT")
+    add("--workers", type=int, default=workers, help="checks at once; default: %(default)s")
+    options, start = parser.parse_args(arguments), time.monotonic()
+    if min(options.seconds, options.workers) < 1:
+        parser.error("--seconds and --workers must be at least 1")
+
     log, deadline = Log(options.out), start + options.seconds
     # The workers, and PyTorch in them, share the GPU. This process never starts a backend.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
@@ -151,24 +144,17 @@ def main(arguments: list[str] | None = None) -> int:
     if not is_gpu:
         log.write("JAX uses no GPU, so this is a rehearsal. `make bench` gives fair CPU times.")
 
-    checks: dict[str, Any] = {}
-    if "mnist" in options.parts:
-        checks["the MNIST example"] = check_training
-    if "values" in options.parts:
-        checks |= {name: functools.partial(check_values, name) for name in values.TRIALS}
+    checks: dict[str, Any] = {"the MNIST example": check_training}
+    checks |= {name: functools.partial(check_values, name) for name in values.TRIALS}
     checks = {name: check for name, check in checks.items() if options.only in name}
     sized = in_each_dtype(case.with_batch(8 if is_gpu else 1) for case in windows.MAIN)
-    raced = [case for case in sized if "race" in options.parts and options.only in str(case)]
+    raced = [case for case in sized if options.only in str(case)]
 
-    if checks:
-        share = CHECKS_SHARE if raced else 1
-        run_checks(checks, options.workers, log, start + share * options.seconds)
-    if raced:
-        run_race(raced, Options(rounds=options.rounds, rivals=others), log, deadline)
+    share = CHECKS_SHARE if raced else 1
+    run_checks(checks, options.workers, log, start + share * options.seconds)
+    run_race(raced, others, log, deadline)
     if not (checks or raced):
         log.write(f"No call or case has {options.only!r} in its name.", "failed")
-    if log.errors.exists():
-        log.write(f"\nThe whole errors are in {log.errors}.")
     counts = ", ".join(f"{log.counts[each]} {each}" for each in ("passed", "failed", "not reached"))
     log.write(f"\n{counts}, in {time.monotonic() - start:.0f} s on {device}.")
     return int(log.counts["passed"] < log.counts.total())

@@ -1,7 +1,6 @@
 """Check poolnn and its rivals on a case, and then time them."""
 
-from collections.abc import Iterable, Sequence
-from pathlib import Path
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import jax
@@ -12,22 +11,10 @@ from benchmarks.report import Result
 from benchmarks.rivals import Entry
 
 
-class Options(NamedTuple):
-    """What the command line asks of a suite. `rivals` are those outside JAX."""
-
-    only: str = ""
-    rounds: int = 1
-    rivals: Sequence[str] = ()
-    chart: Path = Path("build/benchmark.png")
-
-    def chosen(self, cases: Iterable[Case]) -> list[Case]:
-        """The cases to run, with a batch that keeps this device busy."""
-        sized = (case.with_batch(8 if on_gpu() else 1) for case in cases)
-        return [case for case in sized if self.only in str(case)]
-
-    def contenders(self, cases: Iterable[Case]) -> list[str]:
-        named = dict.fromkeys(name for case in cases for name in (*case.rivals, *case.variants))
-        return ["poolnn", *(n for n in named if n in self.rivals or n not in rivals.PACKAGES)]
+def contenders(cases: Iterable[Case], outside: Sequence[str]) -> list[str]:
+    """Of the rivals outside JAX, only those in `outside` take part."""
+    named = dict.fromkeys(name for case in cases for name in (*case.rivals, *case.variants))
+    return ["poolnn", *(n for n in named if n in outside or n not in rivals.PACKAGES)]
 
 
 def _in_jax(case: Case, is_checked: bool = True) -> Entry:
@@ -53,32 +40,38 @@ def _entries(name: str, case: Case) -> list[Entry]:
     return [_in_jax(case.without_poolnn())] if case.by_hand else []
 
 
-def race(case: Case, options: Options) -> Result:
+def race(case: Case, outside: Sequence[str] = (), rounds: int = 5) -> Result:
     """A contender's time in each mode is that of its fastest way."""
-    ways = [(name, way) for name in options.contenders([case]) for way in _entries(name, case)]
+    ways = [(name, way) for name in contenders([case], outside) for way in _entries(name, case)]
     ours, checked = ways[0][1].results, [(name, way) for name, way in ways if way.results]
     disagreeing = {name for name, way in checked if not case.agrees(way.case, way.results, ours)}
-    if "poolnn" in disagreeing:
-        raise RuntimeError(f"poolnn disagrees with the reference on {case}")
+    if "poolnn" in disagreeing or (disagreeing and case.must_agree):
+        raise RuntimeError(f"poolnn disagrees with its reference on {case}")
 
     times: dict[str, list[float]] = {}
     for mode in range(len(case.modes)):
         able = [(name, way.runners[mode]) for name, way in ways if mode < len(way.runners)]
-        measured = timing.measure([runner for _, runner in able], options.rounds)
+        measured = timing.measure([runner for _, runner in able], rounds)
         for name in dict(able):
             own = (time for (whose, _), time in zip(able, measured, strict=True) if whose == name)
             times.setdefault(name, []).append(min(own))
-    memory = {name: way.runners[-1].memory_bytes for name, way in ways}
-    return Result(case, times, memory, disagreeing)
+    return Result(case, times, disagreeing)
 
 
-def race_all(cases: Sequence[Case], options: Options, must_agree: bool = False) -> list[Result]:
-    """Race the chosen cases, and print a row for each."""
-    names, results = options.contenders(cases), []
-    print(report.header("case", *names))
-    for case in options.chosen(cases):
-        results.append(race(case, options))
-        print(results[-1].row(names[1:]))
-        if must_agree and results[-1].disagreeing:
-            raise RuntimeError(f"poolnn disagrees with its rival on {case}")
-    return results
+class Suite(NamedTuple):
+    """Cases, and the rows of the summary to which each result adds its ratios."""
+
+    cases: Sequence[Case]
+    groups: Callable[[Result], report.Groups] = Result.by_contender
+    title: str = "time over poolnn's"
+
+    def run(self, only: str, outside: Sequence[str]) -> list[Result]:
+        """Race the cases whose name holds `only`, with a batch that keeps this device busy."""
+        names, results = contenders(self.cases, outside), []
+        print(report.header("case", *names))
+        for case in (case.with_batch(8 if on_gpu() else 1) for case in self.cases):
+            if only in str(case):
+                results.append(race(case, outside))
+                print(results[-1].row(names[1:]))
+        print(report.summary(self.title, map(self.groups, results)))
+        return results

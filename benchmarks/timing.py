@@ -23,7 +23,6 @@ class Runner(NamedTuple):
 
     run: Callable[[], Any]
     repeats: int = 1
-    memory_bytes: float = 0  # allocated for each input
     prepare: Callable[[], Any] = lambda: None  # runs before each call, and is not timed
 
 
@@ -52,9 +51,7 @@ def jax_runner(case: Case, mode: str) -> Runner:
     if mode == "first call":
         return Runner(lambda: jitted.lower(inputs).compile(), prepare=jax.clear_caches)
     program: Any = jitted.lower(inputs).compile()
-    memory = program.memory_analysis()
-    used = (memory.temp_size_in_bytes + memory.output_size_in_bytes) / len(inputs)
-    return Runner(lambda: jax.block_until_ready(program(inputs)), len(inputs), used)
+    return Runner(lambda: jax.block_until_ready(program(inputs)), len(inputs))
 
 
 def copy_runner(case: Case, mode: str) -> Runner:

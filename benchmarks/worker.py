@@ -7,10 +7,6 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 
-class JobError(Exception):
-    """A job raised, crashed or took too long. The first line of the message says which."""
-
-
 def _serve(connection: Connection) -> None:
     while True:
         job = connection.recv()
@@ -24,12 +20,16 @@ def _serve(connection: Connection) -> None:
 class Worker:
     """A process that starts with its first job. Jobs and their results must pickle."""
 
-    def __init__(self) -> None:
-        self._process: Any = None
+    _process: Any = None
 
     def call(self, job: Callable[[], Any], seconds: float) -> Any:
+        """If the job raises, crashes or takes too long, the error's first line says which."""
         if self._process is None:
-            self._start()
+            context = multiprocessing.get_context("spawn")  # Neither JAX nor CUDA survives a fork.
+            self._connection, theirs = context.Pipe()
+            self._process = context.Process(target=_serve, args=(theirs,), daemon=True)
+            self._process.start()
+            theirs.close()
         try:
             self._connection.send(job)
             is_done = self._connection.poll(seconds)
@@ -39,15 +39,8 @@ class Worker:
             result, fault = None, f"its process died with status {self._process.exitcode}"
         if fault:
             self.close()  # After some errors, CUDA refuses every later call of that process.
-            raise JobError(fault)
+            raise ChildProcessError(fault)
         return result
-
-    def _start(self) -> None:
-        context = multiprocessing.get_context("spawn")  # Neither JAX nor CUDA survives a fork.
-        self._connection, theirs = context.Pipe()
-        self._process = context.Process(target=_serve, args=(theirs,), daemon=True)
-        self._process.start()
-        theirs.close()
 
     def close(self) -> None:
         if self._process is not None:

@@ -20,7 +20,6 @@ from statistics import geometric_mean
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 from jax import Array, lax
 
 from benchmarks import report
@@ -28,7 +27,7 @@ from benchmarks.case import Case, in_each_dtype
 from benchmarks.compilers.h100 import Program, compile_for_h100
 from benchmarks.compilers.h100_values import on_h100
 from benchmarks.suites import boxes, peers, statistics, values
-from benchmarks.suites.windows import AVG, MAIN, MAX, OTHER, masked
+from benchmarks.suites.windows import AVG, COMPILED, MAX, masked
 
 SMALL_WINDOW_CELLS = 27
 MOST_TRAFFIC = 1.15
@@ -37,16 +36,6 @@ MOST_OVER_BY_HAND = 1.5  # A form by hand guards no edge, so it may take a pass 
 TABLES = 1.005  # Room, beside Flax, for a few small constants.
 
 IMAGES, SEQUENCES, VOLUMES = (256, 56, 56, 64), (512, 1024, 128), (32, 16, 56, 56, 32)
-
-
-def _masked_by_hand(case: Case) -> Case:
-    def by_hand(x: Array, mask: Array, **_: Any) -> Array:
-        pool, kept = case.without_poolnn().function(), mask[..., None]
-        if case.op == "max":
-            return pool(jnp.where(kept, x, -jnp.inf))
-        return pool(jnp.where(kept, x, 0)) / pool(kept.astype(x.dtype)).clip(min=1e-6)
-
-    return replace(masked(case), by_hand=by_hand)
 
 
 def _in_block(case: Case) -> Case:
@@ -106,11 +95,7 @@ def check_costs(cases: Sequence[Case]) -> bool:
 
 
 def check_boxes(cases: Sequence[Case]) -> bool:
-    def count(case: Case, mode: str) -> tuple[int, int]:
-        program = _program(case, mode)
-        return program.distinct_kernels, program.temp_bytes
-
-    return boxes.check_scratch(cases, count)
+    return boxes.check_scratch(cases, lambda case, mode: _program(case, mode).temp_bytes)
 
 
 def check_values(names: Sequence[str]) -> bool:
@@ -135,10 +120,10 @@ GRID = in_each_dtype(
 SUITES: dict[str, list[Any]] = {
     "values": [*values.TRIALS, *values.FUSED],
     "grid": GRID,
-    "benchmark": [case.with_batch(8) for case in MAIN + OTHER if case.op in ("max", "avg")],
+    "benchmark": COMPILED,
     "channels-first": _common((256, 64, 56, 56), channels_first=True),
     "3-D": _common(VOLUMES),
-    "masked": [_masked_by_hand(case) for case in _common(IMAGES)],
+    "masked": [masked(case) for case in _common(IMAGES)],
     # An export has the form that a program on several GPUs gets.
     "shardable": [replace(case, exported_for="cuda") for case in _common(IMAGES)],
     "conv-ReLU-pool": [_in_block(c) for c in (*_common(IMAGES), MAX.on(IMAGES, k=3, s=2, p=1))],
@@ -154,8 +139,7 @@ def main() -> None:
     parser.add_argument("--only", default="", metavar="TEXT", help="cases whose name holds TEXT")
     options = parser.parse_args()
 
-    print(f"JAX {jax.__version__}. Kernels, bytes over the floor, and the estimate over the floor.")
-    print("None of these is a time. + marks a loop, which the estimate charges for only once.")
+    print(f"JAX {jax.__version__}. Kernels, and bytes and the estimate over the floor: not times.")
     checks: dict[str, Any] = {"values": check_values, "boxes": check_boxes}
     passed = True
     for name in options.suites:

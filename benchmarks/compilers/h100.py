@@ -2,8 +2,8 @@
 
 The real GPU compiler runs, but nothing is executed: the result is a model's estimate, never a time.
 A kernel is charged its launch, and the larger of moving its bytes and issuing its machine
-instructions. Instructions are counted once as they stand, so a kernel with a loop is undercharged,
-and is marked. Cache misses, atomics and latency are not seen.
+instructions. Instructions are counted once as they stand, so a kernel with a loop is undercharged.
+Cache misses, atomics and latency are not seen.
 """
 
 import math
@@ -48,20 +48,18 @@ _ARRAY = re.compile(r"(pred|[a-z]+(\d+)\w*)\[([\d,]*)\]")
 _LAUNCH = re.compile(
     r"kernel=(\w+), profile_annotation=([\w.-]+).*?blocks: \{(.*?)\}, threads/block: \{(.*?)\}"
 )
-_SASS = re.compile(r"^(\.L_\w+):|/\*[0-9a-f]{4,}\*/\s+(?:@\S+ )?([A-Z][\w.]*)(.*?);", re.MULTILINE)
+_SASS = re.compile(r"/\*[0-9a-f]{4,}\*/\s+(?:@\S+ )?([A-Z][\w.]*).*?;")
 
 
 @dataclass(frozen=True)
 class Kernel:
     name: str
     bytes: int  # of its operands and results, each counted once
-    threads: int = 0
-    opcodes: tuple[str, ...] = ()
-    loops: bool = False
+    instructions: int = 0  # of all its threads
 
     @property
     def seconds(self) -> float:
-        issue = self.threads * len(self.opcodes) / THREAD_INSTRUCTIONS_PER_SECOND
+        issue = self.instructions / THREAD_INSTRUCTIONS_PER_SECOND
         return LAUNCH_SECONDS + max(self.bytes / BYTES_PER_SECOND, issue)
 
 
@@ -72,7 +70,6 @@ class Program:
     kernels: list[Kernel]
     floor_bytes: int
     temp_bytes: int
-    distinct_kernels: int = 0  # with those in loops, which `kernels` shows as one
 
     @property
     def traffic(self) -> float:
@@ -84,8 +81,7 @@ class Program:
         return sum(kernel.seconds for kernel in self.kernels) * BYTES_PER_SECOND / self.floor_bytes
 
     def __str__(self) -> str:
-        loops = "+" * any(kernel.loops for kernel in self.kernels)
-        return f"{len(self.kernels)}, {self.traffic:.2f}×, {self.estimate:.2f}×{loops}"
+        return f"{len(self.kernels)}, {self.traffic:.2f}×, {self.estimate:.2f}×"
 
 
 def _bytes(shape: str) -> int:
@@ -100,19 +96,14 @@ def _run(tool: str, *arguments: str | Path) -> str:
     return subprocess.run([path, *arguments], check=True, capture_output=True, text=True).stdout
 
 
-def _machine_code(dump: Path) -> dict[str, tuple[tuple[str, ...], bool]]:
-    """Each kernel's opcodes, and whether it branches backwards."""
-    code = {}
+def _instruction_counts(dump: Path) -> dict[str, int]:
+    """How many machine instructions each kernel has."""
+    counts = {}
     for ptx in dump.glob("*.ptx"):
         _run("ptxas", "-arch=sm_90a", ptx, "-o", dump / "cubin")
         for text in _run("nvdisasm", "-c", dump / "cubin").split("\n.text.")[1:]:
-            labels, opcodes, backward = [], [], 0
-            for label, opcode, operands in _SASS.findall(text):
-                labels += [label] * bool(label)
-                opcodes += [opcode] * (opcode not in ("", "NOP"))
-                backward += opcode == "BRA" and any(f"({seen})" in operands for seen in labels)
-            code[text.split(":")[0]] = tuple(opcodes), backward > 1  # Every kernel ends in one.
-    return code
+            counts[text.split(":")[0]] = sum(opcode != "NOP" for opcode in _SASS.findall(text))
+    return counts
 
 
 def lower_for_h100(jitted: Any, *arguments: Any) -> jax.stages.Lowered:
@@ -135,9 +126,9 @@ def compile_for_h100(function: Callable[..., object], *arguments: jax.ShapeDtype
                 f"JAX {jax.__version__} does not list its kernels in the form that this check "
                 "reads. Use the newest JAX: make gpu-check PYTHON=python3.13 VENV=.venv-newest"
             )
-        code = _machine_code(Path(dump))
-    launches = {
-        name: (math.prod(map(int, f"{blocks},{threads}".split(","))), *code[symbol])
+        counts = _instruction_counts(Path(dump))
+    instructions = {
+        name: math.prod(map(int, f"{blocks},{threads}".split(","))) * counts[symbol]
         for symbol, name, blocks, threads in launched
     }
 
@@ -152,8 +143,8 @@ def compile_for_h100(function: Callable[..., object], *arguments: jax.ShapeDtype
                 read = sum(sizes[operand] for operand in set(re.findall(r"%([\w.-]+)", operands)))
                 if name.startswith("wrapped_slice"):  # It reads only what it keeps.
                     read = sizes[name]
-                kernels.append(Kernel(name, read + sizes[name], *launches.get(name, ())))
+                kernels.append(Kernel(name, read + sizes[name], instructions.get(name, 0)))
 
     memory: Any = compiled.memory_analysis()
     floor = memory.argument_size_in_bytes + memory.output_size_in_bytes
-    return Program(kernels, floor, memory.temp_size_in_bytes, len(launches))
+    return Program(kernels, floor, memory.temp_size_in_bytes)

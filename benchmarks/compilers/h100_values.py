@@ -33,4 +33,5 @@ def on_h100(function: Callable[..., object], *arrays: Any) -> list[Any]:
     with tempfile.TemporaryDirectory() as dump:  # `as_text` would leave large constants out.
         lowered.compile(compiler_options={"xla_dump_to": dump, "xla_dump_large_constants": True})
         hlo = next(Path(dump).glob("*after_optimizations.txt")).read_text()
-    return [lowered.out_tree.unflatten(interpret(hlo, arrays, each)) for each in (False, True)]
+    results = (interpret(hlo, arrays, rounds_as_gpu) for rounds_as_gpu in (False, True))
+    return [jax.tree.unflatten(lowered.out_tree, each) for each in results]

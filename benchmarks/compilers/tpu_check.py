@@ -29,22 +29,9 @@ import poolnn
 from benchmarks import report, timing
 from benchmarks.case import Case, call, in_each_dtype
 from benchmarks.suites import boxes, peers
-from benchmarks.suites.windows import AVG, MAX, masked
+from benchmarks.suites.windows import COMPILED, masked
 
 MOST_MEAN, MOST, MOST_SCRATCH = 1.1, 1.5, 0.6
-
-WINDOWS = [
-    ((256, 4096, 128), 4, 4, 0),
-    ((256, 2048, 64), 5, 2, 2),
-    ((256, 112, 112, 64), 3, 2, 1),
-    ((64, 224, 224, 64), 2, 2, 0),
-    ((256, 55, 55, 96), 3, 2, 0),
-    ((256, 28, 28, 192), 3, 1, 1),
-    ((64, 20, 20, 512), 13, 1, 6),
-    ((16, 32, 64, 64, 32), 2, 2, 0),
-    ((16, 16, 56, 56, 32), 3, 2, 1),
-]
-CASES = in_each_dtype(op.on(x, k=k, s=s, p=p) for op in (MAX, AVG) for x, k, s, p in WINDOWS)
 
 
 class Ratio(NamedTuple):
@@ -60,14 +47,12 @@ class Ratio(NamedTuple):
 
 def _compiled(case: Case, mode: str, chips: Any) -> Any:
     """The batch is sharded over `chips`."""
-
-    def by_batch(array: Any) -> Any:
-        mesh, axes = jax.sharding.Mesh(np.array(chips), "batch"), jax.P(*["batch"][: array.ndim])
-        return jax.ShapeDtypeStruct(
-            array.shape, array.dtype, sharding=jax.NamedSharding(mesh, axes)
-        )
-
-    return jax.jit(case.function(mode)).lower(*map(by_batch, case.like(mode))).compile()
+    by_batch = jax.NamedSharding(jax.sharding.Mesh(np.array(chips), "batch"), jax.P("batch"))
+    arrays = (
+        jax.ShapeDtypeStruct(a.shape, a.dtype, sharding=by_batch if a.ndim else None)
+        for a in case.like(mode)
+    )
+    return jax.jit(case.function(mode)).lower(*arrays).compile()
 
 
 def _ratio(case: Case, mode: str, chips: Any) -> Ratio:
@@ -102,25 +87,24 @@ def table(title: str, cases: Iterable[Case], chips: Any) -> list[Sequence[Ratio]
 
 
 def check(windows: Sequence[Case], rois: Sequence[Case], chips: Any) -> list[str]:
-    """Print the tables, and return what falls short. Flax gets no mask, and finds no indices."""
+    """Print the tables, and return what falls short. Flax finds no indices."""
 
-    def count(case: Case, mode: str) -> tuple[int, int]:
-        program = _compiled(case, mode, chips[:1])
-        return program.as_text().count(" fusion("), program.memory_analysis().temp_size_in_bytes
+    def scratch(case: Case, mode: str) -> int:
+        return _compiled(case, mode, chips[:1]).memory_analysis().temp_size_in_bytes
 
-    halves = [case for case in windows if case.dtype == "bfloat16"]
+    halves = [case for case in windows if case.dtype == "bfloat16" and case.channel_axis == -1]
     found = [fault for column in table("one chip", windows, chips[:1]) for fault in faults(column)]
     sharded = table(f"a batch on {len(chips)} chips", halves, chips)
     found += ["a sharded batch communicates"] * any(r.communicates for c in sharded for r in c)
     table("masked", map(masked, halves), chips[:1])
     argmax = call(poolnn.max_pool_with_argmax)
     table("with indices", (replace(c, pool=argmax) for c in halves if c.op == "max"), chips[:1])
-    return found + ["boxes take too much scratch"] * (not boxes.check_scratch(rois, count))
+    return found + ["boxes take too much scratch"] * (not boxes.check_scratch(rois, scratch))
 
 
 if __name__ == "__main__":
     print(f"JAX {jax.__version__}. Bytes over Flax's, and extra scratch in inputs: not times.")
     chips = topologies.get_topology_desc("v5e:2x2", "tpu").devices
-    found = check(CASES, boxes.COMPILED, chips)
+    found = check(in_each_dtype(COMPILED), boxes.COMPILED, chips)
     table("over a form by hand", (replace(c, dtype="bfloat16") for c in peers.CASES), chips[:1])
     sys.exit("; ".join(found) or 0)

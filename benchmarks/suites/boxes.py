@@ -14,7 +14,6 @@ from jax import Array
 import poolnn
 from benchmarks import report, timing
 from benchmarks.case import Case, in_each_dtype, normal
-from benchmarks.race import Options, race_all
 
 IMAGE = np.array([1216, 800])  # width, height
 SMALLEST, LARGEST, LEVELS = 32 / 800, 400 / 800, 4
@@ -110,30 +109,24 @@ _KINDS = {(case.op, bool(case.options.get("ratio"))): case for case in reversed(
 COMPILED = in_each_dtype(case for case in CASES if case in _KINDS.values())
 
 
-def check_scratch(cases: Sequence[Case], count: Callable[[Case, str], tuple[int, int]]) -> bool:
-    """`count` compiles a case in a mode, and gives its kernels and its bytes of scratch.
+def check_scratch(cases: Sequence[Case], scratch: Callable[[Case, str], int]) -> bool:
+    """`scratch` compiles a case in a mode, and gives its bytes of scratch.
 
     The boxes decide how often a loop runs, so no compiler can count the bytes that it moves.
     """
-    print(report.header("case", "forward: kernels, scratch", "training step", "check"))
+    print(report.header("case", "scratch over maps and output, forward / training", "check"))
     passed = True
     for case in cases:
         floor = timing.byte_count(case.like("training")[: 1 + map_count(case)])
-        counts = [count(case, mode) for mode in ("forward", "training")]
+        ratios = [scratch(case, mode) / floor for mode in case.modes]
         # Three float32 copies of the maps and the output. A pyramid's table and gradient are two.
-        fits = all(n <= 3 * floor * 4 / np.dtype(case.dtype).itemsize for _, n in counts)
-        cells = (f"{kernels}, {scratch / floor:.2f}×" for kernels, scratch in counts)
-        print(report.row(case, *cells, "ok" if fits else "too much scratch"))
+        fits = max(ratios) <= 3 * 4 / np.dtype(case.dtype).itemsize
+        print(report.row(case, report.ratios(*ratios), "ok" if fits else "too much scratch"))
         passed &= fits
     return passed
 
 
-def _group(case: Case) -> str:
-    if case.shape[-1] < 16:
-        return f"{case.op}, on few channels"
-    return "Faster R-CNN's sizes" if case.op in ("RoIAlign", "pyramid", "RoIPool") else case.op
-
-
-def run(options: Options) -> None:
-    groups = ((_group(result.case), result.speedups()) for result in race_all(CASES, options))
-    print(report.summary("speed-up in", groups))
+def groups(result: report.Result) -> report.Groups:
+    op, is_narrow = result.case.op, result.case.shape[-1] < 16
+    kind = "Faster R-CNN's sizes" if op in ("RoIAlign", "pyramid", "RoIPool") else op
+    return [(f"{op}, on few channels" if is_narrow else kind, result.speedups())]

@@ -30,9 +30,8 @@ import jax
 import numpy as np
 
 import poolnn
-from benchmarks import report
 from benchmarks.case import Case, normal
-from benchmarks.race import Options, race_all
+from benchmarks.report import Groups, Result
 
 DTYPES = ("float32", "bfloat16", "float16")
 MODES = ("forward", "training", "jvp")
@@ -87,9 +86,8 @@ def _keyword_arrays(dims: tuple[int, ...], case: Case) -> list[dict[str, Any]]:
     if case.op == "weighted avg":
         arrays["weights"] = rng.random(cells, np.float32)
     elif case.op.startswith("attenti"):
-        arrays["logits"] = normal(
-            case.shape if option == "channel logits" else cells, case.dtype, 2
-        )
+        shape = case.shape if option == "channel logits" else cells
+        arrays["logits"] = normal(shape, case.dtype, 2)
     elif case.op == "fractional":
         arrays["samples"] = rng.random((*np.delete(case.shape, dims), 2), np.float32)
     elif case.op.startswith("segment"):
@@ -154,13 +152,10 @@ def sample() -> Iterator[Case]:
             yield case.with_batch(1 if dtype == "float32" else 2)
 
 
-def run(options: Options) -> None:
-    groups = []
-    for result in race_all(list(sample()), options):
-        # A call that reads only part of its input must not flatter the mean.
-        case, ratio = result.case, max(1 / result.speedups()[0], 1)
-        groups += [(name, [ratio]) for name in ("all", case.op, case.dtype, *case.facts.values())]
-    print(report.summary("time over the copy's", sorted(groups)))
+def over_copy(result: Result) -> Groups:
+    """A call that reads only part of its input must not flatter the mean."""
+    case, ratio = result.case, max(1 / result.speedups()[0], 1)
+    return [(name, [ratio]) for name in ("all", case.op, case.dtype, *case.facts.values())]
 
 
 def _with_changes(family: str, layout: str) -> Case:
@@ -171,14 +166,11 @@ def _with_changes(family: str, layout: str) -> Case:
     return changed("float32", option="plain").versus(variants)
 
 
-def run_changes(options: Options) -> None:
+def over_plain_call(result: Result) -> Groups:
     """What one dtype, mask or border does to the time of a plain float32 call of the same shape."""
-    families = [family for family in FAMILIES if family.startswith(("max", "avg"))]
-    cases = [_with_changes(family, layout) for family in families for layout in LAYOUTS[:2]]
     kinds = dict.fromkeys(BORDERS, "a border") | dict.fromkeys(DTYPES, "16 bits")
-    groups = (
-        (f"{result.case.op[:3]}, {kinds.get(change, change)}", result.speedups(change))
-        for result in race_all(cases, options)
-        for change in result.case.variants
-    )
-    print(report.summary("time over the plain call's", groups))
+    return [(f"{result.case.op[:3]}, {kinds.get(n, n)}", r) for n, r in result.by_contender()]
+
+
+_CHANGED = [family for family in FAMILIES if family.startswith(("max", "avg"))]
+CHANGES = [_with_changes(family, layout) for family in _CHANGED for layout in LAYOUTS[:2]]

@@ -11,9 +11,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+import mnist
 import poolnn
 from benchmarks.case import Case, values_agree
-from benchmarks.race import Options, race_all
 
 
 class Model(nn.Module):
@@ -89,41 +89,34 @@ def _descend(model: Model, images: Array, variables: Any) -> tuple[Array, Any]:
     return value, jax.tree.map(lambda old, slope: old - 0.01 * slope, variables, gradient)
 
 
-# The call is a training step already, and its first result is the loss.
-_step = functools.partial(Case, modes=("forward",), rivals=("Flax",), agrees=values_agree)
+def _step(name: str, train: Any, models: Any, others: Any) -> Case:
+    """`train` takes one of `models`, poolnn's or Flax's. Its first result is the loss."""
+    ours, flax = (functools.partial(train, model) for model in models)
+    case = Case(name, ours, flax, others, modes=("forward",), rivals=("Flax",), must_agree=True)
+    return replace(case, agrees=values_agree)
 
 
 def _network(model: type[Model]) -> Case:
     init = functools.cache(lambda: jax.jit(model(nn).init)(jax.random.key(1), jnp.ones(IMAGE)))
-    ours, flax = (functools.partial(_descend, model(each)) for each in (poolnn.compat.flax, nn))
-    return _step(model.__name__, ours, flax, lambda case: [init()])
+    models = model(poolnn.compat.flax), model(nn)
+    return _step(model.__name__, _descend, models, lambda case: [init()])
+
+
+def _mnist(model: nn.Module, images: Array, state: Any, labels: Array) -> Any:
+    return mnist.train_step(state.replace(apply_fn=model.apply), images, labels)[::-1]
+
+
+def _state_and_labels(case: Case) -> list[Any]:
+    return [mnist.create_state(mnist.CNN(), 100), np.arange(case.shape[0], dtype=np.int32) % 10]
 
 
 IMAGE = (1, 32, 32, 3)
-NETWORKS = [_network(model) for model in (VGG, GoogLeNet, PoolFormer)]
-
-
-def run_networks(options: Options) -> None:
-    race_all([network.on((32, 64, 64, 3)) for network in NETWORKS], options, must_agree=True)
-
-
-def run_mnist(options: Options) -> None:
-    import mnist
-
-    def step(model: nn.Module, images: Array, state: Any, labels: Array) -> Any:
-        return mnist.train_step(state.replace(apply_fn=model.apply), images, labels)[::-1]
-
-    def others(case: Case) -> list[Any]:
-        return [state, np.arange(case.shape[0], dtype=np.int32) % 10]
-
-    state = mnist.create_state(mnist.CNN(), 100)
-    models = mnist.CNN(), mnist.CNN(lambda x: nn.max_pool(x, (2, 2), (2, 2)))
-    ours, flax = (functools.partial(step, model) for model in models)
-    case = _step("the MNIST example", ours, flax, others).on((mnist.BATCH_SIZE, 28, 28, 1))
-    race_all([case], options, must_agree=True)
-
-
-def run_wait(options: Options) -> None:
-    """The wait for a first step: tracing, lowering and compiling it, with empty caches."""
-    cases = (network.on((8, *IMAGE[1:])) for network in (_network(PoolsAlone), *NETWORKS))
-    race_all([replace(case, modes=("first call",)) for case in cases], options)
+NETWORKS = [_network(model).on((32, 64, 64, 3)) for model in (VGG, GoogLeNet, PoolFormer)]
+_CNNS = mnist.CNN(), mnist.CNN(lambda x: nn.max_pool(x, (2, 2), (2, 2)))
+_MNIST = _step("the MNIST example", _mnist, _CNNS, _state_and_labels)
+MNIST = [_MNIST.on((mnist.BATCH_SIZE, 28, 28, 1))]
+# The wait for a first step: tracing, lowering and compiling it, with empty caches.
+WAITS = [
+    replace(network, shape=(8, *IMAGE[1:]), modes=("first call",))
+    for network in (_network(PoolsAlone), *NETWORKS)
+]

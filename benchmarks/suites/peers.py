@@ -12,9 +12,7 @@ import numpy as np
 from jax import Array, lax
 
 import poolnn
-from benchmarks import report
 from benchmarks.case import Case, call
-from benchmarks.race import Options, race_all
 
 
 def _spatial(x: Array) -> tuple[int, ...]:
@@ -28,10 +26,8 @@ def _padded(x: Array, k: int, mode: str) -> Array:
 def _blur(x: Array, k: int) -> Array:
     taps = np.array([math.comb(k - 1, tap) for tap in range(k)]) / 2 ** (k - 1)
     kernel = jnp.tile(jnp.asarray(np.outer(taps, taps)[..., None, None], x.dtype), x.shape[-1])
-    numbers, padded = ("NHWC", "HWIO", "NHWC"), _padded(x, k, "reflect")
-    return lax.conv_general_dilated(
-        padded, kernel, (2, 2), "VALID", None, None, numbers, x.shape[-1]
-    )
+    numbers, padded, groups = ("NHWC", "HWIO", "NHWC"), _padded(x, k, "reflect"), x.shape[-1]
+    return lax.conv_general_dilated(padded, kernel, (2, 2), "VALID", None, None, numbers, groups)
 
 
 def _median(x: Array, k: int) -> Array:
@@ -120,8 +116,3 @@ CASES = [
         segments("max", poolnn.segment_max_pool, jax.ops.segment_max, "JAX"),
     ),
 ]
-
-
-def run(options: Options) -> None:
-    groups = ((result.case.rivals[0], result.speedups()) for result in race_all(CASES, options))
-    print(report.summary("speed-up over", groups))

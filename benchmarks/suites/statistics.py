@@ -13,9 +13,7 @@ import numpy as np
 from jax import Array, lax
 
 import poolnn
-from benchmarks import report
 from benchmarks.case import Case, call, normal, values_agree
-from benchmarks.race import Options, race_all
 from benchmarks.suites.peers import on_long_and_short_segments, segment_ids, segments
 
 
@@ -186,7 +184,12 @@ CASES = [
     MAX_WITH_LENGTHS.on((32, 500, 256), to=16),
 ]
 
-
-def run(options: Options) -> None:
-    groups = (("PyTorch", result.speedups()) for result in race_all(CASES, options))
-    print(report.summary("speed-up over", groups))
+# Long 1-D medians and quantiles, against SciPy's filters.
+_CENTRED = call(poolnn.quantile_pool, s=1, pad_mode="same", border="symmetric", axis=1)
+FILTER = Case("quantile", _CENTRED, modes=("forward",), rivals=("SciPy",), must_agree=True)
+FILTERS = [
+    *(FILTER.on((1, 100_000), k=k, q=0.5) for k in (101, 501, 5001)),
+    *(FILTER.on((1, 100_000), k=k, q=0.333) for k in (101, 5001)),
+    FILTER.on((2, 40_000), k=301, q=0.5),
+    FILTER.on((64, 4_000), k=101, q=0.5),
+]

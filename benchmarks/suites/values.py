@@ -73,8 +73,9 @@ def _catalogued(pool: Any, dtype: str) -> Trial:
 
     arrays = [array.astype(dtype) for array in (tied, cotangent, x)]
     expected = {"inference": values.astype(dtype), "training": y.astype(dtype)}
-    expected |= {"slope": np.float32(terms.sum() / scale)}
-    expected |= {"indices": each.astype("int32") for each in indices}
+    expected["slope"] = np.float32(terms.sum() / scale)
+    if indices:
+        expected["indices"] = indices[0].astype("int32")
     rounds = pool.op.of_int8 == "float32"  # The others only select or add.
     exact = ["indices"] if rounds else ["indices", "inference", "training"]
     return Trial(function, arrays, expected, TOLERANCES[dtype], exact)
@@ -121,7 +122,7 @@ def _window(sizes: Sequence[int], kernel: int, stride: int, padding: int = 0, **
     return comparison.window_case((2, *sizes, channels), *window, **rest)
 
 
-def _sliding(op: str, *window: Any, **rest: Any) -> Callable[[str], Trial]:
+def _sliding(op: str, *window: Any, **rest: Any) -> Callable[..., Trial]:
     return partial(_regions, f"{op}_pool", _window(*window, **rest))
 
 

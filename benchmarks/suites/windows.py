@@ -12,9 +12,8 @@ import numpy as np
 from jax import Array
 
 import poolnn
-from benchmarks import chart, report, timing
-from benchmarks.case import Case, call, in_each_dtype, on_gpu
-from benchmarks.race import Options, race_all
+from benchmarks import report, timing
+from benchmarks.case import Case, call
 from tests.support import reference
 
 RIVALS = ("Flax", "PyTorch", "oneDNN", "ONNX Runtime")
@@ -76,13 +75,16 @@ def _global(name: str, pool: Callable[..., Any], reduce: Callable[..., Any]) -> 
 
 
 def masked(case: Case) -> Case:
-    """poolnn gets a mask that the channels share, and Flax ignores it."""
-    return replace(
-        case,
-        pool=lambda x, mask, **options: case.pool(x, mask=mask, **options),
-        by_hand=lambda x, mask, **_: case.without_poolnn().function()(x),
-        others=lambda case: [np.ones(case.shape[:-1], bool)],
-    )
+    """With a mask that the channels share, which Flax's side applies by hand."""
+
+    def by_hand(x: Array, mask: Array, **_: Any) -> Array:
+        pool, kept = case.without_poolnn().function(), mask[..., None]
+        if case.op == "max":
+            return pool(jnp.where(kept, x, -jnp.inf))
+        return pool(jnp.where(kept, x, 0)) / pool(kept.astype(x.dtype)).clip(min=1e-6)
+
+    mask = jax.ShapeDtypeStruct(case.shape[:-1], bool)
+    return replace(case, pool=call(case.pool, "mask"), by_hand=by_hand, others=lambda case: [mask])
 
 
 MAX = _op("max", poolnn.max_pool, functools.partial(_flax, nn.max_pool))
@@ -132,6 +134,8 @@ OTHER = [
     _op("adaptive max", poolnn.adaptive_max_pool).on((16, 30, 30, 256), to=7),
     UNPOOL.on((4, 90, 120, 64), k=3, s=2, p=1),
 ]
+# What an accelerator's compiler is given.
+COMPILED = [case.with_batch(8) for case in MAIN + OTHER if case.op in ("max", "avg")]
 
 
 def saved_bytes(pool: Callable[..., Any], x: Any) -> int:
@@ -139,23 +143,11 @@ def saved_bytes(pool: Callable[..., Any], x: Any) -> int:
     return timing.byte_count(jax.eval_shape(lambda x: jax.vjp(pool, x)[1], x))
 
 
-def summary(results: Sequence[report.Result]) -> str:
-    groups = [(rival, result.speedups(rival)) for rival in RIVALS for result in results]
-    groups += [("Flax, max pooling", r.speedups("Flax")) for r in results if r.case.op == "max"]
-    groups += [("the fastest rival", result.speedups(*RIVALS)) for result in results]
-    return report.summary("speed-up over", groups)
+def saved_by_stem() -> str:
+    sides = RESNET_STEM, RESNET_STEM.without_poolnn()
+    ours, flax = (saved_bytes(case.function(), *case.like()) / 1e6 for case in sides)
+    return f"For the gradient of {RESNET_STEM}, poolnn saves {ours:.3g} MB, and Flax {flax:.3g} MB."
 
 
-def run(options: Options, cases: Sequence[Case] = OTHER) -> list[report.Result]:
-    results = race_all(in_each_dtype(cases) if on_gpu() else cases, options)
-    print(summary(results))
-    return results
-
-
-def run_main(options: Options) -> None:
-    if results := run(options, MAIN):
-        chart.draw(results, options.chart)
-        print(f"\nThe chart is in {options.chart}.")
-    for name, case in (("poolnn", RESNET_STEM), ("Flax", RESNET_STEM.without_poolnn())):
-        megabytes = saved_bytes(case.function(), *case.like()) / 1e6
-        print(f"For the backward pass of {case}, {name} saves {report.number(megabytes)} MB.")
+def groups(result: report.Result) -> report.Groups:
+    return [*result.by_contender(), ("the fastest rival", result.speedups(*RIVALS))]

@@ -8,7 +8,7 @@ import pytest
 import poolnn
 from benchmarks import __main__ as command
 from benchmarks.compilers import gpu_check, h100, h100_values, tpu_check
-from benchmarks.race import Options, race
+from benchmarks.race import race
 from benchmarks.suites import peers, windows
 
 TINY = windows.AVG.on((1, 8, 1), k=2, s=2, p=0)
@@ -20,7 +20,7 @@ def every_other(x, **options):
 
 def test_command_races_a_suite_and_marks_a_rival_that_disagrees(monkeypatch, capsys):
     monkeypatch.setattr(peers, "CASES", [replace(TINY, by_hand=every_other, rivals=("JAX",))])
-    command.main(["--suites", "peers", "--only", "avg", "--rounds", "1", "--rivals"])
+    command.main(["--suites", "peers", "--only", "avg", "--rivals"])
     text = capsys.readouterr().out
     assert f"| {TINY} | " in text
     assert "×† |" in text
@@ -29,7 +29,9 @@ def test_command_races_a_suite_and_marks_a_rival_that_disagrees(monkeypatch, cap
 
 def test_race_stops_if_poolnn_disagrees_with_the_reference():
     with pytest.raises(RuntimeError, match="poolnn disagrees"):
-        race(replace(TINY, pool=every_other, rivals=()), Options())
+        race(replace(TINY, pool=every_other, rivals=()))
+    with pytest.raises(RuntimeError, match="poolnn disagrees"):
+        race(replace(TINY, by_hand=every_other, rivals=("JAX",), must_agree=True))
 
 
 def test_gpu_check_finds_each_fault():
@@ -49,9 +51,10 @@ def test_gpu_check_finds_each_fault():
 def test_gpu_check_passes_right_values_and_fails_wrong_ones(monkeypatch):
     """This device's compiler stands in for the H100's, which is an extra."""
     monkeypatch.setattr(h100_values, "lower_for_h100", lambda jitted, *a: jitted.lower(*a))
-    assert gpu_check.check_values(["max k3 s2 p1", "segment sum"])
+    assert gpu_check.check_values(["max k3 s2 p1, float32", "segment_sum_pool, bfloat16"])
     monkeypatch.setattr(poolnn, "max_pool", poolnn.min_pool)
-    assert not gpu_check.check_values(["max k2 s2"])
+    assert not gpu_check.check_values(["max k2 s2, float32"])
+    assert not gpu_check.check_values(["max_pool, float32"])
 
 
 @pytest.mark.slow

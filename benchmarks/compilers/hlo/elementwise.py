@@ -10,8 +10,6 @@ from benchmarks.compilers.hlo.text import Array, Op
 
 def convert(x: Array, dtype: np.dtype[Any]) -> Array:
     """A float saturates as an integer, and NaN becomes 0."""
-    if x.dtype.kind == "c" and dtype.kind != "c":
-        x = x.real
     if x.dtype.kind in "biu" or dtype.kind not in "iu":
         return x.astype(dtype)
     wide, limits = np.nan_to_num(x.astype(float)), np.iinfo(dtype)
@@ -30,20 +28,16 @@ def _divide(a: Array, b: Array) -> Any:
 
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {
-    "abs": np.abs, "add": np.add, "and": np.bitwise_and, "atan2": np.arctan2, "cbrt": np.cbrt,
-    "ceil": np.ceil, "cosine": np.cos, "divide": _divide, "exponential": np.exp,
-    "exponential-minus-one": np.expm1, "floor": np.floor, "imag": np.imag, "is-finite": np.isfinite,
-    "log": np.log, "log-plus-one": np.log1p, "maximum": np.maximum, "minimum": np.minimum,
-    "multiply": np.multiply, "negate": np.negative, "not": np.invert, "or": np.bitwise_or,
-    "power": np.power, "real": np.real, "round-nearest-even": np.rint, "select": np.where,
+    "abs": np.abs, "add": np.add, "and": np.bitwise_and, "ceil": np.ceil, "cosine": np.cos,
+    "divide": _divide, "exponential": np.exp, "exponential-minus-one": np.expm1, "floor": np.floor,
+    "is-finite": np.isfinite, "log": np.log, "log-plus-one": np.log1p, "maximum": np.maximum,
+    "minimum": np.minimum, "multiply": np.multiply, "negate": np.negative, "not": np.invert,
+    "or": np.bitwise_or, "power": np.power, "round-nearest-even": np.rint, "select": np.where,
     "shift-left": np.left_shift, "sign": np.sign, "sine": np.sin, "sqrt": np.sqrt,
-    "subtract": np.subtract, "tanh": np.tanh, "xor": np.bitwise_xor,
+    "subtract": np.subtract, "xor": np.bitwise_xor,
     "clamp": lambda low, x, high: np.minimum(np.maximum(x, low), high),
-    "count-leading-zeros": lambda x: (x >= 0) * (8 * x.itemsize - np.frexp(x.astype(float))[1]),
     "popcnt": lambda x: np.bitwise_count(x.view(f"u{x.itemsize}")),
-    "complex": np.vectorize(complex, otypes="D"),
     "remainder": lambda a, b: np.where((b == 0) & (a.dtype.kind in "iu"), a, np.fmod(a, b)),
-    "round-nearest-afz": lambda x: np.trunc(x) + np.trunc(2 * np.modf(x)[0]),
     "rsqrt": lambda x: 1 / np.sqrt(x),
     "shift-right-arithmetic": lambda a, b: a.view(f"i{a.itemsize}") >> b.view(f"i{a.itemsize}"),
     "shift-right-logical": lambda a, b: a.view(f"u{a.itemsize}") >> b.view(f"u{a.itemsize}"),

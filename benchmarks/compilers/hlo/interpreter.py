@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from jax import lax
 
 from benchmarks.compilers.hlo import elementwise, movement, reductions
 from benchmarks.compilers.hlo.text import Array, Op, constant, integers, parse
@@ -87,15 +86,12 @@ class _Interpreter:
                 return constant(op)
             case "iota":
                 (dim,) = op.ints("iota_dimension")
-                return movement.broadcast(
-                    np.arange(op.shape[dim]).astype(op.dtype), [dim], op.shape
-                )
+                steps = np.arange(op.shape[dim]).astype(op.dtype)
+                return movement.broadcast(steps, [dim], op.shape)
             case "copy" | "opt-barrier" | "async-done" | "fusion-done":
                 return x
             case "convert":
                 return elementwise.convert(x, op.dtype)
-            case "reduce-precision":
-                return lax.reduce_precision(x, *op.ints("exponent_bits"), *op.ints("mantissa_bits"))
             case "compare":
                 return elementwise.compare(op, *operands)
             case "bitcast":
@@ -113,9 +109,8 @@ class _Interpreter:
             case "concatenate":
                 return np.concatenate(operands, op.ints("dimensions")[0])
             case "pad":
-                return movement.pad(
-                    x, operands[1], list(map(integers, attributes["padding"].split("x")))
-                )
+                padding = list(map(integers, attributes["padding"].split("x")))
+                return movement.pad(x, operands[1], padding)
             case "slice":
                 return x[tuple(slice(*integers(each)) for each in attributes["slice"].split(","))]
             case "dynamic-slice":

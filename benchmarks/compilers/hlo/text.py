@@ -12,7 +12,7 @@ Array: TypeAlias = np.ndarray[Any, Any]
 _INSTRUCTION = re.compile(r"\s*(ROOT )?%(\S+) = (.+?) ([a-z][a-z0-9-]*)\((.*?)\)(?:, (.*))?")
 _NOTES = re.compile(r"/\*.*?\*/|, (?:metadata|backend_config)=.*")
 _ARRAY = re.compile(r"(\w+)\[([\d,]*)\](?:\{([\d,]*))?")
-_DTYPES = {"pred": "bool", "bf16": "bfloat16", "c64": "complex64", "c128": "complex128"}
+_DTYPES = {"pred": "bool", "bf16": "bfloat16"}
 _KINDS = {"f": "float", "s": "int", "u": "uint"}
 
 
@@ -67,5 +67,4 @@ def constant(op: Op) -> Array:
     text = re.sub(r"\(0x\w+\)", "", op.inside).replace("true", "1").replace("false", "0")
     number = int if op.dtype.kind in "biu" else float
     values = [number(word) for word in re.findall(r"[^\s{}(),]+", text)]
-    pairs = np.array(values).view(complex) if op.dtype.kind == "c" else values
-    return np.array(pairs, op.dtype).reshape(op.shape)
+    return np.array(values, op.dtype).reshape(op.shape)

@@ -1,10 +1,11 @@
-"""How time and memory grow with ten times the input, or with a window ten times as wide."""
+"""poolnn against itself: on ten times the input or the window, and in forward mode."""
 
-from benchmarks import report
+from dataclasses import replace
+
 from benchmarks.case import Case
-from benchmarks.race import Options, race_all
 from benchmarks.suites import statistics
-from benchmarks.suites.windows import AVG, MAX
+from benchmarks.suites.peers import BLUR, BORDERED_MAX
+from benchmarks.suites.windows import AVG, MAIN, MAX, OTHER
 
 
 def _inputs(f: int) -> list[Case]:
@@ -25,12 +26,16 @@ def _windows(f: int) -> list[Case]:
     return [op.on(shape, k=k * f, s=1, p=k * f // 2) for op in (MAX, AVG) for shape, k in sizes]
 
 
-def run(options: Options) -> None:
-    for name, sized in (("ten times the input", _inputs), ("ten times the window", _windows)):
-        cases = [
-            small.versus({name: large}) for small, large in zip(sized(1), sized(10), strict=True)
-        ]
-        results = race_all(cases, options)
-        times = [("time", result.speedups(name)) for result in results]
-        memory = [("memory", [r.memory_bytes[name] / r.memory_bytes["poolnn"]]) for r in results]
-        print(report.summary(name, times + memory))
+GROWTH = [
+    small.versus({f"ten times the {name}": large})
+    for name, sized in (("input", _inputs), ("window", _windows))
+    for small, large in zip(sized(1), sized(10), strict=True)
+]
+_BLURS = [BLUR.on((16, 72, 72, 48), k=k) for k in (3, 5)]
+_BORDERED = BORDERED_MAX.on((16, 72, 72, 48), k=3, s=2, border="reflect")
+# `jax.jvp` moves as many bytes as a training step.
+JVP = [
+    replace(case, modes=("training",)).versus({"jvp": replace(case, modes=("jvp",))})
+    for case in (*MAIN, *OTHER, *_BLURS, _BORDERED)
+    if case.op != "unpool"
+]
