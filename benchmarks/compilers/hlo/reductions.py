@@ -78,19 +78,6 @@ def _sort(op: Op, less: Merge, *operands: Array) -> list[Array]:
     return [np.moveaxis(np.take_along_axis(x, order, -1), -1, dim) for x in rows]
 
 
-def _scan(op: Op, step: Merge, *operands: Array) -> list[Array]:
-    (dim,), (count,) = op.ints("dimensions"), op.ints("num_carries")
-    order = slice(None, None, -1 if op.attributes.get("is_reverse") == "true" else 1)
-    carries: Sequence[Array] = operands[-count:]
-    steps = []
-    for row in zip(*(np.moveaxis(x, dim, 0)[order] for x in operands[:-count]), strict=True):
-        results = step(*row, *carries)
-        carries = results[-count:]
-        steps.append(results[:-count])
-    return [*(np.stack(rows[order], dim) for rows in zip(*steps, strict=True)), *carries]
-
-
 FUNCTIONS: dict[str, Callable[..., list[Array]]] = {
-    "reduce": _reduce, "reduce-window": _reduce_window, "scan": _scan, "scatter": _scatter,
-    "sort": _sort,
+    "reduce": _reduce, "reduce-window": _reduce_window, "scatter": _scatter, "sort": _sort,
 }  # fmt: skip
