@@ -1,10 +1,10 @@
 """Build an op's layers, and compare what they compute without running it."""
 
 import functools
+import re
 from dataclasses import replace
 
 import jax
-from jax.extend.core import jaxpr_as_fun
 
 from tests.support.calls import Takes
 from tests.support.each import each_op
@@ -45,7 +45,7 @@ def program(call, pool, options=frozenset()):
 
 @functools.cache
 def as_text(jaxpr):
-    return jax.jit(jaxpr_as_fun(jaxpr)).lower(*jaxpr.in_avals).as_text()
+    return re.sub(" at 0x[0-9a-f]+", "", str(jaxpr))
 
 
 def is_same(one, other):

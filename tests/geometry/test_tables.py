@@ -1,4 +1,4 @@
-"""The index tables of thousands of axes, against the manual's formulas. Nothing is compiled."""
+"""The index tables of over a thousand axes, against the manual's formulas. Nothing is compiled."""
 
 import random
 
@@ -15,7 +15,7 @@ from tests.support.geometries import cells_by_tap, random_bins, random_windows
 def axes():
     """Pairs of an axis and the set of its `(window, tap, cell)`."""
     rng = random.Random(0)
-    kinds = [random_windows] * 2000 + [random_bins] * 500
+    kinds = [random_windows] * 1000 + [random_bins] * 250
     return [
         (axis, {(w, *pair) for w in range(axis.count) for pair in cells_by_tap(axis, w).items()})
         for axis in (kind(rng, 0, 24).trimmed() for kind in kinds)

@@ -42,8 +42,8 @@ def keep_programs():
     """A program's key is its text, the compiler's version and options, so none goes stale."""
     folder = jax.config.jax_compilation_cache_dir or str(ROOT / ".jax_cache")
     jax.config.update("jax_compilation_cache_dir", folder)
-    # Below this, writing a program takes about as long as compiling it again.
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.02)
+    # Below this, keeping a program saves a later run too little for what it costs this one.
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.04)
 
 
 def use_kept_programs(wanted):

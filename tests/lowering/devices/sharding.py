@@ -347,8 +347,8 @@ def test_flat_boxes_on_a_sharded_pyramid(kind):
 @pytest.mark.parametrize("kind", [AxisType.Auto, AxisType.Explicit])
 def test_maps_and_boxes_without_a_mesh_in_a_program_that_has_one(kind):
     def scaled(weights):
-        return weights.sum() * poolnn.roi_align(MAPS, BOXES, 2)
+        return weights.sum() * BOX_LAYERS["fixed"](MAPS, BOXES)
 
     with jax.set_mesh(mesh(kind, (4, 1))):
         got = jax.jit(scaled)(jax.device_put(np.full(4, 0.25), P("a")))
-    assert_same(got, poolnn.roi_align(MAPS, BOXES, 2))
+    assert_same(got, on_one_device("fixed")[0])

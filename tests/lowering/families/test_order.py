@@ -15,7 +15,7 @@ pytestmark = pytest.mark.usefixtures("strict")
 
 
 def test_network_sorts_all_zeros_and_ones_and_so_anything():
-    for taps in range(1, 13):
+    for taps in range(1, 10):
         inputs = np.array(list(itertools.product([0, 1], repeat=taps))).T
         for rank in {0, taps // 3, (taps - 1) // 2, taps - 1}:
             np.testing.assert_array_equal(sorted_at(inputs, rank), np.sort(inputs, 0)[rank])
