@@ -62,3 +62,9 @@ def test_a_linen_layer_is_a_value(op):
             assert (twin, hash(twin)) == (layer, hash(layer))
         assert layer != layer.clone(data_format=None)
         assert not re.search(rb"flax|jax|poolnn\._", stored)
+
+
+@each_op(lambda op: op.layer and op.layer.endswith("*") and "stride" in op.unusual)
+def test_windows_over_a_sequence_know_their_output_lengths(op, module):
+    layer = getattr(module, op.layers[1])(kernel_size=3, stride=2, padding=1)
+    assert layer.output_lengths([6, 7]).tolist() == [3, 4]

@@ -1,5 +1,6 @@
 """What NNX layers owe beyond `test_layers.py`."""
 
+import itertools
 import pickle
 import re
 
@@ -30,3 +31,9 @@ def test_an_nnx_layer_survives_any_copy(op):
 def test_every_layer_is_there():
     assert sorted(poolnn.nnx.__all__) == sorted(LINEN)
     assert all(issubclass(getattr(poolnn.nnx, name), nnx.Module) for name in LINEN)
+
+
+def test_a_layer_has_the_methods_of_its_linen_namesake():
+    for name, method in itertools.product(LINEN, ["output_shape", "output_lengths"]):
+        has = [hasattr(getattr(module, name), method) for module in (poolnn, poolnn.nnx)]
+        assert has[0] == has[1], (name, method)

@@ -6,7 +6,7 @@ import pytest
 from jax.extend.core import jaxprs_in_params
 
 import poolnn
-from tests.support.each import in_turns
+from tests.support.each import each_call, in_turns
 from tests.support.helpers import primitives, training_step
 
 pytestmark = pytest.mark.usefixtures("strict")
@@ -28,13 +28,16 @@ def assert_nothing_of_poolnns_own(pool, x):
     assert set(jitted_names(jax.make_jaxpr(pool)(x).jaxpr)) <= JAXS_OWN
 
 
-@in_turns(1, quick=1)
+@each_call()
 def test_outputs(call):
+    pool = jax.jit(call.outputs)
+    for x in (call.x, call.sparse) if call is call.op.unusual_call else (call.x,):
+        with poolnn.portable():
+            outputs = pool(x)
+        for got, want in zip(outputs, call.expected(x), strict=True):
+            np.testing.assert_allclose(got, want, 2e-5, 2e-5)
     with poolnn.portable():
         assert_nothing_of_poolnns_own(call.outputs, call.x)
-        outputs = jax.jit(call.outputs)(call.x)
-    for got, want in zip(outputs, call.right, strict=True):
-        np.testing.assert_allclose(got, want, 2e-5, 2e-5)
 
 
 @in_turns(0, lambda call: "boxes" not in call.options, quick=11)  # Their loops have no gradient.

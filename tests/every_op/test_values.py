@@ -38,11 +38,11 @@ def test_values_and_derivatives(call):
     for slope in slopes:
         np.testing.assert_allclose(slope, call.slope, 1e-4, 1e-4)
 
-    x = tied_and_spoiled(call.x)
-    outputs, (values, gradient), _ = jax.device_get(run(x, call.direction))
-    assert_outputs(outputs, call.expected(x))
-    np.testing.assert_allclose(values, outputs[0], 2e-5, 2e-5)
-    assert not np.where(call.keywords(x).get("mask", True), 0, gradient).any()
+    for x in (tied_and_spoiled(call.x), *[call.sparse] * (call is call.op.unusual_call)):
+        outputs, (values, gradient), _ = jax.device_get(run(x, call.direction))
+        assert_outputs(outputs, call.expected(x))
+        np.testing.assert_allclose(values, outputs[0], 2e-5, 2e-5)
+        assert not np.where(call.keywords(x).get("mask", True), 0, gradient).any()
 
 
 @in_turns(0, quick=6)

@@ -105,6 +105,11 @@ class Call:
     def direction(self):
         return normal(*self.shape, seed=1)
 
+    @functools.cached_property
+    def sparse(self):
+        """An input of which the unusual call's mask leaves only a few cells."""
+        return self.x - np.float32(2.3)
+
     def but(self, **options):
         return replace(self, options=self.options | options)
 

@@ -4,6 +4,7 @@ A row gives the function, its layers, the reduction of its NumPy reference, the 
 for int8, and what it takes. `calls.Op` explains the rest.
 """
 
+import math
 from functools import partial
 
 from tests.support import op_references as references
@@ -18,6 +19,7 @@ from tests.support.families import (
     angles,
     box,
     crowded,
+    for_each_image,
     fractional,
     in_own_blocks,
     segment,
@@ -27,6 +29,10 @@ from tests.support.families import (
 
 _LONG = 2, 210, 2
 _ALIGN = {"angles": angles, "sampling_ratio": 2, "aligned": False, "box_gradient": True}
+_SPANS = {"shape": (2, 19, 8), "boxes": for_each_image([(1.3, 17.9), (math.nan, 4)])}
+_SPANS |= {"output_size": (3,), "sampling_ratio": 2}
+_CUBES = {"shape": (2, 3, 4, 5, 8), "boxes": for_each_image([(0.7, 1.2, -0.4, 4.6, 3.3, 2.1)])}
+_CUBES |= {"output_size": (2, 1, 2), "sampling_ratio": 1}
 _SMOOTH = {"temperature": 0.7, "average": True}
 _RANK = {"q": 0.6, "method": "midpoint"}
 _BY_SAMPLE = {"index_mode": "sample"}
@@ -188,7 +194,14 @@ OPS = [
     ),
     segment("segment_first_pool", "SegmentFirstPool", "first", "int8", WITH_COMPLEX),
     segment("segment_last_pool", "SegmentLastPool", "last", "int8", WITH_COMPLEX),
-    box("roi_align", "RoIAlign", "align", "float32", unusual={"spatial_scale": 0.5, **_ALIGN}),
+    box(
+        "roi_align",
+        "RoIAlign",
+        "align",
+        "float32",
+        unusual={"spatial_scale": 0.5, **_ALIGN},
+        forms={"sequence": _SPANS, "volume": _CUBES},
+    ),
     box("roi_max_pool", "RoIMaxPool", "max", "int8", unusual={"spatial_scale": 0.5}),
     box(
         "multiscale_roi_align",

@@ -19,9 +19,13 @@ def _for_each_cell(draw):
     return array
 
 
-def _for_each_image(rows):
+def for_each_image(rows):
     rows = np.float32(rows)
-    return lambda x, _: x.__array_namespace__().broadcast_to(rows, x.shape[:-3] + rows.shape)
+
+    def array(x, rank):
+        return x.__array_namespace__().broadcast_to(rows, x.shape[: -rank - 1] + rows.shape)
+
+    return array
 
 
 def in_own_blocks(x, _):
@@ -48,9 +52,9 @@ _lengths = {
     "output_size": 4,
     "lengths": lambda x, _: np.full((1,) * (x.ndim - 2), 14),
 }
-_boxes = _for_each_image([(0.7, 1.2, 3.6, 4.3), (-1.4, 2.1, 2.8, 3.9), (0.3, 0.2, 9.4, 11.3)])
+_boxes = for_each_image([(0.7, 1.2, 3.6, 4.3), (-1.4, 2.1, 2.8, 3.9), (0.3, 0.2, 9.4, 11.3)])
 _listed_boxes = {"boxes": np.float32([(0.7, 1.2, 3.6, 4.3)]), "batch_indices": np.int32([1])}
-angles = _for_each_image([0.4, -2.1, 0])
+angles = for_each_image([0.4, -2.1, 0])
 
 USUAL = Takes.MASK | Takes.AXES
 WITH_COMPLEX = USUAL | Takes.COMPLEX
@@ -79,6 +83,8 @@ def segment(name, layer, reduction, of_int8, takes=USUAL, unusual=(), forms=()):
 
 def adaptive(name, layer, reduction, of_int8, takes=USUAL, with_lengths=()):
     forms = {"lengths": _lengths | dict(with_lengths)}
+    if layer:
+        forms["lengths, one bin"] = _lengths | SHARED_MASK | {"output_size": 1}
     reference = partial(references.bins, reduction)
     return Op(name, layer, reference, of_int8, takes, {"output_size": (2, 3)}, forms=forms)
 
@@ -90,10 +96,19 @@ def fractional(name, layer, reduction, forms=()):
     return Op(name, layer, reference, "int8", Takes.AXES, usual, {}, dict(forms), key)
 
 
-def box(name, layer, reduction, of_int8, usual=(), unusual=(), **rest):
+def box(name, layer, reduction, of_int8, usual=(), unusual=(), forms=(), **rest):
     usual = {"boxes": _boxes, "output_size": (2, 3), **dict(usual)}
     reference = partial(references.boxes, reduction)
     takes = Takes.COMPLEX if reduction == "align" else Takes.NOTHING
     return Op(
-        name, layer, reference, of_int8, takes, usual, dict(unusual), {}, _listed_boxes, **rest
+        name,
+        layer,
+        reference,
+        of_int8,
+        takes,
+        usual,
+        dict(unusual),
+        dict(forms),
+        _listed_boxes,
+        **rest,
     )

@@ -37,7 +37,7 @@ OTHER = normal(*SHAPE, seed=3)
 
 
 def _in_shape(call, array):
-    return array.reshape(2, 10, 10, -1) if call.rank == 2 else array
+    return array.reshape(2, *{1: [100], 2: [10, 10], 3: [4, 5, 5]}[call.rank], -1)
 
 
 def _before_x(call):
