@@ -59,6 +59,7 @@ def pytest_addoption(parser):
 
 
 def pytest_runtest_setup(item):
+    """Once its time is up, a search passes over its examples. So a test must draw none itself."""
     seconds = item.config.getoption("search_seconds")
     if seconds and is_hypothesis_test(getattr(item, "obj", None)):
         test, end = item.obj.hypothesis, time.monotonic() + seconds
@@ -127,14 +128,6 @@ def force(monkeypatch):
 
     with contextlib.ExitStack() as stack:
         yield force
-
-
-@pytest.fixture(params=["default", "reduce_window", *FORCED])
-def lowering(request, force, strict):
-    """The keywords that select each lowering in turn."""
-    if request.param in FORCED:
-        force(FORCED[request.param])
-    return {"implementation": "reduce_window"} if request.param == "reduce_window" else {}
 
 
 @pytest.fixture(params=[None, "reduce_window"])

@@ -141,12 +141,12 @@ def main() -> None:
 
     print(f"JAX {jax.__version__}. Kernels, and bytes and the estimate over the floor: not times.")
     checks: dict[str, Any] = {"values": check_values, "boxes": check_boxes}
-    passed = True
+    passed = []
     for name in options.suites:
         if cases := [case for case in SUITES[name] if options.only in str(case)]:
             print(f"\n## {name}")
-            passed &= checks.get(name, check_costs)(cases)
-    sys.exit(not passed)
+            passed.append(checks.get(name, check_costs)(cases))
+    sys.exit(not all(passed) if passed else f"No case has {options.only!r} in its name.")
 
 
 if __name__ == "__main__":

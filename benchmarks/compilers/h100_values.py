@@ -1,5 +1,7 @@
 """Compute the values of a function as it is compiled for an H100, on a machine without a GPU.
 
+Call `on_h100` with `JAX_PLATFORMS=cpu`, in the environment that `make gpu-check` makes.
+
 The real GPU compiler runs, and NumPy interprets its final HLO, so keep the arrays small. That shows
 what the GPU's lowering and graph passes make of a function: rewrites, fusions, layouts and changes
 of precision. It does not show code generation, the last bits of `exp` and its like, or the order of

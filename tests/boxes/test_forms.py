@@ -53,11 +53,18 @@ def compare_form(form, seed, size, ratio, aligned=True, first=False, levels=1):
     compare(pool, taps, *arrays, size, scales[:levels], first, angles=angles, **pyramid)
 
 
+FORMS_AND_SIZES = st.one_of(
+    st.tuples(st.just(form), st.tuples(*[st.integers(1, 4)] * len(sides)))
+    for form, sides in FORMS.items()
+)
+
+
 @pytest.mark.slow
-@given(st.data(), st.integers(0, 99), st.none() | st.integers(1, 4), st.booleans(), st.booleans())
-def test_against_reference(data, seed, ratio, aligned, first):
-    form = data.draw(st.sampled_from(list(FORMS)))
-    size = data.draw(st.tuples(*[st.integers(1, 4)] * len(FORMS[form])))
+@given(
+    FORMS_AND_SIZES, st.integers(0, 99), st.none() | st.integers(1, 4), st.booleans(), st.booleans()
+)
+def test_against_reference(form_and_size, seed, ratio, aligned, first):
+    form, size = form_and_size
     compare_form(form, seed, size, ratio, aligned, first, levels=1 + seed % 2)
 
 

@@ -16,9 +16,7 @@ each_family = each_op(lambda op: op.layer)
 
 def calls_of(op):
     """Between them, these change every option."""
-    general = (
-        {"implementation": "reduce_window"} if "implementation" in parameters(op.function) else {}
-    )
+    general = taken_by(op.function, {"implementation": "reduce_window"})
     by_axis = replace(op.usual_call, layout="axis") if Takes.AXES in op.takes else op.usual_call
     return [op.unusual_call, by_axis.but(**general, **op.instead), *op.form_calls]
 
@@ -28,7 +26,7 @@ def built(family, call):
 
 
 def program(call, pool, options=frozenset()):
-    """The jitted function that `pool` calls, which most ops trace only once for equal options.
+    """The jitted function that `pool` calls, which is one object for equal options.
 
     `pool` gets the call's arguments, but for the `options` that it was built with.
     """
@@ -40,16 +38,14 @@ def program(call, pool, options=frozenset()):
     equations = jax.make_jaxpr(run)(like(*call.shape)).eqns
     found = [each for each in equations if each.params.get("name") == call.op.name]
     assert len(found) == 1, "Profiles and HLO dumps show an op under its public name."
-    return found[0].params["jaxpr"]
+    jaxpr = found[0].params["jaxpr"]
+    # A layer for boxes traces anew, under its own name. Their programs' text shows every option.
+    return as_text(jaxpr) if "boxes" in call.options else jaxpr
 
 
 @functools.cache
 def as_text(jaxpr):
     return re.sub(" at 0x[0-9a-f]+", "", str(jaxpr))
-
-
-def is_same(one, other):
-    return one is other or as_text(one) == as_text(other)
 
 
 def options_of(layer):

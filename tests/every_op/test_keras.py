@@ -11,7 +11,6 @@ from tests.every_op.layers import (
     built,
     calls_of,
     each_family,
-    is_same,
     options_of,
     program,
 )
@@ -24,9 +23,7 @@ def test_keras_stores_a_layer_and_passes_every_array_on(op):
         text = json.dumps(keras.saving.serialize_keras_object(Pooling(layer, name="pool")))
         loaded = keras.saving.deserialize_keras_object(json.loads(text))
         assert (loaded.layer, loaded.name) == (layer, "pool")
-        assert is_same(program(call, loaded.call, options_of(layer)), program(call, op.function)), (
-            call
-        )
+        assert program(call, loaded.call, options_of(layer)) == program(call, op.function), call
 
 
 @each_family

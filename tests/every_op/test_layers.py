@@ -12,7 +12,6 @@ from tests.every_op.layers import (
     built,
     calls_of,
     each_family,
-    is_same,
     options_of,
     program,
     with_every_option,
@@ -31,7 +30,7 @@ def test_every_option_reaches_the_function(op, module):
     for call in calls_of(op):
         expected = program(call, op.function)
         layer = built(getattr(module, op.layers[0]), call)
-        assert is_same(program(call, layer, options_of(layer)), expected), call
+        assert program(call, layer, options_of(layer)) == expected, call
 
 
 @each_op(lambda op: op.layer and op.layer.endswith("*"))
@@ -42,7 +41,7 @@ def test_a_layer_pools_as_many_axes_as_its_name_says(op, module):
         call = replace(op.usual_call, shape=(2, *[6] * rank, 2)).but(**alike, **indices)
         expected = program(call, op.function)
         layer = built(getattr(module, name), call)
-        assert is_same(program(call, layer, options_of(layer)), expected), name
+        assert program(call, layer, options_of(layer)) == expected, name
         with pytest.raises(ValueError, match=f"{name}: .*{rank}-D"):
             layer.clone(data_format="NLC" if rank > 1 else "NHWC")
 

@@ -16,11 +16,11 @@ def test_a_negative_entry_of_a_traced_mask_counts_and_holds_nan(call):
     signed = np.resize(np.int8([2, 0, 1, 1, 1]), (*call.shape[:-1], 1))
     signed.flat[8] = -1
 
-    def under(mask):
-        masked = call.but(mask=lambda *_: mask)
-        return masked.but(**{name: lambda *_, a=a: a for name, a in beside.items()})
+    arrays = call.keywords(x)  # The weights and logits stay those of the input without NaN.
 
-    beside = {n: a for n, a in call.keywords(x).items() if n in ("weights", "logits")}
+    def under(mask):
+        return call.but(**arrays | {"mask": mask})
+
     step = jax.jit(lambda x, mask: training_step(under(mask))(x))
     holding_nan = np.where(signed < 0, np.nan, x)
     values, gradient = step(x, signed)

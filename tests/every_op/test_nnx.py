@@ -9,7 +9,6 @@ from flax import nnx
 import poolnn
 from tests.every_op.layers import (
     each_family,
-    is_same,
     options_of,
     program,
     with_every_option,
@@ -24,7 +23,7 @@ def test_an_nnx_layer_survives_any_copy(op):
         stored = pickle.dumps(layer)
         twin = nnx.merge(*nnx.split(nnx.clone(pickle.loads(stored).clone())))
         assert (type(twin), nnx.graphdef(twin)) == (type(layer), nnx.graphdef(layer))
-        assert is_same(program(op.unusual_call, twin, options_of(layer)), expected)
+        assert program(op.unusual_call, twin, options_of(layer)) == expected
         assert not re.search(rb"flax|jax|_pytree|poolnn\._", stored)
 
 

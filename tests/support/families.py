@@ -74,17 +74,14 @@ def whole(name, layer, reduction, of_int8, takes=USUAL, unusual=(), forms=()):
 
 
 def segment(name, layer, reduction, of_int8, takes=USUAL, unusual=(), forms=()):
-    usual, reference = (
-        {"segment_ids": _ids, "num_segments": 5},
-        partial(references.segments, reduction),
-    )
+    usual = {"segment_ids": _ids, "num_segments": 5}
+    reference = partial(references.segments, reduction)
     return Op(name, layer, reference, of_int8, takes, usual, dict(unusual), dict(forms))
 
 
 def adaptive(name, layer, reduction, of_int8, takes=USUAL, with_lengths=()):
     forms = {"lengths": _lengths | dict(with_lengths)}
-    if layer:
-        forms["lengths, one bin"] = _lengths | SHARED_MASK | {"output_size": 1}
+    forms["lengths, one bin"] = _lengths | SHARED_MASK | {"output_size": 1}
     reference = partial(references.bins, reduction)
     return Op(name, layer, reference, of_int8, takes, {"output_size": (2, 3)}, forms=forms)
 
@@ -100,15 +97,5 @@ def box(name, layer, reduction, of_int8, usual=(), unusual=(), forms=(), **rest)
     usual = {"boxes": _boxes, "output_size": (2, 3), **dict(usual)}
     reference = partial(references.boxes, reduction)
     takes = Takes.COMPLEX if reduction == "align" else Takes.NOTHING
-    return Op(
-        name,
-        layer,
-        reference,
-        of_int8,
-        takes,
-        usual,
-        dict(unusual),
-        dict(forms),
-        _listed_boxes,
-        **rest,
-    )
+    changes = dict(unusual), dict(forms), _listed_boxes
+    return Op(name, layer, reference, of_int8, takes, usual, *changes, **rest)

@@ -4,8 +4,6 @@ import inspect
 import operator
 import re
 
-import numpy as np
-
 import poolnn
 
 LINEN = [name for name in poolnn.__all__ if re.match("[A-Z].*(Pool|Unpool|Align)", name)]
@@ -43,18 +41,6 @@ def parameters(function):
     if "parent" in found:  # Its default is private to Flax.
         found["parent"] = found["parent"][0], ...
     return found
-
-
-# A value for each argument that has no default, for an input of shape (1, 4, 4, 2).
-GIVEN = {"kernel_size": 2, "output_size": 2, "samples": 0.5, "num_segments": 2, "k": 2}
-GIVEN |= {"segment_ids": np.zeros((1, 1, 4), int), "indices": np.zeros((1, 4, 4, 2), int)}
-GIVEN |= {"boxes": np.ones((1, 1, 4)), "spatial_scales": [1]}
-
-
-def called(function, **arrays):
-    """Call a function, a class or a layer with those of these arguments that it takes."""
-    names = inspect.signature(function).parameters
-    return function(**{name: value for name, value in (GIVEN | arrays).items() if name in names})
 
 
 def taken_by(function, keywords):

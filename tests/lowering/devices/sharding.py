@@ -37,7 +37,11 @@ def assert_same(got, want):
         np.testing.assert_allclose(a, b, 1e-5, 1e-5)
 
 
-@in_turns(9, lambda call: "boxes" not in call.options, quick=20)
+def stays_in_its_plane(call):
+    return "boxes" not in call.options and call.name != "max_unpool, by sample"
+
+
+@in_turns(9, stays_in_its_plane)
 def test_batch_and_channels_need_no_communication(call):
     call = replace(call, layout="channels_last")
     step = training_step(call)
