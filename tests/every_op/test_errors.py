@@ -49,8 +49,8 @@ def test_an_additive_mask_is_refused(op):
     call = op.usual_call
     with pytest.raises(TypeError, match="an additive mask means the opposite"):
         call.but(mask=np.where(call.x > 0, 0, -np.inf))(call.x)
-    with pytest.raises(ValueError, match=r"mask must hold no negative.*-10000.*mask == 0"):
-        call.but(mask=np.where(call.x > 0, 0, -10000))(call.x)
+    with pytest.raises(ValueError, match=r"mask must hold no negative.*got -1\b.*mask == 0"):
+        call.but(mask=np.where(call.x > 0, 0, -1))(call.x)
 
 
 @each_op(lambda op: Takes.AXES in op.takes and "segment_ids" not in op.usual)
