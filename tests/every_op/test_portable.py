@@ -3,29 +3,22 @@
 import jax
 import numpy as np
 import pytest
-from jax.extend.core import jaxprs_in_params
 
 import poolnn
 from tests.support.each import each_call, in_turns
-from tests.support.helpers import primitives, training_step
+from tests.support.helpers import equations, training_step
 
 pytestmark = pytest.mark.usefixtures("strict")
 JAXS_OWN = {None, "_where", "_pad", "clip", "round", "remainder", "floor_divide", "_take"}
 JAXS_OWN |= {"take_along_axis", "sort", "argmax", "divmod", "_roll_static"}
 
 
-def jitted_names(jaxpr):
-    for equation in jaxpr.eqns:
-        yield equation.params.get("name")
-        for inner in jaxprs_in_params(equation.params):
-            yield from jitted_names(inner)
-
-
 def assert_nothing_of_poolnns_own(pool, x):
-    found = set(primitives(pool, x))
+    program = equations(pool, x)
+    found = {each.primitive.name for each in program}
     assert not found & {"poolnn", "cond", "optimization_barrier", "reduce", "reduce_window"}
     assert not any("custom" in primitive for primitive in found)
-    assert set(jitted_names(jax.make_jaxpr(pool)(x).jaxpr)) <= JAXS_OWN
+    assert {each.params.get("name") for each in program} <= JAXS_OWN
 
 
 @each_call()

@@ -11,6 +11,7 @@ import pytest
 
 import poolnn
 from tests.support.helpers import ROOT
+from tests.support.pairs import few_that_cover
 
 FILES = sorted((ROOT / "tests/conformance").glob("*.jsonl"))
 CASES = [json.loads(line) for path in FILES for line in path.read_text().splitlines()]
@@ -53,11 +54,7 @@ def traits(case):
 def covering(together, traits=traits):
     """The ids of a few cases that have every set of so many traits that any case has."""
     sets = {c["id"]: {*map(frozenset, itertools.combinations(traits(c), together))} for c in CASES}
-    missing, chosen = set().union(*sets.values()), set()
-    while missing:
-        chosen.add(best := max(sets, key=lambda name: len(sets[name] & missing)))
-        missing -= sets[best]
-    return chosen
+    return set(few_that_cover(sets))
 
 
 def pytest_generate_tests(metafunc):

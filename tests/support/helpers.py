@@ -62,16 +62,20 @@ def scratch(function, *arguments):
     return program.memory_analysis().temp_size_in_bytes
 
 
-def primitives(function, *arguments):
-    """The name of every operation in the traced program, nested ones included."""
+def equations(function, *arguments):
+    """Every operation in the traced program, nested ones included."""
 
     def walk(jaxpr):
         for equation in jaxpr.eqns:
-            yield equation.primitive.name
+            yield equation
             for inner in jaxprs_in_params(equation.params):
                 yield from walk(inner)
 
     return list(walk(jax.make_jaxpr(function)(*arguments).jaxpr))
+
+
+def primitives(function, *arguments):
+    return [equation.primitive.name for equation in equations(function, *arguments)]
 
 
 def start_python(*arguments, devices=1, **variables):

@@ -5,14 +5,19 @@ import itertools
 import pytest
 
 
+def few_that_cover(sets):
+    """A few keys of `{key: set}`, whose sets together hold all that any of them holds."""
+    missing, chosen = set().union(*sets.values()), []
+    while missing:
+        chosen.append(max(sets, key=lambda key: len(sets[key] & missing)))
+        missing -= sets[chosen[-1]]
+    return chosen
+
+
 def covering(*choices):
     """A few rows of the product, in which any two values of different options meet."""
-    candidates = list(itertools.product(*(range(len(values)) for values in choices)))
-    meetings = {row: set(itertools.combinations(enumerate(row), 2)) for row in candidates}
-    missing, rows = set().union(*meetings.values()), []
-    while missing:
-        rows.append(max(candidates, key=lambda row: len(meetings[row] & missing)))
-        missing -= meetings[rows[-1]]
+    candidates = itertools.product(*(range(len(values)) for values in choices))
+    rows = few_that_cover({row: {*itertools.combinations(enumerate(row), 2)} for row in candidates})
     return [tuple(values[n] for values, n in zip(choices, row, strict=True)) for row in rows]
 
 
@@ -24,10 +29,7 @@ def pairs(**choices):
 def slow_pairs(**choices):
     """The same for costly cases. The quick run gets just enough of them to see every value."""
     rows = covering(*(range(len(values)) for values in choices.values()))
-    unseen, quick = {cell for row in rows for cell in enumerate(row)}, []
-    while unseen:
-        quick.append(max(rows, key=lambda row: len(unseen.intersection(enumerate(row)))))
-        unseen.difference_update(enumerate(quick[-1]))
+    quick = few_that_cover({row: set(enumerate(row)) for row in rows})
 
     def case(row):
         values = (list(values)[n] for values, n in zip(choices.values(), row, strict=True))
