@@ -49,7 +49,7 @@ def case_of(first, second, channels, **options):
 def test_each_kind_of_axis_beside_each_other(first, portable):
     """Of two kinds, one comes first in the portable form, and the other in the usual one."""
     rng, calls = random.Random(first), []
-    for second in (kind for kind in AXES if kind != first and (kind < first) == portable):
+    for second in (kind for kind in AXES if kind == first or (kind < first) == portable):
         op = rng.choice(list(OPS))
         border = rng.choice([None, "zeros", "edge", "reflect", "symmetric", "wrap"])
         ceil_mode = rng.choice([False, True, "cover_all"])
