@@ -44,7 +44,7 @@ test-excluded-jax: $(VENV)/has-test
 	PYTHONPATH=$(abspath $(VENV))/excluded-jax $(PYTEST) -m 'not slow' -k 'not nnx' \
 		tests/every_op --ignore-glob='*/test_nnx.py' --ignore-glob='*/test_keras.py' \
 		tests/ops/test_against_reference.py tests/ops/test_fused_inputs.py \
-		tests/lowering/test_workarounds.py $(ARGS)
+		tests/xla/test_workarounds.py $(ARGS)
 
 lint: $(VENV)/has-dev
 	$(BIN)/ruff check
@@ -93,10 +93,10 @@ tpu-check:
 convert-check: onnx-check tflite-check
 
 onnx-check:
-	$(call apart,check-onnx) -m pytest tests/lowering/converters/to_onnx.py $(ARGS)
+	$(call apart,check-onnx) -m pytest tests/converters/to_onnx.py $(ARGS)
 
 tflite-check:
-	$(call apart,check-tflite) -m pytest tests/lowering/converters/to_tflite.py $(ARGS)
+	$(call apart,check-tflite) -m pytest tests/converters/to_tflite.py $(ARGS)
 
 $(BIN)/uv:
 	$(PYTHON) -m venv $(VENV)

@@ -5,16 +5,6 @@ import inspect as _inspect
 import typing as _typing
 
 from poolnn import _stored_names as _stored_names, compat as compat, plot as plot
-from poolnn._boxes.api import (
-    multiscale_roi_align as multiscale_roi_align,
-    roi_align as roi_align,
-    roi_max_pool as roi_max_pool,
-)
-from poolnn._boxes.layers import (
-    MultiScaleRoIAlign as MultiScaleRoIAlign,
-    RoIAlign as RoIAlign,
-    RoIMaxPool as RoIMaxPool,
-)
 from poolnn._layers.adaptive import (
     AdaptiveAvgPool as AdaptiveAvgPool,
     AdaptiveAvgPool1d as AdaptiveAvgPool1d,
@@ -141,25 +131,45 @@ from poolnn._layers.windowed import (
     SumPool2d as SumPool2d,
     SumPool3d as SumPool3d,
 )
-from poolnn._lowering.converters import portable as portable
-from poolnn._ops.argmax import (
-    MaxWithIndices as MaxWithIndices,
-    adaptive_max_pool_with_argmax as adaptive_max_pool_with_argmax,
-    max_pool_with_argmax as max_pool_with_argmax,
-    segment_max_pool_with_argmax as segment_max_pool_with_argmax,
-)
-from poolnn._ops.averages import (
+from poolnn._ops.average import (
     adaptive_avg_pool as adaptive_avg_pool,
     avg_pool as avg_pool,
     global_avg_pool as global_avg_pool,
     segment_avg_pool as segment_avg_pool,
 )
 from poolnn._ops.blur import blur_pool as blur_pool
+from poolnn._ops.boxes.api import (
+    multiscale_roi_align as multiscale_roi_align,
+    roi_align as roi_align,
+    roi_max_pool as roi_max_pool,
+)
+from poolnn._ops.boxes.layers import (
+    MultiScaleRoIAlign as MultiScaleRoIAlign,
+    RoIAlign as RoIAlign,
+    RoIMaxPool as RoIMaxPool,
+)
 from poolnn._ops.deviation import (
     global_std_pool as global_std_pool,
     segment_std_pool as segment_std_pool,
 )
-from poolnn._ops.extrema import (
+from poolnn._ops.first_last import (
+    global_first_pool as global_first_pool,
+    global_last_pool as global_last_pool,
+    segment_first_pool as segment_first_pool,
+    segment_last_pool as segment_last_pool,
+)
+from poolnn._ops.fractional import (
+    fractional_max_pool as fractional_max_pool,
+    fractional_max_pool_with_argmax as fractional_max_pool_with_argmax,
+)
+from poolnn._ops.gem import global_gem_pool as global_gem_pool
+from poolnn._ops.lengths.api import output_lengths as output_lengths
+from poolnn._ops.logsumexp import (
+    global_logsumexp_pool as global_logsumexp_pool,
+    segment_logsumexp_pool as segment_logsumexp_pool,
+)
+from poolnn._ops.lp.api import global_lp_pool as global_lp_pool, lp_pool as lp_pool
+from poolnn._ops.max.api import (
     adaptive_max_pool as adaptive_max_pool,
     global_max_pool as global_max_pool,
     global_min_pool as global_min_pool,
@@ -168,37 +178,27 @@ from poolnn._ops.extrema import (
     segment_max_pool as segment_max_pool,
     segment_min_pool as segment_min_pool,
 )
-from poolnn._ops.fractional import (
-    fractional_max_pool as fractional_max_pool,
-    fractional_max_pool_with_argmax as fractional_max_pool_with_argmax,
+from poolnn._ops.max.with_argmax import (
+    MaxWithIndices as MaxWithIndices,
+    adaptive_max_pool_with_argmax as adaptive_max_pool_with_argmax,
+    max_pool_with_argmax as max_pool_with_argmax,
+    segment_max_pool_with_argmax as segment_max_pool_with_argmax,
 )
-from poolnn._ops.gem import global_gem_pool as global_gem_pool
-from poolnn._ops.lengths import output_lengths as output_lengths
-from poolnn._ops.logsumexp import (
-    global_logsumexp_pool as global_logsumexp_pool,
-    segment_logsumexp_pool as segment_logsumexp_pool,
-)
-from poolnn._ops.mode import mode_pool as mode_pool
-from poolnn._ops.norms import global_lp_pool as global_lp_pool, lp_pool as lp_pool
-from poolnn._ops.quantiles import (
+from poolnn._ops.order.mode import mode_pool as mode_pool
+from poolnn._ops.order.quantile import (
     global_quantile_pool as global_quantile_pool,
     median_pool as median_pool,
     quantile_pool as quantile_pool,
 )
-from poolnn._ops.sequences import (
-    global_first_pool as global_first_pool,
-    global_last_pool as global_last_pool,
-    segment_first_pool as segment_first_pool,
-    segment_last_pool as segment_last_pool,
-)
-from poolnn._ops.sums import (
+from poolnn._ops.order.top_k import global_top_k_pool as global_top_k_pool
+from poolnn._ops.sum.api import (
     global_sum_pool as global_sum_pool,
     segment_sum_pool as segment_sum_pool,
     sum_pool as sum_pool,
 )
-from poolnn._ops.top_k import global_top_k_pool as global_top_k_pool
-from poolnn._ops.unpool import max_unpool as max_unpool
+from poolnn._ops.unpool.api import max_unpool as max_unpool
 from poolnn._options.missing_names import missing_name_hint as _missing_name_hint
+from poolnn._xla.portable import portable as portable
 
 __version__ = "0.3.0"
 

@@ -12,15 +12,14 @@ import numpy as np
 from jax import Array
 
 import poolnn
-from poolnn._boxes.arrays import as_boxes
-from poolnn._boxes.layers import BoxLayer
 from poolnn._layers.base import Layer, PoolingLayer
 from poolnn._layers.interfaces.base import Interface, as_linen
 from poolnn._layers.learning import LearningLayer
 from poolnn._layers.segments import SegmentLayer
-from poolnn._lowering.converters import portable_if_converting
-from poolnn._ops.extrema import maximum
-from poolnn._ops.lengths import within_sequence
+from poolnn._ops.boxes.arrays import as_boxes
+from poolnn._ops.boxes.layers import BoxLayer
+from poolnn._ops.lengths.api import within_sequence
+from poolnn._ops.max.api import maximum
 from poolnn._options.arrays import as_mask, check_not_wrapped, lacking_axes
 from poolnn._options.check import Check, Size, is_int, is_sequence
 from poolnn._options.regions import (
@@ -31,6 +30,7 @@ from poolnn._options.regions import (
     SegmentRegions,
 )
 from poolnn._options.window import WindowRegions
+from poolnn._xla.portable import portable_if_converting
 
 _SET_BACKEND = "Set the environment variable KERAS_BACKEND=jax before Keras is imported."
 

@@ -9,7 +9,6 @@
 from typing import TYPE_CHECKING
 
 import poolnn
-from poolnn._boxes.interfaces import PyramidInterface, RoIAlignInterface, RoIMaxInterface
 from poolnn._layers.interfaces.global_ import (
     GlobalAvgInterface,
     GlobalInterface,
@@ -37,6 +36,7 @@ from poolnn._layers.interfaces.windowed import (
 )
 from poolnn._layers.nnx_base import NNXLayer
 from poolnn._layers.nnx_stateful import DrawsSamples, LearnsExponent, LearnsOption
+from poolnn._ops.boxes.interfaces import PyramidInterface, RoIAlignInterface, RoIMaxInterface
 from poolnn._options.missing_names import missing_name_hint
 
 

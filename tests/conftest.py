@@ -12,7 +12,7 @@ import pytest
 from hypothesis import HealthCheck, Phase, is_hypothesis_test, settings
 
 import poolnn
-from poolnn._lowering import targets
+from poolnn._xla import targets
 from tests.support import compiling
 from tests.support.helpers import traced_for
 

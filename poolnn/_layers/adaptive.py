@@ -6,8 +6,8 @@ from jax import Array
 
 from poolnn._layers.base import PoolingLayer
 from poolnn._layers.interfaces.sized import AdaptiveInterface
-from poolnn._ops.averages import average
-from poolnn._ops.extrema import maximum
+from poolnn._ops.average import average
+from poolnn._ops.max.api import maximum
 from poolnn._ops.pooling import Pooling
 from poolnn._options.check import Size
 from poolnn._options.regions import AdaptiveRegions, OutputSize

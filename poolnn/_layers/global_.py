@@ -12,13 +12,13 @@ from poolnn._layers.interfaces.global_ import (
     GlobalOptions,
     GlobalStdInterface,
 )
-from poolnn._ops.averages import average
+from poolnn._ops.average import average
 from poolnn._ops.deviation import deviation
-from poolnn._ops.extrema import maximum, minimum
-from poolnn._ops.norms import norm
+from poolnn._ops.first_last import end
+from poolnn._ops.lp.api import norm
+from poolnn._ops.max.api import maximum, minimum
 from poolnn._ops.pooling import Pooling
-from poolnn._ops.sequences import end
-from poolnn._ops.sums import total
+from poolnn._ops.sum.api import total
 from poolnn._options.check import Size
 from poolnn._options.regions import GlobalRegions
 from poolnn._options.spellings import DataFormat

@@ -9,10 +9,10 @@ from poolnn._layers.global_ import GlobalLayer
 from poolnn._layers.interfaces.global_ import GlobalQuantileInterface, TopKInterface
 from poolnn._layers.interfaces.windowed import QuantileInterface, Sequences
 from poolnn._layers.windowed import PlainWindowLayer, WindowLayer
-from poolnn._ops.mode import mode
+from poolnn._ops.order.mode import mode
+from poolnn._ops.order.quantile import median, quantile
+from poolnn._ops.order.top_k import top
 from poolnn._ops.pooling import Pooling
-from poolnn._ops.quantiles import median, quantile
-from poolnn._ops.top_k import top
 from poolnn._options.check import Int, Size
 from poolnn._options.regions import TopRegions
 from poolnn._options.spellings import (

@@ -13,12 +13,12 @@ from poolnn._layers.interfaces.windowed import (
     WindowInterface,
     WindowOptions,
 )
-from poolnn._ops.argmax import MaxWithIndices, argmax
-from poolnn._ops.averages import average
-from poolnn._ops.extrema import maximum, minimum
-from poolnn._ops.norms import norm
+from poolnn._ops.average import average
+from poolnn._ops.lp.api import norm
+from poolnn._ops.max.api import maximum, minimum
+from poolnn._ops.max.with_argmax import MaxWithIndices, argmax
 from poolnn._ops.pooling import Pooling
-from poolnn._ops.sums import total
+from poolnn._ops.sum.api import total
 from poolnn._options.check import Size
 from poolnn._options.spellings import (
     BorderName,

@@ -6,15 +6,15 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from poolnn._geometry.plan import Plan
-from poolnn._lowering.compiled import compiled
-from poolnn._lowering.dtypes import inexact, widen
-from poolnn._lowering.families.blur import blurred
+from poolnn._ops.blur_forms import blurred
 from poolnn._ops.pooling import Pooling
 from poolnn._options.check import Size
 from poolnn._options.keywords import explains_keywords
 from poolnn._options.layout import Layout
 from poolnn._options.spellings import BorderName, DataFormat
 from poolnn._options.window import Padding, WindowRegions
+from poolnn._xla.compiled import compiled
+from poolnn._xla.dtypes import inexact, widen
 
 MAX_KERNEL = 127  # Beyond it, the least weight is too small for float32.
 

@@ -6,19 +6,19 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from poolnn._geometry.plan import Plan
-from poolnn._lowering.compiled import compiled
-from poolnn._lowering.derivatives import stationary
-from poolnn._lowering.dtypes import filled, inexact, nan_where, widen
-from poolnn._lowering.families.groups import Groups
-from poolnn._lowering.masks import zero_unless
-from poolnn._lowering.one_value import written_out
+from poolnn._groups.groups import Groups
+from poolnn._groups.weights import Shares, Weighting
 from poolnn._ops.pooling import Pooling
-from poolnn._ops.weights import Shares, Weighting
 from poolnn._options.check import Int, Size
 from poolnn._options.keywords import explains_keywords
 from poolnn._options.layout import Layout
 from poolnn._options.regions import GlobalRegions, Regions, SegmentRegions
 from poolnn._options.spellings import DataFormat
+from poolnn._xla.compiled import compiled
+from poolnn._xla.derivatives import stationary
+from poolnn._xla.dtypes import filled, inexact, nan_where, widen
+from poolnn._xla.masks import zero_unless
+from poolnn._xla.one_value import written_out
 
 
 @explains_keywords

@@ -12,12 +12,10 @@ from jax.typing import ArrayLike, DTypeLike
 
 from poolnn._geometry.axes import Windows
 from poolnn._geometry.plan import IndexMode, Plan, only_windows
-from poolnn._lowering.compiled import compiled
-from poolnn._lowering.dtypes import inexact, widen
-from poolnn._lowering.families.argmax import flat_indices
-from poolnn._lowering.families.fractional import pick
-from poolnn._lowering.families.maximum import window_argmax, window_max
-from poolnn._ops.argmax import MaxWithIndices
+from poolnn._ops.fractional_forms import pick
+from poolnn._ops.max.forms import window_argmax, window_max
+from poolnn._ops.max.winners import flat_indices
+from poolnn._ops.max.with_argmax import MaxWithIndices
 from poolnn._ops.pooling import Pooling
 from poolnn._options.arrays import as_key, as_real, broadcasts, extremes, index_dtype, is_traced
 from poolnn._options.check import Size
@@ -25,6 +23,8 @@ from poolnn._options.keywords import explains_keywords
 from poolnn._options.layout import Layout
 from poolnn._options.regions import FractionalRegions
 from poolnn._options.spellings import DataFormat, FlatIndexMode
+from poolnn._xla.compiled import compiled
+from poolnn._xla.dtypes import inexact, widen
 
 
 @explains_keywords

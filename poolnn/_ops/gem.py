@@ -9,13 +9,10 @@ from jax.typing import ArrayLike
 
 from poolnn._geometry.axes import pooled_shape
 from poolnn._geometry.plan import Plan
-from poolnn._lowering.compiled import compiled
-from poolnn._lowering.dtypes import filled, inexact, nan_where, widen
-from poolnn._lowering.exponentials import exp_less
-from poolnn._lowering.families.groups import Groups
-from poolnn._lowering.families.norm import MULTIPLIED
-from poolnn._lowering.families.sums import greatest, stretched, summed
+from poolnn._groups.groups import Groups
+from poolnn._ops.lp.forms import MULTIPLIED
 from poolnn._ops.pooling import Pooling
+from poolnn._ops.sum.forms import greatest, stretched, summed
 from poolnn._options.arrays import check_in_float_range, float_range
 from poolnn._options.check import Size
 from poolnn._options.keywords import explains_keywords
@@ -23,6 +20,9 @@ from poolnn._options.layout import Layout
 from poolnn._options.parameters import Parameter
 from poolnn._options.regions import GlobalRegions
 from poolnn._options.spellings import DataFormat
+from poolnn._xla.compiled import compiled
+from poolnn._xla.dtypes import filled, inexact, nan_where, widen
+from poolnn._xla.exponentials import exp_less
 
 TINY_P = 0.01  # A plain mean of powers has a relative error of 1e-7 / p in float32.
 

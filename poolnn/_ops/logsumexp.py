@@ -8,20 +8,20 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from poolnn._geometry.plan import Plan
-from poolnn._lowering.compiled import compiled
-from poolnn._lowering.derivatives import with_jvp
-from poolnn._lowering.dtypes import filled, inexact, nan_where, widen
-from poolnn._lowering.exponentials import exp_less
-from poolnn._lowering.families.groups import Groups
-from poolnn._lowering.families.sums import stretched
-from poolnn._lowering.one_value import written_out
+from poolnn._groups.groups import Groups
 from poolnn._ops.pooling import Pooling
+from poolnn._ops.sum.forms import stretched
 from poolnn._options.check import Int, Size
 from poolnn._options.keywords import explains_keywords
 from poolnn._options.layout import Layout
 from poolnn._options.parameters import Parameter
 from poolnn._options.regions import GlobalRegions, Regions, SegmentRegions
 from poolnn._options.spellings import DataFormat
+from poolnn._xla.compiled import compiled
+from poolnn._xla.derivatives import with_jvp
+from poolnn._xla.dtypes import filled, inexact, nan_where, widen
+from poolnn._xla.exponentials import exp_less
+from poolnn._xla.one_value import written_out
 
 VANISHING = -1000.0  # The exponential of this is 0, in float64 too.
 

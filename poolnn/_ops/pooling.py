@@ -9,13 +9,13 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from poolnn._geometry.plan import Plan
-from poolnn._lowering.dtypes import in_whole_bytes, is_narrow
-from poolnn._lowering.masks import under_signed_mask
-from poolnn._lowering.vmap_guard import refuse_if_mapped, refuse_unless_mapped
 from poolnn._options.arrays import as_array, as_integers, as_mask, as_real, per_cell
 from poolnn._options.layout import Layout
 from poolnn._options.regions import Regions, SegmentRegions
 from poolnn._options.segment_ids import may_be_a_map, may_lack_channels
+from poolnn._xla.dtypes import in_whole_bytes, is_narrow
+from poolnn._xla.masks import under_signed_mask
+from poolnn._xla.vmap_guard import refuse_if_mapped, refuse_unless_mapped
 
 Result = TypeVar("Result")
 

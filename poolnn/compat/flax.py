@@ -9,8 +9,8 @@ from typing import Any, Literal, TypeAlias
 from jax import Array
 from jax.typing import ArrayLike
 
-from poolnn._ops.averages import average
-from poolnn._ops.extrema import maximum, minimum
+from poolnn._ops.average import average
+from poolnn._ops.max.api import maximum, minimum
 from poolnn._options.check import Int, is_sequence
 from poolnn._options.layout import Layout
 from poolnn._options.window import WindowRegions

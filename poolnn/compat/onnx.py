@@ -15,15 +15,15 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from poolnn._boxes.api import align, box_maximum
-from poolnn._boxes.options import BoxRegions
 from poolnn._geometry.numbering import ravel, unravel
 from poolnn._geometry.plan import IndexMode
-from poolnn._ops.argmax import argmax
-from poolnn._ops.averages import average
-from poolnn._ops.extrema import maximum
-from poolnn._ops.norms import norm
-from poolnn._ops.unpool import Unpooling
+from poolnn._ops.average import average
+from poolnn._ops.boxes.api import align, box_maximum
+from poolnn._ops.boxes.options import BoxRegions
+from poolnn._ops.lp.api import norm
+from poolnn._ops.max.api import maximum
+from poolnn._ops.max.with_argmax import argmax
+from poolnn._ops.unpool.api import Unpooling
 from poolnn._options.arrays import as_array, as_real, index_dtype
 from poolnn._options.check import Check, is_int, is_sequence
 from poolnn._options.layout import Layout

@@ -12,18 +12,18 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from poolnn._boxes.arrays import BoxArrays
-from poolnn._boxes.geometry import FARTHEST, Grid
-from poolnn._boxes.interfaces import OneMapInterface
-from poolnn._boxes.layers import BoxLayer, RoIAlign, RoIMaxPool
-from poolnn._boxes.table import placed
 from poolnn._geometry.axes import Windows
 from poolnn._layers.adaptive import AdaptiveMaxPool
 from poolnn._layers.base import PoolingLayer
 from poolnn._layers.global_ import GlobalMaxPool
 from poolnn._layers.interfaces.base import PoolingInterface, as_linen
 from poolnn._layers.windowed import MaxPool, MaxPoolWithArgmax
-from poolnn._ops.argmax import argmax
+from poolnn._ops.boxes.arrays import BoxArrays
+from poolnn._ops.boxes.geometry import FARTHEST, Grid
+from poolnn._ops.boxes.interfaces import OneMapInterface
+from poolnn._ops.boxes.layers import BoxLayer, RoIAlign, RoIMaxPool
+from poolnn._ops.boxes.table import placed
+from poolnn._ops.max.with_argmax import argmax
 from poolnn._options.arrays import as_array, as_real
 from poolnn._options.check import Check, is_int, is_sequence
 from poolnn._options.layout import Layout

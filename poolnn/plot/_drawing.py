@@ -16,7 +16,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Circle, Patch, Rectangle
 from matplotlib.ticker import MaxNLocator
 
-from poolnn._boxes.geometry import Cells, Samples
+from poolnn._ops.boxes.geometry import Cells, Samples
 from poolnn.plot._positions import Marked, View, bin_spans, samples_in_view, turned
 
 Limits: TypeAlias = tuple[float | None, float | None]  # the values of the palest and darkest color

@@ -8,9 +8,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from poolnn._boxes.geometry import Cells, Samples
 from poolnn._geometry.axes import Axis, Bins
 from poolnn._geometry.tables import cells_of_windows
+from poolnn._ops.boxes.geometry import Cells, Samples
 
 View: TypeAlias = Sequence[range]  # the rows and the columns that are shown
 Marked: TypeAlias = set[tuple[int, ...]]  # each cell's row and column

@@ -7,7 +7,7 @@ import pytest
 
 from poolnn._geometry import tables
 from poolnn._geometry.axes import Bins
-from poolnn._lowering.windows import slices
+from poolnn._windows import slices
 from tests.support.geometries import cells_by_tap, random_bins, random_windows
 
 

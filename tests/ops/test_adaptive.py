@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import poolnn
-from poolnn._lowering import targets
+from poolnn._xla import targets
 from tests.support.comparison import adaptive_case, check
 from tests.support.helpers import assert_row, row
 

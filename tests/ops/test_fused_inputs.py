@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import poolnn
-from poolnn._lowering import targets
+from poolnn._xla import targets
 from tests.support import fused
 from tests.support.helpers import assert_row
 

@@ -1,7 +1,6 @@
 """The rules of the package's layout, as `docs/architecture.md` gives them."""
 
 import ast
-import collections
 import functools
 import re
 
@@ -12,37 +11,8 @@ from tests.support.helpers import ROOT
 SOURCES = {
     p.relative_to(ROOT / "poolnn").as_posix(): p.read_text() for p in ROOT.glob("poolnn/**/*.py")
 }
-MACHINERY = r"_geometry|_lowering\.(?!windows|families|converters)"
-# What the files of each folder may import from the package.
-ALLOWED = {
-    "_geometry": "_geometry",
-    "_options": "_geometry|_options",
-    "_lowering": MACHINERY,
-    "_lowering/windows": rf"{MACHINERY}|_lowering\.windows",
-    "_lowering/families": rf"{MACHINERY}|_lowering\.(windows|families)",
-    "_lowering/families/order": rf"{MACHINERY}|_lowering\.(windows|families)",
-    "_lowering/converters": "_geometry|_lowering",
-    "_ops": rf"{MACHINERY}|_lowering\.families|_options|_ops|_stored_names",
-    "_boxes": rf"{MACHINERY}|_options|_boxes|_layers\.(base|interfaces\.base)",
-}
-ASKS = re.compile("portable|converting", re.IGNORECASE)
-# The switch, its target, the replacements, and the two files that offer them to users.
-CONVERTERS = "_lowering/converters/", "_lowering/portability.py", "_lowering/targets.py"
-CONVERTERS += "__init__.py", "keras.py"
-# How often each other file reads `target.portable`.
-ASKS_IF_PORTABLE = {
-    "_boxes/pieces.py": 1,
-    "_lowering/windows/gathers.py": 1,
-    "_lowering/windows/schedule.py": 1,
-}
-
-
-def identifiers(source):
-    """Every name in the code, and each string that could be one, as for `getattr`."""
-    for node in ast.walk(ast.parse(source)):
-        for _, value in ast.iter_fields(node):
-            if isinstance(value, str) and value.isidentifier():
-                yield value
+# Each part of the package may import only from itself and from those before it.
+PARTS = ["_geometry", "_options", "_xla", "_windows", "_groups", "_layers", "_ops"]
 
 
 @functools.cache
@@ -61,15 +31,16 @@ def importers(pattern):
     }
 
 
-@pytest.mark.parametrize("folder", ALLOWED)
-def test_imports_go_one_way(folder):
-    own = {name for name in SOURCES if name.rpartition("/")[0] == folder}
+@pytest.mark.parametrize("part", PARTS)
+def test_imports_go_one_way(part):
+    own = {name for name in SOURCES if name.startswith(f"{part}/")}
+    allowed = "|".join([*PARTS[: PARTS.index(part) + 1], "_stored_names"])
     assert own
-    assert not own & importers(rf"poolnn\.(?!{ALLOWED[folder]})")
+    assert not own & importers(rf"poolnn\.(?!{allowed})")
 
 
 def test_one_file_knows_jaxs_interfaces_for_primitives():
-    assert importers(r"jax\.(interpreters|extend|experimental)") == {"_lowering/jax_compat.py"}
+    assert importers(r"jax\.(interpreters|extend|experimental)") == {"_xla/jax_compat.py"}
 
 
 def test_nothing_imports_a_private_part_of_jax():
@@ -81,14 +52,3 @@ def test_nothing_imports_a_private_part_of_jax():
     assert not [
         p for p in files if any(name.startswith("jax._") for name in imports(p.read_text()))
     ]
-
-
-def test_only_the_named_files_ask_whether_a_call_is_being_converted():
-    asking = collections.Counter(
-        file
-        for file, text in SOURCES.items()
-        if not file.startswith(CONVERTERS) and ASKS.search(text)
-        for name in identifiers(text)
-        if ASKS.search(name)
-    )
-    assert dict(asking) == ASKS_IF_PORTABLE

@@ -6,8 +6,8 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from poolnn._layers.interfaces.base import Interface, PoolingInterface, TakesMask
-from poolnn._ops.argmax import MaxWithIndices
-from poolnn._ops.lengths import pooled_lengths
+from poolnn._ops.lengths.api import pooled_lengths
+from poolnn._ops.max.with_argmax import MaxWithIndices
 from poolnn._options.check import Size
 from poolnn._options.keywords import explains_keywords
 from poolnn._options.spellings import (

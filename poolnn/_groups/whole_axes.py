@@ -1,0 +1,63 @@
+"""The first or the last cell that counts, in row-major order."""
+
+import math
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from poolnn._geometry.axes import unpooled_shape, whole
+from poolnn._geometry.numbering import ravel, unravel
+from poolnn._geometry.plan import Plan
+from poolnn._geometry.tables import along
+from poolnn._ops.sum.forms import greatest
+from poolnn._xla.dtypes import filled, moved_as_bits
+from poolnn._xla.empty_axes import not_empty
+from poolnn._xla.portability import replaceable
+from poolnn._xla.primitive import Deferred
+from poolnn._xla.targets import Target
+
+
+def end_cell(x: Array, mask: Array | None, plan: Plan, last: bool = False) -> Array:
+    """The first or last cell that counts, or 0. It reads no other."""
+    x, mask = jax.tree.map(lambda array: not_empty(array, plan.dims), (x, mask))
+    sizes = [x.shape[dim] for dim in plan.dims]
+    if mask is None:
+        for dim, size in zip(plan.dims, sizes, strict=True):
+            x = lax.slice_in_dim(x, (size - 1) * last, (size - 1) * last + 1, axis=dim)
+        return x
+    number = _numbers(x, plan.dims)
+    score = jnp.where(mask, number + 1 if last else math.prod(sizes) - number, 0)
+    return best_cell(x, score, greatest(score, plan.dims), plan.dims, last)
+
+
+@replaceable
+def best_cell(x: Array, score: Array, best: Array, dims: tuple[int, ...], last: bool) -> Array:
+    """The cell whose score is the `best`, unless that is 0. A score counts cells from one end."""
+    count = math.prod(x.shape[dim] for dim in dims)
+    found = filled(best - 1 if last else count - best, best == 0, -1)
+    return Deferred(_take, _put)(x, found, plan=Plan(whole(dims, x.shape)))
+
+
+def _numbers(x: Array, dims: tuple[int, ...]) -> Array:
+    return ravel((along(jnp, d, x.shape[d], x.ndim) for d in dims), [x.shape[d] for d in dims])
+
+
+def _take(x: Array, found: Array, *, plan: Plan, target: Target) -> Array:
+    """The cell whose number was `found`, or 0 for -1."""
+
+    def take(x: Array) -> Array:
+        positions = unravel(found.clip(min=0), [axis.size for axis in plan.axes])
+        for dim, position in zip(plan.dims, positions, strict=True):
+            x = jnp.take_along_axis(x, position, dim, mode="clip")
+        return filled(x, found < 0, 0)
+
+    return moved_as_bits(take, x, target)
+
+
+def _put(cell: Array, found: Array, *, plan: Plan, target: Target) -> Array:
+    def put(cell: Array) -> Array:
+        copies = jnp.broadcast_to(cell, unpooled_shape(cell.shape, plan.axes))
+        return filled(copies, _numbers(copies, plan.dims) != found, 0)
+
+    return moved_as_bits(put, cell, target)

@@ -1,0 +1,313 @@
+"""Average pooling."""
+
+from dataclasses import replace
+
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+
+from poolnn._geometry.plan import Plan
+from poolnn._groups.groups import Groups
+from poolnn._groups.segments import segment_sums, with_mask
+from poolnn._groups.weights import Weighting
+from poolnn._ops.lengths.adaptive import OwnBins, within_lengths
+from poolnn._ops.pooling import Pooling
+from poolnn._ops.sum.forms import terms, window_average, window_sum
+from poolnn._options.arrays import check_in_float_range
+from poolnn._options.check import Int, Size
+from poolnn._options.keywords import explains_keywords
+from poolnn._options.layout import Layout
+from poolnn._options.lengths import as_lengths
+from poolnn._options.regions import (
+    AdaptiveRegions,
+    GlobalRegions,
+    OutputSize,
+    Regions,
+    SegmentRegions,
+)
+from poolnn._options.spellings import BorderName, CeilMode, DataFormat, Implementation, PadModeName
+from poolnn._options.window import Padding, WindowRegions
+from poolnn._xla.compiled import compiled
+from poolnn._xla.dtypes import inexact, widen
+from poolnn._xla.masks import zero_unless
+from poolnn._xla.quotients import divide
+
+
+@explains_keywords
+def avg_pool(
+    x: ArrayLike,
+    kernel_size: Size,
+    stride: Size | None = None,
+    pad_mode: PadModeName = "valid",
+    *,
+    padding: Padding = 0,
+    dilation: Size = 1,
+    ceil_mode: CeilMode = False,
+    border: BorderName | None = None,
+    count_include_pad: bool = False,
+    divisor: float | None = None,
+    mask: ArrayLike | None = None,
+    data_format: DataFormat | None = None,
+    spatial_dims: int | None = None,
+    axis: Size | None = None,
+    implementation: Implementation | None = None,
+) -> Array:
+    """Take the average of each sliding window.
+
+    Padding does not count unless `count_include_pad` or `border` is set. The sum is taken in at
+    least float32, and integer input gives floats.
+
+    >>> x = jnp.array([3.0, 6.0, 9.0, 12.0]).reshape(1, 4, 1)
+    >>> poolnn.avg_pool(x, 3, 2, padding=1, ceil_mode=True).ravel().tolist()
+    [4.5, 9.0, 12.0]
+
+    Args:
+        x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
+            otherwise.
+        kernel_size: The size of the window: an int, or one for each pooled axis.
+        stride: The step between windows: an int, or one for each axis. None means `kernel_size`.
+        pad_mode: "valid" pads only by `padding`. The other modes give `ceil(size / stride)`
+            outputs: "same" (or "same_upper") puts an odd element of padding at the end,
+            "same_lower" puts it at the start, and "causal" pads only at the start.
+        padding: How much to pad each side: an int, an int for each axis, or a `(before, after)`
+            pair for each axis. It needs `pad_mode="valid"`.
+        dilation: The step between a window's elements: an int, or one for each axis.
+        ceil_mode: True keeps a last, partial window if it starts before the end of the input, as
+            PyTorch and ONNX do. "cover_all" always keeps it, as Chainer does.
+        border: What fills the padding, as in `numpy.pad`: "zeros", "edge" (or "replicate"),
+            "reflect", "symmetric" or "wrap" (or "circular"). None leaves the padding empty.
+        count_include_pad: Whether padding counts in the divisor, as it does by default in PyTorch
+            and Flax. What `ceil_mode` adds beyond the padding never counts.
+        divisor: A number to divide by in place of the count of elements.
+        mask: Booleans or integers that are True, or above 0, for the elements that count. It has
+            the shape of `x`, with or without the channel axis, and any size may be 1. An output for
+            which no element counts is 0.
+        data_format: The layout of the input. None is channels last, with a batch axis. Spellings
+            such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
+            spellings without N, such as "HWC", also accept a single example.
+        spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
+            and the channels is pooled, and a call under `vmap` is refused.
+        axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
+            channel axis, and options for each axis follow the order given here.
+        implementation: None picks the form that suits the device, and "reduce_window" picks a TPU's
+            form on any device. That form uses XLA's own window operations, except for a median,
+            quantile or mode, which none of them can compute.
+
+    Returns:
+        The averages, with the axes of `x`.
+    """
+    layout = Layout.parse("avg_pool", data_format, spatial_dims, axis)
+    windows = WindowRegions.parse(
+        layout, kernel_size, stride, pad_mode, padding, dilation, ceil_mode, border, implementation
+    )
+    return average(windows, count_include_pad, divisor)(x, mask)
+
+
+@explains_keywords
+def global_avg_pool(
+    x: ArrayLike,
+    *,
+    weights: ArrayLike | None = None,
+    logits: ArrayLike | None = None,
+    keepdims: bool = False,
+    mask: ArrayLike | None = None,
+    data_format: DataFormat | None = None,
+    spatial_dims: int | None = None,
+    axis: Size | None = None,
+) -> Array:
+    """Take the average over all spatial axes.
+
+    With a `mask`, this is the mean pooling of a padded batch of token embeddings. With `weights`,
+    it is `sum(weights * x) / sum(weights)`. With `logits`, it is attention pooling.
+
+    >>> x = jnp.array([1.0, 3.0, 100.0]).reshape(1, 3, 1)
+    >>> poolnn.global_avg_pool(x, mask=jnp.array([[True, True, False]])).tolist()
+    [[2.0]]
+
+    Args:
+        x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
+            otherwise.
+        weights: The weight of each element, in any shape that a mask may have. In an average
+            weights may be negative, but a negative weight makes a standard deviation NaN.
+        logits: Attention scores in place of `weights`, in any shape that a mask may have. The
+            weights are then their softmax over the elements that count. An element whose score is
+            `-inf` does not count.
+        keepdims: Whether to keep the pooled axes in the result, with size 1.
+        mask: Booleans or integers that are True, or above 0, for the elements that count. It has
+            the shape of `x`, with or without the channel axis, and any size may be 1. An output for
+            which no element counts is 0.
+        data_format: The layout of the input. None is channels last, with a batch axis. Spellings
+            such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
+            spellings without N, such as "HWC", also accept a single example.
+        spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
+            and the channels is pooled, and a call under `vmap` is refused.
+        axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
+            channel axis, and options for each axis follow the order given here.
+
+    Returns:
+        The averages, of shape `(*batch, channels)` unless `keepdims` is set.
+    """
+    layout = Layout.parse("global_avg_pool", data_format, spatial_dims, axis)
+    return average(GlobalRegions.parse(layout, keepdims))(x, mask, weights=weights, logits=logits)
+
+
+@explains_keywords
+def adaptive_avg_pool(
+    x: ArrayLike,
+    output_size: OutputSize,
+    *,
+    lengths: ArrayLike | None = None,
+    mask: ArrayLike | None = None,
+    data_format: DataFormat | None = None,
+    spatial_dims: int | None = None,
+    axis: Size | None = None,
+) -> Array:
+    """Divide each spatial axis into `output_size` bins, and take the average of each bin.
+
+    As in PyTorch, bin `i` of `m` on an axis of size `n` runs from `floor(i * n / m)` up to
+    `ceil((i + 1) * n / m)`.
+
+    >>> x = jnp.array([1.0, 2.0, 3.0, 4.0, 10.0]).reshape(1, 5, 1)
+    >>> poolnn.adaptive_avg_pool(x, 3).ravel().tolist()
+    [1.5, 3.0, 7.0]
+
+    Args:
+        x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
+            otherwise.
+        output_size: The size of the output: an int, or one for each pooled axis. None keeps an axis
+            as it is.
+        lengths: The length of each sequence in a padded batch, as integers in the shape of the
+            batch axes. Each sequence then gets its own bins. It needs exactly one pooled axis.
+        mask: Booleans or integers that are True, or above 0, for the elements that count. It has
+            the shape of `x`, with or without the channel axis, and any size may be 1. An output for
+            which no element counts is 0.
+        data_format: The layout of the input. None is channels last, with a batch axis. Spellings
+            such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
+            spellings without N, such as "HWC", also accept a single example.
+        spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
+            and the channels is pooled, and a call under `vmap` is refused.
+        axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
+            channel axis, and options for each axis follow the order given here.
+
+    Returns:
+        The averages, with `output_size` on the pooled axes.
+    """
+    layout = Layout.parse("adaptive_avg_pool", data_format, spatial_dims, axis)
+    return average(AdaptiveRegions.parse(layout, output_size))(x, mask, lengths=lengths)
+
+
+@explains_keywords
+def segment_avg_pool(
+    x: ArrayLike,
+    segment_ids: ArrayLike,
+    num_segments: Int,
+    *,
+    weights: ArrayLike | None = None,
+    logits: ArrayLike | None = None,
+    mask: ArrayLike | None = None,
+    data_format: DataFormat | None = None,
+    spatial_dims: int | None = None,
+    axis: Size | None = None,
+) -> Array:
+    """Take the average of the elements that share a segment id.
+
+    A segment may be the nodes of one graph, or the tokens of one text in a packed batch.
+
+    >>> nodes, graph = jnp.array([[1.0], [2.0], [4.0]]), jnp.array([0, 1, 1])
+    >>> poolnn.segment_avg_pool(nodes, graph, 2).tolist()
+    [[1.0], [3.0]]
+
+    Args:
+        x: The input, of shape `(*batch, length, channels)` unless `spatial_dims`, `data_format` or
+            `axis` says otherwise. It needs no batch axis.
+        segment_ids: The segment of each element, as integers in any order. It has the shape of `x`,
+            with or without the channel axis. An id out of range, such as -1, belongs to no segment.
+        num_segments: The number of segments, as a static int. An empty segment gives 0.
+        weights: The weight of each element, in any shape that a mask may have. In an average
+            weights may be negative, but a negative weight makes a standard deviation NaN.
+        logits: Attention scores in place of `weights`, in any shape that a mask may have. The
+            weights are then their softmax over the elements that count. An element whose score is
+            `-inf` does not count.
+        mask: Booleans or integers that are True, or above 0, for the elements that count. It has
+            the shape of `x`, with or without the channel axis, and any size may be 1. An output for
+            which no element counts is 0.
+        data_format: The layout of the input: None or "channels_last", "channels_first", or a
+            spelling in letters, such as "NCL" or "NHWC". Each of them also accepts a single
+            example.
+        spatial_dims: The number of pooled axes, such as 2 for an image's map of labels. If nothing
+            else gives it, it is 1, and ids that may be such a map are refused.
+        axis: The axis or axes to pool, in place of `data_format`. The input then needs no channel
+            axis.
+
+    Returns:
+        The averages, with one axis of size `num_segments` in place of the pooled ones.
+    """
+    layout = Layout.parse("segment_avg_pool", data_format, spatial_dims, axis)
+    regions = SegmentRegions.parse(layout, num_segments)
+    return average(regions)(x, mask, segment_ids=segment_ids, weights=weights, logits=logits)
+
+
+def average(
+    regions: Regions, count_include_pad: object = False, divisor: object = None
+) -> Pooling[Array]:
+    check = regions.layout.check
+    include_padding = check.flag("count_include_pad", count_include_pad)
+    fixed = None if divisor is None else check.positive("divisor", divisor, finite=True)
+
+    def op(
+        x: Array,
+        mask: Array | None,
+        ids: Array | None = None,
+        *,
+        plan: Plan,
+        weights: object = None,
+        logits: object = None,
+        lengths: object = None,
+    ) -> Array:
+        if weighting := Weighting.parse(check, weights, logits, x.shape, plan):
+            return _weighted(x, mask, ids, weighting, plan=plan)
+        if ids is not None:
+            return _of_segments(x, mask, ids, plan=plan)
+        if lengths is not None:
+            return _of_own_bins(x, mask, as_lengths(regions, lengths, x.shape, plan), plan=plan)
+        if fixed is not None:
+            check_in_float_range(check, "divisor", fixed, x)
+        counts_padding = include_padding or plan.zeros
+        return _average(x, mask, plan=plan, include_padding=counts_padding, divisor=fixed)
+
+    return Pooling("avg_pool", regions, op, takes_complex=True)
+
+
+@compiled
+def _average(
+    x: Array, mask: Array | None, *, plan: Plan, include_padding: bool, divisor: float | None
+) -> Array:
+    x = inexact(x)
+    wide, plan = terms(x, mask, plan)
+    if divisor is not None:
+        return divide(window_sum(wide, plan=plan), np.array(divisor, wide.dtype)).astype(x.dtype)
+    return window_average(wide, mask, plan, include_padding).astype(x.dtype)
+
+
+@compiled
+def _of_own_bins(x: Array, mask: Array | None, lengths: Array, *, plan: Plan) -> Array:
+    if plan.is_global:
+        mask = within_lengths(mask, lengths, plan)
+        return _average(x, mask, plan=plan, include_padding=False, divisor=None)
+    return OwnBins.of(mask, lengths, plan).averages(inexact(x))
+
+
+@compiled
+def _of_segments(x: Array, mask: Array | None, ids: Array, *, plan: Plan) -> Array:
+    sizes = Groups.of(plan, mask, ids).count(np.int32)
+    ids, mask = with_mask(ids, mask, plan)
+    return segment_sums(zero_unless(mask, inexact(x)), ids, sizes.clip(min=1), plan=plan)
+
+
+@compiled
+def _weighted(
+    x: Array, mask: Array | None, ids: Array | None, weighting: Weighting, *, plan: Plan
+) -> Array:
+    wide = widen(inexact(x))
+    groups = Groups.of(replace(plan, raw=wide.dtype == x.dtype and not plan.computed), mask, ids)
+    return weighting.shares(groups, wide.dtype).mean(wide).astype(inexact(x).dtype)

@@ -1,0 +1,205 @@
+"""Visit boxes of any sizes in pieces of one size, so that work follows each box's own size.
+
+A piece holds the same few points, which are samples or cells, of every bin of one box. A box's bins
+are all about as large, so little of it is wasted.
+"""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.core import max_dim, min_dim
+from jax.typing import ArrayLike
+
+from poolnn._geometry.sizes import ceil_div, is_fixed
+from poolnn._ops.boxes.geometry import Boxes, Cells, parts
+from poolnn._ops.boxes.on_boxes import Task
+from poolnn._xla.dtypes import filled
+from poolnn._xla.indexing import rows_of, scatter_rows, take_rows
+from poolnn._xla.slow_paths import on_all_cores
+from poolnn._xla.targets import Target
+
+State = TypeVar("State")
+Tree = TypeVar("Tree")
+
+LONGEST_CHUNK = 2**15  # Its square fits int32.
+CHUNKS_IN_MAP = 16  # A few boxes may still cover the map, and should not take many trips.
+CACHED_VALUES = 2**18
+
+
+class Chunk(NamedTuple):
+    """Pieces: the number of each one's box, and that of its first point on each axis.
+
+    A box out of range marks a piece that is not real. None says that there is one piece of each
+    box, in order. `box` is `(*batch, pieces)`, and the others have a last axis of 1.
+    """
+
+    box: Array | None
+    first: Sequence[Array]
+
+    def look_up(self, per_box: Tree) -> Tree:
+        """Each piece's part of arrays `(*batch, boxes, ...)`."""
+        if self.box is None:
+            return per_box
+        box, dim = self.box, self.box.ndim - 1
+        return jax.tree.map(lambda a: take_rows(a, _with_rank_of(a, box), dim), per_box)
+
+    def boxes(self, boxes: Boxes) -> Boxes:
+        """Each piece's box, which is not good unless the piece is real."""
+        own = self.look_up(boxes)
+        if self.box is None:
+            return own
+        return own._replace(good=own.good & (self.box < boxes.number)[..., None])
+
+    def merge(self, op: Callable[..., Array], per_box: Array, per_piece: Array) -> Array:
+        """Merge each piece's result into its box's by `lax.add`, `lax.max` or `lax.min`."""
+        if self.box is None:
+            return op(per_box, per_piece)
+        scatter = {lax.add: lax.scatter_add, lax.max: lax.scatter_max, lax.min: lax.scatter_min}
+        box = _with_rank_of(per_piece, self.box)
+        return scatter_rows(scatter[op], per_box, box, per_piece, self.box.ndim - 1)
+
+
+Visit: TypeAlias = Callable[[State, Chunk], State]
+
+
+def _with_rank_of(array: Array, box: Array) -> Array:
+    return jnp.expand_dims(box, range(box.ndim, array.ndim))
+
+
+def chunk_length(task: Task, pieces: int, written: int, copies: int) -> int:
+    """How many of `pieces` to take at a time, if so many values are `written` for each bin of one.
+
+    A piece writes `copies` times the size of its result. So a chunk takes that fraction of the
+    pieces, and needs no more memory than all their results. On a CPU it also stays in the cache.
+    """
+    if task.target.streams and is_fixed(pieces, written):
+        copies = max(copies, ceil_div(pieces * written * task.grid.strip_bins, CACHED_VALUES))
+    return ceil_div(pieces, copies)
+
+
+def worth_a_trip(task: Task, taps: int) -> int:
+    """A number of pieces, with so many `taps` for each bin, that is worth a trip of a loop."""
+    in_map = task.cells // (taps * task.grid.strip_bins)
+    return max_dim(task.boxes.number, in_map // CHUNKS_IN_MAP)
+
+
+def shared(visit: Visit[State], target: Target) -> Visit[State]:
+    """`visit`, on all of a CPU's cores. That pays unless most of its work is a scatter."""
+
+    def with_all(state: State, chunk: Chunk) -> State:
+        first, *others = chunk.first
+        return visit(state, chunk._replace(first=[on_all_cores(first, target), *others]))
+
+    return with_all
+
+
+def of_equal_boxes(
+    boxes: Boxes, points: int, sides: Sequence[int], length: int, visit: Visit[State], state: State
+) -> State:
+    """Fold `visit` over boxes whose bins all have so many `points` on each axis."""
+    counts = [np.int32(ceil_div(points, side)) for side in sides]
+    like, each = boxes.first_row, math.prod(map(int, counts))
+    if length == like.shape[-2]:
+        return _in_step(like, counts, sides, visit, state)
+    index = _numbered(like, length)
+
+    def trip(number: Array, state: State) -> State:
+        block, piece = (op(number, np.int32(each)) for op in (lax.div, lax.rem))
+        box = index + block * jnp.asarray(length, np.int32)
+        first = _firsts(jnp.zeros_like(index)[..., None] + piece, counts, sides)
+        return visit(state, Chunk(box, first))
+
+    return _repeat(jnp.asarray(ceil_div(like.shape[-2], length) * each, np.int32), trip, state)
+
+
+def _in_step(
+    like: Array, counts: Sequence[Any], sides: Sequence[int], visit: Visit[State], state: State
+) -> State:
+    """Each trip takes the same piece of every box."""
+
+    def trip(piece: Array | int, state: State) -> State:
+        return visit(state, Chunk(None, _firsts(jnp.zeros_like(like) + piece, counts, sides)))
+
+    times = math.prod(counts)
+    is_once = not isinstance(times, Array) and times == 1
+    return trip(0, state) if is_once else _repeat(times, trip, state)
+
+
+def counts_of(reach: Sequence[Cells], sides: Sequence[int]) -> list[Array]:
+    """How many pieces each box takes on each axis."""
+    longest = (line.number.max(-1, keepdims=True) for line in reach)
+    return [parts(points, side) for points, side in zip(longest, sides, strict=True)]
+
+
+def of_any_boxes(
+    reach: Sequence[Cells],
+    sides: Sequence[int],
+    length: int,
+    target: Target,
+    visit: Visit[State],
+    state: State,
+) -> State:
+    """Fold `visit` over boxes whose bins `reach` so many points on each axis.
+
+    All pieces form one list, whose length is known only at run time. A trip takes a chunk of it,
+    from as many boxes as the chunk has room for.
+    """
+    counts = counts_of(reach, sides)
+    if target.portable:  # Converters cannot scatter, so every box takes as long as the largest.
+        return _in_step(counts[0], [count.max() for count in counts], sides, visit, state)
+    totals, length = functools.reduce(lax.mul, counts), min_dim(length, LONGEST_CHUNK)
+    index, dim = _numbered(totals, length), totals.ndim - 2
+    boxes, room = (jnp.asarray(size, np.int32) for size in (totals.shape[-2], length))
+
+    def trip(carry: tuple[Array, Array, State]) -> tuple[Array, Array, State]:
+        first_box, done, state = carry  # So many pieces of the first box are done.
+        left = filled(rows_of(totals, first_box + index)[..., 0], first_box + index >= boxes, 0)
+        skipped = done * (1 - index.clip(max=1))
+        left = (left - skipped).clip(max=room + 1)
+        ends = lax.cumsum(left, dim)
+        # A piece's box is the number of boxes that end at or before it.
+        ended = scatter_rows(lax.scatter_add, jnp.zeros_like(ends), ends, jnp.ones_like(ends), dim)
+        own = lax.cumsum(ended, dim)
+        starts = ends - left - skipped
+        box = lax.select(own < room, first_box + own, lax.full_like(own, boxes))
+        piece = index - take_rows(starts, own, dim)
+        across = [rows_of(count, box).clip(min=1) for count in counts]
+        state = visit(state, Chunk(box, _firsts(piece[..., None], across, sides)))
+        finished = (ends <= room).sum(dim, np.int32, keepdims=True)
+        done = filled(room - take_rows(starts, finished, dim), finished == room, 0)
+        return jnp.minimum(first_box + finished, boxes), done, state
+
+    zero = jnp.zeros_like(totals[..., 0, :])
+    return lax.while_loop(lambda carry: carry[0].min() < boxes, trip, (zero, zero, state))[2]
+
+
+def _numbered(like: Array, length: int) -> Array:
+    shape = (*like.shape[:-2], length)
+    return lax.full_like(like, 0, shape=shape) + lax.broadcasted_iota(
+        np.int32, shape, like.ndim - 2
+    )
+
+
+def _firsts(piece: Array, counts: Sequence[Any], sides: Sequence[int]) -> list[Array]:
+    """The first point on each axis of a box's pieces, which are numbered in row-major order."""
+    firsts = []
+    for count, side in zip(counts[:0:-1], sides[:0:-1], strict=True):
+        whole = lax.div(piece, count)
+        firsts.append((piece - whole * count) * side)  # jax2onnx's `rem` takes no symbolic size.
+        piece = whole
+    return [piece * sides[0], *reversed(firsts)]
+
+
+def _repeat(times: ArrayLike, body: Callable[[Array, State], State], state: State) -> State:
+    """`fori_loop`, which in jax2onnx would take no traced length."""
+
+    def trip(carry: tuple[Any, State]) -> tuple[Any, State]:
+        return carry[0] + 1, body(*carry)
+
+    return lax.while_loop(lambda carry: carry[0] < times, trip, (np.int32(0), state))[1]

@@ -1,0 +1,134 @@
+"""Cuts the boxes of RoIAlign into pieces, and finds their taps, for the result or a gradient."""
+
+import functools
+import math
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+import jax
+from jax import Array
+
+from poolnn._geometry.sizes import ceil_div
+from poolnn._ops.boxes import geometry, pieces, sampling, taps
+from poolnn._ops.boxes.geometry import Boxes, Cells
+from poolnn._ops.boxes.on_boxes import Factor, Task
+from poolnn._ops.boxes.pieces import Chunk
+from poolnn._ops.boxes.taps import Taps
+from poolnn._xla.dtypes import filled
+from poolnn._xla.slow_paths import fence
+
+State = TypeVar("State")
+
+CELLS = 3  # along a piece that is made of cells
+MOST_TAPS = 36  # in a piece that holds a whole bin
+SAMPLES = {1: (8,), 2: (2, 2), 3: (1, 2, 2)}  # along any other piece, for each number of axes
+TURNED_ON_CELL = 64  # More of a turned bin's adaptive samples than can lie near one cell.
+
+
+@dataclass(frozen=True)
+class Sampler:
+    """A `ratio` of None is the adaptive one."""
+
+    task: Task
+    ratio: int | None
+    aligned: bool
+
+    @property
+    def by_cells(self) -> bool:
+        """Whether a piece's points are cells, each with the total weight of the samples near it."""
+        return not self.ratio and self.task.boxes.angle is None
+
+    @property
+    def sides(self) -> Sequence[int]:
+        """The points of a piece on each axis."""
+        rank = self.task.grid.rank
+        if self.by_cells:
+            return [CELLS] * rank
+        is_whole = self.ratio and (2 * self.ratio) ** rank <= MOST_TAPS
+        return [self.ratio] * rank if self.ratio and is_whole else SAMPLES[rank]
+
+    @property
+    def taps(self) -> int:
+        """Those that a piece has for each bin."""
+        return math.prod(side * (1 if self.by_cells else 2) for side in self.sides)
+
+    @property
+    def most_on_cell(self) -> int:
+        """A bound on the taps that one bin has on one cell."""
+        if self.ratio:
+            return int(self.ratio**self.task.grid.rank)
+        return 1 if self.by_cells else TURNED_ON_CELL
+
+    @property
+    def most_pieces(self) -> int:
+        """A bound on those of one box that reach the map."""
+        if self.ratio:
+            return math.prod(ceil_div(self.ratio, side) for side in self.sides)
+        return self.task.cells * self.most_on_cell
+
+    def pieces_of_boxes(self) -> Array | None:
+        """How many each box has, unless that is `most_pieces`."""
+        if self.ratio:
+            return None
+        return functools.reduce(operator.mul, pieces.counts_of(self._reach, self.sides))
+
+    @functools.cached_property
+    def _reach(self) -> list[Cells]:
+        """With the adaptive ratio, the points that each bin's pieces must cover."""
+        task, boxes = self.task, self.task.boxes
+        lines = geometry.sampled(boxes, task.grid, None, self.aligned)
+        if not self.by_cells:
+            return sampling.samples_near_map(boxes, lines)
+        slopes = bool(task.directions) or task.wanted is Factor.DIRECTION
+        return [sampling.cells_reached(line, boxes.size(d), slopes) for d, line in enumerate(lines)]
+
+    def fold(self, visit: pieces.Visit[State], state: State, written: int, copies: int) -> State:
+        """Visit all pieces. For `written` and `copies`, see `pieces.chunk_length`."""
+        task = self.task
+        count = task.boxes.number if self.ratio else pieces.worth_a_trip(task, self.taps)
+        length = pieces.chunk_length(task, count, written, copies)
+        if self.ratio:
+            return pieces.of_equal_boxes(task.boxes, self.ratio, self.sides, length, visit, state)
+        return pieces.of_any_boxes(self._reach, self.sides, length, task.target, visit, state)
+
+    def on_axes(self, chunk: Chunk, boxes: Boxes) -> Taps:
+        """The taps of a chunk whose pieces have these `boxes`."""
+        lines = geometry.sampled(boxes, self.task.grid, self.ratio, self.aligned)
+        first = chunk.first
+        if not self.ratio:
+            starts = chunk.look_up([line.start for line in self._reach])
+            first = list(map(operator.add, first, starts))
+        if boxes.angle is None:
+            along = sampling.by_cells if self.by_cells else sampling.by_samples
+            axes = list(map(along, lines, map(boxes.size, range(len(lines))), first, self.sides))
+        else:
+            axes = sampling.turned(boxes, lines, first, self.sides, self._fence)
+        cells, weights, are_read = zip(*axes, strict=True)
+        arrays = taps.rows(boxes, cells), weights, are_read
+        return Taps(*(list(map(self._fence, each)) for each in arrays))
+
+    def _fence(self, array: Array) -> Array:
+        """The one kind of fence that `weights` can be differentiated through."""
+        return fence(array, self.task.target, gathered=True)
+
+    def weights(self, chunk: Chunk, boxes: Boxes) -> Array:
+        """The joined weights, or their derivative along each of the task's directions."""
+
+        def at(pose: Array, directions: Sequence[Array]) -> Array:
+            if not directions:
+                weights = self.on_axes(chunk, boxes._replace(pose=pose)).weights
+                return taps.joined(operator.mul, weights, self.task.grid.strip)
+            others = functools.partial(at, directions=directions[1:])
+            slope: Array = jax.jvp(others, (pose,), (directions[0],))[1]
+            return slope
+
+        return at(boxes.pose, chunk.look_up(self.task.directions))
+
+    def joined(self, chunk: Chunk) -> tuple[Array, Array]:
+        """The rows and the weights of all taps. One that weighs nothing has the row -1."""
+        boxes = chunk.boxes(self.task.boxes)
+        rows = taps.joined(operator.add, self.on_axes(chunk, boxes).rows, self.task.grid.strip)
+        weights = self.weights(chunk, boxes)
+        return filled(rows, weights == 0, -1), weights

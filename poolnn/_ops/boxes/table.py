@@ -1,0 +1,148 @@
+"""What the poolings by boxes share: the step from maps and boxes to a table and places in it."""
+
+import functools
+import itertools
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.sharding import NamedSharding, PartitionSpec
+from jax.typing import ArrayLike, DTypeLike
+
+from poolnn._ops.boxes import geometry
+from poolnn._ops.boxes.arrays import BoxArrays, checked_arrays
+from poolnn._ops.boxes.geometry import Boxes, Cells, Grid, Samples
+from poolnn._ops.boxes.options import BoxRegions
+from poolnn._options.check import Check
+from poolnn._xla.dtypes import filled
+from poolnn._xla.one_value import written_out
+from poolnn._xla.portability import jit_by_name
+from poolnn._xla.slow_paths import within_32_bits
+from poolnn._xla.vmap_guard import refuse_unless_mapped
+
+
+class Method(Protocol):
+    """One way to pool boxes. It is hashable."""
+
+    def as_map(self, check: Check, name: str, x: object) -> Array: ...
+
+    def lines(self, boxes: Boxes, grid: Grid) -> Sequence[Cells | Samples]: ...
+
+    def pool(self, table: Array, boxes: Boxes, grid: Grid) -> Array: ...
+
+
+@dataclass(frozen=True)
+class BoxPooling:
+    """An op with checked options, ready for its data. Functions and layers both build these."""
+
+    name: str  # The public function's, for profiles and HLO dumps.
+    regions: BoxRegions
+    method: Method
+    box_gradient: bool = False
+
+    def __call__(
+        self,
+        x: object,
+        boxes: ArrayLike,
+        batch_indices: ArrayLike | None = None,
+        angles: ArrayLike | None = None,
+    ) -> Array:
+        regions, check = self.regions, self.regions.layout.check
+        maps = [self.method.as_map(check, regions.name, each) for each in regions.listed(x)]
+        if len({x.dtype for x in maps}) > 1:
+            raise check.bad_type("features", "have one dtype", [x.dtype.name for x in maps])
+        given = checked_arrays(regions, maps, boxes, batch_indices, angles)
+        shapes = [x.shape for x in maps]
+        if error := regions.may_be_detections(shapes, given.boxes.shape):
+            maps[0] = refuse_unless_mapped(maps[0], str(error))
+        pooling = replace(self, regions=regions.for_boxes(shapes, given.boxes.shape))
+        return _on_any_mesh(self.name)(maps, given, pooling=pooling)
+
+
+@functools.partial(jit_by_name, static="pooling")
+def _on_any_mesh(maps: Sequence[Array], given: BoxArrays, *, pooling: BoxPooling) -> Array:
+    """With explicit mesh axes, each device pools its own images and channels."""
+    body: Callable[..., Array] = functools.partial(_pool, pooling=pooling)
+    meshes = (jax.typeof(array).sharding.mesh for array in jax.tree.leaves((maps, given)))
+    mesh = next((mesh for mesh in meshes if mesh.explicit_axes), None)
+    if mesh is None:
+        return body(maps, given)
+    dims, _ = pooling.regions.layout.locate(maps[0].shape)
+    whole = dims + (0,) * (given.images is not None)
+    split = [None if d in whole else n for d, n in enumerate(jax.typeof(maps[0]).sharding.spec)]
+    batch = split[: given.boxes.ndim - 2]
+    specs = PartitionSpec(*split), PartitionSpec(*batch)
+    out = PartitionSpec(*batch, None, *split[-1 - len(dims) :])
+    with jax.sharding.use_abstract_mesh(mesh):
+        if names := set(jax.tree.leaves(split)):
+            body = jax.shard_map(body, in_specs=specs, out_specs=out, axis_names=names)
+        sharding = NamedSharding(mesh, out)
+        anywhere = jax.sharding.auto_axes(body, axes=mesh.explicit_axes, out_sharding=sharding)
+        result: Array = anywhere(maps, given)
+    return result
+
+
+def _pool(maps: Sequence[Array], given: BoxArrays, pooling: BoxPooling) -> Array:
+    regions = pooling.regions
+    is_last, channel = regions.layout.channels_last, -1 - len(regions.bins)
+    maps = maps if is_last else [jnp.moveaxis(x, channel, -1) for x in maps]
+    grid = Grid.in_strips(regions.bins, maps[0].shape[-1])
+    *lead, _ = given.boxes.shape
+    dim = len(lead) - 1  # With `images`, the batch is part of the table.
+    table = jnp.concatenate([lax.collapse(x, dim, x.ndim - 1) for x in maps], dim)
+    given = jax.tree.map(written_out, given if pooling.box_gradient else lax.stop_gradient(given))
+    pooled = pooling.method.pool(table, _in_strips(placed(given, maps, regions), grid), grid)
+    pooled = pooled.reshape(*lead, grid.strips * grid.strip[0], *pooled.shape[dim + 2 :])
+    pooled = lax.slice_in_dim(pooled, 0, grid.bins[0], axis=dim + 1)
+    return pooled if is_last else jnp.moveaxis(pooled, -1, channel)
+
+
+def placed(given: BoxArrays, maps: Sequence[Array], regions: BoxRegions) -> Boxes:
+    """Each box on its map. The maps have their channels last."""
+    arrays = jax.tree.leaves((given.boxes, given.angles, maps))
+    is_wide = any(x.dtype in (np.float64, np.complex128, np.int64) for x in arrays)
+    boxes = given.boxes.astype(np.float64 if is_wide else np.float32)
+    angles = None if given.angles is None else given.angles.astype(boxes.dtype)[..., None]
+    level = geometry.levels(boxes, regions.least_sides or ())
+
+    def of_level(values: Iterable[float], dtype: DTypeLike = np.int32) -> Array:
+        chosen = jnp.zeros_like(level, dtype)
+        for index, value in enumerate(values):
+            chosen = jnp.where(level == index, jnp.asarray(value, dtype), chosen)
+        return chosen
+
+    sizes = [of_level(x.shape[dim] for x in maps) for dim in range(-1 - len(regions.bins), -1)]
+    cells = (math.prod(x.shape[boxes.ndim - 2 : -1]) for x in maps[:-1])
+    first_row, has_map = (
+        of_level(itertools.accumulate(cells, initial=0)),
+        jnp.ones_like(level, bool),
+    )
+    if given.images is not None:
+        count = maps[0].shape[0]
+        images = within_32_bits(given.images, count).astype(np.int32)[..., None]
+        has_map = (images >= 0) & (images < count)
+        first_row += functools.reduce(lax.mul, sizes, filled(images, ~has_map, 0))
+    pose, good = geometry.posed(boxes, angles, of_level(regions.scales, boxes.dtype), has_map)
+    return Boxes(pose, jnp.concatenate(sizes, boxes.ndim - 1), first_row, good, first_row * 0)
+
+
+def _in_strips(boxes: Boxes, grid: Grid) -> Boxes:
+    if grid.strips == 1:
+        return boxes
+    dim = boxes.pose.ndim - 2
+
+    def repeated(array: Array) -> Array:
+        return jnp.broadcast_to(
+            array[..., None, :], (*array.shape[:-1], grid.strips, array.shape[-1])
+        )
+
+    boxes = jax.tree.map(repeated, boxes)
+    first_bin = lax.broadcasted_iota(np.int32, boxes.first_bin.shape, dim + 1) * grid.strip[0]
+    strips = boxes._replace(first_bin=boxes.first_bin + first_bin)
+    result: Boxes = jax.tree.map(lambda array: lax.collapse(array, dim, dim + 2), strips)
+    return result

@@ -1,0 +1,1 @@
+"""The lengths of sequences in a padded batch."""

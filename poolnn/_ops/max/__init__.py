@@ -1,0 +1,1 @@
+"""Max and min pooling, and the indices of the maxima."""

@@ -1,0 +1,88 @@
+"""A maximum's derivatives from its saved winners: two linear maps, each the other's transpose."""
+
+import functools
+from dataclasses import dataclass, replace
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from poolnn._geometry.axes import all_windows, cells
+from poolnn._geometry.numbering import ravel
+from poolnn._geometry.plan import Plan
+from poolnn._geometry.sizes import is_fixed
+from poolnn._ops.max.winners import coordinates, has_winner
+from poolnn._windows import slices
+from poolnn._windows.borders import Extension
+from poolnn._windows.execute import spread
+from poolnn._windows.reductions import ArgmaxGradient, Routed, Sum
+from poolnn._windows.schedule import MAX_TAPS, for_winners, sparse
+from poolnn._xla.dtypes import filled, moved_as_bits, widen
+from poolnn._xla.empty_axes import not_empty
+from poolnn._xla.targets import Target
+
+
+def to_winners(cotangent: Array, winner: Array, *, plan: Plan, target: Target) -> Array:
+    """Add each window's cotangent to its winner."""
+    target = for_winners(plan.trimmed, cotangent.itemsize, target)
+
+    def send(cotangent: Array) -> Array:
+        routed = Routed(widen(cotangent), winner)
+        sent = spread(ArgmaxGradient(), routed, plan, target, lambda arrived: arrived.cotangent)
+        return sent.astype(cotangent.dtype)
+
+    axes = plan.trimmed
+    if all_windows(axes) and is_fixed(cells(axes)) and all(axis.reach == 1 for axis in axes):
+        return moved_as_bits(send, cotangent, target)  # No cell gets more than one.
+    return send(cotangent)
+
+
+def at_winners(tangent: Array, winner: Array, *, plan: Plan, target: Target) -> Array:
+    """Each winner's tangent, or 0."""
+    extension = Extension.of_all(plan)
+    axes = extension.plan(plan).trimmed
+    if not all_windows(axes) or sparse(plan.trimmed):
+        return _gathered(tangent, winner, plan, target)
+    is_small = is_fixed(*(axis.size for axis in axes)) and cells(axes) <= MAX_TAPS
+    if target.gathers_rows and (extension.axes or not is_small or any(a.padded for a in axes)):
+        return _gathered(tangent, winner, plan, target)  # A padded copy would cost more.
+    if is_small:
+        # JAX 0.10 would first copy 16-bit floats as float32.
+        bits = tangent.view(np.uint16) if tangent.itemsize == 2 else tangent
+        return slices.fold(_AtWinner(winner), extension.extend(bits), axes, target).view(
+            tangent.dtype
+        )
+    if not plan.sliding and any(axis.count != 1 for axis in axes):
+        return _gathered(tangent, winner, plan, target)  # Adaptive pooling promises no halos.
+    # A gather cannot exchange halos, but the gradient's passes of slices can, run backwards.
+    # JAX can transpose neither operations on bits, nor `long_sums.in_double`.
+    single = replace(target, doubles=False, branchless=False)
+    back = functools.partial(to_winners, winner=winner, plan=plan, target=single)
+    like = jnp.zeros_like(tangent, shape=winner.shape)
+    found: Array = jax.linear_transpose(back, like)(tangent)[0]
+    return found
+
+
+def _gathered(tangent: Array, winner: Array, plan: Plan, target: Target) -> Array:
+    tangent = not_empty(tangent, plan.dims)
+    if target.gathers_rows:  # With one index for each value, XLA writes out no coordinates.
+        index = ravel(coordinates(winner, plan, range(winner.ndim)), tangent.shape)
+        tangent, index = tangent.ravel(), index.astype(np.uint32)[..., None]
+        numbers = lax.GatherDimensionNumbers((), (0,), (0,))
+    else:
+        index = jnp.stack(coordinates(winner, plan, plan.dims), -1)
+        others = tuple(dim for dim in range(winner.ndim) if dim not in plan.dims)
+        numbers = lax.GatherDimensionNumbers((), plan.dims, plan.dims, others, others)
+    found = lax.gather(tangent, index, numbers, (1,) * tangent.ndim, mode="clip")
+    return filled(found, ~has_winner(winner), 0)
+
+
+@dataclass(frozen=True, eq=False)
+class _AtWinner(Sum):
+    """For one pass over whole windows: only the tap whose number is the `winner` counts."""
+
+    winner: Array
+
+    def through_tap(self, state: Array, first: Array | int, span: int) -> Array:
+        return filled(state, self.winner != jnp.asarray(first).astype(self.winner.dtype), 0)

@@ -1,0 +1,88 @@
+"""Booleans along an axis, packed into words, so that counting them takes no long `cumsum`."""
+
+import functools
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from poolnn._geometry.sizes import ceil_div
+from poolnn._xla.indexing import take_rows
+from poolnn._xla.slow_paths import fence
+from poolnn._xla.targets import Target
+
+WORD = 32
+
+
+class BitVector(NamedTuple):
+    """Words along `dim`, the number of ones in the words before each, and their total."""
+
+    dim: int
+    words: Array
+    before: Array
+    ones: Array
+
+    @classmethod
+    def along(cls, flags: Array, dim: int, target: Target) -> "BitVector":
+        size, shape = flags.shape[dim], flags.shape
+        count = ceil_div(size, WORD)
+        amounts = [(0, (count * WORD - size) * (d == dim), 0) for d in range(flags.ndim)]
+        bits = lax.pad(flags.astype(np.int32), np.int32(0), amounts)
+        bits = bits.reshape(*shape[:dim], count, WORD, *shape[dim + 1 :])
+        bits <<= lax.broadcasted_iota(np.int32, bits.shape, dim + 1)
+        if dim == flags.ndim - 1:
+            return cls._of_words(lax.reduce_sum(bits, [dim + 1]), dim, target)
+        return cls._of_words(
+            functools.reduce(lax.add, jnp.unstack(bits, axis=dim + 1)), dim, target
+        )
+
+    @classmethod
+    def _of_words(cls, words: Array, dim: int, target: Target) -> "BitVector":
+        in_word = lax.population_count(words)
+        through = lax.cumsum(in_word, dim)
+        total = lax.slice_in_dim(through, -1, None, axis=dim)
+        return cls(dim, *fence((words, through - in_word, total), target))
+
+    def union(self, other: "BitVector", target: Target) -> "BitVector":
+        return self._of_words(self.words | other.words, self.dim, target)
+
+    def first(self, count: Array) -> "BitVector":
+        """Only the first `count` ones."""
+        wanted = count - self.before
+        kept = self.words & ((1 << _place_in_word(self.words, wanted)) - 1)
+        words = jnp.where(wanted < lax.population_count(self.words), kept, self.words)
+        return BitVector(self.dim, words, self.before.clip(max=count), self.ones.clip(max=count))
+
+    def ones_before_each(self) -> Array:
+        """The number of ones before each place of the words."""
+        words, before = (jnp.expand_dims(a, self.dim + 1) for a in (self.words, self.before))
+        place = jnp.expand_dims(
+            jnp.arange(WORD, dtype=np.int32), [d for d in range(words.ndim) if d != self.dim + 1]
+        )
+        ones = before + lax.population_count(words & ((1 << place) - 1))
+        return lax.collapse(ones, self.dim, self.dim + 2)
+
+    def places(self, count: int) -> tuple[Array, Array]:
+        """Where each of the first `count` ones lies, and whether it is missing."""
+        dim, length = self.dim, self.words.shape[self.dim]
+        shape = [count if d == dim else size for d, size in enumerate(self.words.shape)]
+        nth = lax.broadcasted_iota(np.int32, shape, dim)
+
+        def with_bit(word: Array, bit: Array) -> tuple[Array, None]:
+            later = jnp.minimum(word + bit, length - 1)
+            return jnp.where(take_rows(self.before, later, dim) <= nth, later, word), None
+
+        bits = jnp.array([1 << n for n in reversed(range((length - 1).bit_length()))], np.int32)
+        word, _ = lax.scan(with_bit, jnp.zeros_like(self.words, shape=shape), bits)
+        bits, before = take_rows(self.words, word, dim), take_rows(self.before, word, dim)
+        return word * WORD + _place_in_word(bits, nth - before), nth >= self.ones
+
+
+def _place_in_word(words: Array, nth: Array) -> Array:
+    """Where the one lies that has `nth` ones before it, or 0 for a negative `nth`."""
+    place = jnp.zeros_like(words)
+    for step in (16, 8, 4, 2, 1):
+        earlier = lax.population_count(words & ((1 << (place + step)) - 1))
+        place = jnp.where(earlier <= nth, place + step, place)
+    return place

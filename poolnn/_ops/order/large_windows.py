@@ -1,0 +1,172 @@
+"""A statistic of any windows, whose taps are gathered for a few windows at a time.
+
+A winner is a flat index into the pooled axes, or -1, and the gradient is scattered to it.
+"""
+
+import functools
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.core import max_dim
+from jax.typing import DTypeLike
+
+from poolnn._geometry.axes import Axes, Windows, cells, pooled_shape, unpooled_shape
+from poolnn._geometry.numbering import ravel, unravel
+from poolnn._geometry.plan import Plan, only_windows
+from poolnn._geometry.sizes import ceil_div, is_fixed
+from poolnn._ops.order.few_planes import in_turns
+from poolnn._ops.order.keys import as_keys, from_keys, has_nan_key
+from poolnn._ops.order.statistic import Statistic
+from poolnn._ops.sum.forms import greatest
+from poolnn._ops.unpool import forms as unpool
+from poolnn._windows import slices
+from poolnn._windows.borders import Extension
+from poolnn._windows.reductions import Best, Sum
+from poolnn._xla.derivatives import selection
+from poolnn._xla.dtypes import filled, widen
+from poolnn._xla.empty_axes import with_room
+from poolnn._xla.indexing import gather_rows
+from poolnn._xla.masks import or_all, zero_unless
+from poolnn._xla.portability import replaceable
+from poolnn._xla.primitive import Deferred
+from poolnn._xla.slow_paths import fence, searched_once
+from poolnn._xla.targets import Target
+
+
+def pool(x: Array, mask: Array | None, plan: Plan, statistic: Statistic) -> Array:
+    gradient = Deferred(_to_winners, _at_winners, unpools=True)
+    picked = selection(
+        functools.partial(Deferred(_values), plan=plan, statistic=statistic),
+        functools.partial(Deferred(_search, finds=winner_dtype), plan=plan, statistic=statistic),
+        lambda cotangent, winner, _: gradient(cotangent, winner, plan=plan),
+    )
+    return picked(x, mask)
+
+
+def winner_dtype(plan: Plan) -> DTypeLike:
+    return np.int32
+
+
+class Sources(NamedTuple):
+    """The flat index of the cell at some positions, whether there is one, and whether a 0."""
+
+    cell: Array
+    inside: Array
+    is_zero: Array
+
+    @classmethod
+    def at(cls, positions: Sequence[Array], axes: Sequence[Windows], zeros: bool) -> "Sources":
+        sources = []
+        inside = bordered = jnp.ones((), bool)
+        for axis, position in zip(axes, positions, strict=True):
+            sources.append(axis.source(position).clip(0, axis.size - 1))
+            bordered &= position < axis.size + axis.after
+            inside &= bordered if axis.border else (position >= 0) & (position < axis.size)
+        cell = ravel(sources, [axis.size for axis in _roomy(tuple(axes))]).astype(np.int32)
+        return cls(cell, inside, bordered & ~inside & zeros)
+
+
+def _values(
+    x: Array, mask: Array | None = None, *, plan: Plan, target: Target, statistic: Statistic
+) -> Array:
+    return _find(x, mask, plan, target, statistic).value
+
+
+def _search(
+    x: Array, mask: Array | None = None, *, plan: Plan, target: Target, statistic: Statistic
+) -> tuple[Array, Array]:
+    return searched_once(*_find(x, mask, plan, target, statistic))
+
+
+def _find(x: Array, mask: Array | None, plan: Plan, target: Target, statistic: Statistic) -> Best:
+    def search(x: Array, mask: Array | None) -> Best:
+        return in_chunks(x, or_all(mask, x, plan), plan, target, statistic)
+
+    return in_turns(search, cells(plan.axes), plan, x, mask)
+
+
+@replaceable
+def in_chunks(x: Array, mask: Array, plan: Plan, target: Target, statistic: Statistic) -> Best:
+    """Take so few windows at a time that the stack of their taps is as large as the output."""
+    axes, has_nan = only_windows(plan.axes), has_nan_key(x.dtype)
+    rank, roomy = len(axes), _roomy(axes)
+    keys, mask = (with_room(a, plan.dims) for a in (zero_unless(mask, as_keys(x)), mask))
+    keys, mask = (
+        lax.collapse(jnp.moveaxis(a, plan.dims, range(rank)), 0, rank) for a in (keys, mask)
+    )
+    outputs, taps = [axis.count for axis in roomy], cells(axes)
+    windows = math.prod(outputs)
+    chunks = min(taps, windows) if is_fixed(windows) else taps
+    length = ceil_div(windows, chunks) if is_fixed(windows) else windows // chunks + 1
+    others = tuple(range(2, keys.ndim + 1))
+
+    def chunk(number: Array) -> Best:
+        window = unravel(number * length + jnp.arange(length)[None], outputs)
+        offset = unravel(jnp.arange(taps)[:, None], [axis.kernel for axis in axes])
+        sources = Sources.at(list(map(Windows.position, axes, window, offset)), axes, plan.zeros)
+        stack, valid = (jnp.take(array, sources.cell, 0, mode="clip") for array in (keys, mask))
+        cell, inside, is_zero = (jnp.expand_dims(array, others) for array in sources)
+        stack, valid = filled(stack, ~inside, 0), jnp.where(inside, valid, is_zero)
+        if taps <= statistic.most_taps:
+            key, tap = statistic.of_taps(list(stack), list(valid), has_nan, target)
+        else:
+            key, tap = _of_stack(stack, valid, statistic, has_nan, target)
+        cell = jnp.broadcast_to(filled(cell, ~inside, -1), stack.shape)
+        return Best(key, gather_rows(cell, tap[None].astype(np.int32), 0, -1)[0])
+
+    def laid_out(found: Array) -> Array:
+        found = lax.slice_in_dim(lax.collapse(found, 0, 2), 0, windows)
+        found = jnp.moveaxis(found.reshape(*outputs, *found.shape[1:]), range(rank), plan.dims)
+        return slices.resize(Sum(), found, pooled_shape(found.shape, axes))
+
+    key, winner = jax.tree.map(laid_out, lax.map(chunk, jnp.arange(chunks)))
+    return Best(from_keys(key, x.dtype), winner)
+
+
+def _of_stack(
+    keys: Array, valid: Array, statistic: Statistic, has_nan: bool, target: Target
+) -> Best:
+    """The key among the taps on the first axis, and its first tap, or else their number."""
+    taps, *shape = keys.shape
+    if target.streams and target.gathers_rows:  # A CPU fills its vectors only along the last axis.
+        keys, valid = fence(
+            [jnp.broadcast_to(a, keys.shape).reshape(taps, -1) for a in (keys, valid)], target
+        )
+    key = statistic.of_axis(keys, valid, 0, has_nan, target)
+    to_go = taps - lax.broadcasted_iota(np.int32, keys.shape, 0)
+    tap = taps - greatest(zero_unless(valid & (keys == key), to_go), [0])
+    return Best(key.reshape(shape), tap.reshape(shape))
+
+
+def _to_winners(cotangent: Array, winner: Array, *, plan: Plan, target: Target) -> Array:
+    roomy = _roomy(plan.axes)
+    outputs, shape = pooled_shape(winner.shape, roomy), unpooled_shape(winner.shape, roomy)
+    sent, cell = (slices.resize(Sum(), a, outputs) for a in (widen(cotangent), winner))
+    most = None if Extension.of_all(plan).axes else cells(plan.axes)  # windows on a cell
+    gradient = unpool.added(sent, cell, plan.dims, shape, target, most)
+    gradient = slices.resize(Sum(), gradient, unpooled_shape(shape, plan.axes))
+    return gradient.astype(cotangent.dtype)
+
+
+def _at_winners(tangent: Array, winner: Array, *, plan: Plan, target: Target) -> Array:
+    roomy = _roomy(plan.axes)
+    tangent = with_room(tangent, plan.dims)
+    cell = slices.resize(Sum(), winner, pooled_shape(winner.shape, roomy))
+    return slices.resize(Sum(), unpool.taken(tangent, cell, plan.dims, target), winner.shape)
+
+
+at_winners = Deferred(_at_winners, _to_winners)
+
+
+def _roomy(axes: Axes) -> Axes:
+    """The axes with at least 2 cells and windows: JAX cannot bound other products of symbols."""
+    return tuple(
+        a if is_fixed(a.size) else replace(a, size=max_dim(a.size, 2), count=max_dim(a.count, 2))
+        for a in axes
+    )

@@ -1,0 +1,101 @@
+"""Mode pooling."""
+
+from jax import Array
+from jax.typing import ArrayLike
+
+from poolnn._geometry.plan import Plan
+from poolnn._ops.order.forms import window_statistic
+from poolnn._ops.order.mode_forms import Mode
+from poolnn._ops.pooling import Pooling
+from poolnn._options.check import Size
+from poolnn._options.keywords import explains_keywords
+from poolnn._options.layout import Layout
+from poolnn._options.order_limits import check_order_limits
+from poolnn._options.spellings import (
+    BorderName,
+    CeilMode,
+    DataFormat,
+    Implementation,
+    PadModeName,
+)
+from poolnn._options.window import Padding, WindowRegions
+from poolnn._xla.compiled import compiled
+
+
+@explains_keywords
+def mode_pool(
+    x: ArrayLike,
+    kernel_size: Size,
+    stride: Size | None = None,
+    pad_mode: PadModeName = "valid",
+    *,
+    padding: Padding = 0,
+    dilation: Size = 1,
+    ceil_mode: CeilMode = False,
+    border: BorderName | None = None,
+    mask: ArrayLike | None = None,
+    data_format: DataFormat | None = None,
+    spatial_dims: int | None = None,
+    axis: Size | None = None,
+    implementation: Implementation | None = None,
+) -> Array:
+    """Take the commonest value of each sliding window, as for shrinking a map of labels.
+
+    The least value wins a tie, as in SciPy. A window that holds NaN gives NaN. The first element
+    that equals the result gets the whole gradient.
+
+    >>> poolnn.mode_pool(jnp.array([7, 2, 7, 1, 5, 3]), 3, axis=0).tolist()
+    [7, 1]
+
+    Args:
+        x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
+            otherwise.
+        kernel_size: The size of the window: an int, or one for each pooled axis.
+        stride: The step between windows: an int, or one for each axis. None means `kernel_size`.
+        pad_mode: "valid" pads only by `padding`. The other modes give `ceil(size / stride)`
+            outputs: "same" (or "same_upper") puts an odd element of padding at the end,
+            "same_lower" puts it at the start, and "causal" pads only at the start.
+        padding: How much to pad each side: an int, an int for each axis, or a `(before, after)`
+            pair for each axis. It needs `pad_mode="valid"`.
+        dilation: The step between a window's elements: an int, or one for each axis.
+        ceil_mode: True keeps a last, partial window if it starts before the end of the input, as
+            PyTorch and ONNX do. "cover_all" always keeps it, as Chainer does.
+        border: What fills the padding, as in `numpy.pad`: "zeros", "edge" (or "replicate"),
+            "reflect", "symmetric" or "wrap" (or "circular"). None leaves the padding empty.
+        mask: Booleans or integers that are True, or above 0, for the elements that count. It has
+            the shape of `x`, with or without the channel axis, and any size may be 1. An output for
+            which no element counts is 0.
+        data_format: The layout of the input. None is channels last, with a batch axis. Spellings
+            such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
+            spellings without N, such as "HWC", also accept a single example.
+        spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
+            and the channels is pooled, and a call under `vmap` is refused.
+        axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
+            channel axis, and options for each axis follow the order given here.
+        implementation: None picks the form that suits the device, and "reduce_window" picks a TPU's
+            form on any device. That form uses XLA's own window operations, except for a median,
+            quantile or mode, which none of them can compute.
+
+    Returns:
+        The modes, with the axes and the dtype of `x`.
+    """
+    layout = Layout.parse("mode_pool", data_format, spatial_dims, axis)
+    windows = WindowRegions.parse(
+        layout, kernel_size, stride, pad_mode, padding, dilation, ceil_mode, border, implementation
+    )
+    return mode(windows)(x, mask)
+
+
+def mode(regions: WindowRegions) -> Pooling[Array]:
+    check_order_limits(regions)
+
+    def op(x: Array, mask: Array | None, plan: Plan) -> Array:
+        check_order_limits(regions, plan)
+        return _mode(x, mask, plan=plan)
+
+    return Pooling("mode_pool", regions, op)
+
+
+@compiled
+def _mode(x: Array, mask: Array | None, *, plan: Plan) -> Array:
+    return window_statistic(x, mask, plan, Mode())

@@ -1,0 +1,235 @@
+"""Quantile pooling, of which the median is one."""
+
+from typing import get_args
+
+from jax import Array
+from jax.typing import ArrayLike
+
+from poolnn._geometry.plan import Plan
+from poolnn._ops.order.forms import window_quantile, window_statistic
+from poolnn._ops.order.ranks import Quantile
+from poolnn._ops.pooling import Pooling
+from poolnn._options.check import Size
+from poolnn._options.keywords import explains_keywords
+from poolnn._options.layout import Layout
+from poolnn._options.order_limits import check_order_limits
+from poolnn._options.regions import GlobalRegions, Regions
+from poolnn._options.spellings import (
+    BorderName,
+    CeilMode,
+    DataFormat,
+    Implementation,
+    PadModeName,
+    QuantileMethod,
+)
+from poolnn._options.window import Padding, WindowRegions
+from poolnn._xla.compiled import compiled
+
+
+@explains_keywords
+def median_pool(
+    x: ArrayLike,
+    kernel_size: Size,
+    stride: Size | None = None,
+    pad_mode: PadModeName = "valid",
+    *,
+    padding: Padding = 0,
+    dilation: Size = 1,
+    ceil_mode: CeilMode = False,
+    border: BorderName | None = None,
+    mask: ArrayLike | None = None,
+    data_format: DataFormat | None = None,
+    spatial_dims: int | None = None,
+    axis: Size | None = None,
+    implementation: Implementation | None = None,
+) -> Array:
+    """Take the median of each sliding window.
+
+    Of an even number of elements it takes the lower middle one, as PyTorch does. That is
+    `quantile_pool` with `method="lower"`. For NumPy's median leave that method at "linear", and for
+    SciPy's use "higher". A window that holds NaN gives NaN. The first element that equals the
+    median gets the whole gradient.
+
+    >>> x = jnp.array([1, 2, 99, 4, 5])
+    >>> poolnn.median_pool(x, 3, 1, "same", border="edge", axis=0).tolist()
+    [1, 2, 4, 5, 5]
+
+    Args:
+        x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
+            otherwise.
+        kernel_size: The size of the window: an int, or one for each pooled axis.
+        stride: The step between windows: an int, or one for each axis. None means `kernel_size`.
+        pad_mode: "valid" pads only by `padding`. The other modes give `ceil(size / stride)`
+            outputs: "same" (or "same_upper") puts an odd element of padding at the end,
+            "same_lower" puts it at the start, and "causal" pads only at the start.
+        padding: How much to pad each side: an int, an int for each axis, or a `(before, after)`
+            pair for each axis. It needs `pad_mode="valid"`.
+        dilation: The step between a window's elements: an int, or one for each axis.
+        ceil_mode: True keeps a last, partial window if it starts before the end of the input, as
+            PyTorch and ONNX do. "cover_all" always keeps it, as Chainer does.
+        border: What fills the padding, as in `numpy.pad`: "zeros", "edge" (or "replicate"),
+            "reflect", "symmetric" or "wrap" (or "circular"). None leaves the padding empty.
+        mask: Booleans or integers that are True, or above 0, for the elements that count. It has
+            the shape of `x`, with or without the channel axis, and any size may be 1. An output for
+            which no element counts is 0.
+        data_format: The layout of the input. None is channels last, with a batch axis. Spellings
+            such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
+            spellings without N, such as "HWC", also accept a single example.
+        spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
+            and the channels is pooled, and a call under `vmap` is refused.
+        axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
+            channel axis, and options for each axis follow the order given here.
+        implementation: None picks the form that suits the device, and "reduce_window" picks a TPU's
+            form on any device. That form uses XLA's own window operations, except for a median,
+            quantile or mode, which none of them can compute.
+
+    Returns:
+        The medians, with the axes and the dtype of `x`.
+    """
+    layout = Layout.parse("median_pool", data_format, spatial_dims, axis)
+    windows = WindowRegions.parse(
+        layout, kernel_size, stride, pad_mode, padding, dilation, ceil_mode, border, implementation
+    )
+    return median(windows)(x, mask)
+
+
+@explains_keywords
+def quantile_pool(
+    x: ArrayLike,
+    kernel_size: Size,
+    stride: Size | None = None,
+    pad_mode: PadModeName = "valid",
+    *,
+    padding: Padding = 0,
+    dilation: Size = 1,
+    ceil_mode: CeilMode = False,
+    border: BorderName | None = None,
+    q: float = 0.5,
+    method: QuantileMethod = "linear",
+    mask: ArrayLike | None = None,
+    data_format: DataFormat | None = None,
+    spatial_dims: int | None = None,
+    axis: Size | None = None,
+    implementation: Implementation | None = None,
+) -> Array:
+    """Take a quantile of each sliding window, as `numpy.quantile` does.
+
+    Empty padding does not count, and a window that holds NaN gives NaN. The gradient of a value
+    goes to the first element that holds it.
+
+    >>> poolnn.quantile_pool(jnp.array([1, 2, 9, 4, 6, 5]), 4, 2, axis=0).tolist()
+    [3.0, 5.5]
+
+    Args:
+        x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
+            otherwise.
+        kernel_size: The size of the window: an int, or one for each pooled axis.
+        stride: The step between windows: an int, or one for each axis. None means `kernel_size`.
+        pad_mode: "valid" pads only by `padding`. The other modes give `ceil(size / stride)`
+            outputs: "same" (or "same_upper") puts an odd element of padding at the end,
+            "same_lower" puts it at the start, and "causal" pads only at the start.
+        padding: How much to pad each side: an int, an int for each axis, or a `(before, after)`
+            pair for each axis. It needs `pad_mode="valid"`.
+        dilation: The step between a window's elements: an int, or one for each axis.
+        ceil_mode: True keeps a last, partial window if it starts before the end of the input, as
+            PyTorch and ONNX do. "cover_all" always keeps it, as Chainer does.
+        border: What fills the padding, as in `numpy.pad`: "zeros", "edge" (or "replicate"),
+            "reflect", "symmetric" or "wrap" (or "circular"). None leaves the padding empty.
+        q: The quantile, as a static number from 0 to 1. 0.5 is the median.
+        method: What a quantile between two elements is, as in `numpy.quantile`: "linear"
+            interpolates, "midpoint" takes their average, and "lower" and "higher" take one of them.
+        mask: Booleans or integers that are True, or above 0, for the elements that count. It has
+            the shape of `x`, with or without the channel axis, and any size may be 1. An output for
+            which no element counts is 0.
+        data_format: The layout of the input. None is channels last, with a batch axis. Spellings
+            such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
+            spellings without N, such as "HWC", also accept a single example.
+        spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
+            and the channels is pooled, and a call under `vmap` is refused.
+        axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
+            channel axis, and options for each axis follow the order given here.
+        implementation: None picks the form that suits the device, and "reduce_window" picks a TPU's
+            form on any device. That form uses XLA's own window operations, except for a median,
+            quantile or mode, which none of them can compute.
+
+    Returns:
+        The quantiles, with the axes of `x`. "lower" and "higher" keep its dtype, and the other
+        methods give floats.
+    """
+    layout = Layout.parse("quantile_pool", data_format, spatial_dims, axis)
+    windows = WindowRegions.parse(
+        layout, kernel_size, stride, pad_mode, padding, dilation, ceil_mode, border, implementation
+    )
+    return quantile(windows, q, method)(x, mask)
+
+
+@explains_keywords
+def global_quantile_pool(
+    x: ArrayLike,
+    q: float = 0.5,
+    *,
+    method: QuantileMethod = "linear",
+    keepdims: bool = False,
+    mask: ArrayLike | None = None,
+    data_format: DataFormat | None = None,
+    spatial_dims: int | None = None,
+    axis: Size | None = None,
+) -> Array:
+    """Take a quantile over all spatial axes, as `numpy.quantile` does.
+
+    Any NaN gives NaN. The gradient of a value goes to the first element that holds it.
+
+    >>> poolnn.global_quantile_pool(jnp.array([1, 2, 4, 99]), mask=[1, 1, 1, 0], axis=0).tolist()
+    2.0
+
+    Args:
+        x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
+            otherwise.
+        q: The quantile, as a static number from 0 to 1. 0.5 is the median.
+        method: What a quantile between two elements is, as in `numpy.quantile`: "linear"
+            interpolates, "midpoint" takes their average, and "lower" and "higher" take one of them.
+        keepdims: Whether to keep the pooled axes in the result, with size 1.
+        mask: Booleans or integers that are True, or above 0, for the elements that count. It has
+            the shape of `x`, with or without the channel axis, and any size may be 1. An output for
+            which no element counts is 0.
+        data_format: The layout of the input. None is channels last, with a batch axis. Spellings
+            such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
+            spellings without N, such as "HWC", also accept a single example.
+        spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
+            and the channels is pooled, and a call under `vmap` is refused.
+        axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
+            channel axis, and options for each axis follow the order given here.
+
+    Returns:
+        The quantiles, of shape `(*batch, channels)` unless `keepdims` is set.
+    """
+    layout = Layout.parse("global_quantile_pool", data_format, spatial_dims, axis)
+    return quantile(GlobalRegions.parse(layout, keepdims), q, method)(x, mask)
+
+
+def median(regions: WindowRegions) -> Pooling[Array]:
+    return quantile(regions, 0.5, "lower", name="median_pool")
+
+
+def quantile(
+    regions: Regions, q: object, method: object, name: str = "quantile_pool"
+) -> Pooling[Array]:
+    check = regions.layout.check
+    fraction = check.fraction("q", q)
+    chosen = check.choice("method", method, get_args(QuantileMethod))
+    check_order_limits(regions)
+
+    def op(x: Array, mask: Array | None, plan: Plan) -> Array:
+        check_order_limits(regions, plan)
+        return _quantile(x, mask, plan=plan, q=fraction, method=chosen)
+
+    return Pooling(name, regions, op)
+
+
+@compiled
+def _quantile(
+    x: Array, mask: Array | None, *, plan: Plan, q: float, method: QuantileMethod
+) -> Array:
+    if method in ("lower", "higher"):
+        return window_statistic(x, mask, plan, Quantile(q, upper=method == "higher"))
+    return window_quantile(x, mask, plan, q, midway=method == "midpoint")

@@ -1,0 +1,62 @@
+"""The key that a sort along an axis would put at a given place."""
+
+import functools
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from poolnn._geometry.sizes import ceil_div, is_fixed
+from poolnn._ops.sum.forms import summed
+from poolnn._xla.dtypes import highest, lowest
+from poolnn._xla.indexing import take_rows
+from poolnn._xla.slow_paths import fence
+from poolnn._xla.targets import Target
+
+MAX_SLICES = 64  # One loop counts in so many slices of the axis.
+LEAST_ROW = 32  # The bytes in a vector.
+
+
+def key_of_rank(keys: Array, rank: Array, dim: int, target: Target) -> Array:
+    """`sort(keys, dim)` at `rank`, which has size 1 on `dim`, as the result has."""
+    if not (target.streams and is_fixed(keys.shape[dim])):
+        return take_rows(lax.sort(keys, dim, is_stable=False), rank, dim)
+    last = keys.ndim - 1
+    if is_fixed(keys.shape[last]) and keys.shape[last] < min(LEAST_ROW, keys.shape[dim] // 8):
+        keys, rank = keys.swapaxes(dim, last), rank.swapaxes(dim, last)
+        return _by_counting(keys, rank, last, target).swapaxes(dim, last)
+    return _by_counting(keys, rank, dim, target)
+
+
+def _by_counting(keys: Array, rank: Array, dim: int, target: Target) -> Array:
+    """The greatest key that at most `rank` keys are below, found one bit after another.
+
+    A CPU counts far faster than it sorts. It counts among bytes, of which a vector holds the most.
+    """
+    size, is_last = keys.shape[dim], dim == keys.ndim - 1
+    length = max(ceil_div(size, MAX_SLICES), LEAST_ROW if is_last else 1)
+    slices, unsigned = ceil_div(size, length), np.dtype(f"u{keys.itemsize}")
+    amounts = [(0, (slices * length - size) * (d == dim), 0) for d in range(keys.ndim)]
+    ordered = (lax.pad(keys, highest(keys.dtype), amounts) ^ lowest(keys.dtype)).view(unsigned)
+
+    def with_byte(found: Array, shift: Array) -> tuple[Array, None]:
+        # A key that differs from the result in an earlier byte gets 0 or 255.
+        start = found >> shift
+        digits = lax.min(lax.max(ordered >> shift, start) - start, unsigned.type(255))
+        digits = fence(digits.astype(np.uint8), target)
+
+        def with_bit(byte: Array, bit: Array) -> tuple[Array, None]:
+            below = (
+                (part < (byte | bit)).astype(np.uint8) for part in jnp.split(digits, slices, dim)
+            )
+            count = summed(fence(functools.reduce(lax.add, below), target).astype(np.int32), [dim])
+            return jnp.where(count <= rank, byte | bit, byte), None
+
+        bits = jnp.array([128 >> n for n in range(8)], np.uint8)
+        byte, _ = lax.scan(with_bit, lax.full_like(found, 0, np.uint8), bits)
+        return found | (byte.astype(unsigned) << shift), None
+
+    shifts = jnp.arange(8 * keys.itemsize - 8, -1, -8).astype(unsigned)
+    nothing = jnp.zeros_like(lax.slice_in_dim(ordered, 0, 1, axis=dim))
+    found, _ = lax.scan(with_byte, nothing, shifts)
+    return found.view(keys.dtype) ^ lowest(keys.dtype)

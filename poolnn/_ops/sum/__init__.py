@@ -1,0 +1,1 @@
+"""Sum pooling, on which averages and norms build."""

@@ -1,0 +1,218 @@
+"""The two movements of all pooling, each as a schedule and its run."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Generic, TypeAlias, assert_never, cast
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from poolnn._geometry.axes import cells, unpooled_shape
+from poolnn._geometry.plan import Plan
+from poolnn._geometry.sizes import is_fixed
+from poolnn._geometry.symbolic import SymbolicWindows
+from poolnn._windows import branchless, gathers, reduce_window, slices
+from poolnn._windows.borders import Extension
+from poolnn._windows.reductions import Reduction, State, move, shape_of
+from poolnn._windows.schedule import Shape, by_patches, by_table, has_long_rows, schedule
+from poolnn._windows.slices import Edges
+from poolnn._windows.steps import Chain, Direction, Fit, Pass, Reader, Renumber, Schedule, readers
+from poolnn._xla import slow_paths as xla_workarounds
+from poolnn._xla.long_sums import in_double, may_drift
+from poolnn._xla.portability import replaceable
+from poolnn._xla.targets import Target
+
+_FOLDS: dict[Reader, Callable[..., Any]] = {
+    Reader.SLICES: slices.fold,
+    Reader.TILES: slices.fold_tiles,
+    Reader.GATHERS: gathers.fold,
+    Reader.NATIVE: reduce_window.fold,
+}
+_SPREADS: dict[Reader, Callable[..., Any]] = {
+    Reader.SLICES: slices.spread,
+    Reader.GATHERS: gathers.spread,
+    Reader.NATIVE: reduce_window.spread,
+}
+
+Finish: TypeAlias = Callable[[Any], Any]
+
+
+def _as_is(state: State) -> State:
+    return state
+
+
+def fold(
+    reduction: Reduction[State], state: State, plan: Plan, target: Target, finish: Finish = _as_is
+) -> State:
+    """Merge the cells of each window. `finish` maps each result, within the last pass's loop."""
+    if not reduction.traits.idempotent and _has_long_border(state, plan, target):
+        return in_double(lambda state: fold(reduction, state, plan, target, finish), state)
+    extension = _extension(Direction.FOLD, plan, shape_of(state), target)
+    return by_schedule(
+        reduction, move(extension.extend, state), extension.plan(plan), target, finish
+    )
+
+
+@replaceable
+def by_schedule(
+    reduction: Reduction[State], state: State, plan: Plan, target: Target, finish: Finish
+) -> State:
+    steps = schedule(Direction.FOLD, plan.trimmed, shape_of(state), reduction.traits, target)
+    result = _executor(reduction, state, plan, target).fold(steps, state, finish=finish)
+    return _merged_once(result, steps, target)
+
+
+def spread(
+    reduction: Reduction[State],
+    state: State,
+    plan: Plan,
+    target: Target,
+    gradient: Callable[..., Array] = _as_is,
+    *inputs: Array,
+) -> Array:
+    """Merge, for each cell, the windows that cover it. This is every backward pass.
+
+    `gradient` maps each cell's result, and its value in each of the `inputs`, to one number.
+    """
+    if _has_long_border(state, plan, target):
+        return in_double(
+            lambda s, *xs: spread(reduction, s, plan, target, gradient, *xs), state, *inputs
+        )
+    shape = unpooled_shape(shape_of(state), plan.axes)
+    extension = _extension(Direction.SPREAD, plan, shape, target)
+    axes = extension.plan(plan).trimmed
+    steps = schedule(Direction.SPREAD, axes, unpooled_shape(shape, axes), reduction.traits, target)
+    result = _executor(reduction, state, plan, target).spread(steps, state)
+    merged = gradient(result, *map(extension.extend, inputs))
+    return extension.retract(_merged_once(merged, steps, target), target)
+
+
+def _has_long_border(state: object, plan: Plan, target: Target) -> bool:
+    """Whether a border is longer than its axis, so that a loop or a scatter adds up its cells."""
+    dtype = jax.tree.leaves(state)[0].dtype
+    lengths = ((axis.before + axis.after, axis.size) for axis in Extension.of_all(plan).axes)
+    return any(
+        is_fixed(size) and border > size and may_drift(border, dtype, target)
+        for border, size in lengths
+    )
+
+
+def _merged_once(result: State, steps: Schedule, target: Target) -> State:
+    gathered = Reader.GATHERS in readers(steps)
+    return xla_workarounds.merged_once(result, target) if gathered else result
+
+
+def _extension(direction: Direction, plan: Plan, shape: Shape, target: Target) -> Extension:
+    untabled = (a for a in Extension.of_all(plan).axes if not by_table(direction, a, shape, target))
+    return Extension(tuple(axis for axis in untabled if not by_patches(axis, target)))
+
+
+def _executor(
+    reduction: Reduction[State], state: State, plan: Plan, target: Target
+) -> "_Executor[State]":
+    if target.branchless:
+        reduction = branchless.variant(reduction, state, has_long_rows(plan.axes, shape_of(state)))
+    return _Executor(reduction, target)
+
+
+@dataclass(frozen=True)
+class _Executor(Generic[State]):
+    reduction: Reduction[State]
+    target: Target
+
+    def pad(self, state: State, edges: Edges) -> State:
+        return slices.pad(self.reduction, state, edges)
+
+    def _fence(self, result: State, step: Schedule) -> State:
+        return xla_workarounds.fence(result, self.target, Reader.GATHERS in readers(step))
+
+    def fold(
+        self, step: Schedule, state: State, later: State | None = None, finish: Finish = _as_is
+    ) -> State:
+        """Run `step`, and then merge `later`, the result of the taps that come after its own."""
+        if isinstance(step, Pass):
+            return self._fold_pass(step, state, later, finish)
+        if isinstance(step, Fit):
+            cells, windows = _margins(step)
+            result = self.fold(step.then, self.pad(state, cells))
+            return finish(self.pad(result, _undone(windows)))
+        assert isinstance(step, Chain)  # Only a spread renumbers.
+        if step.rest:
+            later = self.fold(step.rest, state, later)
+        parts = self._fence(self.fold(step.inner, state), step.inner)
+        outer = replace(self, reduction=self.reduction.unordered()) if step.interleaved else self
+        return outer.fold(step.outer, parts, later, finish)
+
+    def _fold_pass(self, step: Pass, state: State, later: State | None, finish: Finish) -> State:
+        def run(zero: Array | int) -> State:
+            origin = {"origin": zero} if step.reader in (Reader.GATHERS, Reader.SLICES) else {}
+            result = _FOLDS[step.reader](self.reduction, state, step.axes, self.target, **origin)
+            if later is not None:
+                result = self.reduction.merge_in_order(result, later)
+            # `finish` may narrow to bfloat16, and JAX 0.10 would widen that again for a select.
+            return finish(xla_workarounds.in_vectors(result, [cells(step.axes)], self.target))
+
+        if self.reduction.traits.numbered and self._fuses(step):
+            gathered = step.reader is Reader.GATHERS
+            return cast(State, xla_workarounds.in_one_loop(run, self.target, gathered))
+        return run(0)
+
+    def _fuses(self, step: Pass) -> bool:
+        """Whether XLA can make one loop of a fold's taps and of what follows them."""
+        if step.reader is Reader.GATHERS:
+            return self.target.gathers_rows and gathers.unrolls(step.axes)
+        return step.reader is Reader.SLICES
+
+    def spread(self, step: Schedule, state: State, last: bool = True) -> State:
+        """Run `step` backwards. Unless it is the `last`, another pass reads all of its result."""
+        match step:
+            case Pass(reader, axes):
+
+                def run(state: State) -> State:
+                    result = _SPREADS[reader](self.reduction, state, axes, self.target)
+                    taps = (axis.reach for axis in axes)
+                    return xla_workarounds.in_vectors(result, taps, self.target)
+
+                if self.reduction.traits.numbered and not last:
+                    return xla_workarounds.without_shared_taps(run, state, self.target)
+                return run(state)
+            case Chain(inner, outer, rest):
+                parts = self._fence(self.spread(outer, state, last=False), outer)
+                result = self.spread(inner, parts, last)
+                if rest is None:
+                    return result
+                return self.reduction.merge(result, self.spread(rest, state, last))
+            case Renumber():
+                routed: Any = state
+                winner = xla_workarounds.fence(_renumbered(routed.winner, step), self.target)
+                return self.spread(step.then, routed._replace(winner=winner), last)
+            case Fit():
+                cells, windows = _margins(step)
+                result = self.spread(step.then, self.pad(state, windows), last)
+                return self.pad(result, _undone(cells))
+            case _:
+                assert_never(step)
+
+
+def _margins(step: Fit) -> tuple[Edges, Edges]:
+    """What the fitted axes add to the given ones: to their cells, and to their windows."""
+    cells, windows = {}, {}
+    for given, fitted in zip(step.given, step.fitted, strict=True):
+        if isinstance(given, SymbolicWindows):
+            cells[given.dim] = given.before, fitted.size - given.size - given.before
+            windows[given.dim] = 0, fitted.count - given.count
+    return cells, windows
+
+
+def _undone(edges: Edges) -> Edges:
+    return {dim: (-before, -after) for dim, (before, after) in edges.items()}
+
+
+def _renumbered(winner: Array, step: Renumber) -> Array:
+    unit = step.new[-1].span
+    number = winner % unit
+    for old, new in zip(step.old, step.new, strict=True):
+        number += new.number(winner // old.span % old.kernel)
+    # A number beyond the window marks a result that no cell has won.
+    return jnp.where(winner < cells(step.new) * unit, number, winner)

@@ -1,0 +1,56 @@
+"""Maxima of 16-bit floats as those of integer keys, of which a CPU's vector holds twice as many."""
+
+from dataclasses import dataclass
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.typing import DTypeLike
+
+from poolnn._windows.branchless import ByMaximum
+from poolnn._windows.reductions import Best, select
+
+DTYPES = (jnp.bfloat16, jnp.float16)
+
+
+def _nan_count(dtype: DTypeLike) -> np.int16:
+    """How many NaNs have each sign."""
+    return np.int16(2 ** int(jnp.finfo(dtype).nmant) - 1)
+
+
+def _negatives_reversed(bits: Array) -> Array:
+    return bits ^ ((bits >> 15) & 0x7FFF)
+
+
+def encode(x: Array) -> Array:
+    """Keys that sort like `x`. That of `-inf` is the least, so negative NaNs wrap to the top."""
+    return _negatives_reversed(x.view(np.int16)) - _nan_count(x.dtype)
+
+
+def decode(keys: Array, dtype: DTypeLike) -> Array:
+    return _negatives_reversed(keys + _nan_count(dtype)).view(dtype)
+
+
+@dataclass(frozen=True)
+class KeyArgmax(ByMaximum):
+    """Different keys may tie: those of all NaNs, and those of all that a CPU takes for 0."""
+
+    dtype: np.dtype
+
+    def ties(self, keys: Array, greatest: Array) -> Array:
+        """Whether `keys` reach the least key that ties with the `greatest`."""
+        nans = _nan_count(self.dtype)
+        # Each sign has as many subnormals as NaNs. Those of bfloat16 are flushed, as in float32.
+        flushed = nans if self.dtype == jnp.bfloat16 else np.int16(0)
+        least_zero, least_nan = -1 - nans - flushed, np.int16(0x7FFF) - 2 * nans + 1
+        is_zero = (greatest - least_zero).view(np.uint16) <= np.uint16(2 * flushed + 1)
+        return keys >= jnp.where(is_zero, least_zero, lax.min(greatest, least_nan))
+
+    def merge(self, a: Best, b: Best) -> Best:
+        a_holds, b_holds = self.ties(a.value, b.value), self.ties(b.value, a.value)
+        return select(a_holds & ((a.winner < b.winner) | ~b_holds), a, b)
+
+    def merge_in_order(self, earlier: Best, later: Best) -> Best:
+        if not self.ordered:
+            return self.merge(earlier, later)
+        return select(self.ties(earlier.value, later.value), earlier, later)

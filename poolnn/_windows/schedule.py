@@ -1,0 +1,344 @@
+"""Which lowering runs: a pure function of the geometry, the reduction's traits and the target."""
+
+import itertools
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import NamedTuple, TypeAlias
+
+from poolnn._geometry import irregular, splits
+from poolnn._geometry.axes import (
+    Axes,
+    Axis,
+    Bins,
+    Pieces,
+    Windows,
+    all_windows,
+    cells,
+    is_irregular,
+    numbered,
+    pooled_shape,
+    unpooled_shape,
+)
+from poolnn._geometry.plan import only_windows
+from poolnn._geometry.sizes import is_fixed
+from poolnn._geometry.splits import Split
+from poolnn._geometry.symbolic import SymbolicWindows
+from poolnn._geometry.tables import clamps_into_window, most_cells, most_windows
+from poolnn._windows.steps import Chain, Direction, Fit, Pass, Reader, Renumber, Schedule
+from poolnn._xla.targets import Target
+
+Shape: TypeAlias = tuple[int, ...]
+
+# The most taps in one pass. More would only lengthen the program.
+MAX_TAPS = 27
+# The most taps in a CPU's fold. With more, a converted or masked input is first written out.
+MAX_FUSED = 13
+# Windows that overlap less than this share too little for a second pass to save work.
+LOW_OVERLAP = 3
+# Above this, a pass over 16-bit winners costs a GPU more in instructions than two do in bytes.
+HIGH_OVERLAP = 16
+# A gather pays only where each index fetches at least a vector's worth of neighbouring values.
+MIN_ROW = 8
+# The most taps that are pooled first, where one axis takes several passes.
+MAX_BLOCK = 8
+# The fewest cells in a chunk of a window that is cut into several.
+MIN_CHUNK = 16
+# The most taps of all windows that are read from a border one by one.
+MAX_PATCHES = 8
+# A padded copy may be this many times the size of input and output together.
+MAX_FOOTPRINT = 4
+# The most entries in an irregular window's table: for speed, and to spare a much larger copy.
+MAX_FAST_TABLE, MAX_TABLE = 2**17, 2**22
+
+
+class Traits(NamedTuple):
+    """All that a lowering may know of a reduction."""
+
+    paired: bool = False  # Its state is two arrays.
+    numbered: bool = False  # The second one holds cells' numbers.
+    idempotent: bool = False  # Reading a cell twice changes nothing.
+    at_once: bool = False  # Merging many taps together is cheaper than one by one.
+
+
+def schedule(
+    direction: Direction, axes: Axes, shape: Shape, traits: Traits, target: Target
+) -> Schedule:
+    """How to fold an array of `shape`, or spread into one. `axes` are trimmed and numbered."""
+    folding = direction is Direction.FOLD
+    native = target.native and all_windows(axes) and not sparse(axes)
+    if not (is_fixed(cells(axes)) or _one_window(axes)):  # Only some axes are pooled whole.
+        inner, outer, _ = splits.by_axis(axes, axes[-1])
+        return Chain(
+            schedule(direction, inner, shape, traits, target),
+            schedule(direction, outer, pooled_shape(shape, inner), traits, target),
+        )
+    if (native and _one_window(axes)) or not is_fixed(cells(axes)):
+        return Pass(Reader.TILES if folding else Reader.SLICES, axes)  # A reduction, a broadcast.
+    if native and folding and _fixed_padding(axes):
+        return Pass(Reader.NATIVE, axes)
+    if any(isinstance(axis, SymbolicWindows) for axis in axes):
+        fitted = tuple(a.fitted() if isinstance(a, SymbolicWindows) else a for a in axes)
+        steps = schedule(direction, fitted, unpooled_shape(shape, fitted), traits, target)
+        return Fit(axes, fitted, steps)
+    if native and not traits.paired:  # Of the gradients, only a sum's is a window operation.
+        return Pass(Reader.NATIVE, axes)
+    return _Scheduler(direction, traits, target).schedule(axes, shape)
+
+
+def for_winners(axes: Axes, itemsize: int, target: Target) -> Target:
+    """`target`, with fewer taps in a pass where a second one moves few bytes and saves much."""
+    halves = target.compares_halves and itemsize == 2
+    if halves and is_fixed(cells(axes)) and _overlap(axes) > HIGH_OVERLAP:
+        return replace(target, max_taps=HIGH_OVERLAP)
+    return target
+
+
+def by_table(direction: Direction, axis: Windows, shape: Shape, target: Target) -> bool:
+    """Whether to gather an irregular window by tables, and not to slice it from a padded input."""
+    if not is_fixed(axis.size):
+        return False
+    if sparse((axis.trimmed(),)):
+        return irregular.distinct_taps(axis) * axis.count <= max(MAX_TABLE, axis.footprint)
+    # A spread cannot be split: the cell at an edge would have far more links than the others.
+    splits_up = direction is Direction.FOLD and not axis.weights
+    entries = min(axis.kernel, target.max_taps) * max(axis.size, axis.count)
+    fits = entries <= (target.max_table or MAX_FAST_TABLE)
+    is_short = splits_up or axis.kernel <= target.max_taps
+    return target.gathers_rows and has_long_rows((axis,), shape) and fits and is_short
+
+
+def by_patches(axis: Windows, target: Target) -> bool:
+    """Whether to slice the input as if it were padded, and to patch in the border's few cells."""
+    if not (target.branchless and is_fixed(axis.size)) or sparse((axis.trimmed(),)):
+        return False
+    is_small = max(axis.kernel, axis.before + axis.after) <= target.max_taps
+    return is_small and len(axis.trimmed().border_taps()) <= MAX_PATCHES
+
+
+def selects_and_scatters(axes: Axes) -> bool:
+    """Whether a maximum's gradient suits XLA's own operation, which has no dilation."""
+    if sparse(axes):
+        return False
+    axes = tuple(axis.extended() if is_irregular(axis) else axis for axis in axes)
+    if not all_windows(axes) or _one_window(axes):
+        return False
+    return _fixed_padding(axes) and all(map(clamps_into_window, axes))
+
+
+@dataclass(frozen=True)
+class _Scheduler:
+    direction: Direction
+    traits: Traits
+    target: Target
+
+    def schedule(self, axes: Axes, shape: Shape) -> Schedule:
+        if reader := self._reader(axes, shape):
+            return Pass(reader, axes)
+        if len(axes) > 1:
+            return self._by_axis(axes, shape)
+        (axis,) = axes
+        if isinstance(axis, Bins):
+            return self._chain(splits.into_pieces(axis, MAX_BLOCK), shape)
+        if self._takes_chunks(axes, shape):
+            return self._chain(splits.into_chunks(axis, _block_size(axis)), shape, interleaved=True)
+        if not sparse(axes):
+            return self._chain(splits.into_blocks(axis, _block_size(axis)), shape)
+        # Reduce it to windows that share no cell and overlap the input. Gathering just their cells
+        # then costs as much as the input is long.
+        if axis.kernel > axis.period and axis.stride > 1:
+            return self._chain(splits.into_blocks(axis, axis.period), shape)
+        if len(axis.live) < axis.count and axis.stride > 1:
+            return self._chain(splits.live_only(axis), shape)
+        return Pass(Reader.GATHERS, axes)
+
+    def _reader(self, axes: Axes, shape: Shape) -> Reader | None:
+        """How to take these axes in one pass, or None if several are better."""
+        folding = self.direction is Direction.FOLD
+        if len(axes) == 1 and isinstance(axes[0], Bins):  # No slice can follow bins.
+            return None if folding and self._takes_pieces(axes[0]) else Reader.GATHERS
+        if any(map(is_irregular, axes)):
+            return self._irregular_reader(only_windows(axes), shape)
+        if sparse(axes):
+            return None
+        rows = self._gathers_rows(axes, shape)
+        reach = math.prod(axis.reach for axis in axes)
+        gains_rows = self.target.streams and len(axes) > 1 and self._gains_rows(axes, shape, reach)
+        if gains_rows or (cells(axes) if folding else reach) > self._most_taps(axes):
+            return Reader.TILES if folding and self._tiles(axes, shape) else None
+        # A `pad` is either copied, or puts branches in the inner loop.
+        pads = any(axis.padded for axis in axes) if folding else reach > 1
+        if all_windows(axes) and not (rows and pads):
+            return Reader.NATIVE if pads and self._slides(axes) else Reader.SLICES
+        return Reader.GATHERS if _adjacent(axes) else None
+
+    def _gains_rows(self, axes: Axes, shape: Shape, reach: int) -> bool:
+        """Whether a CPU should split by axis, so that all passes but one have long rows."""
+        row = _row(axes, shape)
+        if self.direction is Direction.SPREAD:
+            # `slices.spread` tests winners cell by cell, which fills vectors along a last axis.
+            by_cell = row == 1 and self.traits.numbered and all_windows(axes)
+            return row < MIN_ROW and reach > 1 and not by_cell
+        if any(axis.padded for axis in axes):
+            if self.traits.paired:  # Only a gather spares the first of its passes a padded copy.
+                return self.target.gathers_rows and row < MIN_ROW and reach > 1
+            return not self._gathers_rows(axes, shape)  # A pass on one axis needs no padded copy.
+        is_dense = row == 1 and all_windows(axes) and all(axis.stride == 1 for axis in axes)
+        return row < MIN_ROW and _overlap(axes) > 1 and not is_dense
+
+    def _most_taps(self, axes: Axes) -> int:
+        if _overlap(axes) >= LOW_OVERLAP:
+            return self.target.max_taps
+        # A sum of unmasked float32 computes nothing from its input first.
+        is_raw = self.target.library_sums and not self.target.reduces_in_trees
+        is_fused = self.target.streams and self.direction is Direction.FOLD and not is_raw
+        return MAX_FUSED if is_fused else MAX_TAPS
+
+    def _irregular_reader(self, axes: tuple[Windows, ...], shape: Shape) -> Reader | None:
+        """A border that is still here needs tables or patches. Slices can take weights too."""
+        folding = self.direction is Direction.FOLD
+        tabled = [
+            by_table(self.direction, a, shape, self.target)
+            or bool(a.border and not by_patches(a, self.target))
+            for a in axes
+        ]
+        reader = Reader.GATHERS if any(tabled) else Reader.SLICES
+        if len(axes) == 1:
+            is_long = folding and axes[0].kernel > self._most_taps(axes)
+            return None if is_long and not (axes[0].weights or sparse(axes)) else reader
+        if sparse(axes) or (any(tabled) and not (all(tabled) and has_long_rows(axes, shape))):
+            return None
+        if any(tabled):
+            taps = math.prod(map(most_cells if folding else most_windows, axes))
+        elif any(axis.border for axis in axes):
+            return None  # Patches follow one axis.
+        else:
+            taps = cells(axes) if folding else math.prod(axis.reach for axis in axes)
+        return reader if taps <= self._most_taps(axes) else None
+
+    def _tiles(self, axes: Axes, shape: Shape) -> bool:
+        """Whether a `reduce` suits, which is one pass for any size."""
+        if not (all_windows(axes) and all(axis.extent <= axis.stride for axis in axes)):
+            return False
+        if self.target.portable:
+            return False  # Converters know only the plain reductions.
+        if not self.target.streams:
+            return not self._gathers_rows(axes, shape)
+        # A CPU vectorizes it only in a library, which sums whole axes as they lie in memory.
+        if self.target.library_sums and _one_window(axes) and self.traits == Traits():
+            return not self._gathers_rows(axes, shape)
+        is_short = _row(axes[:1], shape) < MIN_ROW
+        return is_short and cells(axes) > MAX_TAPS and not self._takes_chunks(axes[-1:], shape)
+
+    def _takes_pieces(self, bins: Bins) -> bool:
+        """Whether one CPU would not vectorize a loop that gathers whole bins."""
+        most = MAX_BLOCK if self.traits.numbered else self.target.max_taps
+        is_uncut = not isinstance(bins, Pieces)
+        return self.target.streams and self.target.gathers_rows and is_uncut and bins.kernel > most
+
+    def _takes_chunks(self, axes: Axes, shape: Shape) -> bool:
+        """Whether a long, lone window has short rows, so that only its chunks fill vectors."""
+        (axis,) = axes
+        is_lone = all_windows(axes) and axis.count == 1 and not (axis.padded or sparse(axes))
+        is_short = _row(axes, shape) < MIN_ROW and axis.kernel >= MIN_CHUNK * MAX_BLOCK
+        return self.target.streams and self.direction is Direction.FOLD and is_lone and is_short
+
+    def _gathers_rows(self, axes: Axes, shape: Shape) -> bool:
+        if not self.target.gathers_rows or _row(axes, shape) < MIN_ROW:
+            return False
+        if self.target.slides_natively and len(axes) == 1 and not self.traits.paired:
+            return False  # It would gain little, and XLA often cuts such a sum into two kernels.
+        table = max(max(axis.kernel * axis.count, axis.reach * axis.size) for axis in axes)
+        return not 0 < self.target.max_table < table
+
+    def _slides(self, axes: tuple[Windows, ...]) -> bool:
+        """Whether `reduce_window` suits. As a strided spread, most of its taps would be gaps."""
+        dense = self.direction is Direction.FOLD or all(axis.stride == 1 for axis in axes)
+        plain = not self.traits.paired and all(axis.dilation == 1 for axis in axes)
+        return self.target.slides_natively and dense and plain
+
+    def _by_axis(self, axes: Axes, shape: Shape) -> Schedule:
+        inner = self._inner_axis(axes, shape)
+        split = splits.by_axis(axes, inner)
+        if inner is axes[-1]:
+            return self._chain(split, shape)
+        if self.direction is Direction.FOLD or not self.traits.numbered:
+            return self._chain(split, shape, interleaved=True)
+        # A spread takes a winner's number apart from the top, so the inner axis has to count least.
+        old = (*split.outer, inner)
+        new = numbered(old, unit=axes[-1].span)
+        return Renumber(old, new, self._chain(splits.by_axis(new, new[-1]), shape))
+
+    def _inner_axis(self, axes: Axes, shape: Shape) -> Axis:
+        """The axis to pool first. The last one keeps the cells in order."""
+        # Taps along the first axis are long streams. Losing the order makes a pair's merge dearer,
+        # which pays only if the data shrinks a lot.
+        shrinks = self.direction is Direction.FOLD and _overlap(axes) < LOW_OVERLAP
+        shrinks |= _growth(axes) < 1 / MAX_BLOCK and _row(axes, shape) < MIN_ROW
+        streamed = self.target.streams and (shrinks or not self.traits.paired)
+        preferred = axes[0] if streamed else axes[-1]
+        if _growth([preferred]) > 2 * max(_growth(axes), 1):  # Its result would dwarf both ends.
+            return min(axes, key=lambda axis: _growth([axis]))
+        return preferred
+
+    def _chain(self, split: Split, shape: Shape, interleaved: bool = False) -> Chain:
+        return Chain(
+            self.schedule(split.inner, shape),
+            self.schedule(split.outer, pooled_shape(shape, split.inner)),
+            self.schedule(split.rest, shape) if split.rest else None,
+            interleaved,
+        )
+
+
+def _overlap(axes: Axes) -> float:
+    return math.prod(axis.overlap for axis in axes)
+
+
+def _growth(axes: Iterable[Axis]) -> float:
+    """The output's size over the input's. A symbolic axis is taken to be long."""
+    return math.prod(a.count / a.size if is_fixed(a.size) else a.overlap / a.kernel for a in axes)
+
+
+def _fixed_padding(axes: Axes) -> bool:
+    return all(is_fixed(*axis.padding) for axis in axes if isinstance(axis, Windows))
+
+
+def _one_window(axes: Axes) -> bool:
+    return all(axis.count == 1 for axis in axes)
+
+
+def _adjacent(axes: Axes) -> bool:
+    return all(b.dim == a.dim + 1 for a, b in itertools.pairwise(axes))
+
+
+def has_long_rows(axes: Axes, shape: Shape) -> bool:
+    """Whether one gather on these axes fetches enough neighbouring values with each index."""
+    return _adjacent(axes) and _row(axes, shape) >= MIN_ROW
+
+
+def _row(axes: Axes, shape: Shape) -> int:
+    """How many values follow the pooled axes in memory. A symbolic number counts as enough."""
+    row = math.prod(shape[axes[-1].dim + 1 :])
+    return row if is_fixed(row) else MIN_ROW
+
+
+def sparse(axes: Axes) -> bool:
+    """Whether the windows hold so much padding that a padded copy would dwarf the data."""
+    axes = tuple(axis for axis in axes if is_fixed(axis.size))
+    data = math.prod(axis.size for axis in axes) + math.prod(axis.count for axis in axes)
+    return math.prod(axis.footprint for axis in axes) > MAX_FOOTPRINT * data
+
+
+def _block_size(axis: Windows) -> int:
+    """How many neighbouring taps to pool first."""
+    even = min(math.sqrt(axis.kernel), MAX_BLOCK)
+
+    def merit(block: int) -> tuple[bool, bool, float]:
+        # Fewer inner windows save the most, then having no rest, then passes of even cost.
+        thins_out = splits.block_stride(axis, block) > axis.dilation
+        return thins_out, axis.kernel % block == 0, -abs(block - even)
+
+    blocks = list(range(2, min(axis.kernel // 2, MAX_BLOCK) + 1))
+    if axis.dilation == 1 and MAX_BLOCK < axis.stride < axis.kernel:
+        blocks.append(axis.stride)
+    return max(blocks, key=merit)

@@ -1,0 +1,66 @@
+"""Compile an op once for each shape and plan, and let it run on any mesh."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, TypeVar, cast
+
+import jax
+from jax import Array, lax
+from jax.sharding import NamedSharding, PartitionSpec
+
+from poolnn._geometry.plan import Plan
+from poolnn._geometry.sizes import may_be_empty
+from poolnn._xla.empty_axes import not_empty, with_other_axes_not_empty
+from poolnn._xla.indexing import flattened
+from poolnn._xla.masks import or_all
+from poolnn._xla.portability import jit, jit_by_name
+
+Op = TypeVar("Op", bound=Callable[..., object])
+
+
+def compiled(op: Op) -> Op:
+    """Jit `op(x, *arrays, plan=..., **options)`, whose keywords are all static, as `plan.name`."""
+
+    @functools.wraps(op)
+    def run(x: Array, *arrays: Array | None, plan: Plan, **options: object) -> object:
+        whole = functools.partial(_on_one_axis, op) if plan.flat else op
+        body = with_other_axes_not_empty(functools.partial(whole, plan=plan, **options), plan.dims)
+        shardings = [jax.typeof(array).sharding for array in jax.tree.leaves((x, arrays))]
+        sharding = next((each for each in shardings if each.mesh.explicit_axes), None)
+        if sharding is None:
+            result = body(x, *arrays)
+        else:
+            # No lowering moves data across batch or channel axes, so XLA can be left to shard it.
+            spec = (None if dim in plan.dims else axes for dim, axes in enumerate(sharding.spec))
+            out = NamedSharding(sharding.mesh, PartitionSpec(*spec))
+            with jax.sharding.use_abstract_mesh(sharding.mesh):
+                explicit, body = sharding.mesh.explicit_axes, jit(body)
+                result = jax.sharding.auto_axes(body, axes=explicit, out_sharding=out)(x, *arrays)
+        return jax.tree.map(lambda a: a.squeeze(plan.dropped), result) if plan.dropped else result
+
+    named = jit_by_name(run, inspect.getfullargspec(op).kwonlyargs)
+
+    def call(*arrays: Any, plan: Plan, **options: Any) -> object:
+        return named(plan.name)(*arrays, plan=plan, **options)
+
+    return cast(Op, call)
+
+
+def _on_one_axis(
+    op: Callable[..., object],
+    x: Array,
+    mask: Array | None,
+    *more: Any,
+    plan: Plan,
+    **options: object,
+) -> object:
+    """`op` on the merged axes. Its result keeps the others among them, with size 1."""
+    # JAX cannot merge a symbolic axis that may be empty. The mask hides the cell that it gains.
+    dims = [dim for dim in plan.dims if may_be_empty(x.shape[dim])]
+    arrays = x, or_all(mask, x, plan) if dims else mask, *more
+    x, *others = jax.tree.map(lambda array: flattened(not_empty(array, dims), plan.dims), arrays)
+    axis = replace(plan.axes[0], size=x.shape[plan.dims[0]])
+    result = op(x, *others, plan=replace(plan, axes=(axis,), channel=None, flat=False), **options)
+    return jax.tree.map(lambda array: lax.expand_dims(array, plan.dims[1:]), result)

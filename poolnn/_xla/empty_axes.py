@@ -1,0 +1,61 @@
+"""Axes of symbolic size that may turn out to be empty, as after an unpadded window.
+
+JAX slices and gathers only from an axis that it can prove to hold a cell.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeVar
+
+import jax
+import numpy as np
+from jax import Array
+from jax.core import max_dim
+
+from poolnn._geometry.sizes import is_fixed, may_be_empty
+from poolnn._xla.indexing import pad_or_crop
+from poolnn._xla.portability import replaceable
+
+Result = TypeVar("Result")
+
+
+def _with_ends(x: Array, added: dict[int, int]) -> Array:
+    amounts = [(0, added.get(dim, 0)) for dim in range(x.ndim)]
+    is_same = all(pair == (0, 0) for pair in amounts)
+    return x if is_same else pad_or_crop(x, np.zeros((), x.dtype), amounts)
+
+
+def _at_least(cells: int, x: Array, dims: Iterable[int]) -> Array:
+    return _with_ends(x, {dim: max_dim(x.shape[dim], cells) - x.shape[dim] for dim in dims})
+
+
+def not_empty(x: Array, dims: Iterable[int]) -> Array:
+    """`x` with one cell of zeros on each of these axes whose symbolic size turns out to be 0."""
+    return _at_least(1, x, (dim for dim in dims if may_be_empty(x.shape[dim])))
+
+
+def with_room(x: Array, dims: Iterable[int]) -> Array:
+    """`x` padded with zeros to 2 cells on symbolic axes. JAX bounds no other product of them."""
+    return _at_least(2, x, (dim for dim in dims if not is_fixed(x.shape[dim])))
+
+
+@replaceable
+def with_other_axes_not_empty(
+    op: Callable[..., Result], pooled: Sequence[int]
+) -> Callable[..., Result]:
+    """Let `op(x, *arrays)` gather, though an axis that it does not pool may be empty.
+
+    The `arrays` have the rank of `x`. An axis of size 1 in them broadcasts, and so stays.
+    """
+
+    def run(x: Array, *arrays: object) -> Result:
+        dims = [dim for dim, size in enumerate(x.shape) if dim not in pooled and may_be_empty(size)]
+
+        def cropped(result: Array) -> Array:
+            return _with_ends(result, {dim: x.shape[dim] - result.shape[dim] for dim in dims})
+
+        if not dims:
+            return op(x, *arrays)
+        padded = jax.tree.map(lambda array: not_empty(array, dims), (x, *arrays))
+        return jax.tree.map(cropped, op(*padded))
+
+    return run

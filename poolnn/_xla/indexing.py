@@ -1,0 +1,86 @@
+"""Pad and flatten arrays, and scatter and gather along one axis.
+
+Indices have the array's rank. Where they have size 1, whole rows move at once. An index out of
+range points at nothing.
+"""
+
+from collections.abc import Callable, Sequence
+
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+from poolnn._xla.portability import replaceable
+
+
+@replaceable
+def pad_or_crop(array: Array, fill: ArrayLike, amounts: Sequence[tuple[int, int]]) -> Array:
+    """Each axis has an amount before and one after. A negative one crops."""
+    return lax.pad(array, fill, [(*pair, 0) for pair in amounts])
+
+
+def _together(dims: Sequence[int]) -> range:
+    return range(dims[0], dims[0] + len(dims))
+
+
+def flattened(array: Array, dims: Sequence[int]) -> Array:
+    """Merge `dims` into one axis, where the first of them was."""
+    return lax.collapse(jnp.moveaxis(array, dims, _together(dims)), dims[0], dims[0] + len(dims))
+
+
+def unflattened(array: Array, dims: Sequence[int], shape: Sequence[int]) -> Array:
+    """Undo `flattened`, into the sizes that `shape` has on `dims`."""
+    sizes = [shape[dim] for dim in dims]
+    array = array.reshape(*array.shape[: dims[0]], *sizes, *array.shape[dims[0] + 1 :])
+    return jnp.moveaxis(array, _together(dims), dims)
+
+
+def _numbers(indices: Array, dim: int) -> tuple[Array, tuple[tuple[int, ...], ...]]:
+    """The indices without their shared axes, and the dimension numbers of either operation."""
+    shared = tuple(d for d, size in enumerate(indices.shape) if size == 1 and d != dim)
+    own = [d for d in range(indices.ndim) if d not in shared]
+    batch = tuple(d for d in own if d != dim)
+    numbers = shared, (dim,), (dim,), batch, tuple(map(own.index, batch))
+    return indices.squeeze(shared)[..., None], numbers
+
+
+def scatter_rows(
+    scatter: Callable[..., Array], into: Array, indices: Array, values: Array, dim: int
+) -> Array:
+    indices, numbers = _numbers(indices, dim)
+    return scatter(into, indices, values, lax.ScatterDimensionNumbers(*numbers), mode="drop")
+
+
+@replaceable
+def gather_rows(array: Array, indices: Array, dim: int, fill: int = 0) -> Array:
+    indices, numbers = _numbers(indices, dim)
+    piece = [size if d in numbers[0] else 1 for d, size in enumerate(array.shape)]
+    gather = lax.GatherDimensionNumbers(*numbers)
+    return lax.gather(array, indices, gather, piece, mode="fill", fill_value=fill)
+
+
+@replaceable
+def take_rows(array: Array, indices: Array, dim: int) -> Array:
+    """`gather_rows` without its test of each index: one out of range points at the nearest row."""
+    indices, numbers = _numbers(indices, dim)
+    piece = [size if d in numbers[0] else 1 for d, size in enumerate(array.shape)]
+    return lax.gather(array, indices, lax.GatherDimensionNumbers(*numbers), piece, mode="clip")
+
+
+# A table is `(*batch, rows, channels)`, and indices into it are `(*batch, n)`.
+def rows_of(table: Array, indices: Array) -> Array:
+    return take_rows(table, indices[..., None], table.ndim - 2)
+
+
+def merge_into(table: Array, scatter: Callable[..., Array], indices: Array, rows: Array) -> Array:
+    return scatter_rows(scatter, table, indices[..., None], rows, table.ndim - 2)
+
+
+def add_runs(flat: Array, starts: Array, runs: Array) -> Array:
+    """Add each of `runs` to a flat array from its start on. A CPU copies no array for this form."""
+    numbers = lax.ScatterDimensionNumbers((1,), (), (0,))
+    return lax.scatter_add(flat, starts[:, None], runs, numbers, mode="drop")
+
+
+def full_table(like: Array, rows: int, fill: ArrayLike) -> Array:
+    return lax.full_like(like, fill, shape=(*like.shape[:-2], rows, like.shape[-1]))

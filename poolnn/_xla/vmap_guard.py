@@ -1,0 +1,100 @@
+"""Errors that depend on whether `vmap` maps an array.
+
+A function cannot see a `vmap` through a `jit` or a `scan`, but an equation can: it meets its
+batching rule before it is run or lowered. So each of these is an identity that may raise.
+"""
+
+from dataclasses import dataclass
+
+import jax
+from jax import Array, lax
+from jax.core import ShapedArray
+
+from poolnn._xla.jax_compat import Arrays, Equation, Mapped, MaybeArrays, Placement
+from poolnn._xla.portability import replaceable
+
+
+@replaceable
+def refuse_if_mapped(x: Array, message: str) -> Array:
+    """Return `x`, or raise a `ValueError` once a `vmap` maps it."""
+    return _Unmapped(message).bind(x)[0] if isinstance(x, jax.core.Tracer) else x
+
+
+@replaceable
+def refuse_unless_mapped(x: Array, message: str) -> Array:
+    """Return `x`, or raise a `ValueError` once it is clear that no `vmap` maps it."""
+    if not isinstance(x, jax.core.Tracer):
+        raise ValueError(message)
+    return _AwaitsMap(message).bind(x, x)[0]
+
+
+@dataclass(frozen=True)
+class _Unmapped(Equation):
+    """`x -> x`, which vanishes when it is lowered."""
+
+    message: str
+
+    def __str__(self) -> str:
+        return "check_axes"
+
+    def result_types(self, *arrays: ShapedArray) -> list[ShapedArray]:
+        return [arrays[0]]
+
+    def run(self, placement: Placement, *arrays: Array) -> Arrays:
+        return arrays
+
+    def batch(self, mapped: Mapped) -> tuple[Arrays, int | None]:
+        raise ValueError(self.message)
+
+    def jvp(self, primals: Arrays, tangents: MaybeArrays) -> tuple[Arrays, MaybeArrays]:
+        return self.bind(*primals), tangents  # A tangent may be mapped, as by `jacfwd`.
+
+    def transpose(self, cotangent: Array, others: MaybeArrays) -> Array:
+        return cotangent
+
+
+class _AwaitsMap(_Unmapped):
+    """`(x, witness) -> x`, which vanishes when the witness is mapped."""
+
+    def run(self, placement: Placement, *arrays: Array) -> Arrays:
+        raise ValueError(self.message)
+
+    def batch(self, mapped: Mapped) -> tuple[Arrays, int | None]:
+        arrays, dims = mapped.arrays, mapped.dims
+        return self.bind(*arrays) if dims[1] is None else arrays[:1], dims[0]
+
+    def jvp(self, primals: Arrays, tangents: MaybeArrays) -> tuple[Arrays, MaybeArrays]:
+        # The tangent is guarded too, since an average's gradient never reads its input. An empty
+        # witness leaves that gradient nothing to save.
+        witness = lax.broadcast(primals[1], (0,))
+        guarded = [None] if tangents[0] is None else self.bind(tangents[0], witness)
+        return self.bind(primals[0], witness), guarded
+
+    def transpose(self, cotangent: Array, others: MaybeArrays) -> Array:
+        return self.bind(cotangent, cotangent if others[0] is None else others[0])[0]
+
+
+def is_mapped_now(x: Array) -> bool:
+    """Whether a `vmap` maps `x`, with no `jit` or `scan` between the two."""
+    try:
+        return isinstance(x, jax.core.Tracer) and bool(_Probe().bind(x))
+    except _Answer as answer:
+        return bool(answer.args[0])
+
+
+class _Answer(Exception):
+    """Carries the probe's answer out, before an equation is recorded for it."""
+
+
+class _Probe(Equation):
+    def result_types(self, *arrays: ShapedArray) -> list[ShapedArray]:
+        raise _Answer(False)
+
+    def run(self, placement: Placement, *arrays: Array) -> Arrays:
+        raise _Answer(False)
+
+    def batch(self, mapped: Mapped) -> tuple[Arrays, int | None]:
+        raise _Answer(True)
+
+    def jvp(self, primals: Arrays, tangents: MaybeArrays) -> tuple[Arrays, MaybeArrays]:
+        raise _Answer(is_mapped_now(*primals))
