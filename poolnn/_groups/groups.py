@@ -18,8 +18,7 @@ from poolnn._geometry.axes import unpooled_shape
 from poolnn._geometry.plan import Plan
 from poolnn._groups import segments
 from poolnn._groups.weighted_sums import weighted_sum
-from poolnn._groups.whole_axes import end_cell
-from poolnn._ops.sum.forms import greatest, stretched, summed
+from poolnn._groups.whole_axes import end_cell, greatest, stretched, summed
 from poolnn._xla.dtypes import filled, toward_one
 from poolnn._xla.masks import both, zero_unless
 

@@ -9,17 +9,14 @@ from collections.abc import Callable
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.typing import ArrayLike, DTypeLike
+from jax.typing import ArrayLike
 
 from poolnn._geometry.axes import pooled_shape
 from poolnn._geometry.plan import Plan
 from poolnn._groups.runs import Runs, by_runs, cell_positions
-from poolnn._ops.max import winners as argmax
-from poolnn._ops.max.forms import maxima
-from poolnn._ops.sum.forms import greatest
-from poolnn._windows.execute import fold
+from poolnn._groups.whole_axes import greatest
+from poolnn._windows.execute import fold, maxima
 from poolnn._windows.reductions import Sum
-from poolnn._xla.derivatives import searching, selection
 from poolnn._xla.dtypes import (
     filled,
     highest,
@@ -100,26 +97,9 @@ segment_sums = Deferred(_sums, _to_cells)
 to_members = Deferred(_to_members, _sums, unpools=True)
 
 
-def segment_extremes(x: Array, ids: Array, mask: Array | None, plan: Plan, least: bool) -> Array:
-    """Each segment's maximum, or with `least` its minimum, or 0."""
-
-    def values(x: Array, given: tuple[Array, Array | None]) -> Array:
-        return Deferred(_extremes)(x, *given, plan=plan, least=least)
-
-    extremes = selection(values, *_search_and_gradient(plan, least))
-    return extremes(_as_numbers(x), with_mask(ids, mask, plan)).astype(x.dtype)
-
-
-def segment_argmax(x: Array, ids: Array, mask: Array | None, plan: Plan) -> tuple[Array, Array]:
-    """Each segment's maximum and its position, or 0 and -1."""
-    search = searching(*_search_and_gradient(plan, least=False))
-    values, winner = search(_as_numbers(x), with_mask(ids, mask, plan))
-    return values.astype(x.dtype), filled(winner, winner == plan.axes[0].size, -1)
-
-
 def segment_greatest(x: Array, ids: Array, plan: Plan) -> Array:
     """Each segment's maximum, or the lowest value. It has no gradient."""
-    return Deferred(_unless_empty)(lax.stop_gradient(x), ids, plan=plan, least=False)
+    return Deferred(unless_empty)(lax.stop_gradient(x), ids, plan=plan, least=False)
 
 
 def scale_for_squares(x: Array, ids: Array, plan: Plan) -> Array:
@@ -136,75 +116,40 @@ def segment_ends(x: Array, ids: Array, mask: Array, plan: Plan, last: bool) -> A
     return Deferred(_at_winners, _to_winners)(x, winner, ids, plan=plan)
 
 
-def _search_and_gradient(plan: Plan, least: bool) -> tuple[Callable, Callable]:
-    def search(x: Array, given: tuple[Array, Array | None]) -> tuple[Array, Array]:
-        return Deferred(_search, finds=_position_dtype)(x, *given, plan=plan, least=least)
-
-    def to_winners(cotangent: Array, winner: Array, given: tuple[Array, Array | None]) -> Array:
-        gradient = Deferred(_to_winners, _at_winners, unpools=True)
-        return gradient(cotangent, winner, given[0], plan=plan)
-
-    return search, to_winners
-
-
-def _position_dtype(plan: Plan) -> DTypeLike:
-    return np.int32
-
-
-def _as_numbers(x: Array) -> Array:
-    return x.astype(np.uint8) if x.dtype == jnp.bool else x
-
-
-def _worst(x: Array, least: bool) -> np.ndarray:
+def worst(x: Array, least: bool) -> np.ndarray:
     return (highest if least else lowest)(x.dtype)
 
 
-def _scattered(x: Array, ids: Array, plan: Plan, least: bool) -> Array:
-    return merged(lax.scatter_min if least else lax.scatter_max, _worst(x, least), x, ids, plan)
+def scattered(x: Array, ids: Array, plan: Plan, least: bool) -> Array:
+    return merged(lax.scatter_min if least else lax.scatter_max, worst(x, least), x, ids, plan)
 
 
-def _as_maximum(x: Array, least: bool) -> Array:
+def as_maximum(x: Array, least: bool) -> Array:
     return reversed_order(x) if least else x
 
 
-def _unless_empty(
+def unless_empty(
     x: Array, ids: Array, mask: Array | None = None, *, plan: Plan, target: Target, least: bool
 ) -> Array:
     """The extremes, widened. An empty segment has the value that every other beats."""
 
     def contenders(x: Array) -> Array:
-        return x if mask is None else filled(x, ~mask, _worst(x, least))
+        return x if mask is None else filled(x, ~mask, worst(x, least))
 
     def of_runs(runs: Runs, ids: Array) -> Array:
         cells = contenders(x if x.itemsize > 1 else widen(x))  # A float8 may have no infinity.
-        of_blocks = maxima(_as_maximum(cells, least), plan=runs.blocks, target=target)
-        listed = runs.listed(_as_maximum(of_blocks, least), runs.cells(cells))
-        return _scattered(widen(listed), ids, plan, least)
+        of_blocks = maxima(as_maximum(cells, least), plan=runs.blocks, target=target)
+        listed = runs.listed(as_maximum(of_blocks, least), runs.cells(cells))
+        return scattered(widen(listed), ids, plan, least)
 
     return by_runs(
-        of_runs, lambda: _scattered(contenders(widen(x)), ids, plan, least), x, ids, plan, target
+        of_runs, lambda: scattered(contenders(widen(x)), ids, plan, least), x, ids, plan, target
     )
-
-
-def _extremes(
-    x: Array, ids: Array, mask: Array | None = None, *, plan: Plan, target: Target, least: bool
-) -> Array:
-    found = _unless_empty(x, ids, mask, plan=plan, target=target, least=least)
-
-    def with_zeros() -> Array:
-        ones = jnp.ones_like(ids)
-        ones = ones if mask is None else ones * mask.astype(ones.dtype)
-        return zero_unless(merged(lax.scatter_add, 0, ones, ids, plan) > 0, found)
-
-    if not target.serial_scatter:
-        return with_zeros().astype(x.dtype)
-    result: Array = lax.cond((found == _worst(found, least)).any(), with_zeros, lambda: found)
-    return result.astype(x.dtype)
 
 
 def _scale_for_squares(x: Array, ids: Array, *, plan: Plan, target: Target) -> Array:
     def of_greatest() -> Array:
-        magnitudes = _unless_empty(jnp.abs(x), ids, plan=plan, target=target, least=False)
+        magnitudes = unless_empty(jnp.abs(x), ids, plan=plan, target=target, least=False)
         return toward_one(magnitudes.clip(min=0))
 
     if not target.serial_scatter:
@@ -215,42 +160,6 @@ def _scale_for_squares(x: Array, ids: Array, *, plan: Plan, target: Target) -> A
     ones = functools.partial(lax.full_like, x, 1, shape=pooled_shape(x.shape, plan.axes))
     result: Array = lax.cond(has_extreme.squeeze(), of_greatest, ones)
     return result
-
-
-def _search(
-    x: Array, ids: Array, mask: Array | None = None, *, plan: Plan, target: Target, least: bool
-) -> tuple[Array, Array]:
-    (axis,) = plan.axes
-
-    def among(x: Array, position: Array, ids: Array) -> tuple[Array, Array]:
-        """A position beyond the axis marks a cell that does not count."""
-        x = widen(fence(x, target))  # Compare with the very same `x`.
-        if mask is not None:
-            x = filled(x, position == axis.size, _worst(x, least))
-        y = _scattered(x, ids, plan, least)
-        holds = (x == gather_rows(y, ids, axis.dim)) | jnp.isnan(x)
-        return y, merged(lax.scatter_min, axis.size, filled(position, ~holds, axis.size), ids, plan)
-
-    def of_runs(runs: Runs, ids: Array) -> tuple[Array, Array]:
-        cells = x if x.itemsize > 1 else widen(x)
-        values, winner = argmax.search(
-            _as_maximum(cells, least), mask, plan=runs.blocks, target=target
-        )
-        starts = cell_positions(winner, axis.dim) * runs.blocks.axes[0].kernel
-        of_blocks, cells = starts + winner.astype(np.int32), runs.cells(cells)
-        of_cells = jnp.broadcast_to(runs.positions, cells.shape)
-        if mask is not None:
-            of_blocks = filled(of_blocks, ~argmax.has_winner(winner), axis.size)
-            of_cells = filled(of_cells, ~runs.cells(jnp.broadcast_to(mask, x.shape)), axis.size)
-        values, position = runs.listed((_as_maximum(values, least), of_blocks), (cells, of_cells))
-        return among(values, position, ids)
-
-    def of_cells() -> tuple[Array, Array]:
-        position = cell_positions(x, axis.dim)
-        return among(x, position if mask is None else filled(position, ~mask, axis.size), ids)
-
-    values, winner = by_runs(of_runs, of_cells, x, ids, plan, target)
-    return filled(values, winner == axis.size, 0).astype(x.dtype), winner
 
 
 def _to_winners(

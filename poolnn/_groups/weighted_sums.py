@@ -9,7 +9,7 @@ from jax import Array, lax
 from poolnn._geometry.axes import pooled_shape, whole
 from poolnn._geometry.plan import Plan
 from poolnn._geometry.sizes import is_fixed
-from poolnn._ops.sum.forms import stretched, summed
+from poolnn._groups.whole_axes import stretched, summed
 from poolnn._xla.derivatives import with_jvp
 from poolnn._xla.long_sums import LONGEST_CHAIN
 from poolnn._xla.masks import zero_unless

@@ -10,7 +10,7 @@ from jax.typing import ArrayLike, DTypeLike
 
 from poolnn._geometry.plan import Plan
 from poolnn._groups.groups import Groups
-from poolnn._ops.sum.forms import stretched
+from poolnn._groups.whole_axes import stretched
 from poolnn._options.arrays import as_real, is_wide_numpy, per_cell
 from poolnn._options.check import Check
 from poolnn._xla.dtypes import filled, toward_one

@@ -1,20 +1,25 @@
 """The first or the last cell that counts, in row-major order."""
 
 import math
+from collections.abc import Sequence
+from dataclasses import replace
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from poolnn._geometry.axes import unpooled_shape, whole
+from poolnn._geometry.axes import Windows, unpooled_shape, whole
 from poolnn._geometry.numbering import ravel, unravel
 from poolnn._geometry.plan import Plan
+from poolnn._geometry.sizes import is_fixed
 from poolnn._geometry.tables import along
-from poolnn._ops.sum.forms import greatest
+from poolnn._windows.execute import fold
+from poolnn._windows.reductions import Max, Sum
 from poolnn._xla.dtypes import filled, moved_as_bits
 from poolnn._xla.empty_axes import not_empty
 from poolnn._xla.portability import replaceable
 from poolnn._xla.primitive import Deferred
+from poolnn._xla.slow_paths import fence
 from poolnn._xla.targets import Target
 
 
@@ -61,3 +66,45 @@ def _put(cell: Array, found: Array, *, plan: Plan, target: Target) -> Array:
         return filled(copies, _numbers(copies, plan.dims) != found, 0)
 
     return moved_as_bits(put, cell, target)
+
+
+def summed(x: Array, dims: Sequence[int]) -> Array:
+    """`x.sum(dims, keepdims=True)`, which would leave the order of a long sum to XLA."""
+    return Deferred(_total, _broadcast)(x, plan=Plan(whole(dims, x.shape)))
+
+
+def greatest(x: Array, dims: Sequence[int]) -> Array:
+    """`x.max(dims, keepdims=True)`, but it has no gradient and may drop NaN."""
+    return Deferred(_greatest)(lax.stop_gradient(x), plan=Plan(whole(dims, x.shape)))
+
+
+def stretched(x: Array, shape: Sequence[int]) -> Array:
+    """`broadcast_to(x, shape)`, for an `x` of the same rank, with such a sum as its gradient."""
+    dims = [dim for dim, size in enumerate(shape) if x.shape[dim] != size]
+    stretch = Deferred(_broadcast, _total, unpools=True)
+    return stretch(x, plan=Plan(whole(dims, shape))) if dims else x
+
+
+def _total(x: Array, *, plan: Plan, target: Target) -> Array:
+    if windows := _in_passes(plan, target):
+        return fence(fold(Sum(), x, windows, target), target)
+    return jnp.expand_dims(Sum().reduce_precisely(x, plan.dims, target), plan.dims)
+
+
+def _greatest(x: Array, *, plan: Plan, target: Target) -> Array:
+    if windows := _in_passes(plan, target):
+        return fence(fold(Max(), x, windows, target), target)
+    return lax.expand_dims(lax.reduce_max(x, plan.dims), plan.dims)
+
+
+def _in_passes(plan: Plan, target: Target) -> Plan | None:
+    """The axes as windows. A CPU writes out the input of a `reduce`, but not that of a pass."""
+    sizes = [axis.size for axis in plan.axes]
+    if not (target.streams and sizes and is_fixed(*sizes) and all(sizes)):
+        return None
+    return replace(plan, axes=tuple(map(Windows.tiling, plan.dims, sizes, [1] * len(sizes))))
+
+
+def _broadcast(x: Array, *, plan: Plan, target: Target) -> Array:
+    x = fence(x, target) if target.branchless else x  # or a CPU would compute it for each copy
+    return jnp.broadcast_to(x, unpooled_shape(x.shape, plan.axes))

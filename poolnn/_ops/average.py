@@ -2,22 +2,23 @@
 
 from dataclasses import replace
 
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
+from poolnn._geometry.axes import Windows
 from poolnn._geometry.plan import Plan
 from poolnn._groups.groups import Groups
 from poolnn._groups.segments import segment_sums, with_mask
 from poolnn._groups.weights import Weighting
-from poolnn._ops.lengths.adaptive import OwnBins, within_lengths
+from poolnn._ops.lengths.adaptive import OwnBins, as_lengths, within_lengths
 from poolnn._ops.pooling import Pooling
-from poolnn._ops.sum.forms import terms, window_average, window_sum
+from poolnn._ops.sum.forms import terms, window_counts, window_sum
 from poolnn._options.arrays import check_in_float_range
 from poolnn._options.check import Int, Size
 from poolnn._options.keywords import explains_keywords
 from poolnn._options.layout import Layout
-from poolnn._options.lengths import as_lengths
 from poolnn._options.regions import (
     AdaptiveRegions,
     GlobalRegions,
@@ -30,7 +31,8 @@ from poolnn._options.window import Padding, WindowRegions
 from poolnn._xla.compiled import compiled
 from poolnn._xla.dtypes import inexact, widen
 from poolnn._xla.masks import zero_unless
-from poolnn._xla.quotients import divide
+from poolnn._xla.portability import replaceable
+from poolnn._xla.quotients import divide, divide_last
 
 
 @explains_keywords
@@ -311,3 +313,14 @@ def _weighted(
     wide = widen(inexact(x))
     groups = Groups.of(replace(plan, raw=wide.dtype == x.dtype and not plan.computed), mask, ids)
     return weighting.shares(groups, wide.dtype).mean(wide).astype(inexact(x).dtype)
+
+
+@replaceable
+def window_average(x: Array, mask: Array | None, plan: Plan, include_padding: bool) -> Array:
+    """Each window's average, or 0. `x` holds zeros where the mask hides it."""
+    count = window_counts(mask, plan, x.ndim, include_padding, jnp.finfo(x.dtype).dtype)
+    count = count.clip(min=1).astype(x.dtype)
+    slides = all(isinstance(axis, Windows) and axis.stride == 1 for axis in plan.axes)
+    if slides and count.ndim == 0:  # The output is as large as the input.
+        return divide_last(lambda x: window_sum(x, plan=plan), x, count)
+    return divide(window_sum(x, plan=plan), count)

@@ -1,20 +1,27 @@
 """Blur pooling: a low-pass filter before the stride, so that a shift changes the result little."""
 
+import math
+from collections.abc import Iterator
 from dataclasses import replace
 
 from jax import Array
 from jax.typing import ArrayLike
 
-from poolnn._geometry.plan import Plan
-from poolnn._ops.blur_forms import blurred
+from poolnn._geometry.axes import Windows
+from poolnn._geometry.plan import Plan, only_windows
+from poolnn._geometry.sizes import is_fixed
 from poolnn._ops.pooling import Pooling
 from poolnn._options.check import Size
 from poolnn._options.keywords import explains_keywords
 from poolnn._options.layout import Layout
 from poolnn._options.spellings import BorderName, DataFormat
 from poolnn._options.window import Padding, WindowRegions
+from poolnn._windows.execute import fold, spread
+from poolnn._windows.reductions import Sum
 from poolnn._xla.compiled import compiled
 from poolnn._xla.dtypes import inexact, widen
+from poolnn._xla.primitive import Deferred
+from poolnn._xla.targets import Target
 
 MAX_KERNEL = 127  # Beyond it, the least weight is too small for float32.
 
@@ -84,4 +91,44 @@ def blur(
 @compiled
 def _blur(x: Array, mask: None, *, plan: Plan) -> Array:
     x = inexact(x)
-    return blurred(widen(x), plan=plan).astype(x.dtype)
+    return _blurred(widen(x), plan=plan).astype(x.dtype)
+
+
+def _filter(x: Array, *, plan: Plan, target: Target) -> Array:
+    for step, scale in _steps(plan, target):
+        x = fold(Sum(), x * scale, step, target)
+    return x
+
+
+def _filter_gradient(cotangent: Array, *, plan: Plan, target: Target) -> Array:
+    for step, scale in reversed(list(_steps(plan, target))):
+        cotangent = spread(Sum(), cotangent * scale, step, target)
+    return cotangent
+
+
+_blurred = Deferred(_filter, _filter_gradient)
+
+
+def _steps(plan: Plan, target: Target) -> Iterator[tuple[Plan, float]]:
+    """Sums over windows, each with a factor, that make up the filter."""
+    axes = only_windows(plan.axes)
+    if target.native and is_fixed(*(axis.size for axis in axes)):
+        # A TPU has dedicated code only for plain sums. Those of pairs build Pascal's triangle.
+        while any(axis.kernel > 2 for axis in axes):
+            pairs, axes = zip(*map(_pairs_first, axes), strict=True)
+            yield replace(plan, axes=pairs), 1 / math.prod(axis.kernel for axis in pairs)
+        yield replace(plan, axes=axes), 1 / math.prod(axis.kernel for axis in axes)
+    else:
+        yield replace(plan, axes=tuple(replace(a, weights=_binomial(a.kernel)) for a in axes)), 1
+
+
+def _binomial(taps: int) -> tuple[float, ...]:
+    return tuple(math.comb(taps - 1, tap) / 2 ** (taps - 1) for tap in range(taps))
+
+
+def _pairs_first(axis: Windows) -> tuple[Windows, Windows]:
+    """Neighbouring pairs, and the windows on their results, which are one tap shorter."""
+    taps = 1 + (axis.kernel > 2)
+    size = axis.before + axis.size + axis.after - (taps - 1)
+    rest = Windows(axis.dim, size, axis.count, axis.kernel - (taps - 1), axis.stride)
+    return replace(axis, count=size, kernel=taps, stride=1), rest

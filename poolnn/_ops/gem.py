@@ -10,9 +10,9 @@ from jax.typing import ArrayLike
 from poolnn._geometry.axes import pooled_shape
 from poolnn._geometry.plan import Plan
 from poolnn._groups.groups import Groups
+from poolnn._groups.whole_axes import greatest, stretched, summed
 from poolnn._ops.lp.forms import MULTIPLIED
 from poolnn._ops.pooling import Pooling
-from poolnn._ops.sum.forms import greatest, stretched, summed
 from poolnn._options.arrays import check_in_float_range, float_range
 from poolnn._options.check import Size
 from poolnn._options.keywords import explains_keywords

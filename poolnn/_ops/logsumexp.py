@@ -9,8 +9,8 @@ from jax.typing import ArrayLike
 
 from poolnn._geometry.plan import Plan
 from poolnn._groups.groups import Groups
+from poolnn._groups.whole_axes import stretched
 from poolnn._ops.pooling import Pooling
-from poolnn._ops.sum.forms import stretched
 from poolnn._options.check import Int, Size
 from poolnn._options.keywords import explains_keywords
 from poolnn._options.layout import Layout

@@ -14,14 +14,9 @@ from poolnn._geometry.tables import along, clamps_into_window, divisors
 from poolnn._groups import segments, whole_axes as first_last
 from poolnn._ops.lp import forms as norm
 from poolnn._ops.max import forms as maximum, winners as argmax
-from poolnn._ops.order import (
-    keys,
-    large_windows,
-    long_windows,
-    ranks as quantile,
-    top_k_forms as top_k,
-)
+from poolnn._ops.order import keys, large_windows, long_windows, ranks as quantile, top_k as top_k
 from poolnn._ops.order.statistic import Statistic
+from poolnn._windows import keys as window_keys
 from poolnn._windows.execute import fold
 from poolnn._windows.reductions import Best, Max, Sum
 from poolnn._xla import one_value
@@ -32,7 +27,7 @@ from poolnn._xla.masks import zero_unless
 from poolnn._xla.targets import Target
 
 # Runtimes have few operations on narrow integers, and none on the bits of a float.
-argmax.comparable.when_portable(lambda x, target: _widened(x))
+window_keys.comparable.when_portable(lambda x, target: _widened(x))
 argmax.winner_dtype.when_portable(lambda plan: np.int32)
 keys.has_nan_key.when_portable(lambda dtype: False)
 keys.as_keys.when_portable(lambda x: _widened(x))

@@ -21,6 +21,7 @@ from poolnn._geometry.axes import Axis, Windows, all_windows, cells, is_irregula
 from poolnn._geometry.plan import Plan, only_windows
 from poolnn._geometry.sizes import is_fixed, surely_at_most
 from poolnn._geometry.tables import always_full, cell_counts, clamps_into_window, divisors, start
+from poolnn._ops import average
 from poolnn._ops.sum import forms as sums
 from poolnn._windows import execute, reduce_window, slices
 from poolnn._windows.borders import Extension
@@ -45,10 +46,10 @@ def _fold(
     return execute.by_schedule.general(reduction, state, plan, target, finish)
 
 
-@sums.window_average.when_portable
+@average.window_average.when_portable
 def _average(x: Array, mask: Array | None, plan: Plan, include_padding: bool) -> Array:
     mean = _plain_average(x, plan, include_padding) if mask is None else None
-    return sums.window_average.general(x, mask, plan, include_padding) if mean is None else mean
+    return average.window_average.general(x, mask, plan, include_padding) if mean is None else mean
 
 
 @sums.window_sizes.when_portable

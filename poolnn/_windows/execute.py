@@ -12,10 +12,16 @@ from poolnn._geometry.axes import cells, unpooled_shape
 from poolnn._geometry.plan import Plan
 from poolnn._geometry.sizes import is_fixed
 from poolnn._geometry.symbolic import SymbolicWindows
-from poolnn._windows import branchless, gathers, reduce_window, slices
+from poolnn._windows import branchless, gathers, keys, reduce_window, slices
 from poolnn._windows.borders import Extension
-from poolnn._windows.reductions import Reduction, State, move, shape_of
-from poolnn._windows.schedule import Shape, by_patches, by_table, has_long_rows, schedule
+from poolnn._windows.reductions import Max, Reduction, State, move, shape_of
+from poolnn._windows.schedule import (
+    Shape,
+    by_patches,
+    by_table,
+    has_long_rows,
+    schedule,
+)
 from poolnn._windows.slices import Edges
 from poolnn._windows.steps import Chain, Direction, Fit, Pass, Reader, Renumber, Schedule, readers
 from poolnn._xla import slow_paths as xla_workarounds
@@ -216,3 +222,8 @@ def _renumbered(winner: Array, step: Renumber) -> Array:
         number += new.number(winner // old.span % old.kernel)
     # A number beyond the window marks a result that no cell has won.
     return jnp.where(winner < cells(step.new) * unit, number, winner)
+
+
+@replaceable
+def maxima(x: Array, mask: Array | None = None, *, plan: Plan, target: Target) -> Array:
+    return keys.as_given(fold(Max(), keys.contenders(x, mask, target), plan, target), x.dtype)

@@ -9,6 +9,9 @@ from jax.typing import DTypeLike
 
 from poolnn._windows.branchless import ByMaximum
 from poolnn._windows.reductions import Best, select
+from poolnn._xla.dtypes import lowest, widen
+from poolnn._xla.portability import replaceable
+from poolnn._xla.targets import Target
 
 DTYPES = (jnp.bfloat16, jnp.float16)
 
@@ -54,3 +57,25 @@ class KeyArgmax(ByMaximum):
         if not self.ordered:
             return self.merge(earlier, later)
         return select(self.ties(earlier.value, later.value), earlier, later)
+
+
+@replaceable
+def comparable(x: Array, target: Target) -> Array:
+    if target.branchless and x.dtype in DTYPES:
+        return encode(x)
+    return x if target.compares_halves and x.itemsize == 2 else widen(x)
+
+
+def contenders(x: Array, mask: Array | None, target: Target) -> Array:
+    """`x` in the dtype in which it is compared, with the lowest value in each masked cell."""
+    x = comparable(x, target)
+    return x if mask is None else jnp.where(mask, x, lowest(x.dtype))
+
+
+def as_given(maxima: Array, dtype: DTypeLike) -> Array:
+    """Undo `contenders`' change of dtype. No integer can hold the `-inf` of an empty window."""
+    if maxima.dtype == np.int16 and dtype in DTYPES:
+        return decode(maxima, dtype)
+    if jnp.issubdtype(maxima.dtype, jnp.floating) and not jnp.issubdtype(dtype, jnp.floating):
+        maxima = jnp.maximum(maxima, float(lowest(dtype)))
+    return maxima.astype(dtype)

@@ -5,7 +5,7 @@ hides the spare slots, so the bins become plain windows. Neighbouring bins may s
 bin's last slot reads the cell that it shares with later bins, and each cell has one other slot.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -18,9 +18,13 @@ from poolnn._geometry.axes import Bins, Windows, unpooled_shape
 from poolnn._geometry.plan import IndexMode, Plan
 from poolnn._geometry.sizes import ceil_div
 from poolnn._geometry.tables import along, scaled_divmod
-from poolnn._ops.max import winners as argmax
+from poolnn._ops.max import winners
 from poolnn._ops.max.forms import window_argmax
 from poolnn._ops.sum.forms import window_counts
+from poolnn._options.arrays import as_integers, broadcasts
+from poolnn._options.check import per_axis
+from poolnn._options.regions import AdaptiveRegions, Regions
+from poolnn._windows import keys
 from poolnn._windows.execute import fold
 from poolnn._windows.reductions import Max, Reduction, Sum, pairwise
 from poolnn._windows.schedule import MAX_BLOCK
@@ -77,7 +81,7 @@ class OwnBins(NamedTuple):
         copying = Plan((replace(axis, count=windows.size),))
         copy = Deferred(_to_slots, _from_slots)(x, self.cells, plan=copying, slots=windows.kernel)
         values, winner = window_argmax(copy, self.counts, self.windows)
-        slot = argmax.flat_indices(winner, self.windows, IndexMode.PLANE, np.int32)
+        slot = winners.flat_indices(winner, self.windows, IndexMode.PLANE, np.int32)
         position = take_rows(jnp.broadcast_to(self.cells, copy.shape), slot.clip(min=0), axis.dim)
         return values, filled(position, slot < 0, -1)
 
@@ -147,11 +151,11 @@ def _sums(x: Array, cells: Array, counts: Array, *, plan: Plan, target: Target) 
 
 def _maxima(x: Array, cells: Array, counts: Array, *, plan: Plan, target: Target) -> Array:
     def read(cells: Array, counts: Array) -> Array:
-        return argmax.contenders(take_rows(x, cells, plan.dims[0]), counts, target)
+        return keys.contenders(take_rows(x, cells, plan.dims[0]), counts, target)
 
     (axis,) = plan.axes
     windows = Plan((Windows.tiling(axis.dim, cells.shape[axis.dim], axis.count),))
-    maxima = argmax.as_given(_merged(Max(), read, cells, counts, plan, target), x.dtype)
+    maxima = keys.as_given(_merged(Max(), read, cells, counts, plan, target), x.dtype)
     return zero_unless(fold(Max(), counts.astype(np.int32), windows, target) > 0, maxima)
 
 
@@ -188,3 +192,21 @@ def _from_slots(cotangent: Array, cells: Array, *, plan: Plan, target: Target, s
     bin_of_cell = looked_up(filled(slot_of_cell // slots, slot_of_cell % slots != 0, -1), target)
     gradient = widen(gather_rows(cotangent, slot_of_cell, dim))
     return (gradient + gather_rows(extra, bin_of_cell, dim)).astype(cotangent.dtype)
+
+
+def as_lengths(regions: Regions, lengths: object, shape: Sequence[int], plan: Plan) -> Array:
+    """Check the lengths, and give them the rank of the input."""
+    assert isinstance(regions, AdaptiveRegions)
+    check = regions.layout.check
+    if len(plan.dims) != 1:
+        hint = "lengths need exactly one pooled axis. Name it with axis or spatial_dims=1."
+        raise check.bad_value("the number of pooled axes", "be 1", len(plan.dims), hint)
+    if per_axis(regions.output_size, 1) == (None,):
+        raise check.bad_value("output_size", "be an int with lengths", regions.output_size)
+    array = as_integers(check, "lengths", lengths)
+    batch = tuple(shape[: min(plan.dims[0], len(shape) if plan.channel is None else plan.channel)])
+    if array.ndim != len(batch) or not broadcasts(array.shape, batch):
+        rule = f"be {batch}, where any size may be 1"
+        hint = "Give one number for each sequence. A keras.Input for them has the shape ()."
+        raise check.bad_value("the shape of lengths", rule, array.shape, hint)
+    return jnp.expand_dims(array, range(len(batch), len(shape)))

@@ -6,15 +6,14 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from poolnn._geometry.plan import Plan
-from poolnn._groups.segments import segment_extremes
-from poolnn._ops.lengths.adaptive import OwnBins, within_lengths
+from poolnn._ops.lengths.adaptive import OwnBins, as_lengths, within_lengths
 from poolnn._ops.max.forms import window_max
+from poolnn._ops.max.segments import segment_extremes
 from poolnn._ops.max.zero_border import max_or_zero
 from poolnn._ops.pooling import Pooling
 from poolnn._options.check import Int, Size
 from poolnn._options.keywords import explains_keywords
 from poolnn._options.layout import Layout
-from poolnn._options.lengths import as_lengths
 from poolnn._options.regions import (
     AdaptiveRegions,
     GlobalRegions,

@@ -11,17 +11,14 @@ import jax.numpy as jnp
 from jax import Array
 
 from poolnn._geometry.plan import Plan
-from poolnn._ops.max import tpu as max_tpu, winners as argmax
+from poolnn._ops.max import tpu, winners
 from poolnn._ops.max.gradient import at_winners, to_winners
-from poolnn._windows.execute import fold
-from poolnn._windows.reductions import Max
+from poolnn._windows.execute import maxima
 from poolnn._windows.schedule import selects_and_scatters
 from poolnn._xla import targets
 from poolnn._xla.derivatives import differentiate
 from poolnn._xla.masks import zero_unless
-from poolnn._xla.portability import replaceable
 from poolnn._xla.primitive import Deferred, vary_together
-from poolnn._xla.targets import Target
 
 Saved: TypeAlias = Array | tuple[Array, Array | None]  # the winners, or the input and its mask
 
@@ -44,7 +41,7 @@ def window_max(x: Array, mask: Array | None, plan: Plan) -> tuple[Array, Array |
         if _saves_input(x, plan):
             return window_max(x, mask, plan), (x, mask)
         values, winner = window_argmax(x, mask, plan)
-        return (values, None if mask is None else argmax.has_winner(winner)), winner
+        return (values, None if mask is None else winners.has_winner(winner)), winner
 
     return differentiate(maximum, forward, functools.partial(_backward, plan))(x, mask)
 
@@ -72,12 +69,7 @@ def _backward(plan: Plan, saved: Saved, cotangent: Array) -> Array:
     return _to_winners(cotangent, saved, plan=plan)
 
 
-@replaceable
-def maxima(x: Array, mask: Array | None = None, *, plan: Plan, target: Target) -> Array:
-    return argmax.as_given(fold(Max(), argmax.contenders(x, mask, target), plan, target), x.dtype)
-
-
 _maxima = Deferred(maxima)
-_search = Deferred(argmax.search, finds=argmax.winner_dtype)
+_search = Deferred(winners.search, finds=winners.winner_dtype)
 _to_winners = Deferred(to_winners, at_winners, unpools=True)
-_to_maxima = Deferred(max_tpu.to_maxima, max_tpu.at_maxima, unpools=True)
+_to_maxima = Deferred(tpu.to_maxima, tpu.at_maxima, unpools=True)

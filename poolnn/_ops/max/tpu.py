@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from poolnn._geometry.plan import Plan, only_windows
-from poolnn._ops.max import winners as argmax
+from poolnn._ops.max import winners
 from poolnn._ops.max.gradient import at_winners, to_winners
 from poolnn._windows.borders import Extension
 from poolnn._windows.reduce_window import window_arguments
@@ -28,7 +28,7 @@ def to_maxima(
     No window is dilated, and one in which no cell counts has a cotangent of 0.
     """
     if not target.native or x.itemsize > 4:  # XLA shards no such operation on float64.
-        _, winner = argmax.search(x, mask, plan=plan, target=target)
+        _, winner = winners.search(x, mask, plan=plan, target=target)
         return to_winners(cotangent, winner, plan=plan, target=target)
     extension = Extension.of_all(plan)
     window = window_arguments(only_windows(extension.plan(plan).trimmed), x.ndim)
@@ -50,7 +50,7 @@ def at_maxima(
     tangent: Array, x: Array, mask: Array | None = None, *, plan: Plan, target: Target
 ) -> Array:
     """The transpose of `to_maxima`."""
-    _, winner = argmax.search(x, mask, plan=plan, target=target)
+    _, winner = winners.search(x, mask, plan=plan, target=target)
     return at_winners(tangent, winner, plan=plan, target=target)
 
 

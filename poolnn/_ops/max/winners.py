@@ -26,9 +26,10 @@ from poolnn._geometry.tables import (
 )
 from poolnn._windows import keys
 from poolnn._windows.execute import fold
+from poolnn._windows.keys import as_given, comparable, contenders
 from poolnn._windows.reductions import Argmax, Best, Masked
 from poolnn._windows.schedule import for_winners
-from poolnn._xla.dtypes import filled, lowest, moved_as_bits, no_cell, widen
+from poolnn._xla.dtypes import filled, moved_as_bits, no_cell
 from poolnn._xla.portability import replaceable
 from poolnn._xla.slow_paths import searched_once
 from poolnn._xla.targets import Target
@@ -38,28 +39,6 @@ from poolnn._xla.targets import Target
 def winner_dtype(plan: Plan) -> DTypeLike:
     count = cells(plan.trimmed)
     return np.min_scalar_type(count) if is_fixed(count) else np.dtype(np.uint32)
-
-
-@replaceable
-def comparable(x: Array, target: Target) -> Array:
-    if target.branchless and x.dtype in keys.DTYPES:
-        return keys.encode(x)
-    return x if target.compares_halves and x.itemsize == 2 else widen(x)
-
-
-def contenders(x: Array, mask: Array | None, target: Target) -> Array:
-    """`x` in the dtype in which it is compared, with the lowest value in each masked cell."""
-    x = comparable(x, target)
-    return x if mask is None else jnp.where(mask, x, lowest(x.dtype))
-
-
-def as_given(maxima: Array, dtype: DTypeLike) -> Array:
-    """Undo `contenders`' change of dtype. No integer can hold the `-inf` of an empty window."""
-    if maxima.dtype == np.int16 and dtype in keys.DTYPES:
-        return keys.decode(maxima, dtype)
-    if jnp.issubdtype(maxima.dtype, jnp.floating) and not jnp.issubdtype(dtype, jnp.floating):
-        maxima = jnp.maximum(maxima, float(lowest(dtype)))
-    return maxima.astype(dtype)
 
 
 @replaceable

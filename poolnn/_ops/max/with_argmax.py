@@ -11,9 +11,9 @@ from jax.typing import ArrayLike, DTypeLike
 from poolnn._geometry.numbering import ravel
 from poolnn._geometry.plan import IndexMode, Plan
 from poolnn._geometry.tables import along
-from poolnn._groups.segments import segment_argmax
-from poolnn._ops.lengths.adaptive import OwnBins, within_lengths
+from poolnn._ops.lengths.adaptive import OwnBins, as_lengths, within_lengths
 from poolnn._ops.max.forms import window_argmax
+from poolnn._ops.max.segments import segment_argmax
 from poolnn._ops.max.winners import flat_indices
 from poolnn._ops.max.zero_border import argmax_or_zero, first_zero
 from poolnn._ops.pooling import Pooling
@@ -21,7 +21,6 @@ from poolnn._options.arrays import index_dtype
 from poolnn._options.check import Int, Size
 from poolnn._options.keywords import explains_keywords
 from poolnn._options.layout import Layout
-from poolnn._options.lengths import as_lengths
 from poolnn._options.regions import AdaptiveRegions, OutputSize, Regions, SegmentRegions
 from poolnn._options.spellings import (
     BorderName,

@@ -12,7 +12,7 @@ from poolnn._geometry.axes import numbered
 from poolnn._geometry.plan import IndexMode, Plan, only_windows
 from poolnn._geometry.sizes import is_fixed
 from poolnn._geometry.tables import along, library, start, taps_before
-from poolnn._ops.max import winners as argmax
+from poolnn._ops.max import winners
 from poolnn._ops.max.forms import window_argmax, window_max
 from poolnn._xla.derivatives import with_jvp
 from poolnn._xla.slow_paths import barrier
@@ -41,7 +41,7 @@ def argmax_or_zero(
     """Each window's maximum or `zero`, its winner among the cells, and whether a zero beat that."""
     values, winner = window_argmax(x, mask, plan)
     first, has_zero = first_zero(plan, x.ndim)
-    tap = argmax.flat_indices(winner, plan, IndexMode.WINDOW, np.int32)
+    tap = winners.flat_indices(winner, plan, IndexMode.WINDOW, np.int32)
     beaten = has_zero & ((tap < 0) | (values < zero) | ((values == zero) & (first < tap)))
     is_zero = beaten if mask is None else beaten | (tap < 0)
     # Without a barrier, the gradient would work that out again for each tap.

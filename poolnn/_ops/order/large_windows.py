@@ -5,9 +5,9 @@ A winner is a flat index into the pooled axes, or -1, and the gradient is scatte
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -20,10 +20,9 @@ from poolnn._geometry.axes import Axes, Windows, cells, pooled_shape, unpooled_s
 from poolnn._geometry.numbering import ravel, unravel
 from poolnn._geometry.plan import Plan, only_windows
 from poolnn._geometry.sizes import ceil_div, is_fixed
-from poolnn._ops.order.few_planes import in_turns
+from poolnn._groups.whole_axes import greatest
 from poolnn._ops.order.keys import as_keys, from_keys, has_nan_key
 from poolnn._ops.order.statistic import Statistic
-from poolnn._ops.sum.forms import greatest
 from poolnn._ops.unpool import forms as unpool
 from poolnn._windows import slices
 from poolnn._windows.borders import Extension
@@ -37,6 +36,9 @@ from poolnn._xla.portability import replaceable
 from poolnn._xla.primitive import Deferred
 from poolnn._xla.slow_paths import fence, searched_once
 from poolnn._xla.targets import Target
+
+Result = TypeVar("Result")
+MOST_HELD = 4  # times the size of the input and output, before the planes are taken in turns
 
 
 def pool(x: Array, mask: Array | None, plan: Plan, statistic: Statistic) -> Array:
@@ -170,3 +172,38 @@ def _roomy(axes: Axes) -> Axes:
         a if is_fixed(a.size) else replace(a, size=max_dim(a.size, 2), count=max_dim(a.count, 2))
         for a in axes
     )
+
+
+def in_turns(
+    search: Callable[..., Result], held: int, plan: Plan, x: Array, *more: Array | None
+) -> Result:
+    """`search(x, *more)`, which holds so many values for each plane."""
+    shape, rank = x.shape, len(plan.axes)
+    others = [dim for dim in range(len(shape)) if dim not in plan.dims]
+    data = math.prod(a.size for a in plan.axes) + math.prod(a.count for a in plan.axes)
+    if not (others and is_fixed(data) and held > MOST_HELD * data):
+        return search(x, *more)
+    sizes, front = [shape[dim] for dim in others], range(len(others))
+    planes = math.prod(sizes)
+    length = planes * data // held + 1  # planes in a turn
+    turns = ceil_div(planes, length) if is_fixed(planes) else held // data + 1
+
+    def split(array: Array) -> Array:
+        """Turns come first. Within one, the planes lie along the last axis that is not pooled."""
+        array = jnp.moveaxis(array, others, front)
+        pooled = array.shape[-rank:]
+        array = jnp.broadcast_to(array, (*sizes, *pooled)).reshape(planes, *pooled)
+        array = slices.resize(Sum(), array, (turns * length, *pooled))
+        return array.reshape(turns, *[1] * (len(others) - 1), length, *pooled)
+
+    def turn(parts: tuple[Array | None, ...]) -> Result:
+        results = search(*jax.tree.map(lambda part: jnp.moveaxis(part, front, others), parts))
+        return jax.tree.map(lambda result: jnp.moveaxis(result, others, front), results)
+
+    def joined(array: Array) -> Array:
+        pooled = array.shape[-rank:]
+        array = slices.resize(Sum(), array.reshape(turns * length, *pooled), (planes, *pooled))
+        return jnp.moveaxis(array.reshape(*sizes, *pooled), front, others)
+
+    result: Result = jax.tree.map(joined, lax.map(turn, jax.tree.map(split, (x, *more))))
+    return result

@@ -20,8 +20,8 @@ from poolnn._geometry.plan import Plan, only_windows
 from poolnn._geometry.sizes import ceil_div, is_fixed
 from poolnn._ops.order import large_windows
 from poolnn._ops.order.bit_vectors import WORD, BitVector
-from poolnn._ops.order.few_planes import in_turns
 from poolnn._ops.order.keys import as_keys, has_nan_key
+from poolnn._ops.order.large_windows import in_turns
 from poolnn._ops.order.ranks import Quantile
 from poolnn._ops.sum.forms import window_counts
 from poolnn._windows.execute import fold

@@ -1,18 +1,21 @@
 """Quantile pooling, of which the median is one."""
 
-from typing import get_args
+from typing import Any, get_args
 
-from jax import Array
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
 from jax.typing import ArrayLike
 
+from poolnn._geometry.axes import cells
 from poolnn._geometry.plan import Plan
-from poolnn._ops.order.forms import window_quantile, window_statistic
-from poolnn._ops.order.ranks import Quantile
+from poolnn._ops.order.forms import check_order_limits, picked_cells, window_statistic
+from poolnn._ops.order.ranks import Quantile, of_position
 from poolnn._ops.pooling import Pooling
+from poolnn._ops.sum.forms import window_counts
 from poolnn._options.check import Size
 from poolnn._options.keywords import explains_keywords
 from poolnn._options.layout import Layout
-from poolnn._options.order_limits import check_order_limits
 from poolnn._options.regions import GlobalRegions, Regions
 from poolnn._options.spellings import (
     BorderName,
@@ -24,6 +27,10 @@ from poolnn._options.spellings import (
 )
 from poolnn._options.window import Padding, WindowRegions
 from poolnn._xla.compiled import compiled
+from poolnn._xla.derivatives import with_jvp
+from poolnn._xla.dtypes import inexact, widen
+from poolnn._xla.primitive import Deferred
+from poolnn._xla.targets import Target
 
 
 @explains_keywords
@@ -233,3 +240,59 @@ def _quantile(
     if method in ("lower", "higher"):
         return window_statistic(x, mask, plan, Quantile(q, upper=method == "higher"))
     return window_quantile(x, mask, plan, q, midway=method == "midpoint")
+
+
+def window_quantile(x: Array, mask: Array | None, plan: Plan, q: float, midway: bool) -> Array:
+    """Each window's quantile, between the two nearest cells or `midway` between them, or 0."""
+    count = window_counts(mask, plan, x.ndim, plan.zeros, np.int32)
+    is_always_whole = (
+        not isinstance(count, Array) and not _fraction(q * (count - 1).clip(min=0)).any()
+    )
+    if q in (0, 1) or is_always_whole:
+        return inexact(window_statistic(x, mask, plan, Quantile(q, upper=False)))
+    sides = picked_cells(x, mask, plan, [Quantile(q, upper=False), Quantile(q, upper=True)])
+    lower, upper = (widen(inexact(side)) for side in sides)
+    count = lax.broadcast_to_rank(jnp.asarray(count), x.ndim)
+    weights = [jnp.full_like(count, 0.5, lower.dtype)] * 2
+    if not midway:
+        options: Any = {"plan": Plan(()), "q": q, "most": cells(plan.axes)}
+        weights = [
+            Deferred(_weight)(weights[0], count, part=p, **options) for p in (_rest, _fraction)
+        ]
+    return _between([lower, upper], weights).astype(inexact(x).dtype)
+
+
+def _fraction(position: Any) -> Any:
+    xp = position.__array_namespace__()
+    # XLA may subtract from the product before it is rounded.
+    return xp.where(xp.floor(position) == position, 0, position - xp.floor(position))
+
+
+def _rest(position: Any) -> Any:
+    return 1 - _fraction(position)
+
+
+def _weight(
+    like: Array, count: Array, *, plan: Plan, target: Target, part: Any, q: float, most: int
+) -> Array:
+    """`part` of each position, in the dtype `like` this array."""
+    return of_position(part, q, count, most, like.dtype, target)
+
+
+def _between(sides: list[Array], weights: list[Array]) -> Array:
+    return with_jvp(_interpolated, _interpolated_with_tangent)(sides, weights)
+
+
+def _interpolated(sides: list[Array], weights: list[Array]) -> Array:
+    """The weighted sum. Rounding must not take it beyond either side, or it could overflow."""
+    # A weight that has underflowed would turn an infinity into NaN.
+    terms = (jnp.where(jnp.abs(s) == np.inf, s, w * s) for s, w in zip(sides, weights, strict=True))
+    return lax.add(*terms).clip(*sides)
+
+
+def _interpolated_with_tangent(
+    sides: list[Array], weights: list[Array], tangents: list[Array]
+) -> tuple[Array, Array]:
+    """Equal sides are one cell, which gets exactly the whole gradient."""
+    mixed = weights[0] * tangents[0] + weights[1] * tangents[1]
+    return _between(sides, weights), jnp.where(sides[0] < sides[1], mixed, tangents[0])

@@ -7,7 +7,7 @@ import numpy as np
 from jax import Array, lax
 
 from poolnn._geometry.sizes import ceil_div, is_fixed
-from poolnn._ops.sum.forms import summed
+from poolnn._groups.whole_axes import summed
 from poolnn._xla.dtypes import highest, lowest
 from poolnn._xla.indexing import take_rows
 from poolnn._xla.slow_paths import fence

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from poolnn._ops.sum.forms import greatest, summed
+from poolnn._groups.whole_axes import greatest, summed
 from poolnn._windows.reductions import Best, pairwise
 from poolnn._xla.dtypes import filled, highest, no_cell
 from poolnn._xla.targets import Target

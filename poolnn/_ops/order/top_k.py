@@ -1,23 +1,42 @@
 """Top-k pooling, also called k-max pooling."""
 
+import math
 from typing import get_args
 
-from jax import Array
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
 from jax.typing import ArrayLike
 
+from poolnn._geometry.axes import Bins, Windows, pooled_shape, unpooled_shape
 from poolnn._geometry.plan import Plan
-from poolnn._ops.order.top_k_forms import top_k
+from poolnn._geometry.sizes import ceil_div, is_fixed
+from poolnn._ops.order.bit_vectors import BitVector
+from poolnn._ops.order.forms import check_order_limits
+from poolnn._ops.order.keys import as_keys
+from poolnn._ops.order.search import key_of_rank
 from poolnn._ops.pooling import Pooling
 from poolnn._options.check import Int, Size
 from poolnn._options.keywords import explains_keywords
 from poolnn._options.layout import Layout
-from poolnn._options.order_limits import check_order_limits
 from poolnn._options.regions import TopRegions
 from poolnn._options.spellings import (
     DataFormat,
     TopKOrder,
 )
+from poolnn._windows.execute import fold
+from poolnn._windows.reductions import Max
 from poolnn._xla.compiled import compiled
+from poolnn._xla.dtypes import filled, lowest
+from poolnn._xla.empty_axes import with_room
+from poolnn._xla.indexing import flattened, gather_rows, pad_or_crop, scatter_rows, take_rows
+from poolnn._xla.masks import or_all
+from poolnn._xla.portability import replaceable
+from poolnn._xla.primitive import Deferred
+from poolnn._xla.slow_paths import fence
+from poolnn._xla.targets import Target
+
+LEAST_BLOCK = 4
 
 
 @explains_keywords
@@ -77,3 +96,96 @@ def top(regions: TopRegions, order: object) -> Pooling[Array]:
 @compiled
 def _top_k(x: Array, mask: Array | None, *, plan: Plan, by_value: bool) -> Array:
     return top_k(x, mask, plan, by_value)
+
+
+def top_k(x: Array, mask: Array | None, plan: Plan, by_value: bool) -> Array:
+    """The cells lie along the first pooled axis. Zeros fill its end if too few count."""
+    dim, k = plan.dims[0], plan.axes[0].count
+    if 0 in x.shape:
+        return jnp.zeros_like(x, shape=pooled_shape(x.shape, plan.axes))
+    cells, valid = flattened(with_room(x, plan.dims), plan.dims), None
+    if mask is not None or not is_fixed(cells.shape[dim]):
+        valid = flattened(with_room(or_all(mask, x, plan), plan.dims), plan.dims)
+    flat = Plan((Bins(dim, cells.shape[dim], k),))
+    like = jnp.zeros_like(cells, np.int32, pooled_shape(cells.shape, flat.axes))
+    winners = Deferred(search)(like, lax.stop_gradient(cells), valid, plan=flat, by_value=by_value)
+    top = Deferred(_at_winners, _to_winners)(cells, winners, plan=flat)
+    return jnp.expand_dims(top, plan.dims[1:])
+
+
+@replaceable
+def search(
+    like: Array,
+    x: Array,
+    valid: Array | None = None,
+    *,
+    plan: Plan,
+    target: Target,
+    by_value: bool,
+) -> Array:
+    """The winners' positions, `like` this array. A missing one lies beyond the axis.
+
+    An ascending sort of inverted keys puts the greatest first.
+    """
+    (axis,) = plan.axes
+    dim, size, k = axis.dim, axis.size, axis.count
+    if target.streams and is_fixed(size):
+        winners = _in_best_blocks(x, valid, dim, min(k, size), target)
+        if by_value:
+            chosen = _hidden_lowest(as_keys(take_rows(x, winners, dim)), winners < size)
+            winners = lax.sort((~chosen, winners), dim)[1]
+        return resized(winners, dim, k, size)
+    keys = _hidden_lowest(as_keys(x), valid)
+    position = lax.broadcasted_iota(np.int32, x.shape, dim)
+    position = position if valid is None else filled(position, ~valid, size)
+    _, by_rank = lax.sort((~keys, position), dim, is_stable=False, num_keys=2)
+    winners = resized(by_rank, dim, k, size)
+    return winners if by_value else lax.sort(winners, dim, is_stable=False)
+
+
+def resized(winners: Array, dim: int, k: int, missing: int) -> Array:
+    amounts = [(0, k - size if d == dim else 0) for d, size in enumerate(winners.shape)]
+    fill = np.int32(missing) if is_fixed(missing) else jnp.int32(missing)
+    return pad_or_crop(winners, fill, amounts)
+
+
+def _hidden_lowest(keys: Array, valid: Array | None) -> Array:
+    return keys if valid is None else filled(keys, ~valid, lowest(keys.dtype))
+
+
+def _in_best_blocks(x: Array, valid: Array | None, dim: int, k: int, target: Target) -> Array:
+    """The winners in the order of their positions. They all lie in the top `k` blocks of cells."""
+    size = x.shape[dim]
+    length = math.isqrt(size // k)  # This makes blocks and their cells equally many.
+    if length < LEAST_BLOCK:
+        return _above_threshold(as_keys(x), valid, dim, k, target)
+    length = min(2 ** round(math.log2(length)), size // k)
+    blocks = Plan((Windows(dim, size, ceil_div(size, length), length, length),))
+    maxima = fold(Max(), _hidden_lowest(as_keys(x), valid), blocks, target)
+    occupied = None if valid is None else fold(Max(), valid, blocks, target)
+    start = jnp.repeat(_above_threshold(maxima, occupied, dim, k, target) * length, length, dim)
+    cells = fence(start + lax.broadcasted_iota(np.int32, start.shape, dim) % length, target)
+    inside = cells < size
+    if valid is not None:
+        inside &= take_rows(jnp.broadcast_to(valid, x.shape), cells, dim)
+    chosen = _above_threshold(as_keys(take_rows(x, cells, dim)), inside, dim, k, target)
+    return gather_rows(cells, chosen, dim, size)
+
+
+def _above_threshold(keys: Array, valid: Array | None, dim: int, k: int, target: Target) -> Array:
+    """Without a sort: the cells above the `k`th greatest key, and the first few that equal it."""
+    size, keys = keys.shape[dim], fence(_hidden_lowest(keys, valid), target)
+    threshold = key_of_rank(keys, jnp.full((1,) * keys.ndim, size - k, np.int32), dim, target)
+    above = BitVector.along(keys > threshold, dim, target)
+    ties = keys == threshold if valid is None else (keys == threshold) & valid
+    chosen = above.union(BitVector.along(ties, dim, target).first(k - above.ones), target)
+    return filled(*chosen.places(k), size)
+
+
+def _at_winners(x: Array, winners: Array, *, plan: Plan, target: Target) -> Array:
+    return gather_rows(x, winners, plan.dims[0])
+
+
+def _to_winners(cotangent: Array, winners: Array, *, plan: Plan, target: Target) -> Array:
+    zeros = jnp.zeros_like(cotangent, shape=unpooled_shape(cotangent.shape, plan.axes))
+    return scatter_rows(lax.scatter, zeros, winners, cotangent, plan.dims[0])

@@ -1,24 +1,22 @@
 """Sums and averages, of each window or over whole axes."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import replace
 
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 from jax.typing import DTypeLike
 
-from poolnn._geometry.axes import Windows, all_windows, unpooled_shape, whole
+from poolnn._geometry.axes import Windows, all_windows
 from poolnn._geometry.plan import Plan
 from poolnn._geometry.sizes import is_fixed
 from poolnn._geometry.tables import divisors, library
 from poolnn._windows.execute import fold, spread
-from poolnn._windows.reductions import Max, Sum
+from poolnn._windows.reductions import Sum
 from poolnn._xla.dtypes import widen
 from poolnn._xla.masks import zero_unless
 from poolnn._xla.portability import replaceable
 from poolnn._xla.primitive import Deferred
-from poolnn._xla.quotients import divide, divide_last
 from poolnn._xla.slow_paths import fence
 from poolnn._xla.targets import Target
 
@@ -54,17 +52,6 @@ def terms(x: Array, mask: Array | None, plan: Plan) -> tuple[Array, Plan]:
     return zero_unless(mask, widen(x)), replace(plan, raw=is_raw)
 
 
-@replaceable
-def window_average(x: Array, mask: Array | None, plan: Plan, include_padding: bool) -> Array:
-    """Each window's average, or 0. `x` holds zeros where the mask hides it."""
-    count = window_counts(mask, plan, x.ndim, include_padding, jnp.finfo(x.dtype).dtype)
-    count = count.clip(min=1).astype(x.dtype)
-    slides = all(isinstance(axis, Windows) and axis.stride == 1 for axis in plan.axes)
-    if slides and count.ndim == 0:  # The output is as large as the input.
-        return divide_last(lambda x: window_sum(x, plan=plan), x, count)
-    return divide(window_sum(x, plan=plan), count)
-
-
 def window_counts(
     mask: Array | None, plan: Plan, ndim: int, padding: bool, dtype: DTypeLike
 ) -> Array:
@@ -86,45 +73,3 @@ def _kept(mask: Array, *, plan: Plan, target: Target) -> Array:
 def window_sizes(plan: Plan, ndim: int, include_padding: bool, dtype: DTypeLike) -> Array:
     xp = library(math.prod(axis.count for axis in plan.axes), MAX_COUNTS)
     return divisors(plan.axes, ndim, include_padding, dtype, xp)
-
-
-def summed(x: Array, dims: Sequence[int]) -> Array:
-    """`x.sum(dims, keepdims=True)`, which would leave the order of a long sum to XLA."""
-    return Deferred(_total, _broadcast)(x, plan=Plan(whole(dims, x.shape)))
-
-
-def greatest(x: Array, dims: Sequence[int]) -> Array:
-    """`x.max(dims, keepdims=True)`, but it has no gradient and may drop NaN."""
-    return Deferred(_greatest)(lax.stop_gradient(x), plan=Plan(whole(dims, x.shape)))
-
-
-def stretched(x: Array, shape: Sequence[int]) -> Array:
-    """`broadcast_to(x, shape)`, for an `x` of the same rank, with such a sum as its gradient."""
-    dims = [dim for dim, size in enumerate(shape) if x.shape[dim] != size]
-    stretch = Deferred(_broadcast, _total, unpools=True)
-    return stretch(x, plan=Plan(whole(dims, shape))) if dims else x
-
-
-def _total(x: Array, *, plan: Plan, target: Target) -> Array:
-    if windows := _in_passes(plan, target):
-        return fence(fold(Sum(), x, windows, target), target)
-    return jnp.expand_dims(Sum().reduce_precisely(x, plan.dims, target), plan.dims)
-
-
-def _greatest(x: Array, *, plan: Plan, target: Target) -> Array:
-    if windows := _in_passes(plan, target):
-        return fence(fold(Max(), x, windows, target), target)
-    return lax.expand_dims(lax.reduce_max(x, plan.dims), plan.dims)
-
-
-def _in_passes(plan: Plan, target: Target) -> Plan | None:
-    """The axes as windows. A CPU writes out the input of a `reduce`, but not that of a pass."""
-    sizes = [axis.size for axis in plan.axes]
-    if not (target.streams and sizes and is_fixed(*sizes) and all(sizes)):
-        return None
-    return replace(plan, axes=tuple(map(Windows.tiling, plan.dims, sizes, [1] * len(sizes))))
-
-
-def _broadcast(x: Array, *, plan: Plan, target: Target) -> Array:
-    x = fence(x, target) if target.branchless else x  # or a CPU would compute it for each copy
-    return jnp.broadcast_to(x, unpooled_shape(x.shape, plan.axes))

@@ -12,7 +12,7 @@ from jax.typing import DTypeLike
 
 from poolnn._geometry.axes import all_windows, unpooled_shape
 from poolnn._geometry.plan import IndexMode, Plan
-from poolnn._ops.unpool import blocks as unpool_blocks
+from poolnn._ops.unpool import blocks
 from poolnn._windows.schedule import has_long_rows
 from poolnn._xla.derivatives import differentiate
 from poolnn._xla.index_sums import sum_by_index
@@ -94,13 +94,13 @@ def _put(
         if add:  # Only a block and its neighbours then reach a cell, so each sum is short.
             fill = functools.partial(anywhere, most=3 ** len(axes))
         elif has_long_rows(axes, values.shape):
-            fill = functools.partial(unpool_blocks.fill_overlapping, values, indices, axes, target)
+            fill = functools.partial(blocks.fill_overlapping, values, indices, axes, target)
         else:
             return anywhere()
-        return lax.cond(unpool_blocks.hold(indices, axes, overlapping=True), fill, anywhere)
+        return lax.cond(blocks.hold(indices, axes, overlapping=True), fill, anywhere)
 
-    fill = functools.partial(unpool_blocks.fill, values, indices, axes)
-    return lax.cond(unpool_blocks.hold(indices, axes), fill, overlapping)
+    fill = functools.partial(blocks.fill, values, indices, axes)
+    return lax.cond(blocks.hold(indices, axes), fill, overlapping)
 
 
 def _take(

@@ -1,0 +1,120 @@
+"""The maximum or minimum of each segment, and its position."""
+
+from collections.abc import Callable
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.typing import DTypeLike
+
+from poolnn._geometry.plan import Plan
+from poolnn._groups.runs import Runs, by_runs, cell_positions
+from poolnn._groups.segments import (
+    _at_winners,
+    _to_winners,
+    as_maximum,
+    merged,
+    scattered,
+    unless_empty,
+    with_mask,
+    worst,
+)
+from poolnn._ops.max import winners
+from poolnn._xla.derivatives import searching, selection
+from poolnn._xla.dtypes import (
+    filled,
+    widen,
+)
+from poolnn._xla.indexing import gather_rows
+from poolnn._xla.masks import zero_unless
+from poolnn._xla.primitive import Deferred
+from poolnn._xla.slow_paths import fence
+from poolnn._xla.targets import Target
+
+
+def segment_extremes(x: Array, ids: Array, mask: Array | None, plan: Plan, least: bool) -> Array:
+    """Each segment's maximum, or with `least` its minimum, or 0."""
+
+    def values(x: Array, given: tuple[Array, Array | None]) -> Array:
+        return Deferred(_extremes)(x, *given, plan=plan, least=least)
+
+    extremes = selection(values, *_search_and_gradient(plan, least))
+    return extremes(_as_numbers(x), with_mask(ids, mask, plan)).astype(x.dtype)
+
+
+def segment_argmax(x: Array, ids: Array, mask: Array | None, plan: Plan) -> tuple[Array, Array]:
+    """Each segment's maximum and its position, or 0 and -1."""
+    search = searching(*_search_and_gradient(plan, least=False))
+    values, winner = search(_as_numbers(x), with_mask(ids, mask, plan))
+    return values.astype(x.dtype), filled(winner, winner == plan.axes[0].size, -1)
+
+
+def _search_and_gradient(plan: Plan, least: bool) -> tuple[Callable, Callable]:
+    def search(x: Array, given: tuple[Array, Array | None]) -> tuple[Array, Array]:
+        return Deferred(_search, finds=_position_dtype)(x, *given, plan=plan, least=least)
+
+    def to_winners(cotangent: Array, winner: Array, given: tuple[Array, Array | None]) -> Array:
+        gradient = Deferred(_to_winners, _at_winners, unpools=True)
+        return gradient(cotangent, winner, given[0], plan=plan)
+
+    return search, to_winners
+
+
+def _position_dtype(plan: Plan) -> DTypeLike:
+    return np.int32
+
+
+def _as_numbers(x: Array) -> Array:
+    return x.astype(np.uint8) if x.dtype == jnp.bool else x
+
+
+def _extremes(
+    x: Array, ids: Array, mask: Array | None = None, *, plan: Plan, target: Target, least: bool
+) -> Array:
+    found = unless_empty(x, ids, mask, plan=plan, target=target, least=least)
+
+    def with_zeros() -> Array:
+        ones = jnp.ones_like(ids)
+        ones = ones if mask is None else ones * mask.astype(ones.dtype)
+        return zero_unless(merged(lax.scatter_add, 0, ones, ids, plan) > 0, found)
+
+    if not target.serial_scatter:
+        return with_zeros().astype(x.dtype)
+    result: Array = lax.cond((found == worst(found, least)).any(), with_zeros, lambda: found)
+    return result.astype(x.dtype)
+
+
+def _search(
+    x: Array, ids: Array, mask: Array | None = None, *, plan: Plan, target: Target, least: bool
+) -> tuple[Array, Array]:
+    (axis,) = plan.axes
+
+    def among(x: Array, position: Array, ids: Array) -> tuple[Array, Array]:
+        """A position beyond the axis marks a cell that does not count."""
+        x = widen(fence(x, target))  # Compare with the very same `x`.
+        if mask is not None:
+            x = filled(x, position == axis.size, worst(x, least))
+        y = scattered(x, ids, plan, least)
+        holds = (x == gather_rows(y, ids, axis.dim)) | jnp.isnan(x)
+        return y, merged(lax.scatter_min, axis.size, filled(position, ~holds, axis.size), ids, plan)
+
+    def of_runs(runs: Runs, ids: Array) -> tuple[Array, Array]:
+        cells = x if x.itemsize > 1 else widen(x)
+        values, winner = winners.search(
+            as_maximum(cells, least), mask, plan=runs.blocks, target=target
+        )
+        starts = cell_positions(winner, axis.dim) * runs.blocks.axes[0].kernel
+        of_blocks, cells = starts + winner.astype(np.int32), runs.cells(cells)
+        of_cells = jnp.broadcast_to(runs.positions, cells.shape)
+        if mask is not None:
+            of_blocks = filled(of_blocks, ~winners.has_winner(winner), axis.size)
+            of_cells = filled(of_cells, ~runs.cells(jnp.broadcast_to(mask, x.shape)), axis.size)
+        values, position = runs.listed((as_maximum(values, least), of_blocks), (cells, of_cells))
+        return among(values, position, ids)
+
+    def of_cells() -> tuple[Array, Array]:
+        position = cell_positions(x, axis.dim)
+        return among(x, position if mask is None else filled(position, ~mask, axis.size), ids)
+
+    values, winner = by_runs(of_runs, of_cells, x, ids, plan, target)
+    return filled(values, winner == axis.size, 0).astype(x.dtype), winner
