@@ -4,7 +4,6 @@ import gc
 import inspect
 import os
 import time
-from dataclasses import replace
 from fnmatch import fnmatchcase
 
 import jax
@@ -14,6 +13,7 @@ from hypothesis import HealthCheck, Phase, is_hypothesis_test, settings
 import poolnn
 from poolnn._xla import targets
 from tests.support import compiling
+from tests.support.forced import EMULATED_TPU, MANY_PASSES, limits_of
 from tests.support.helpers import traced_for
 
 os.environ["KERAS_BACKEND"] = "jax"
@@ -44,12 +44,12 @@ compiling.keep_programs()
 
 # Forms that the CPU would not pick by itself, or only for windows too large to test quickly.
 FORCED = {
-    "accelerator": targets.ACCELERATOR,
+    "accelerator": targets.ANY_DEVICE,
     "one_gpu": targets.ONE_GPU,
     "several_gpus": targets.SHARDED_GPU,
-    "tpu": targets.off_tpu(targets.SHARDED_TPU),
+    "tpu": EMULATED_TPU,
     "several_cpus": targets.SHARDED_CPU,
-    "many_passes": replace(targets.ONE_CPU, max_taps=3),
+    "many_passes": MANY_PASSES,
 }
 
 
@@ -124,7 +124,8 @@ def force(monkeypatch):
     def force(target):
         stack.close()
         monkeypatch.setattr(targets, "choose", (lambda *_: target) if target else usual)
-        stack.enter_context(traced_for("tpu" if target and target.native else None))
+        stack.enter_context(limits_of(target))
+        stack.enter_context(traced_for("tpu" if target and target.is_tpu else None))
 
     with contextlib.ExitStack() as stack:
         yield force

@@ -58,7 +58,7 @@ def by_runs(
     """`short(runs, their ids)` pools the short list if the `ids` allow it, else `long()` all."""
     (axis,) = plan.axes
     dim, size, segments = axis.dim, axis.size, axis.count
-    if not (target.serial_scatter and is_fixed(size, segments, *x.shape)):
+    if not (target.is_one_cpu and is_fixed(size, segments, *x.shape)):
         return long()
     # This length makes blocks and single cells about equally many.
     best = math.isqrt(2 * size // (segments + 1))

@@ -15,8 +15,9 @@ from poolnn._geometry.axes import pooled_shape
 from poolnn._geometry.plan import Plan
 from poolnn._groups.runs import Runs, by_runs, cell_positions
 from poolnn._groups.whole_axes import greatest
-from poolnn._windows.execute import fold, maxima
-from poolnn._windows.reductions import Sum
+from poolnn._windows import keys
+from poolnn._windows.execute import fold
+from poolnn._windows.reductions import Max, Sum
 from poolnn._xla.dtypes import (
     filled,
     highest,
@@ -27,13 +28,15 @@ from poolnn._xla.dtypes import (
     widen,
 )
 from poolnn._xla.empty_axes import not_empty
+from poolnn._xla.fences import fence
 from poolnn._xla.index_sums import sum_by_index
 from poolnn._xla.indexing import gather_rows, scatter_rows, take_rows
 from poolnn._xla.masks import zero_unless
-from poolnn._xla.portability import replaceable
+from poolnn._xla.miscompiles import within_32_bits
+from poolnn._xla.portable import portable_form
 from poolnn._xla.primitive import Deferred
 from poolnn._xla.quotients import divide
-from poolnn._xla.slow_paths import fence, in_vectors, within_32_bits
+from poolnn._xla.slow_paths import in_vectors
 from poolnn._xla.targets import Target
 
 
@@ -48,7 +51,16 @@ def with_mask(ids: Array, mask: Array | None, plan: Plan) -> tuple[Array, Array 
     return filled(ids, ~mask, -1), None
 
 
-@replaceable
+def _along_first_axis(
+    scatter: Callable[..., Array], fill: ArrayLike, x: Array, ids: Array, plan: Plan
+) -> Array:
+    """With a symbolic batch, jax2onnx scatters only along axis 0."""
+    (dim,), into = plan.dims, lax.full_like(x, fill, shape=pooled_shape(x.shape, plan.axes))
+    into, ids, x = (array.swapaxes(0, dim) for array in (into, ids, x))
+    return scatter_rows(scatter, into, ids, x, 0).swapaxes(0, dim)
+
+
+@portable_form(_along_first_axis)
 def merged(
     scatter: Callable[..., Array], fill: ArrayLike, x: Array, ids: Array, plan: Plan
 ) -> Array:
@@ -56,7 +68,7 @@ def merged(
     return scatter_rows(scatter, into, ids, x, plan.dims[0])
 
 
-@replaceable
+@portable_form(lambda x, ids, plan, target: merged(lax.scatter_add, 0, x, ids, plan))
 def scatter_sums(x: Array, ids: Array, *, plan: Plan, target: Target) -> Array:
     return sum_by_index(x, ids, plan.axes[0].count, plan.dims[0], target)
 
@@ -80,14 +92,14 @@ def _to_cells(
     if sizes is not None:
         wide = widen(cotangent)
         cotangent = (wide * (1 / sizes.astype(wide.dtype))).astype(cotangent.dtype)
-    if sizes is not None or target.streams:  # or it would be computed again for each cell
+    if sizes is not None or target.is_cpu:  # or it would be computed again for each cell
         cotangent = fence(cotangent, target)
     return moved_as_bits(lambda rows: gather_rows(rows, ids, plan.dims[0]), cotangent, target)
 
 
 def _to_members(of_segments: Array, ids: Array, *, plan: Plan, target: Target) -> Array:
     """`_to_cells`, for a caller who hides the cells of no segment. They get any row."""
-    if not target.streams:
+    if not target.is_cpu:
         return take_rows(of_segments, ids, plan.dims[0])
     # Without the fence, a CPU would compute a row again for each cell that reads it.
     return in_vectors(take_rows(fence(of_segments, target), ids, plan.dims[0]), [1], target)
@@ -138,7 +150,10 @@ def unless_empty(
 
     def of_runs(runs: Runs, ids: Array) -> Array:
         cells = contenders(x if x.itemsize > 1 else widen(x))  # A float8 may have no infinity.
-        of_blocks = maxima(as_maximum(cells, least), plan=runs.blocks, target=target)
+        of_blocks = keys.as_given(
+            fold(Max(), keys.comparable(as_maximum(cells, least), target), runs.blocks, target),
+            cells.dtype,
+        )
         listed = runs.listed(as_maximum(of_blocks, least), runs.cells(cells))
         return scattered(widen(listed), ids, plan, least)
 
@@ -152,7 +167,7 @@ def _scale_for_squares(x: Array, ids: Array, *, plan: Plan, target: Target) -> A
         magnitudes = unless_empty(jnp.abs(x), ids, plan=plan, target=target, least=False)
         return toward_one(magnitudes.clip(min=0))
 
-    if not target.serial_scatter:
+    if not target.is_one_cpu:
         return of_greatest()
     # Looking at every value costs far less than scattering it.
     is_extreme = (jnp.abs(x) > 2.0**40) | ((jnp.abs(x) < 2.0**-40) & (x != 0))

@@ -46,8 +46,7 @@ def _value(
         return _plain(x, weights, mask, plan.dims)
 
     first, last = plan.dims[0], plan.dims[-1]
-    is_one_cpu = target.streams and target.gathers_rows
-    if not (is_one_cpu and x.dtype == np.float32 and is_fixed(*x.shape)):
+    if not (target.is_one_cpu and x.dtype == np.float32 and is_fixed(*x.shape)):
         return plain()
     if weights.shape != (*x.shape[: last + 1], *[1] * (x.ndim - last - 1)):
         return plain()

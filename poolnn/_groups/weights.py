@@ -14,8 +14,8 @@ from poolnn._groups.whole_axes import stretched
 from poolnn._options.arrays import as_real, is_wide_numpy, per_cell
 from poolnn._options.check import Check
 from poolnn._xla.dtypes import filled, toward_one
+from poolnn._xla.fences import written_out
 from poolnn._xla.masks import zero_unless
-from poolnn._xla.one_value import written_out
 
 
 class Weighting(NamedTuple):

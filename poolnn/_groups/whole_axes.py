@@ -17,9 +17,10 @@ from poolnn._windows.execute import fold
 from poolnn._windows.reductions import Max, Sum
 from poolnn._xla.dtypes import filled, moved_as_bits
 from poolnn._xla.empty_axes import not_empty
-from poolnn._xla.portability import replaceable
+from poolnn._xla.fences import fence
+from poolnn._xla.masks import zero_unless
+from poolnn._xla.portable import portable_form
 from poolnn._xla.primitive import Deferred
-from poolnn._xla.slow_paths import fence
 from poolnn._xla.targets import Target
 
 
@@ -36,7 +37,12 @@ def end_cell(x: Array, mask: Array | None, plan: Plan, last: bool = False) -> Ar
     return best_cell(x, score, greatest(score, plan.dims), plan.dims, last)
 
 
-@replaceable
+def _by_masked_sum(x: Array, score: Array, best: Array, dims: tuple[int, ...], last: bool) -> Array:
+    """TFLite gathers from no array whose batch is symbolic."""
+    return zero_unless((score > 0) & (score == best), x).sum(dims, keepdims=True).astype(x.dtype)
+
+
+@portable_form(_by_masked_sum)
 def best_cell(x: Array, score: Array, best: Array, dims: tuple[int, ...], last: bool) -> Array:
     """The cell whose score is the `best`, unless that is 0. A score counts cells from one end."""
     count = math.prod(x.shape[dim] for dim in dims)
@@ -100,11 +106,11 @@ def _greatest(x: Array, *, plan: Plan, target: Target) -> Array:
 def _in_passes(plan: Plan, target: Target) -> Plan | None:
     """The axes as windows. A CPU writes out the input of a `reduce`, but not that of a pass."""
     sizes = [axis.size for axis in plan.axes]
-    if not (target.streams and sizes and is_fixed(*sizes) and all(sizes)):
+    if not (target.is_cpu and sizes and is_fixed(*sizes) and all(sizes)):
         return None
     return replace(plan, axes=tuple(map(Windows.tiling, plan.dims, sizes, [1] * len(sizes))))
 
 
 def _broadcast(x: Array, *, plan: Plan, target: Target) -> Array:
-    x = fence(x, target) if target.branchless else x  # or a CPU would compute it for each copy
+    x = fence(x, target) if target.is_cpu else x  # or a CPU would compute it for each copy
     return jnp.broadcast_to(x, unpooled_shape(x.shape, plan.axes))

@@ -28,10 +28,11 @@ from poolnn._options.regions import (
 )
 from poolnn._options.spellings import BorderName, CeilMode, DataFormat, Implementation, PadModeName
 from poolnn._options.window import Padding, WindowRegions
+from poolnn._windows.converters import plain_average
 from poolnn._xla.compiled import compiled
 from poolnn._xla.dtypes import inexact, widen
 from poolnn._xla.masks import zero_unless
-from poolnn._xla.portability import replaceable
+from poolnn._xla.portable import portable_form
 from poolnn._xla.quotients import divide, divide_last
 
 
@@ -315,7 +316,12 @@ def _weighted(
     return weighting.shares(groups, wide.dtype).mean(wide).astype(inexact(x).dtype)
 
 
-@replaceable
+def _as_one_node(x: Array, mask: Array | None, plan: Plan, include_padding: bool) -> Array:
+    mean = plain_average(x, plan, include_padding) if mask is None else None
+    return window_average.general(x, mask, plan, include_padding) if mean is None else mean
+
+
+@portable_form(_as_one_node)
 def window_average(x: Array, mask: Array | None, plan: Plan, include_padding: bool) -> Array:
     """Each window's average, or 0. `x` holds zeros where the mask hides it."""
     count = window_counts(mask, plan, x.ndim, include_padding, jnp.finfo(x.dtype).dtype)

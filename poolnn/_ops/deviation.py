@@ -17,8 +17,8 @@ from poolnn._options.spellings import DataFormat
 from poolnn._xla.compiled import compiled
 from poolnn._xla.derivatives import stationary
 from poolnn._xla.dtypes import filled, inexact, nan_where, widen
+from poolnn._xla.fences import written_out
 from poolnn._xla.masks import zero_unless
-from poolnn._xla.one_value import written_out
 
 
 @explains_keywords

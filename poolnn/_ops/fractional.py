@@ -26,8 +26,8 @@ from poolnn._options.spellings import DataFormat, FlatIndexMode
 from poolnn._windows import gathers
 from poolnn._xla.compiled import compiled
 from poolnn._xla.dtypes import inexact, moved_as_bits, widen
+from poolnn._xla.fences import fence
 from poolnn._xla.primitive import Deferred
-from poolnn._xla.slow_paths import fence
 from poolnn._xla.targets import Target
 
 

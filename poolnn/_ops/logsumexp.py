@@ -21,7 +21,7 @@ from poolnn._xla.compiled import compiled
 from poolnn._xla.derivatives import with_jvp
 from poolnn._xla.dtypes import filled, inexact, nan_where, widen
 from poolnn._xla.exponentials import exp_less
-from poolnn._xla.one_value import written_out
+from poolnn._xla.fences import written_out
 
 VANISHING = -1000.0  # The exponential of this is 0, in float64 too.
 

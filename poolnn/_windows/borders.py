@@ -13,9 +13,9 @@ from poolnn._geometry.plan import Plan
 from poolnn._geometry.sizes import is_fixed
 from poolnn._geometry.tables import along, library
 from poolnn._xla.empty_axes import not_empty
+from poolnn._xla.fences import fence
 from poolnn._xla.index_sums import sum_by_index
 from poolnn._xla.long_sums import may_drift
-from poolnn._xla.slow_paths import fence
 from poolnn._xla.targets import Target
 
 

@@ -17,10 +17,11 @@ from poolnn._xla.dtypes import no_cell
 
 def variant(reduction: Reduction[Any], state: object, long_rows: bool) -> Reduction[Any]:
     """A reduction with the same results."""
-    if reduction == Argmax():
+    if type(reduction) is Argmax:
         return reduction if long_rows else ByMaximum()
     if isinstance(state, Array) and jnp.issubdtype(state.dtype, jnp.floating):
-        return {Max(): _Max(), Sum(): _Sum()}.get(reduction, reduction)
+        variants = {Max: _Max(), Sum: _Sum(narrow=reduction.narrow)}
+        return variants.get(type(reduction), reduction)
     return reduction
 
 

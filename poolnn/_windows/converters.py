@@ -8,56 +8,30 @@ replacements misjudge symbolic sizes, so those go through `jax2onnx_plugin.py`.
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, cast
+from typing import Any
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.typing import DTypeLike
 
 from poolnn._geometry.axes import Axis, Windows, all_windows, cells, is_irregular
 from poolnn._geometry.plan import Plan, only_windows
 from poolnn._geometry.sizes import is_fixed, surely_at_most
 from poolnn._geometry.tables import always_full, cell_counts, clamps_into_window, divisors, start
-from poolnn._ops import average
-from poolnn._ops.sum import forms as sums
-from poolnn._windows import execute, reduce_window, slices
+from poolnn._windows import reduce_window, slices
 from poolnn._windows.borders import Extension
-from poolnn._windows.reductions import Max, Reduction, State, Sum
+from poolnn._windows.reductions import Max, Sum
 from poolnn._windows.schedule import sparse
 from poolnn._xla import jax2onnx_plugin
-from poolnn._xla.targets import PORTABLE, Target
+from poolnn._xla.targets import CONVERTER
 
 # Each bin is a few nodes. More bins than this gather.
 MAX_BINS = 256
 
 
-@execute.by_schedule.when_portable
-def _fold(
-    reduction: Reduction[State], state: State, plan: Plan, target: Target, finish: execute.Finish
-) -> State:
-    folded = (
-        _plain(reduction, cast(Array, state), plan) if isinstance(reduction, Max | Sum) else None
-    )
-    if folded is not None:
-        return cast(State, finish(folded))
-    return execute.by_schedule.general(reduction, state, plan, target, finish)
-
-
-@average.window_average.when_portable
-def _average(x: Array, mask: Array | None, plan: Plan, include_padding: bool) -> Array:
-    mean = _plain_average(x, plan, include_padding) if mask is None else None
-    return average.window_average.general(x, mask, plan, include_padding) if mean is None else mean
-
-
-@sums.window_sizes.when_portable
-def _constant_sizes(plan: Plan, ndim: int, include_padding: bool, dtype: DTypeLike) -> Array:
-    return divisors(plan.axes, ndim, include_padding, dtype, np)
-
-
-def _plain(reduction: Max | Sum, x: Array, plan: Plan) -> Array | None:
+def plain_fold(reduction: Max | Sum, x: Array, plan: Plan) -> Array | None:
     """Merge the cells of each window, or None if only the general form can."""
     axes = plan.trimmed
     if plan.is_global:
@@ -70,14 +44,14 @@ def _plain(reduction: Max | Sum, x: Array, plan: Plan) -> Array | None:
     if isinstance(reduction, Sum):
         slides = _sum_slides(x, axes)
         return (
-            reduce_window.fold(reduction, _hiding_transpose(x), axes, PORTABLE) if slides else None
+            reduce_window.fold(reduction, _hiding_transpose(x), axes, CONVERTER) if slides else None
         )
     if jax2onnx_plugin.is_converting() and not all(map(clamps_into_window, axes)):
         return None  # For a window with no cell, MaxPool gives the lowest finite float.
     return _as_one_node(reduction, x, plan) if _flax_can(x, plan) else None
 
 
-def _plain_average(x: Array, plan: Plan, include_padding: bool) -> Array | None:
+def plain_average(x: Array, plan: Plan, include_padding: bool) -> Array | None:
     """Each window's average, or None if a sum and a division are as good."""
     if plan.is_global:
         mean = jnp.mean(x, plan.dims, keepdims=True)
@@ -203,3 +177,14 @@ def _as_one_node(reduction: Max | Sum, x: Array, plan: Plan, **options: bool) ->
             y = pool(x, window_shape=kernel, strides=strides, padding=padding or "VALID", **options)
     y = lax.reshape(y, (*lead, *counts, *depth))
     return lax.transpose(y, np.argsort(order).tolist())
+
+
+def infinite_where_empty(maxima: Array, plan: Plan) -> Array:
+    """Let each window with no cell overflow to `-inf`. TFLite makes that constant a finite one."""
+    axes, is_float = plan.trimmed, jnp.issubdtype(maxima.dtype, jnp.floating)
+    if jax2onnx_plugin.is_converting() or not is_float or all(map(clamps_into_window, axes)):
+        return maxima
+    is_empty = divisors(axes, maxima.ndim, False, np.float32, np) == 0
+    if not isinstance(is_empty, Array) and not is_empty.any():
+        return maxima
+    return maxima * (1 + is_empty.astype(maxima.dtype))

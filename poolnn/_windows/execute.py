@@ -12,11 +12,13 @@ from poolnn._geometry.axes import cells, unpooled_shape
 from poolnn._geometry.plan import Plan
 from poolnn._geometry.sizes import is_fixed
 from poolnn._geometry.symbolic import SymbolicWindows
-from poolnn._windows import branchless, gathers, keys, reduce_window, slices
+from poolnn._windows import branchless, gathers, reduce_window, slices
 from poolnn._windows.borders import Extension
-from poolnn._windows.reductions import Max, Reduction, State, move, shape_of
+from poolnn._windows.converters import plain_fold
+from poolnn._windows.reductions import Max, Reduction, State, Sum, move, shape_of
 from poolnn._windows.schedule import (
     Shape,
+    Traits,
     by_patches,
     by_table,
     has_long_rows,
@@ -24,9 +26,10 @@ from poolnn._windows.schedule import (
 )
 from poolnn._windows.slices import Edges
 from poolnn._windows.steps import Chain, Direction, Fit, Pass, Reader, Renumber, Schedule, readers
-from poolnn._xla import slow_paths as xla_workarounds
+from poolnn._xla import slow_paths
+from poolnn._xla.fences import fence
 from poolnn._xla.long_sums import in_double, may_drift
-from poolnn._xla.portability import replaceable
+from poolnn._xla.portable import portable_form
 from poolnn._xla.targets import Target
 
 _FOLDS: dict[Reader, Callable[..., Any]] = {
@@ -60,11 +63,20 @@ def fold(
     )
 
 
-@replaceable
+def _plain_if_possible(
+    reduction: Reduction[Any], state: Any, plan: Plan, target: Target, finish: Finish
+) -> Any:
+    folded = plain_fold(reduction, state, plan) if isinstance(reduction, Max | Sum) else None
+    if folded is None:
+        return by_schedule.general(reduction, state, plan, target, finish)
+    return finish(folded)
+
+
+@portable_form(_plain_if_possible)
 def by_schedule(
     reduction: Reduction[State], state: State, plan: Plan, target: Target, finish: Finish
 ) -> State:
-    steps = schedule(Direction.FOLD, plan.trimmed, shape_of(state), reduction.traits, target)
+    steps = schedule(Direction.FOLD, plan.trimmed, shape_of(state), _traits(reduction), target)
     result = _executor(reduction, state, plan, target).fold(steps, state, finish=finish)
     return _merged_once(result, steps, target)
 
@@ -88,7 +100,9 @@ def spread(
     shape = unpooled_shape(shape_of(state), plan.axes)
     extension = _extension(Direction.SPREAD, plan, shape, target)
     axes = extension.plan(plan).trimmed
-    steps = schedule(Direction.SPREAD, axes, unpooled_shape(shape, axes), reduction.traits, target)
+    steps = schedule(
+        Direction.SPREAD, axes, unpooled_shape(shape, axes), _traits(reduction), target
+    )
     result = _executor(reduction, state, plan, target).spread(steps, state)
     merged = gradient(result, *map(extension.extend, inputs))
     return extension.retract(_merged_once(merged, steps, target), target)
@@ -104,9 +118,13 @@ def _has_long_border(state: object, plan: Plan, target: Target) -> bool:
     )
 
 
+def _traits(reduction: Reduction[State]) -> Traits:
+    return reduction.traits._replace(narrow=reduction.narrow, raw=reduction.raw)
+
+
 def _merged_once(result: State, steps: Schedule, target: Target) -> State:
     gathered = Reader.GATHERS in readers(steps)
-    return xla_workarounds.merged_once(result, target) if gathered else result
+    return slow_paths.merged_once(result, target) if gathered else result
 
 
 def _extension(direction: Direction, plan: Plan, shape: Shape, target: Target) -> Extension:
@@ -117,7 +135,7 @@ def _extension(direction: Direction, plan: Plan, shape: Shape, target: Target) -
 def _executor(
     reduction: Reduction[State], state: State, plan: Plan, target: Target
 ) -> "_Executor[State]":
-    if target.branchless:
+    if target.is_cpu:
         reduction = branchless.variant(reduction, state, has_long_rows(plan.axes, shape_of(state)))
     return _Executor(reduction, target)
 
@@ -131,7 +149,7 @@ class _Executor(Generic[State]):
         return slices.pad(self.reduction, state, edges)
 
     def _fence(self, result: State, step: Schedule) -> State:
-        return xla_workarounds.fence(result, self.target, Reader.GATHERS in readers(step))
+        return fence(result, self.target, Reader.GATHERS in readers(step))
 
     def fold(
         self, step: Schedule, state: State, later: State | None = None, finish: Finish = _as_is
@@ -157,17 +175,17 @@ class _Executor(Generic[State]):
             if later is not None:
                 result = self.reduction.merge_in_order(result, later)
             # `finish` may narrow to bfloat16, and JAX 0.10 would widen that again for a select.
-            return finish(xla_workarounds.in_vectors(result, [cells(step.axes)], self.target))
+            return finish(slow_paths.in_vectors(result, [cells(step.axes)], self.target))
 
         if self.reduction.traits.numbered and self._fuses(step):
             gathered = step.reader is Reader.GATHERS
-            return cast(State, xla_workarounds.in_one_loop(run, self.target, gathered))
+            return cast(State, slow_paths.in_one_loop(run, self.target, gathered))
         return run(0)
 
     def _fuses(self, step: Pass) -> bool:
         """Whether XLA can make one loop of a fold's taps and of what follows them."""
         if step.reader is Reader.GATHERS:
-            return self.target.gathers_rows and gathers.unrolls(step.axes)
+            return self.target.has_fast_gather and gathers.unrolls(step.axes)
         return step.reader is Reader.SLICES
 
     def spread(self, step: Schedule, state: State, last: bool = True) -> State:
@@ -178,10 +196,10 @@ class _Executor(Generic[State]):
                 def run(state: State) -> State:
                     result = _SPREADS[reader](self.reduction, state, axes, self.target)
                     taps = (axis.reach for axis in axes)
-                    return xla_workarounds.in_vectors(result, taps, self.target)
+                    return slow_paths.in_vectors(result, taps, self.target)
 
                 if self.reduction.traits.numbered and not last:
-                    return xla_workarounds.without_shared_taps(run, state, self.target)
+                    return slow_paths.without_shared_taps(run, state, self.target)
                 return run(state)
             case Chain(inner, outer, rest):
                 parts = self._fence(self.spread(outer, state, last=False), outer)
@@ -191,7 +209,7 @@ class _Executor(Generic[State]):
                 return self.reduction.merge(result, self.spread(rest, state, last))
             case Renumber():
                 routed: Any = state
-                winner = xla_workarounds.fence(_renumbered(routed.winner, step), self.target)
+                winner = fence(_renumbered(routed.winner, step), self.target)
                 return self.spread(step.then, routed._replace(winner=winner), last)
             case Fit():
                 cells, windows = _margins(step)
@@ -222,8 +240,3 @@ def _renumbered(winner: Array, step: Renumber) -> Array:
         number += new.number(winner // old.span % old.kernel)
     # A number beyond the window marks a result that no cell has won.
     return jnp.where(winner < cells(step.new) * unit, number, winner)
-
-
-@replaceable
-def maxima(x: Array, mask: Array | None = None, *, plan: Plan, target: Target) -> Array:
-    return keys.as_given(fold(Max(), keys.contenders(x, mask, target), plan, target), x.dtype)

@@ -26,8 +26,9 @@ from poolnn._geometry.tables import (
     windows_of_cells,
 )
 from poolnn._windows.reductions import Reduction, State, Tap, move, shape_of
-from poolnn._xla import slow_paths as xla_workarounds
-from poolnn._xla.portability import jit
+from poolnn._windows.schedule import constant_entries
+from poolnn._xla import slow_paths
+from poolnn._xla.portable import jit
 from poolnn._xla.targets import Target
 
 MAX_UNROLLED = 32
@@ -61,12 +62,12 @@ def at(
 ) -> State:
     """`state` at these positions on each axis."""
     dim, end, shape = axes[0].dim, axes[-1].dim + 1, shape_of(state)
-    first = xla_workarounds.first_indexed(dim, target)
+    first = slow_paths.first_indexed(dim, target)
     batch = (library(size).arange(size) for size in shape[first:dim])
     places = zip((*batch, *sources), place_values(shape[first:end]), strict=True)
     offsets = [lax.mul(place.astype(np.int32), np.int32(unit)) for place, unit in places]
     grid = [size for offset in offsets for size in offset.shape]
-    index = xla_workarounds.as_gather_index(_joined(lax.add, offsets, 0, (*grid, 1)) + origin)
+    index = slow_paths.as_gather_index(_joined(lax.add, offsets, 0, (*grid, 1)) + origin)
 
     rank = len(shape) - (end - first) + len(grid)
     kept = (*range(first), *range(first + len(grid), rank))
@@ -115,7 +116,7 @@ def _merged(
     rereads: bool = False,
 ) -> State:
     """Merge every result's neighbours. Many of them are read as one stack."""
-    tables = jax.tree.map(lambda table: xla_workarounds.looked_up(table, target), tables)
+    tables = jax.tree.map(lambda table: slow_paths.looked_up(table, target), tables)
     span = axes[-1].span
 
     def read(rows: Rows) -> State:
@@ -128,7 +129,7 @@ def _merged(
         return reduction.merge_tap(total, _read(reduction, state, axes, rows, target, origin), span)
 
     if len(tables[0].source) > MAX_UNROLLED:
-        if target.portable or not is_irregular(axes[0]):
+        if not (target.has_general_reduce and is_irregular(axes[0])):
             return reduction.reduce_precisely(read(tables), [axes[0].dim], target)
         # Under a long border most windows hold most cells, and a stack would dwarf the data.
         head, tail = _rows(tables, 0), _rows(tables, slice(1, None))
@@ -145,12 +146,16 @@ def fold(
     reduction: Reduction[State], state: State, axes: Axes, target: Target, origin: Array | int = 0
 ) -> State:
     """Merge the cells of each window. `origin`, a zero, is added to each index."""
-    tables = [reduction.links(cells_of_windows(axis, target.max_table), state) for axis in axes]
+    tables = [
+        reduction.links(cells_of_windows(axis, constant_entries(target)), state) for axis in axes
+    ]
     rereads = reduction.traits.idempotent and all(map(clamps_into_window, axes))
     return _merged(reduction, state, axes, tables, target, origin, rereads)
 
 
 def spread(reduction: Reduction[State], state: State, axes: Axes, target: Target) -> State:
     """Merge, for each cell, the windows that cover it."""
-    tables = [reduction.links(windows_of_cells(axis, target.max_table), state) for axis in axes]
+    tables = [
+        reduction.links(windows_of_cells(axis, constant_entries(target)), state) for axis in axes
+    ]
     return _merged(reduction, state, axes, tables, target)

@@ -9,8 +9,8 @@ from jax.typing import DTypeLike
 
 from poolnn._windows.branchless import ByMaximum
 from poolnn._windows.reductions import Best, select
-from poolnn._xla.dtypes import lowest, widen
-from poolnn._xla.portability import replaceable
+from poolnn._xla.dtypes import as_32_bits, lowest, widen
+from poolnn._xla.portable import portable_form
 from poolnn._xla.targets import Target
 
 DTYPES = (jnp.bfloat16, jnp.float16)
@@ -59,11 +59,11 @@ class KeyArgmax(ByMaximum):
         return select(self.ties(earlier.value, later.value), earlier, later)
 
 
-@replaceable
+@portable_form(lambda x, target: as_32_bits(x))
 def comparable(x: Array, target: Target) -> Array:
-    if target.branchless and x.dtype in DTYPES:
+    if target.is_cpu and x.dtype in DTYPES:
         return encode(x)
-    return x if target.compares_halves and x.itemsize == 2 else widen(x)
+    return x if target.has_16_bit_arithmetic and x.itemsize == 2 else widen(x)
 
 
 def contenders(x: Array, mask: Array | None, target: Target) -> Array:

@@ -4,7 +4,7 @@ import functools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar, cast
 
 import jax
@@ -16,8 +16,9 @@ from poolnn._geometry.tables import Links
 from poolnn._windows.schedule import Traits
 from poolnn._xla.dtypes import filled, lowest, no_cell
 from poolnn._xla.long_sums import in_double, may_drift
-from poolnn._xla.portability import jit
-from poolnn._xla.slow_paths import above, max_with_nan, not_below, sum_in_short_chains
+from poolnn._xla.miscompiles import max_with_nan, sum_in_short_chains
+from poolnn._xla.portable import jit
+from poolnn._xla.slow_paths import above, not_below
 from poolnn._xla.targets import Target
 
 # An array, or a named tuple of arrays of one shape. Before a fold, a second one may be a scalar.
@@ -62,9 +63,15 @@ def pairwise(merge: Callable[[State, State], State], states: Sequence[State]) ->
 
 @dataclass(frozen=True)
 class Reduction(ABC, Generic[State]):
-    """An associative, commutative way to merge states, so any lowering may group them freely."""
+    """An associative, commutative way to merge states, so any lowering may group them freely.
+
+    `narrow` and `raw` are the two of its `Traits` that depend on the call.
+    """
 
     traits: ClassVar[Traits] = Traits()
+    _: KW_ONLY
+    narrow: bool = False
+    raw: bool = False
 
     @abstractmethod
     def identity(self, state: State) -> State:
@@ -96,7 +103,8 @@ class Reduction(ABC, Generic[State]):
         """`reduce`, for any number of cells."""
         first = jax.tree.leaves(state)[0]
         is_long = may_drift(math.prod(first.shape[dim] for dim in dims), first.dtype, target)
-        if self.traits.idempotent or target.reduces_in_trees or not is_long:
+        # A GPU reduces in trees. For 16 bits any order will do, and another would cost a copy.
+        if self.traits.idempotent or target.is_gpu or self.narrow or not is_long:
             return self.reduce(state, dims)
         return self._reduce_long(state, dims)
 

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
 from poolnn._geometry import irregular, splits
@@ -32,7 +32,9 @@ Shape: TypeAlias = tuple[int, ...]
 
 # The most taps in one pass. More would only lengthen the program.
 MAX_TAPS = 27
-# The most taps in a CPU's fold. With more, a converted or masked input is first written out.
+# The most taps in a CPU's pass whose windows overlap much. It is soon bound by arithmetic.
+CPU_TAPS = 13
+# The most taps in any fold on a CPU. With more, a converted or masked input is first written out.
 MAX_FUSED = 13
 # Windows that overlap less than this share too little for a second pass to save work.
 LOW_OVERLAP = 3
@@ -50,6 +52,8 @@ MAX_PATCHES = 8
 MAX_FOOTPRINT = 4
 # The most entries in an irregular window's table: for speed, and to spare a much larger copy.
 MAX_FAST_TABLE, MAX_TABLE = 2**17, 2**22
+# The most entries in a GPU's table. Up to this it is a constant, where computing it costs a kernel.
+GPU_TABLE = 2**13
 
 
 class Traits(NamedTuple):
@@ -59,6 +63,8 @@ class Traits(NamedTuple):
     numbered: bool = False  # The second one holds cells' numbers.
     idempotent: bool = False  # Reading a cell twice changes nothing.
     at_once: bool = False  # Merging many taps together is cheaper than one by one.
+    narrow: bool = False  # The values have 16 bits, or the result is rounded to them.
+    raw: bool = False  # It is a sum that reads its input as it lies in memory.
 
 
 def schedule(
@@ -66,7 +72,7 @@ def schedule(
 ) -> Schedule:
     """How to fold an array of `shape`, or spread into one. `axes` are trimmed and numbered."""
     folding = direction is Direction.FOLD
-    native = target.native and all_windows(axes) and not sparse(axes)
+    native = target.is_tpu and all_windows(axes) and not sparse(axes)
     if not (is_fixed(cells(axes)) or _one_window(axes)):  # Only some axes are pooled whole.
         inner, outer, _ = splits.by_axis(axes, axes[-1])
         return Chain(
@@ -83,15 +89,19 @@ def schedule(
         return Fit(axes, fitted, steps)
     if native and not traits.paired:  # Of the gradients, only a sum's is a window operation.
         return Pass(Reader.NATIVE, axes)
-    return _Scheduler(direction, traits, target).schedule(axes, shape)
+    in_halves = traits.numbered and traits.narrow and target.has_16_bit_arithmetic
+    is_dear = in_halves and _overlap(axes) > HIGH_OVERLAP
+    max_taps = HIGH_OVERLAP if is_dear else _most_overlapping(target)
+    return _Scheduler(direction, traits, target, max_taps).schedule(axes, shape)
 
 
-def for_winners(axes: Axes, itemsize: int, target: Target) -> Target:
-    """`target`, with fewer taps in a pass where a second one moves few bytes and saves much."""
-    halves = target.compares_halves and itemsize == 2
-    if halves and is_fixed(cells(axes)) and _overlap(axes) > HIGH_OVERLAP:
-        return replace(target, max_taps=HIGH_OVERLAP)
-    return target
+def _most_overlapping(target: Target) -> int:
+    return CPU_TAPS if target.is_cpu else MAX_TAPS
+
+
+def constant_entries(target: Target) -> int:
+    """How many entries of a table to keep as a constant, beyond the usual few."""
+    return GPU_TABLE if target.is_gpu and target.whole else 0
 
 
 def by_table(direction: Direction, axis: Windows, shape: Shape, target: Target) -> bool:
@@ -102,17 +112,17 @@ def by_table(direction: Direction, axis: Windows, shape: Shape, target: Target) 
         return irregular.distinct_taps(axis) * axis.count <= max(MAX_TABLE, axis.footprint)
     # A spread cannot be split: the cell at an edge would have far more links than the others.
     splits_up = direction is Direction.FOLD and not axis.weights
-    entries = min(axis.kernel, target.max_taps) * max(axis.size, axis.count)
-    fits = entries <= (target.max_table or MAX_FAST_TABLE)
-    is_short = splits_up or axis.kernel <= target.max_taps
-    return target.gathers_rows and has_long_rows((axis,), shape) and fits and is_short
+    entries = min(axis.kernel, _most_overlapping(target)) * max(axis.size, axis.count)
+    fits = entries <= (constant_entries(target) or MAX_FAST_TABLE)
+    is_short = splits_up or axis.kernel <= _most_overlapping(target)
+    return target.has_fast_gather and has_long_rows((axis,), shape) and fits and is_short
 
 
 def by_patches(axis: Windows, target: Target) -> bool:
     """Whether to slice the input as if it were padded, and to patch in the border's few cells."""
-    if not (target.branchless and is_fixed(axis.size)) or sparse((axis.trimmed(),)):
+    if not (target.is_cpu and is_fixed(axis.size)) or sparse((axis.trimmed(),)):
         return False
-    is_small = max(axis.kernel, axis.before + axis.after) <= target.max_taps
+    is_small = max(axis.kernel, axis.before + axis.after) <= _most_overlapping(target)
     return is_small and len(axis.trimmed().border_taps()) <= MAX_PATCHES
 
 
@@ -131,6 +141,7 @@ class _Scheduler:
     direction: Direction
     traits: Traits
     target: Target
+    max_taps: int  # in a pass whose windows overlap much
 
     def schedule(self, axes: Axes, shape: Shape) -> Schedule:
         if reader := self._reader(axes, shape):
@@ -163,7 +174,7 @@ class _Scheduler:
             return None
         rows = self._gathers_rows(axes, shape)
         reach = math.prod(axis.reach for axis in axes)
-        gains_rows = self.target.streams and len(axes) > 1 and self._gains_rows(axes, shape, reach)
+        gains_rows = self.target.is_cpu and len(axes) > 1 and self._gains_rows(axes, shape, reach)
         if gains_rows or (cells(axes) if folding else reach) > self._most_taps(axes):
             return Reader.TILES if folding and self._tiles(axes, shape) else None
         # A `pad` is either copied, or puts branches in the inner loop.
@@ -181,17 +192,17 @@ class _Scheduler:
             return row < MIN_ROW and reach > 1 and not by_cell
         if any(axis.padded for axis in axes):
             if self.traits.paired:  # Only a gather spares the first of its passes a padded copy.
-                return self.target.gathers_rows and row < MIN_ROW and reach > 1
+                return self.target.has_fast_gather and row < MIN_ROW and reach > 1
             return not self._gathers_rows(axes, shape)  # A pass on one axis needs no padded copy.
         is_dense = row == 1 and all_windows(axes) and all(axis.stride == 1 for axis in axes)
         return row < MIN_ROW and _overlap(axes) > 1 and not is_dense
 
     def _most_taps(self, axes: Axes) -> int:
         if _overlap(axes) >= LOW_OVERLAP:
-            return self.target.max_taps
+            return self.max_taps
         # A sum of unmasked float32 computes nothing from its input first.
-        is_raw = self.target.library_sums and not self.target.reduces_in_trees
-        is_fused = self.target.streams and self.direction is Direction.FOLD and not is_raw
+        is_raw = self.traits.raw and not self.traits.narrow
+        is_fused = self.target.is_cpu and self.direction is Direction.FOLD and not is_raw
         return MAX_FUSED if is_fused else MAX_TAPS
 
     def _irregular_reader(self, axes: tuple[Windows, ...], shape: Shape) -> Reader | None:
@@ -220,42 +231,42 @@ class _Scheduler:
         """Whether a `reduce` suits, which is one pass for any size."""
         if not (all_windows(axes) and all(axis.extent <= axis.stride for axis in axes)):
             return False
-        if self.target.portable:
-            return False  # Converters know only the plain reductions.
-        if not self.target.streams:
+        if not self.target.has_general_reduce:
+            return False
+        if not self.target.is_cpu:
             return not self._gathers_rows(axes, shape)
         # A CPU vectorizes it only in a library, which sums whole axes as they lie in memory.
-        if self.target.library_sums and _one_window(axes) and self.traits == Traits():
+        if self.traits.raw and _one_window(axes):
             return not self._gathers_rows(axes, shape)
         is_short = _row(axes[:1], shape) < MIN_ROW
         return is_short and cells(axes) > MAX_TAPS and not self._takes_chunks(axes[-1:], shape)
 
     def _takes_pieces(self, bins: Bins) -> bool:
         """Whether one CPU would not vectorize a loop that gathers whole bins."""
-        most = MAX_BLOCK if self.traits.numbered else self.target.max_taps
+        most = MAX_BLOCK if self.traits.numbered else self.max_taps
         is_uncut = not isinstance(bins, Pieces)
-        return self.target.streams and self.target.gathers_rows and is_uncut and bins.kernel > most
+        return self.target.is_one_cpu and is_uncut and bins.kernel > most
 
     def _takes_chunks(self, axes: Axes, shape: Shape) -> bool:
         """Whether a long, lone window has short rows, so that only its chunks fill vectors."""
         (axis,) = axes
         is_lone = all_windows(axes) and axis.count == 1 and not (axis.padded or sparse(axes))
         is_short = _row(axes, shape) < MIN_ROW and axis.kernel >= MIN_CHUNK * MAX_BLOCK
-        return self.target.streams and self.direction is Direction.FOLD and is_lone and is_short
+        return self.target.is_cpu and self.direction is Direction.FOLD and is_lone and is_short
 
     def _gathers_rows(self, axes: Axes, shape: Shape) -> bool:
-        if not self.target.gathers_rows or _row(axes, shape) < MIN_ROW:
+        if not self.target.has_fast_gather or _row(axes, shape) < MIN_ROW:
             return False
-        if self.target.slides_natively and len(axes) == 1 and not self.traits.paired:
+        if self.target.is_gpu and len(axes) == 1 and not self.traits.paired:
             return False  # It would gain little, and XLA often cuts such a sum into two kernels.
         table = max(max(axis.kernel * axis.count, axis.reach * axis.size) for axis in axes)
-        return not 0 < self.target.max_table < table
+        return not 0 < constant_entries(self.target) < table
 
     def _slides(self, axes: tuple[Windows, ...]) -> bool:
         """Whether `reduce_window` suits. As a strided spread, most of its taps would be gaps."""
         dense = self.direction is Direction.FOLD or all(axis.stride == 1 for axis in axes)
         plain = not self.traits.paired and all(axis.dilation == 1 for axis in axes)
-        return self.target.slides_natively and dense and plain
+        return self.target.is_gpu and dense and plain
 
     def _by_axis(self, axes: Axes, shape: Shape) -> Schedule:
         inner = self._inner_axis(axes, shape)
@@ -275,7 +286,7 @@ class _Scheduler:
         # which pays only if the data shrinks a lot.
         shrinks = self.direction is Direction.FOLD and _overlap(axes) < LOW_OVERLAP
         shrinks |= _growth(axes) < 1 / MAX_BLOCK and _row(axes, shape) < MIN_ROW
-        streamed = self.target.streams and (shrinks or not self.traits.paired)
+        streamed = self.target.is_cpu and (shrinks or not self.traits.paired)
         preferred = axes[0] if streamed else axes[-1]
         if _growth([preferred]) > 2 * max(_growth(axes), 1):  # Its result would dwarf both ends.
             return min(axes, key=lambda axis: _growth([axis]))

@@ -17,8 +17,10 @@ from poolnn._geometry.symbolic import SymbolicWhole
 from poolnn._geometry.tables import along, library, tap_at
 from poolnn._windows.reductions import Reduction, State, move, shape_of
 from poolnn._windows.schedule import MAX_BLOCK, MIN_ROW, has_long_rows
+from poolnn._xla.fences import fence
 from poolnn._xla.indexing import pad_or_crop
-from poolnn._xla.slow_paths import fence, padded_by_copies, padded_in_loop, strided
+from poolnn._xla.miscompiles import strided
+from poolnn._xla.slow_paths import padded_by_copies, padded_in_loop
 from poolnn._xla.targets import Target
 
 Edges: TypeAlias = dict[int, tuple[int, int]]  # For some axes, an amount before and one after.
@@ -40,7 +42,7 @@ def _padded_copy(reduction: Reduction[State], state: State, edges: Edges, target
     """`pad`, for a result that is written out."""
     dim, shape = max(edges), shape_of(state)
     is_short = is_fixed(*shape) and math.prod(shape[dim + 1 :]) < MIN_ROW
-    joins = target.branchless and target.gathers_rows  # A `concatenate` exchanges no halos.
+    joins = target.is_one_cpu  # A `concatenate` exchanges no halos.
     if not (joins and is_short and max(edges[dim]) > 0 and min(edges[dim]) > -shape[dim]):
         return pad(reduction, state, edges)
 
@@ -111,7 +113,7 @@ def _seen_with_own_padding(
 def _pads_each_tap(state: object, axes: tuple[Windows, ...], target: Target) -> bool:
     """Whether a `pad` for each tap beats one padded copy, as it does if the loop is vectorized."""
     axis, shape, parts = axes[0], shape_of(state), jax.tree.leaves(state)
-    if not (target.branchless and len(axes) == 1 and is_fixed(axis.size)):
+    if not (target.is_cpu and len(axes) == 1 and is_fixed(axis.size)):
         return False
     if axis.kernel > MAX_BLOCK or any(map(jnp.iscomplexobj, parts)):
         return False
@@ -231,7 +233,7 @@ def spread(
     margins = [_margins(axes, shifts) for shifts in all_shifts]
 
     # Over blocks or a `pad`, a loop on short rows tests each winner by a mispredicted branch.
-    by_cell = target.branchless and reduction.traits.numbered
+    by_cell = target.is_cpu and reduction.traits.numbered
     if by_cell:
         views = _from_one_copy(reduction, state, axes, margins, target)
         phases = [
@@ -281,7 +283,7 @@ def _from_one_copy(
     copy = fence(_padded_copy(reduction, state, widest, target), target)
     last, unit = axes[-1], dict.fromkeys(widest, 1)
     # A short last axis is stretched beforehand, for whole vectors, unless it may be sharded.
-    if target.gathers_rows and last.stride > 1 and not has_long_rows((last,), shape_of(state)):
+    if target.has_fast_gather and last.stride > 1 and not has_long_rows((last,), shape_of(state)):
         unit[last.dim] = last.stride
         copy = fence(move(lambda a: jnp.repeat(a, last.stride, last.dim), copy), target)
     cuts = (

@@ -15,7 +15,7 @@ from poolnn._geometry.sizes import may_be_empty
 from poolnn._xla.empty_axes import not_empty, with_other_axes_not_empty
 from poolnn._xla.indexing import flattened
 from poolnn._xla.masks import or_all
-from poolnn._xla.portability import jit, jit_by_name
+from poolnn._xla.portable import jit, jit_by_name
 
 Op = TypeVar("Op", bound=Callable[..., object])
 

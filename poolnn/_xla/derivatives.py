@@ -11,7 +11,7 @@ from jax.core import ShapedArray
 from jax.custom_derivatives import zero_from_primal
 
 from poolnn._xla.jax_compat import Arrays, Equation, Mapped, MaybeArrays, Placement
-from poolnn._xla.portability import replaceable
+from poolnn._xla.portable import portable_form, unchanged
 from poolnn._xla.primitive import vary_together
 
 Given = TypeVar("Given")  # Masks or indices, or None. They get no derivative.
@@ -21,7 +21,7 @@ Saved = TypeVar("Saved")
 Function: TypeAlias = Callable[[Array, Given], tuple[Array, Found]]
 
 
-@replaceable
+@portable_form(unchanged)
 def differentiate(
     function: Function[Given, Found],
     forward: Callable[[Array, Given], tuple[tuple[Array, Found], Saved]],
@@ -89,7 +89,7 @@ def selection(
     return lambda x, given: alone(x, given)[0]
 
 
-@replaceable
+@portable_form(unchanged)
 def with_jvp(
     function: Callable[[Moving, Given], Array],
     jvp: Callable[[Moving, Given, Moving], tuple[Array, Array]],

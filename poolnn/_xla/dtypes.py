@@ -27,7 +27,7 @@ def moved_as_bits(move: Callable[[Array], Array], x: Array, target: Target) -> A
     """`move(x)`, which only copies values or puts zeros. A CPU would widen 16-bit floats for it."""
     # JAX 0.10 would turn a select of bits back into one of bfloat16, and not vectorize that.
     dtypes = (jnp.float16,) if jax.__version_info__ < (0, 11) else (jnp.float16, jnp.bfloat16)
-    if not (target.branchless and x.dtype in dtypes):
+    if not (target.is_cpu and x.dtype in dtypes):
         return move(x)
     return move(x.view(np.uint16)).view(x.dtype)
 
@@ -91,3 +91,8 @@ def highest(dtype: DTypeLike) -> np.ndarray:
 def no_cell(dtype: DTypeLike) -> np.ndarray:
     """The winner of a window that holds no cell. No cell has this number."""
     return np.array(jnp.iinfo(dtype).max, dtype)
+
+
+def as_32_bits(x: Array) -> Array:
+    """For converters, whose runtimes have few operations on narrow integers or a float's bits."""
+    return x.astype(jnp.float32) if x.itemsize < 4 else x

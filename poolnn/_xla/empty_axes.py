@@ -13,7 +13,7 @@ from jax.core import max_dim
 
 from poolnn._geometry.sizes import is_fixed, may_be_empty
 from poolnn._xla.indexing import pad_or_crop
-from poolnn._xla.portability import replaceable
+from poolnn._xla.portable import portable_form, unchanged
 
 Result = TypeVar("Result")
 
@@ -38,7 +38,7 @@ def with_room(x: Array, dims: Iterable[int]) -> Array:
     return _at_least(2, x, (dim for dim in dims if not is_fixed(x.shape[dim])))
 
 
-@replaceable
+@portable_form(unchanged)  # TFLite pads by no symbol.
 def with_other_axes_not_empty(
     op: Callable[..., Result], pooled: Sequence[int]
 ) -> Callable[..., Result]:

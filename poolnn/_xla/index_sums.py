@@ -17,9 +17,9 @@ from jax.typing import DTypeLike
 
 from poolnn._geometry.sizes import ceil_div, is_fixed
 from poolnn._xla.dtypes import filled
+from poolnn._xla.fences import barrier, fence
 from poolnn._xla.indexing import scatter_rows
 from poolnn._xla.long_sums import LONGEST_CHAIN, in_double, may_drift
-from poolnn._xla.slow_paths import barrier, fence
 from poolnn._xla.targets import Target
 
 # The terms for an average row of a copy. One that gets six times its share is still short.
@@ -111,7 +111,7 @@ def pays_to_count(row: int, lists: int, target: Target) -> bool:
 
     Several lists may lie on several devices, which would have to agree on the answer.
     """
-    return (target.gathers_rows or lists == 1) and (not is_fixed(row) or row >= LEAST_ROW)
+    return (target.has_fast_gather or lists == 1) and (not is_fixed(row) or row >= LEAST_ROW)
 
 
 def sum_by_index(
@@ -135,7 +135,7 @@ def sum_by_index(
         values.shape[d] for d, size in enumerate(indices.shape) if size == 1 and d != dim
     )
     # A GPU converts as it scatters, and would have to wait for its host to choose a branch.
-    if not (target.streams and pays_to_count(row, lists, target)):
+    if not (target.is_cpu and pays_to_count(row, lists, target)):
         return unless_long(add, None, values, one)
 
     def with_copies() -> Array:

@@ -4,16 +4,34 @@ Indices have the array's rank. Where they have size 1, whole rows move at once. 
 range points at nothing.
 """
 
+import itertools
+import operator
 from collections.abc import Callable, Sequence
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from poolnn._xla.portability import replaceable
+from poolnn._geometry.sizes import is_fixed
+from poolnn._xla import jax2onnx_plugin
+from poolnn._xla.dtypes import filled
+from poolnn._xla.portable import portable_form
 
 
-@replaceable
+def _pad_then_slice(array: Array, fill: ArrayLike, amounts: Sequence[tuple[int, int]]) -> Array:
+    """With a symbolic batch, jax2onnx fails on `lax.pad`, and TFLite on a negative amount."""
+    if not is_fixed(*itertools.chain(*amounts)):
+        pad = jax2onnx_plugin.pad if jax2onnx_plugin.is_converting() else pad_or_crop.general
+        return pad(array, fill, amounts)
+    added, cut = np.maximum(amounts, 0), np.maximum(np.negative(amounts), 0).T.tolist()
+    if added.any():
+        array = jnp.pad(array, added.tolist(), constant_values=fill)
+    stop = list(map(operator.sub, array.shape, cut[1]))
+    return lax.slice(array, cut[0], stop) if np.any(cut) else array
+
+
+@portable_form(_pad_then_slice)
 def pad_or_crop(array: Array, fill: ArrayLike, amounts: Sequence[tuple[int, int]]) -> Array:
     """Each axis has an amount before and one after. A negative one crops."""
     return lax.pad(array, fill, [(*pair, 0) for pair in amounts])
@@ -51,7 +69,13 @@ def scatter_rows(
     return scatter(into, indices, values, lax.ScatterDimensionNumbers(*numbers), mode="drop")
 
 
-@replaceable
+def _test_and_take(array: Array, indices: Array, dim: int, fill: int = 0) -> Array:
+    """Converters drop the gather's own test, so an index out of range would wrap or fail."""
+    is_outside = (indices < 0) | (indices >= array.shape[dim])
+    return filled(take_rows(array, indices, dim), is_outside, fill)
+
+
+@portable_form(_test_and_take)
 def gather_rows(array: Array, indices: Array, dim: int, fill: int = 0) -> Array:
     indices, numbers = _numbers(indices, dim)
     piece = [size if d in numbers[0] else 1 for d, size in enumerate(array.shape)]
@@ -59,7 +83,12 @@ def gather_rows(array: Array, indices: Array, dim: int, fill: int = 0) -> Array:
     return lax.gather(array, indices, gather, piece, mode="fill", fill_value=fill)
 
 
-@replaceable
+def _clip_and_take(array: Array, indices: Array, dim: int) -> Array:
+    """Converters drop the gather's own clip."""
+    return take_rows.general(array, indices.clip(0, array.shape[dim] - 1), dim)
+
+
+@portable_form(_clip_and_take)
 def take_rows(array: Array, indices: Array, dim: int) -> Array:
     """`gather_rows` without its test of each index: one out of range points at the nearest row."""
     indices, numbers = _numbers(indices, dim)

@@ -24,7 +24,7 @@ _HALVED = {double: single for single, double in _DOUBLED.items()}
 def may_drift(terms: int, dtype: np.dtype, target: Target) -> bool:
     """Whether a chain of so many `terms` is too long, and something can be done about it."""
     is_long = is_symbolic_dim(terms) or terms > LONGEST_CHAIN
-    return is_long and dtype in _DOUBLED and target.doubles
+    return is_long and dtype in _DOUBLED and target.has_float64
 
 
 def in_double(function: Callable[..., Result], *arrays: object, **options: object) -> Result:

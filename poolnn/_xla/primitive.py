@@ -22,7 +22,7 @@ from poolnn._geometry.axes import pooled_shape, unpooled_shape
 from poolnn._geometry.plan import Plan
 from poolnn._xla import targets
 from poolnn._xla.jax_compat import Arrays, Equation, Mapped, MaybeArrays, Placement
-from poolnn._xla.portability import replaceable, switched
+from poolnn._xla.portable import portable_form, switch
 from poolnn._xla.targets import Target
 
 Result = TypeVar("Result", Array, tuple[Array, Array])
@@ -73,11 +73,11 @@ class Work(Equation):
 
     def _as_traced(self, target: Target, *arrays: Array) -> Arrays:
         # What was traced outside `portable()` may be lowered inside it.
-        with jax.enable_x64(self.x64), switched(False):
+        with jax.enable_x64(self.x64), switch(False):
             return self.compute(target, *arrays)
 
 
-@replaceable
+@portable_form(lambda work, *arrays: work.compute(targets.CONVERTER, *arrays))
 def bind(work: Work, *arrays: Array) -> Arrays:
     return work.bind(*vary_together(*arrays))
 
@@ -138,8 +138,7 @@ class _OnPlan(Work):
 
         # Only higher derivatives come here. They differentiate the form that runs anywhere.
         def run(moved: dict[int, Array]) -> Arrays:
-            anywhere = replace(targets.ACCELERATOR, doubles=False)  # See `long_sums.in_double`.
-            return self._as_traced(anywhere, *(dict(enumerate(primals)) | moved).values())
+            return self._as_traced(targets.ANY_DEVICE, *(dict(enumerate(primals)) | moved).values())
 
         return jax.jvp(run, ({index: primals[index] for index in moving},), (moving,))
 

@@ -4,6 +4,7 @@ XLA multiplies by a constant's rounded reciprocal, and a GPU's own division is o
 """
 
 import math
+import operator
 from collections.abc import Callable
 
 import jax
@@ -14,12 +15,12 @@ from jax import Array, lax
 from poolnn._geometry.plan import Plan
 from poolnn._xla.derivatives import with_jvp
 from poolnn._xla.long_sums import in_double
-from poolnn._xla.portability import replaceable
+from poolnn._xla.portable import portable_form
 from poolnn._xla.primitive import Deferred
 from poolnn._xla.targets import Target
 
 
-@replaceable
+@portable_form(operator.truediv)
 def divide(sums: Array, count: Array | np.ndarray) -> Array:
     """`sums / count`, which is whole where the true quotient is."""
     is_known = not isinstance(count, Array)
@@ -59,7 +60,7 @@ def _divide(
     """Constant counts come with a `table` of reciprocals, which XLA must not use here."""
     # A CPU's own division is exact, and faster. JAX 0.10 keeps none by a divisor that broadcasts.
     is_kept = jax.__version_info__ >= (0, 12) or count.shape == sums.shape
-    if target.streams and is_kept and not jnp.iscomplexobj(sums):
+    if target.is_cpu and is_kept and not jnp.iscomplexobj(sums):
         return sums / lax.optimization_barrier(count)
     return _keeping_whole(sums, count if table is None else lax.optimization_barrier(count))
 
@@ -75,7 +76,7 @@ def _keeping_whole(sums: Array, count: Array) -> Array:
     return lax.select(whole * count == sums, whole, quotient)
 
 
-@replaceable
+@portable_form(operator.truediv)
 def rounded_quotient(a: Array, b: Array) -> Array:
     """`a / b`, correctly rounded on a GPU too. For few values, which a comparison will meet.
 

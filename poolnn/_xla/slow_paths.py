@@ -1,7 +1,7 @@
-"""Code that is here only because of what XLA does. The algorithm is right without it.
+"""Work-arounds that only gain time or memory. Every result is the same without them.
 
-Each entry gives its symptom and where it was seen. "JAX 0.10 to 0.12" means every version tried.
-Measure on the oldest and the newest JAX before you remove one.
+Each gives its symptom and where it was seen. "JAX 0.10 to 0.12" means every version tried. Measure
+on the oldest and the newest JAX before you remove one.
 """
 
 import math
@@ -13,45 +13,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from poolnn._geometry.sizes import is_fixed
-from poolnn._xla.dtypes import is_narrow, lowest, nan_where, no_cell
-from poolnn._xla.jax_compat import not_inlined
-from poolnn._xla.portability import replaceable
-from poolnn._xla.targets import Quirk, Target
+from poolnn._xla.dtypes import is_narrow, lowest, no_cell
+from poolnn._xla.fences import barrier, fence
+from poolnn._xla.portable import portable_form, unchanged
+from poolnn._xla.targets import Target
 
 Tree = TypeVar("Tree")
 
 UNROLLED_SIZE = 300  # The most instructions into which LLVM unrolls a whole loop.
-LIBRARY_SIZE = 2**15  # The cells of an array that surely goes to a library, even in several shards.
-
-
-@replaceable
-def barrier(arrays: Tree) -> Tree:
-    return lax.optimization_barrier(arrays)
-
-
-def fence(state: Tree, target: Target, gathered: bool = False) -> Tree:
-    """Make XLA finish one pass before the next.
-
-    Symptom: a pass is fused into the next, and so redone for each of its taps. A barrier stops that
-    on every platform, JAX 0.10 to 0.12, but for JAX 0.10's CPU compiler, which drops barriers
-    before it fuses. That one stops at a call, which a sharded array's halos do not survive, or at a
-    `reduce`. A pass whose taps are `gathered` gets no `reduce`, which would write each one out.
-    """
-    if Quirk.DROPS_BARRIERS in target.quirks:
-        return jax.tree.map(lambda array: not_inlined(lax.optimization_barrier, array), state)
-    if target.branchless and jax.__version_info__ < (0, 11) and not gathered:
-        state = jax.tree.map(_reduced, state)
-    return jax.tree.map(barrier, state)
-
-
-def _reduced(x: Array) -> Array:
-    """`x`, as the result of a `reduce` over two copies of its bits. LLVM computes only one."""
-    if jnp.iscomplexobj(x) or x.dtype == bool:
-        return x
-    bits = x.view(f"u{x.itemsize}")
-    zeros = lax.broadcasted_iota(bits.dtype, (2, *x.shape), 0) >> 1  # XLA cannot tell.
-    return lax.reduce_or(bits[None] ^ zeros, [0]).view(x.dtype)
 
 
 def searched_once(values: Array, winner: Array) -> tuple[Array, Array]:
@@ -71,7 +40,7 @@ def in_one_loop(search: Callable[[Any], Any], target: Target, gathered: bool) ->
     into a broadcast, so a search that gathers must add the 0 to its indices, which copies them
     instead. For `padded_in_loop`, the 0 has to be one that XLA cannot see. CPU, JAX 0.10 to 0.12.
     """
-    if Quirk.LOOP_FOR_EACH_RESULT not in target.quirks:
+    if not target.is_cpu:
         return search(0)
 
     def either(a: Sequence[Array], b: Sequence[Array]) -> tuple[Array, Array]:
@@ -86,18 +55,6 @@ def in_one_loop(search: Callable[[Any], Any], target: Target, gathered: bool) ->
     if is_narrow(values):
         bits = in_vectors(bits, [1], target).view(values.dtype)
     return twins._make([bits, winner])
-
-
-def strided(x: Array, start: Sequence[int], stop: Sequence[int], step: Sequence[int]) -> Array:
-    """`lax.slice`, with no stride on an axis of which it keeps just one cell.
-
-    Symptom: if that axis is sharded, the result is wrong or compiling fails. JAX 0.10 to 0.12.
-    """
-    stop, step = list(stop), list(step)
-    for dim, first in enumerate(start):
-        if is_fixed(stop[dim] - first, step[dim]) and 0 < stop[dim] - first <= step[dim]:
-            stop[dim], step[dim] = first + 1, 1
-    return lax.slice(x, start, stop, step)
 
 
 def padded_in_loop(
@@ -139,7 +96,7 @@ def in_vectors(state: Tree, taps: Iterable[int], target: Target) -> Tree:
     """
     (first, *others), tree = jax.tree.flatten(state)
     channels = first.shape[-1]
-    if Quirk.UNROLLS_SHORT_LOOPS not in target.quirks or channels < 8:
+    if not target.is_one_cpu or channels < 8:
         return state
     missing = UNROLLED_SIZE // channels - 2 * math.prod(taps)
     if missing <= 0:
@@ -159,7 +116,7 @@ def without_shared_taps(spread: Callable[[Any], Any], routed: Any, target: Targe
     full. CPU, JAX 0.10 to 0.12.
     """
     result = spread(routed)
-    if Quirk.WRITES_SHARED_TAPS not in target.quirks:
+    if not target.is_cpu:
         return result
     unshared = routed._replace(winner=fence(routed.winner, target))
     return result._replace(winner=spread(unshared).winner)
@@ -174,7 +131,7 @@ def merged_once(merged: Tree, target: Target) -> Tree:
     """
     if not (isinstance(merged, Array) and jnp.issubdtype(merged.dtype, jnp.floating)):
         return merged
-    if Quirk.MERGES_FOR_EACH_READER not in target.quirks:
+    if not target.is_one_cpu:
         return merged
     return cast(Tree, merged / lax.optimization_barrier(jnp.ones((), merged.dtype)))
 
@@ -185,7 +142,7 @@ def on_all_cores(integers: Array, target: Target) -> Array:
     Symptom: every loop is taken for a tiny one, and becomes one kernel for one core, unless it
     sorts. CPU, JAX 0.12.
     """
-    if Quirk.RUNS_LOOPS_ON_ONE_CORE not in target.quirks or jax.__version_info__ < (0, 11):
+    if not target.is_one_cpu or jax.__version_info__ < (0, 11):
         return integers
     first = integers.ravel()[0]
     return integers + (lax.sort(jnp.stack([first, first + 1]))[0] - first)
@@ -197,11 +154,11 @@ def looked_up(table: Array, target: Target) -> Array:
     Symptom: its arithmetic is fused into the gather, and redone for every row. CPU, JAX 0.10 to
     0.12.
     """
-    is_computed = isinstance(table, Array) and Quirk.RECOMPUTES_TABLES in target.quirks
+    is_computed = isinstance(table, Array) and target.is_one_cpu
     return lax.optimization_barrier(table) if is_computed else table
 
 
-@replaceable
+@portable_form(unchanged)
 def as_gather_index(index: Array) -> Array:
     """Add and subtract an `iota`, if the indices follow just one axis and so are a constant.
 
@@ -221,41 +178,7 @@ def first_indexed(pooled: int, target: Target) -> int:
     Symptom: unless the indexed axis is the first, it is moved to the front and the result is copied
     back. CPU, JAX 0.10 to 0.12. Merged batch axes cannot be sharded.
     """
-    return 0 if Quirk.MOVES_GATHERED_AXIS in target.quirks else pooled
-
-
-@replaceable
-def max_with_nan(x: Array, dims: Sequence[int]) -> Array:
-    """`x.max(dims)`, and NaN where there is one.
-
-    Symptom: a large `reduce` by plain `max` goes to a library that drops NaN, and on JAX 0.10 so
-    does a `reduce_window`. It is so much faster that it pays to look for NaN separately. CPU, JAX
-    0.10 to 0.12.
-    """
-
-    def plain(x: Array) -> Array:
-        return lax.reduce_max(x, dims)
-
-    def checked(x: Array) -> Array:
-        return nan_where(jnp.isnan(x).any(dims), plain(x))
-
-    if not jnp.issubdtype(x.dtype, jnp.floating):
-        return plain(x)
-    result: Array = lax.platform_dependent(x, cpu=checked, default=plain)
-    return result
-
-
-def padded_beforehand(
-    scatter: Callable[..., Array], x: Array, padding: Sequence[tuple[int, int]]
-) -> Array:
-    """`scatter(x, padding)`, a `select_and_scatter`, on a copy that is padded with `-inf`.
-
-    Symptom: with padding of its own it may visit a window's cells out of order, so that a later one
-    wins a tie. CPU, JAX 0.10 to 0.12. JAX avoids that padding on a GPU too.
-    """
-    padded = lax.pad(x, lowest(x.dtype), [(before, after, 0) for before, after in padding])
-    result = scatter(padded, ((0, 0),) * x.ndim)
-    return lax.pad(result, lowest(x.dtype), [(-before, -after, 0) for before, after in padding])
+    return 0 if target.is_one_cpu else pooled
 
 
 def not_below(x: Array, y: Array) -> Array:
@@ -270,27 +193,3 @@ def not_below(x: Array, y: Array) -> Array:
 def above(x: Array, y: Array) -> Array:
     """`~not_below(y, x)`, in a form that takes a CPU one instruction less."""
     return lax.bitwise_and(lax.bitwise_not(lax.ge(y, x)), lax.ge(y, lowest(y.dtype)))
-
-
-def sum_in_short_chains(x: Array, dims: Sequence[int]) -> Array:
-    """`x.sum(dims)`, in a form that XLA adds up as a tree.
-
-    Symptom: a library adds a large real array precisely, but only along neighbouring axes, and only
-    if it takes in none of the arithmetic that comes before. A call keeps that out. Any other array
-    is cut into blocks of 32 cells on each axis, and a block is one chain. CPU, JAX 0.10 to 0.12.
-    """
-    is_large = math.prod(filter(is_fixed, x.shape)) >= LIBRARY_SIZE and x.dtype == np.float32
-    has_gap = any(x.shape[dim] != 1 for dim in range(dims[0], dims[-1]) if dim not in dims)
-    if len(dims) > 1 and (has_gap or not is_large):
-        return sum_in_short_chains(sum_in_short_chains(x, dims[-1:]), dims[:-1])
-    return not_inlined(lambda x: lax.reduce_sum(x, dims), x)
-
-
-def within_32_bits(indices: Array, size: int) -> Array:
-    """`indices`, with -1 for each that is not below `size`.
-
-    Symptom: a gather cuts a wild 64-bit index down to 32 bits, and so into range. JAX 0.10 to 0.12.
-    """
-    if indices.itemsize <= 4:
-        return indices
-    return jnp.where((indices >= 0) & (indices < size), indices, -1)

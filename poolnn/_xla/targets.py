@@ -1,128 +1,85 @@
-"""The kinds of device that a lowering tells apart, one row each."""
+"""Facts about the device that a program is lowered for. Each op chooses its form from them."""
 
 from dataclasses import dataclass, replace
-from enum import Flag, auto
+from typing import Literal
 
 import jax
 from jax import Array
 
 
-class Quirk(Flag):
-    """A habit of a compiler that `xla_workarounds.py` describes, and works around."""
-
-    NONE = 0
-    LOOP_FOR_EACH_RESULT = auto()
-    WRITES_SHARED_TAPS = auto()
-    DROPS_BARRIERS = auto()
-    RECOMPUTES_TABLES = auto()
-    MOVES_GATHERED_AXIS = auto()
-    REORDERS_PADDED_TAPS = auto()
-    UNROLLS_SHORT_LOOPS = auto()
-    MERGES_FOR_EACH_READER = auto()
-    RUNS_LOOPS_ON_ONE_CORE = auto()
-
-
 @dataclass(frozen=True)
 class Target:
-    """What suits one kind of device.
+    """Where a program will run.
 
     Attributes:
-        max_taps: The most taps in a pass whose windows overlap much.
-        streams: Whether it reads a few long streams faster than many short ones.
-        gathers_rows: Whether a gather of whole rows beats a padded slice. No sharded array may
-            reach such a target, since a gather cannot exchange halos.
-        max_table: If not 0, each computed table costs a kernel. Those of up to this many entries
-            are then constants, and rows are gathered by no larger one.
-        slides_natively: Whether `reduce_window` beats a padded slice, where it skips no cell.
-        branchless: Whether to use forms that LLVM can vectorize: the reductions in `branchless.py`,
-            the integers of `keys.py`, operations on bits, and padding and borders for each tap.
-        serial_scatter: Whether a scatter is so slow that it pays to test the indices first.
-        native: Whether to use XLA's own window operations wherever they fit.
-        compares_halves: Whether it compares 16-bit floats as they are, and not as float32.
-        library_sums: Whether a `reduce` goes to XLA's library for CPUs, YNNPACK, without a
-            copy of its input. No device says so, but a sum does for a plan that is `raw`.
-        masks_taps: Whether a search masks each tap, since XLA would write out a masked input.
-        selects_freely: Whether `select_and_scatter` may select by any rule. XLA shards it only if
-            the rule is one bare comparison, and otherwise gathers the whole array on each device.
-        reduces_gathers: Whether one gather of all taps fuses into a `reduce`, where each tap's own
-            indices would cost a kernel.
-        reduces_in_trees: Whether any `reduce` merges only a few cells one after another.
-        doubles: Whether a long sum may run in float64. Otherwise the runtime orders every sum.
-        portable: Whether to do without a general `reduce` and most loops, as converters must.
+        platform: A "converter" hands the program to another runtime. poolnn knows nothing of an
+            "other" platform, such as Apple's.
+        whole: Whether each array lies on one device, and int32 can index it flat. Otherwise XLA may
+            shard it, and only slices and windows exchange halos.
+        emulated: Whether another device runs the TPU's form, by `implementation="reduce_window"`.
     """
 
-    name: str
-    max_taps: int
-    streams: bool = False
-    gathers_rows: bool = False
-    max_table: int = 0
-    slides_natively: bool = False
-    branchless: bool = False
-    serial_scatter: bool = False
-    native: bool = False
-    compares_halves: bool = False
-    library_sums: bool = False
-    masks_taps: bool = False
-    selects_freely: bool = False
-    reduces_gathers: bool = False
-    reduces_in_trees: bool = False
-    doubles: bool = True
-    portable: bool = False
-    quirks: Quirk = Quirk.NONE
+    platform: Literal["cpu", "gpu", "tpu", "converter", "other"]
+    whole: bool = False
+    emulated: bool = False
+
+    @property
+    def is_cpu(self) -> bool:
+        """A CPU is soon bound by arithmetic. It is fast only in loops that LLVM can vectorize."""
+        return self.platform == "cpu"
+
+    @property
+    def is_one_cpu(self) -> bool:
+        """It scatters on one thread, and can choose a branch without asking another device."""
+        return self.is_cpu and self.whole
+
+    @property
+    def is_gpu(self) -> bool:
+        """A GPU is bound by memory and by its launches. A branch makes it wait for its host."""
+        return self.platform == "gpu"
+
+    @property
+    def is_tpu(self) -> bool:
+        """A TPU has dedicated code for windows, and its compiler writes out each tap of a pass."""
+        return self.platform == "tpu"
+
+    @property
+    def has_fast_gather(self) -> bool:
+        """Whether a gather loads whole rows as vectors, and moves nothing between devices."""
+        return self.whole and (self.is_cpu or self.is_gpu)
+
+    @property
+    def has_float64(self) -> bool:
+        return self.is_cpu or self.is_gpu
+
+    @property
+    def has_16_bit_arithmetic(self) -> bool:
+        return self.is_gpu or self.is_tpu
+
+    @property
+    def has_general_reduce(self) -> bool:
+        """Whether a `reduce` may merge by any function, and not only by a sum or a maximum."""
+        return self.platform != "converter"
+
+    @property
+    def orders_own_sums(self) -> bool:
+        """Whether the runtime chooses the order of a sum, so that no bound on its error holds."""
+        return self.platform in ("tpu", "converter")
 
 
-# A GPU is bound by memory, so one pass with many taps beats several passes with few. This form
-# also shards and runs anywhere.
-ACCELERATOR = Target("accelerator", max_taps=27)
-# In 16 bits a GPU is bound by instructions too, and under a `pad` it loads one value at a time.
-SHARDED_GPU = Target(
-    "sharded GPU",
-    max_taps=27,
-    slides_natively=True,
-    compares_halves=True,
-    masks_taps=True,
-    reduces_gathers=True,
-    reduces_in_trees=True,
-)
-ONE_GPU = replace(SHARDED_GPU, name="one GPU", gathers_rows=True, max_table=2**13)
-# A TPU's compiler writes out the taps of a pass, but has dedicated code for windows.
-SHARDED_TPU = Target("sharded TPU", max_taps=27, native=True, compares_halves=True, doubles=False)
-ONE_TPU = replace(SHARDED_TPU, name="one TPU", selects_freely=True)
-PORTABLE = Target("converters", max_taps=27, doubles=False, portable=True)
-# A CPU is soon bound by arithmetic.
-SHARDED_CPU = Target(
-    "sharded CPU",
-    max_taps=13,
-    streams=True,
-    branchless=True,
-    quirks=Quirk.LOOP_FOR_EACH_RESULT | Quirk.WRITES_SHARED_TAPS,
-)
-ONE_CPU = Target(
-    "one CPU",
-    max_taps=13,
-    streams=True,
-    gathers_rows=True,
-    branchless=True,
-    serial_scatter=True,
-    quirks=~Quirk.NONE,
-)
-
-
-def off_tpu(target: Target) -> Target:
-    """A TPU's form, for another device."""
-    return replace(target, quirks=Quirk.REORDERS_PADDED_TAPS)
+ONE_CPU, SHARDED_CPU = Target("cpu", whole=True), Target("cpu")
+ONE_GPU, SHARDED_GPU = Target("gpu", whole=True), Target("gpu")
+ONE_TPU, SHARDED_TPU = Target("tpu", whole=True), Target("tpu")
+CONVERTER = Target("converter")
+ANY_DEVICE = Target("other")  # Its forms shard, run anywhere, and can be differentiated by JAX.
 
 
 def choose(platform: str | None, whole: bool, native: bool = False) -> Target:
-    """`whole` says that each array lies on one device, and that int32 can index it flat."""
+    """`native` asks for the TPU's form on any platform."""
     if native or platform == "tpu":
-        target = ONE_TPU if whole else SHARDED_TPU
-        return target if platform == "tpu" else off_tpu(target)
-    if platform == "cpu":
-        return ONE_CPU if whole else SHARDED_CPU
-    if platform == "gpu":
-        return ONE_GPU if whole else SHARDED_GPU
-    return ACCELERATOR
+        return Target("tpu", whole, emulated=platform != "tpu")
+    known: dict[str | None, Target] = {"cpu": SHARDED_CPU, "gpu": SHARDED_GPU}
+    return replace(known[platform], whole=whole) if platform in known else ANY_DEVICE
 
 
 def expects_tpu(x: Array) -> bool:

@@ -4,6 +4,7 @@ A function cannot see a `vmap` through a `jit` or a `scan`, but an equation can:
 batching rule before it is run or lowered. So each of these is an identity that may raise.
 """
 
+import functools
 from dataclasses import dataclass
 
 import jax
@@ -11,16 +12,23 @@ from jax import Array, lax
 from jax.core import ShapedArray
 
 from poolnn._xla.jax_compat import Arrays, Equation, Mapped, MaybeArrays, Placement
-from poolnn._xla.portability import replaceable
+from poolnn._xla.portable import portable_form
 
 
-@replaceable
+def _refuse_at_once(x: Array, message: str, if_mapped: bool) -> Array:
+    """A converter would not know the equation, so only a `vmap` that is in sight counts."""
+    if _is_mapped_now(x) == if_mapped:
+        raise ValueError(message)
+    return x
+
+
+@portable_form(functools.partial(_refuse_at_once, if_mapped=True))
 def refuse_if_mapped(x: Array, message: str) -> Array:
     """Return `x`, or raise a `ValueError` once a `vmap` maps it."""
     return _Unmapped(message).bind(x)[0] if isinstance(x, jax.core.Tracer) else x
 
 
-@replaceable
+@portable_form(functools.partial(_refuse_at_once, if_mapped=False))
 def refuse_unless_mapped(x: Array, message: str) -> Array:
     """Return `x`, or raise a `ValueError` once it is clear that no `vmap` maps it."""
     if not isinstance(x, jax.core.Tracer):
@@ -74,7 +82,7 @@ class _AwaitsMap(_Unmapped):
         return self.bind(cotangent, cotangent if others[0] is None else others[0])[0]
 
 
-def is_mapped_now(x: Array) -> bool:
+def _is_mapped_now(x: Array) -> bool:
     """Whether a `vmap` maps `x`, with no `jit` or `scan` between the two."""
     try:
         return isinstance(x, jax.core.Tracer) and bool(_Probe().bind(x))
@@ -97,4 +105,4 @@ class _Probe(Equation):
         raise _Answer(True)
 
     def jvp(self, primals: Arrays, tangents: MaybeArrays) -> tuple[Arrays, MaybeArrays]:
-        raise _Answer(is_mapped_now(*primals))
+        raise _Answer(_is_mapped_now(*primals))

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import poolnn
-from poolnn._xla import targets
 from tests.support.comparison import adaptive_case, check
+from tests.support.forced import EMULATED_TPU
 from tests.support.helpers import assert_row, row
 
 
@@ -28,5 +28,5 @@ def test_adaptive_bins_where_index_times_size_overflows_int32():
 
 @pytest.mark.parametrize("counts", [[3, 2], [3, 4]], ids=str)
 def test_uneven_bins_in_the_form_for_a_tpu(force, counts):
-    force(targets.off_tpu(targets.SHARDED_TPU))
+    force(EMULATED_TPU)
     check("max", "adaptive_max_pool", adaptive_case((2, 7, 6, 2), counts), "plane")

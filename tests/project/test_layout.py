@@ -52,3 +52,9 @@ def test_nothing_imports_a_private_part_of_jax():
     assert not [
         p for p in files if any(name.startswith("jax._") for name in imports(p.read_text()))
     ]
+
+
+def test_no_op_asks_whether_a_call_is_being_converted():
+    """It names its `portable_form` instead."""
+    assert importers(r"poolnn\._xla\.portable\.switch") == {"_xla/primitive.py"}
+    assert {name for name, text in SOURCES.items() if '"converter"' in text} == {"_xla/targets.py"}

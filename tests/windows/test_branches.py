@@ -15,8 +15,9 @@ from poolnn._ops.unpool import api as unpool
 from poolnn._windows import execute
 from poolnn._windows.schedule import schedule
 from poolnn._windows.steps import Chain, Direction, Pass
-from poolnn._xla.targets import ACCELERATOR, ONE_CPU, ONE_GPU, SHARDED_CPU, SHARDED_GPU
+from poolnn._xla.targets import ANY_DEVICE, ONE_CPU, ONE_GPU, SHARDED_CPU, SHARDED_GPU
 from tests.support.comparison import adaptive_case, blur_case, check, window_case
+from tests.support.forced import MANY_PASSES, SMALL_TABLES, name_of
 from tests.support.helpers import lowered, normal, training_step
 
 pytestmark = pytest.mark.usefixtures("strict")
@@ -70,13 +71,13 @@ BRANCHES = {
         windows([5, 6], 2, [4, 4], 1, 1),
         "(s2 s1), (s2 s1), (s1 ~s2), a fold",
     ),
-    "but not for a GPU": (ACCELERATOR, windows([6, 6], 2, 5, 1, [(1, 3), 2]), "s12"),
-    "too many for a GPU": (ACCELERATOR, windows([7, 8], 2, [6, 5], 1, 2), "(s2 s1)"),
+    "but not for a GPU": (ANY_DEVICE, windows([6, 6], 2, 5, 1, [(1, 3), 2]), "s12"),
+    "too many for a GPU": (ANY_DEVICE, windows([7, 8], 2, [6, 5], 1, 2), "(s2 s1)"),
     "padded rows on a GPU": (ONE_GPU, windows([6, 7], 8, 3, 2, 1), "g12"),
     "short rows on a GPU": (ONE_GPU, windows([6, 7], 7, 3, 2, 1), "s12, s12, n12, s12"),
     "one axis on a GPU": (ONE_GPU, windows([9], 8, 4, 1, [(1, 2)]), "g1, g1, n1, n1"),
     "table too large for a GPU": (
-        replace(ONE_GPU, max_table=16),
+        SMALL_TABLES,
         windows([6, 7], 8, 3, 1, 1),
         "s12, s12, n12, n12",
     ),
@@ -86,9 +87,9 @@ BRANCHES = {
         windows([40], 2, 31, 1, [(9, 3)]),
         "(s1 s1 +s1), (s1 s1 +s1), (n1 s1 +n1), (n1 s1 +s1)",
     ),
-    "dilation above the stride": (ACCELERATOR, windows([11, 9], 2, 3, [2, 1], 2, [3, 2]), "s12"),
+    "dilation above the stride": (ANY_DEVICE, windows([11, 9], 2, 3, [2, 1], 2, [3, 2]), "s12"),
     "tiles": (
-        ACCELERATOR,
+        ANY_DEVICE,
         windows([19, 23], 2, [6, 5], [7, 10], [(2, 4), 1], [1, 2]),
         "t12, s12, t12, s12",
     ),
@@ -100,24 +101,24 @@ BRANCHES = {
         "(g1 s1 +g1), (g1 g1 +s1), (g1 s1 +g1), a fold",
     ),
     "blocks of one stride": (
-        ACCELERATOR,
+        ANY_DEVICE,
         windows([70], 2, 31, 9, 11),
         "(s1 s1 +s1), s1, (s1 s1 +s1), s1",
     ),
     "dilated blocks": (SHARDED_CPU, windows([50], 2, 23, 3, 7, 2), "(s1 s1 +s1)"),
     "rests within rests": (
-        replace(ONE_CPU, max_taps=3),
+        MANY_PASSES,
         windows([26], 1, 29, 1, 4),
         "((s1 s1 +s1) (s1 s1 +s1) +(s1 s1))",
     ),
-    "two-byte winners": (ACCELERATOR, windows([17, 18], 1, 16, 1), "(s2 s1)"),
-    "mostly padding": (ACCELERATOR, windows([3, 4], 2, 40, 40, 39), "(g2 g1)"),
+    "two-byte winners": (ANY_DEVICE, windows([17, 18], 1, 16, 1), "(s2 s1)"),
+    "mostly padding": (ANY_DEVICE, windows([3, 4], 2, 40, 40, 39), "(g2 g1)"),
     "mostly padding, overlapping": (
-        ACCELERATOR,
+        ANY_DEVICE,
         windows([5], 2, 90, 20, 89),
         "((s1 s1) s1 +(s1 s1))",
     ),
-    "mostly padding, dilated": (ACCELERATOR, windows([9], 2, 4, 30, 90, 30), "((s1 s1) s1)"),
+    "mostly padding, dilated": (ANY_DEVICE, windows([9], 2, 4, 30, 90, 30), "((s1 s1) s1)"),
     "mostly padding, many cells": (ONE_CPU, windows([36], 1, 200, 200, [(190, 199)]), "g1"),
     "border by tables": (ONE_CPU, windows([6, 7], 8, 3, 2, 1, border="reflect"), "g12"),
     "border beside short rows": (ONE_CPU, windows([9], 2, 3, 2, 1, border="wrap"), "s1"),
@@ -133,26 +134,26 @@ BRANCHES = {
         windows([30], 8, 17, 1, 8, border="symmetric"),
         "(g1 s1 +g1), (g1 g1 +s1), (g1 s1 +g1), (g1 g1 +s1)",
     ),
-    "mostly border": (ACCELERATOR, windows([3], 2, 40, 9, 39, border="reflect"), "g1"),
+    "mostly border": (ANY_DEVICE, windows([3], 2, 40, 9, 39, border="reflect"), "g1"),
     "bins": (ONE_CPU, bins([8, 5], 8, [3, 7]), "g12"),
-    "bins and windows": (ACCELERATOR, bins([6, 8], 2, [3, 5]), "g12"),
+    "bins and windows": (ANY_DEVICE, bins([6, 8], 2, [3, 5]), "g12"),
     "long bins": (SHARDED_CPU, bins([101], 2, [3]), "g1"),
     "long bins in pieces": (ONE_CPU, bins([101], 2, [3]), "(g1 s1), g1, (g1 s1), g1"),
     "chunks": (ONE_CPU, windows([163], 1, 163, 163), "(s1 ~(s1 s1) +s1), s1, t1, s1"),
-    "many bins on a cell": (ACCELERATOR, bins([2], 2, [71]), "g1"),
+    "many bins on a cell": (ANY_DEVICE, bins([2], 2, [71]), "g1"),
     "first axis grows": (SHARDED_CPU, bins([2, 23], 2, [13, 3]), "(g2 g1)"),
     "last axis grows": (
-        ACCELERATOR,
+        ANY_DEVICE,
         bins([47, 2], 2, [3, 31]),
         "(g1 ~g2), #(g1 g2), (g1 ~g2), (g1 ~g2)",
     ),
     "middle axis grows": (
-        ACCELERATOR,
+        ANY_DEVICE,
         bins([23, 2, 7], 1, [2, 31, 3]),
         "(s3 g12), (s3 #(s1 g2)), (s3 g12), (s3 (s1 ~g2))",
     ),
     "padding grows": (
-        ACCELERATOR,
+        ANY_DEVICE,
         windows([21, 2], 1, [10, 30], [10, 1], [0, 29]),
         "(s1 ~(s2 s2)), #(s1 (s2 s2)), (s1 ~(s2 s2)), (s1 ~(s2 s2))",
     ),
@@ -190,7 +191,7 @@ def test_branch(force, ran, name):
 
 @pytest.mark.parametrize(
     ("target", "channels", "kernel", "passes"),
-    [(ONE_CPU, 8, 3, "g12"), (ONE_CPU, 8, 7, "(g1 ~g2)"), (ACCELERATOR, 2, 3, "s12")],
+    [(ONE_CPU, 8, 3, "g12"), (ONE_CPU, 8, 7, "(g1 ~g2)"), (ANY_DEVICE, 2, 3, "s12")],
 )
 def test_weighted_taps(force, ran, target, channels, kernel, passes):
     force(target)
@@ -207,7 +208,7 @@ def test_weighted_taps(force, ran, target, channels, kernel, passes):
         ("edge", 2, ONE_CPU),
         ("symmetric", 1, SHARDED_CPU),
     ],
-    ids=lambda value: getattr(value, "name", None),
+    ids=lambda value: name_of(value) if hasattr(value, "whole") else None,
 )
 def test_patched_borders(force, border, stride, target):
     force(target)
@@ -245,7 +246,7 @@ def test_gpu_takes_two_passes_for_much_overlap_in_16_bits(force, ran):
 
 
 def test_empty_window_stays_empty_when_winners_are_renumbered(force, ran):
-    force(ACCELERATOR)
+    force(ANY_DEVICE)
     x = normal(1, 21, 2, 1)
     plan = poolnn.MaxPool2d((10, 30), (10, 1), padding=(0, 29))._regions().plan(x.shape)
     gradient = jax.jit(jax.grad(lambda x: window_argmax(x, x > 99, plan)[0].sum()))(x)

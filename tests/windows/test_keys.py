@@ -7,7 +7,7 @@ import pytest
 
 import poolnn
 from poolnn._windows import keys
-from poolnn._xla.targets import ACCELERATOR, ONE_CPU, SHARDED_CPU
+from poolnn._xla.targets import ANY_DEVICE, ONE_CPU, SHARDED_CPU
 
 pytestmark = [pytest.mark.usefixtures("strict"), pytest.mark.parametrize("dtype", keys.DTYPES)]
 PATTERNS = np.arange(2**16, dtype=np.uint16)
@@ -50,7 +50,7 @@ def test_zeros_nans_and_subnormals_tie_as_floats_do(force, dtype, target, channe
         return [np.asarray(result).astype("float32") for result in run(x)]
 
     # A CPU takes float32's subnormal numbers for 0.
-    for got, want in zip(pooled(target), pooled(ACCELERATOR), strict=True):
+    for got, want in zip(pooled(target), pooled(ANY_DEVICE), strict=True):
         np.testing.assert_allclose(got, want, 0, 2 * np.finfo("float32").tiny)
 
 

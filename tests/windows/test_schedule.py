@@ -3,7 +3,6 @@
 import itertools
 import math
 import random
-from dataclasses import replace
 
 import pytest
 
@@ -16,16 +15,17 @@ from poolnn._windows.reductions import Argmax, Max
 from poolnn._windows.schedule import MAX_TAPS, Traits, schedule
 from poolnn._windows.steps import Chain, Direction, Pass, Reader, Renumber
 from poolnn._xla import targets
+from tests.support.forced import MANY_PASSES, limits_of
 from tests.support.geometries import cells_by_tap, random_bins, random_windows
 
 TARGETS = [
-    targets.ACCELERATOR,
+    targets.ANY_DEVICE,
     targets.ONE_GPU,
     targets.SHARDED_GPU,
     targets.ONE_TPU,
     targets.SHARDED_CPU,
     targets.ONE_CPU,
-    replace(targets.ONE_CPU, max_taps=3),
+    MANY_PASSES,
 ]
 TRAITS = [Max.traits, Argmax.traits, Traits(paired=True)]
 
@@ -100,7 +100,8 @@ def test_every_cell_of_every_window_is_read_once_in_order_and_keeps_its_number(d
     rng = random.Random(f"{direction} {seed}")
     for _ in range(750):
         plan, shape, traits, target = random_call(rng, {1: 70, 2: 7, 3: 3})
-        steps = schedule(direction, plan.trimmed, shape, traits, target)
+        with limits_of(target):
+            steps = schedule(direction, plan.trimmed, shape, traits, target)
         shape = (*shape[:-1], 1)
         start = {cell: [(0, cell)] for cell in itertools.product(*map(range, shape))}
         got, _ = run(steps, start, shape, traits.numbered and direction is Direction.SPREAD)
@@ -148,7 +149,8 @@ def test_any_geometry_needs_few_passes_and_memory_of_the_order_of_its_data(direc
     rng = random.Random(direction)
     for _ in range(5000):
         plan, shape, traits, target = random_call(rng, {1: 10**6, 2: 20_000, 3: 500})
-        steps = schedule(direction, plan.trimmed, shape, traits, target)
+        with limits_of(target):
+            steps = schedule(direction, plan.trimmed, shape, traits, target)
         most, pooled = room(steps, shape, direction)
         assert most <= 32 * (math.prod(shape) + math.prod(pooled)), f"{plan}\n{steps}"
         assert len(passes(steps)) <= sum(2 * a.kernel.bit_length() + 1 for a in plan.trimmed), (
@@ -173,8 +175,8 @@ def test_any_geometry_needs_few_passes_and_memory_of_the_order_of_its_data(direc
         ("cpu", False, targets.SHARDED_CPU),
         ("tpu", True, targets.ONE_TPU),
         ("tpu", False, targets.SHARDED_TPU),
-        (None, True, targets.ACCELERATOR),
-        (None, False, targets.ACCELERATOR),
+        (None, True, targets.ANY_DEVICE),
+        (None, False, targets.ANY_DEVICE),
     ],
 )
 def test_target(platform, whole, target):

@@ -10,6 +10,7 @@ import poolnn
 from poolnn._xla import targets
 from tests.support.comparison import adaptive_case, check, window_case
 from tests.support.each import in_turns
+from tests.support.forced import name_of
 from tests.support.helpers import grad_of_sum, like, lowered, normal
 
 
@@ -20,7 +21,7 @@ def forward_mode(pool):
 @in_turns(
     0, lambda call: not re.search("segment|unpool|roi|^quantile_pool, long", call.name), quick=6
 )
-@pytest.mark.parametrize("target", [targets.ONE_CPU, targets.SHARDED_GPU], ids=lambda t: t.name)
+@pytest.mark.parametrize("target", [targets.ONE_CPU, targets.SHARDED_GPU], ids=name_of)
 def test_no_gather_becomes_a_scatter(force, target, call):
     force(target)
     assert "stablehlo.scatter" not in lowered(forward_mode(call), call.x, call.x)

@@ -13,6 +13,7 @@ import poolnn
 from benchmarks.suites.windows import AVG, MAX, saved_bytes
 from poolnn._xla import targets
 from tests.support.comparison import check, window_case
+from tests.support.forced import EMULATED_TPU, name_of
 from tests.support.helpers import (
     assert_row,
     grad_of_sum,
@@ -118,7 +119,7 @@ def test_where_a_tpu_is_expected_the_input_is_saved_and_other_devices_search_it(
         check("max", "max_pool", case, "plane")
 
 
-@pytest.mark.parametrize("target", [targets.ONE_TPU, targets.SHARDED_TPU], ids=lambda t: t.name)
+@pytest.mark.parametrize("target", [targets.ONE_TPU, targets.SHARDED_TPU], ids=name_of)
 def test_exactly_the_tpus_program_where_nothing_ties(force, target):
     """This device may break ties out of order if the operation itself pads."""
     x = normal(2, 9, 9, 3)
@@ -135,7 +136,7 @@ def test_ties_go_to_the_first_cell_of_padded_windows():
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16", "float16"])
 def test_ranks_keep_the_extremes_apart(force, dtype):
-    force(targets.off_tpu(targets.SHARDED_TPU))
+    force(EMULATED_TPU)
     info = jnp.finfo(dtype)
     least = float(info.smallest_subnormal if dtype == "float16" else 2 * info.smallest_normal)
     ascending = [np.nan, -np.inf, info.min, -least, 0, least, info.max, np.inf, np.nan, np.nan]

@@ -5,14 +5,13 @@ Those for the GPU are checked by `make gpu-check`. `max_with_nan` is in `test_ex
 """
 
 import re
-from dataclasses import replace
 
 import jax
 import numpy as np
 import pytest
 
 import poolnn
-from poolnn._xla.targets import ONE_CPU, Quirk
+from poolnn._xla import slow_paths
 from tests.support.helpers import like, lowered, normal, scratch, training_step
 
 pytestmark = [
@@ -117,18 +116,18 @@ def test_gather_moves_no_axis():
     assert scratch(training_step(poolnn.MaxPool2d(3, 2, "same")), X) < BYTES / 2
 
 
-def test_gradient_of_an_average_divides_nothing_of_the_outputs_size(force):
+def test_gradient_of_an_average_divides_nothing_of_the_outputs_size(monkeypatch):
     def divided_sizes(function):
         return re.findall(r"stablehlo.divide.*tensor<(4x.*)xf32>", lowered(function, X))
 
     layer = poolnn.AvgPool2d(3, 1, "same")
-    force(replace(ONE_CPU, quirks=~Quirk.MERGES_FOR_EACH_READER))
+    monkeypatch.setattr(slow_paths, "merged_once", lambda merged, _: merged)
     assert divided_sizes(layer) == ["4x48x48x16"]
     assert divided_sizes(jax.grad(lambda x: layer(x).sum())) == []
 
 
-def test_table_of_counts_is_hidden_and_its_reciprocals_are_a_constant(force):
-    force(replace(ONE_CPU, quirks=~Quirk.MERGES_FOR_EACH_READER))
+def test_table_of_counts_is_hidden_and_its_reciprocals_are_a_constant(monkeypatch):
+    monkeypatch.setattr(slow_paths, "merged_once", lambda merged, _: merged)
     layer = poolnn.AvgPool2d(3, 1, "same")
     assert re.search(r"optimization_barrier.*<1x48x48x1xf32>", lowered(layer, X))
     assert "stablehlo.divide" not in lowered(jax.grad(lambda x: layer(x).sum()), X)

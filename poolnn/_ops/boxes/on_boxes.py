@@ -106,7 +106,7 @@ class OnBoxes(Work):
         end = count + len(Boxes._fields)
         factors, boxes, winners = arrays[:count], Boxes(*arrays[count:end]), arrays[end:]
         batch = boxes.pose.shape[:-2]
-        if batch and target.gathers_rows:  # As one image, all share one list of pieces.
+        if batch and target.has_fast_gather:  # As one image, all share one list of pieces.
             images = math.prod(batch)
             offsets = np.arange(images, dtype=np.int32).reshape(*batch, 1, 1) * np.int32(self.cells)
             arrays = *factors, *boxes._replace(first_row=boxes.first_row + offsets), *winners

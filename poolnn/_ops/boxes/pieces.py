@@ -21,6 +21,7 @@ from poolnn._ops.boxes.geometry import Boxes, Cells, parts
 from poolnn._ops.boxes.on_boxes import Task
 from poolnn._xla.dtypes import filled
 from poolnn._xla.indexing import rows_of, scatter_rows, take_rows
+from poolnn._xla.portable import portable_form
 from poolnn._xla.slow_paths import on_all_cores
 from poolnn._xla.targets import Target
 
@@ -78,7 +79,7 @@ def chunk_length(task: Task, pieces: int, written: int, copies: int) -> int:
     A piece writes `copies` times the size of its result. So a chunk takes that fraction of the
     pieces, and needs no more memory than all their results. On a CPU it also stays in the cache.
     """
-    if task.target.streams and is_fixed(pieces, written):
+    if task.target.is_cpu and is_fixed(pieces, written):
         copies = max(copies, ceil_div(pieces * written * task.grid.strip_bins, CACHED_VALUES))
     return ceil_div(pieces, copies)
 
@@ -137,13 +138,17 @@ def counts_of(reach: Sequence[Cells], sides: Sequence[int]) -> list[Array]:
     return [parts(points, side) for points, side in zip(longest, sides, strict=True)]
 
 
+def _as_the_largest(
+    reach: Sequence[Cells], sides: Sequence[int], length: int, visit: Visit[State], state: State
+) -> State:
+    """Converters cannot scatter, so every box takes as many trips as the largest."""
+    counts = counts_of(reach, sides)
+    return _in_step(counts[0], [count.max() for count in counts], sides, visit, state)
+
+
+@portable_form(_as_the_largest)
 def of_any_boxes(
-    reach: Sequence[Cells],
-    sides: Sequence[int],
-    length: int,
-    target: Target,
-    visit: Visit[State],
-    state: State,
+    reach: Sequence[Cells], sides: Sequence[int], length: int, visit: Visit[State], state: State
 ) -> State:
     """Fold `visit` over boxes whose bins `reach` so many points on each axis.
 
@@ -151,8 +156,6 @@ def of_any_boxes(
     from as many boxes as the chunk has room for.
     """
     counts = counts_of(reach, sides)
-    if target.portable:  # Converters cannot scatter, so every box takes as long as the largest.
-        return _in_step(counts[0], [count.max() for count in counts], sides, visit, state)
     totals, length = functools.reduce(lax.mul, counts), min_dim(length, LONGEST_CHUNK)
     index, dim = _numbered(totals, length), totals.ndim - 2
     boxes, room = (jnp.asarray(size, np.int32) for size in (totals.shape[-2], length))

@@ -16,11 +16,11 @@ from poolnn._ops.boxes.on_boxes import Factor, Task
 from poolnn._ops.boxes.pieces import Chunk
 from poolnn._ops.boxes.sampler import CELLS, Sampler
 from poolnn._xla.dtypes import filled, widen
+from poolnn._xla.fences import fence
 from poolnn._xla.index_sums import LEAST_ROW, Copies, in_single, pays_to_count, unless_long
 from poolnn._xla.indexing import add_runs, merge_into
 from poolnn._xla.jax_compat import Arrays
 from poolnn._xla.long_sums import in_double, may_drift
-from poolnn._xla.slow_paths import fence
 
 CELLS_OF_COUNT = 16  # that share one count, where few taps fall on a large table
 
@@ -86,11 +86,11 @@ def _to_cells(sampler: Sampler) -> Array:
     if drifts and pays_to_count(channels, math.prod(batch), target):
         copies = Copies.for_terms(bins * CELLS**task.grid.rank, task.cells, len(batch))
         chains = _counted(sampler, copies)
-    elif drifts and target.serial_scatter and task.cells > bins * sampler.taps:
+    elif drifts and target.is_one_cpu and task.cells > bins * sampler.taps:
         # A table in float64 would cost more than the taps, and so would one count for each cell.
         chains = _counted(sampler, Copies(task.cells // CELLS_OF_COUNT | 1, 0))
-    add = functools.partial(_added_flat if target.serial_scatter else _added, sampler)
-    if target.serial_scatter:
+    add = functools.partial(_added_flat if target.is_one_cpu else _added, sampler)
+    if target.is_one_cpu:
         like, copies = like.ravel(), replace(copies, rows=task.cells * channels)
     total = unless_long(add, chains, like, copies) if drifts else in_single(add, like, copies)
     return total.reshape(*batch, task.cells, channels).astype(pooled.dtype)
@@ -149,13 +149,13 @@ def _to_boxes(sampler: Sampler) -> Array:
     task, target, strip = sampler.task, sampler.task.target, sampler.task.grid.strip
     table, pooled = task.factors[Factor.TABLE], task.factors[Factor.POOLED]
     channels = table.shape[-1]
-    is_short = target.serial_scatter and channels < LEAST_ROW
+    is_short = target.is_one_cpu and channels < LEAST_ROW
 
     def over_channels(rows: Array, sent: Array) -> Array:
         if not is_short:
             terms = (taps.read(table, rows) * sent).real
             # A CPU's `reduce` is several times slower if it has to broadcast a factor.
-            return (fence(terms, target) if target.streams else terms).sum(-1)
+            return (fence(terms, target) if target.is_cpu else terms).sum(-1)
         # One loop, where a `reduce` would have the rows written out.
         values = (taps.read(table.reshape(-1, 1), rows * channels + c) for c in range(channels))
         products = (x[..., 0] * sent[..., c] for c, x in enumerate(values))

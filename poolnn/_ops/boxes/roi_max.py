@@ -16,12 +16,12 @@ from poolnn._ops.boxes.on_boxes import Factor, OnBoxes, Task
 from poolnn._ops.boxes.pieces import Chunk
 from poolnn._xla.derivatives import selection
 from poolnn._xla.dtypes import filled, lowest, no_cell, widen
+from poolnn._xla.fences import fence
 from poolnn._xla.index_sums import LEAST_ROW, Copies, is_long, sum_by_index
 from poolnn._xla.indexing import full_table, gather_rows, scatter_rows
 from poolnn._xla.jax_compat import Arrays
 from poolnn._xla.long_sums import in_double, may_drift
 from poolnn._xla.primitive import bind
-from poolnn._xla.slow_paths import fence
 from poolnn._xla.targets import Target
 
 SIDES = 3, 3  # the cells of a piece
@@ -96,7 +96,7 @@ def _fold(
 ) -> Array:
     """Visit all pieces, for which so many values of each bin are written."""
     length = pieces.chunk_length(task, pieces.worth_a_trip(task, math.prod(SIDES)), written, 1)
-    return pieces.of_any_boxes(lines, SIDES, length, task.target, visit, state)
+    return pieces.of_any_boxes(lines, SIDES, length, visit, state)
 
 
 def _cells(line: Cells, first: Array, side: int) -> Array:
@@ -137,14 +137,14 @@ class _Winners:
         rows = lax.collapse(rows, dim, rows.ndim - 1)
         if task.wanted is Factor.TABLE:
             return [_give(task, given.reshape(rows.shape), rows)]
-        if not task.target.gathers_rows:
+        if not task.target.has_fast_gather:
             return [gather_rows(given, rows, dim).reshape(winner.shape)]
         return [gather_rows(given.ravel(), _flat(rows, task.target), 0).reshape(winner.shape)]
 
 
 def _give(task: Task, pooled: Array, rows: Array) -> Array:
     values, cells, target = widen(pooled), task.cells, task.target
-    if not target.gathers_rows:
+    if not target.has_fast_gather:
         return sum_by_index(values, rows, cells, rows.ndim - 2, target).astype(pooled.dtype)
     (bins, channels), flat = rows.shape, _flat(rows, target)
     width = ceil_div(channels, REDONE_PARTS)

@@ -17,7 +17,7 @@ from poolnn._ops.boxes.on_boxes import Factor, Task
 from poolnn._ops.boxes.pieces import Chunk
 from poolnn._ops.boxes.taps import Taps
 from poolnn._xla.dtypes import filled
-from poolnn._xla.slow_paths import fence
+from poolnn._xla.fences import fence
 
 State = TypeVar("State")
 
@@ -91,7 +91,7 @@ class Sampler:
         length = pieces.chunk_length(task, count, written, copies)
         if self.ratio:
             return pieces.of_equal_boxes(task.boxes, self.ratio, self.sides, length, visit, state)
-        return pieces.of_any_boxes(self._reach, self.sides, length, task.target, visit, state)
+        return pieces.of_any_boxes(self._reach, self.sides, length, visit, state)
 
     def on_axes(self, chunk: Chunk, boxes: Boxes) -> Taps:
         """The taps of a chunk whose pieces have these `boxes`."""

@@ -20,9 +20,9 @@ from poolnn._ops.boxes.geometry import Boxes, Cells, Grid, Samples
 from poolnn._ops.boxes.options import BoxRegions
 from poolnn._options.check import Check
 from poolnn._xla.dtypes import filled
-from poolnn._xla.one_value import written_out
-from poolnn._xla.portability import jit_by_name
-from poolnn._xla.slow_paths import within_32_bits
+from poolnn._xla.fences import written_out
+from poolnn._xla.miscompiles import within_32_bits
+from poolnn._xla.portable import jit_by_name
 from poolnn._xla.vmap_guard import refuse_unless_mapped
 
 

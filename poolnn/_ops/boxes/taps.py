@@ -118,7 +118,7 @@ def merged(
     with a last axis for the channels. The result is `(*batch, pieces, *strip, channels)`.
     """
     given = [(operator.add, rows), (operator.mul, weights) if weights else (operator.add, rows)]
-    if not target.reduces_gathers:
+    if not target.is_gpu:
         taps = zip(*(_each(op, axes, strip) for op, axes in given), strict=True)
         return functools.reduce(merge, (term(read(table, a), b[..., None]) for a, b in taps))
     dim = table.ndim - 1

@@ -30,12 +30,13 @@ from poolnn._windows.reductions import Max, Reduction, Sum, pairwise
 from poolnn._windows.schedule import MAX_BLOCK
 from poolnn._xla.derivatives import with_jvp
 from poolnn._xla.dtypes import filled, moved_as_bits, widen
+from poolnn._xla.fences import barrier, fence
 from poolnn._xla.index_sums import sum_by_index
 from poolnn._xla.indexing import gather_rows, scatter_rows, take_rows
 from poolnn._xla.masks import both, zero_unless
 from poolnn._xla.primitive import Deferred
 from poolnn._xla.quotients import divide
-from poolnn._xla.slow_paths import barrier, fence, looked_up
+from poolnn._xla.slow_paths import looked_up
 from poolnn._xla.targets import Target
 
 
@@ -130,7 +131,7 @@ def _merged(
     """Merge each bin's `read(cells, counts)`. A CPU would slice one gather value by value."""
     (axis,) = plan.axes
     slots = cells.shape[axis.dim] // axis.count
-    taps = _taps(slots) if target.streams else 1
+    taps = _taps(slots) if target.is_cpu else 1
 
     def through(tap: int) -> Array:
         views = (lax.slice_in_dim(array, tap, None, taps, axis.dim) for array in (cells, counts))
@@ -138,7 +139,7 @@ def _merged(
 
     pieces = pairwise(reduction.merge_in_order, list(map(through, range(taps))))
     rest = Windows.tiling(axis.dim, pieces.shape[axis.dim], axis.count)
-    pieces = fence(pieces, target, gathered=True) if target.streams else pieces
+    pieces = fence(pieces, target, gathered=True) if target.is_cpu else pieces
     return fold(reduction, pieces, Plan((rest,)), target)
 
 
@@ -173,7 +174,7 @@ def _to_slots(x: Array, cells: Array, *, plan: Plan, target: Target, slots: int)
     """A spare slot gets any cell."""
     cells = looked_up(cells, target)
     copy = moved_as_bits(lambda x: take_rows(x, cells, plan.dims[0]), x, target)
-    return barrier(copy) if target.streams else copy
+    return barrier(copy) if target.is_cpu else copy
 
 
 def _from_slots(cotangent: Array, cells: Array, *, plan: Plan, target: Target, slots: int) -> Array:

@@ -16,7 +16,7 @@ from poolnn._windows.reductions import Max, Place, Reduction, Sum, pairwise, sca
 from poolnn._windows.schedule import Traits
 from poolnn._xla.derivatives import differentiate
 from poolnn._xla.dtypes import filled
-from poolnn._xla.portability import jit, replaceable
+from poolnn._xla.portable import jit, portable_form
 from poolnn._xla.primitive import Deferred
 from poolnn._xla.slow_paths import not_below
 from poolnn._xla.targets import Target
@@ -57,7 +57,15 @@ def _root_of_powers(x: Array, *, plan: Plan, target: Target, p: float) -> Array:
     return power_sum_root(x, plan, target, p)
 
 
-@replaceable
+def _by_plain_reductions(x: Array, plan: Plan, target: Target, p: float) -> Array:
+    if not plan.is_global:
+        return power_sum_root.general(x, plan, target, p)
+    scale = lax.stop_gradient(fold(Max(), x, plan, target))  # With one window, two reductions do.
+    powers = power_of_ratio(x, jnp.broadcast_to(scale, x.shape), p)
+    return root(Scaled(scale, fold(Sum(), powers, plan, target)), p)
+
+
+@portable_form(_by_plain_reductions)
 def power_sum_root(x: Array, plan: Plan, target: Target, p: float) -> Array:
     cells = Scaled(x, jnp.ones((), x.dtype))
     norms = fold(PowerSum(p), cells, plan, target, lambda powers: root(powers, p))

@@ -12,8 +12,8 @@ from poolnn._geometry.sizes import is_fixed
 from poolnn._windows.execute import fold, spread
 from poolnn._windows.reductions import Sum
 from poolnn._xla.dtypes import filled
+from poolnn._xla.fences import fence
 from poolnn._xla.long_sums import in_double
-from poolnn._xla.slow_paths import fence
 from poolnn._xla.targets import Target
 
 # Powers are clipped to between this and its reciprocal, so that 0 / 0 and inf / inf give 1. The
@@ -24,8 +24,7 @@ INVERSE_ROOT_BITS = 0x553EF0FF
 
 
 def applies(x: Array, p: float, target: Target) -> bool:
-    doubles = target.streams and target.doubles and is_fixed(*x.shape)
-    return doubles and x.dtype == np.float32 and p in (2, 3, 4)
+    return target.is_cpu and is_fixed(*x.shape) and x.dtype == np.float32 and p in (2, 3, 4)
 
 
 def norms(x: Array, plan: Plan, target: Target, p: int) -> Array:

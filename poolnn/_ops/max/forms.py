@@ -13,12 +13,19 @@ from jax import Array
 from poolnn._geometry.plan import Plan
 from poolnn._ops.max import tpu, winners
 from poolnn._ops.max.gradient import at_winners, to_winners
-from poolnn._windows.execute import maxima
-from poolnn._windows.schedule import selects_and_scatters
+from poolnn._windows import keys
+from poolnn._windows.converters import infinite_where_empty
+from poolnn._windows.execute import fold
+from poolnn._windows.reductions import Max
+from poolnn._windows.schedule import (
+    selects_and_scatters,
+)
 from poolnn._xla import targets
 from poolnn._xla.derivatives import differentiate
 from poolnn._xla.masks import zero_unless
+from poolnn._xla.portable import portable_form
 from poolnn._xla.primitive import Deferred, vary_together
+from poolnn._xla.targets import Target
 
 Saved: TypeAlias = Array | tuple[Array, Array | None]  # the winners, or the input and its mask
 
@@ -67,6 +74,15 @@ def _backward(plan: Plan, saved: Saved, cotangent: Array) -> Array:
         occupied = None if mask is None else _maxima(mask, plan=plan)
         return _to_maxima(zero_unless(occupied, cotangent), x, mask, plan=plan)
     return _to_winners(cotangent, saved, plan=plan)
+
+
+def _portable_maxima(*arrays: Array, plan: Plan, target: Target) -> Array:
+    return infinite_where_empty(maxima.general(*arrays, plan=plan, target=target), plan)
+
+
+@portable_form(_portable_maxima)
+def maxima(x: Array, mask: Array | None = None, *, plan: Plan, target: Target) -> Array:
+    return keys.as_given(fold(Max(), keys.contenders(x, mask, target), plan, target), x.dtype)
 
 
 _maxima = Deferred(maxima)

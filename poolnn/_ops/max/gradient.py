@@ -1,7 +1,7 @@
 """A maximum's derivatives from its saved winners: two linear maps, each the other's transpose."""
 
 import functools
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import jax
 import jax.numpy as jnp
@@ -17,19 +17,19 @@ from poolnn._windows import slices
 from poolnn._windows.borders import Extension
 from poolnn._windows.execute import spread
 from poolnn._windows.reductions import ArgmaxGradient, Routed, Sum
-from poolnn._windows.schedule import MAX_TAPS, for_winners, sparse
+from poolnn._windows.schedule import MAX_TAPS, sparse
 from poolnn._xla.dtypes import filled, moved_as_bits, widen
 from poolnn._xla.empty_axes import not_empty
-from poolnn._xla.targets import Target
+from poolnn._xla.targets import ANY_DEVICE, Target
 
 
 def to_winners(cotangent: Array, winner: Array, *, plan: Plan, target: Target) -> Array:
     """Add each window's cotangent to its winner."""
-    target = for_winners(plan.trimmed, cotangent.itemsize, target)
+    reduction = ArgmaxGradient(narrow=cotangent.itemsize == 2)
 
     def send(cotangent: Array) -> Array:
         routed = Routed(widen(cotangent), winner)
-        sent = spread(ArgmaxGradient(), routed, plan, target, lambda arrived: arrived.cotangent)
+        sent = spread(reduction, routed, plan, target, lambda arrived: arrived.cotangent)
         return sent.astype(cotangent.dtype)
 
     axes = plan.trimmed
@@ -45,7 +45,7 @@ def at_winners(tangent: Array, winner: Array, *, plan: Plan, target: Target) -> 
     if not all_windows(axes) or sparse(plan.trimmed):
         return _gathered(tangent, winner, plan, target)
     is_small = is_fixed(*(axis.size for axis in axes)) and cells(axes) <= MAX_TAPS
-    if target.gathers_rows and (extension.axes or not is_small or any(a.padded for a in axes)):
+    if target.has_fast_gather and (extension.axes or not is_small or any(a.padded for a in axes)):
         return _gathered(tangent, winner, plan, target)  # A padded copy would cost more.
     if is_small:
         # JAX 0.10 would first copy 16-bit floats as float32.
@@ -56,9 +56,8 @@ def at_winners(tangent: Array, winner: Array, *, plan: Plan, target: Target) -> 
     if not plan.sliding and any(axis.count != 1 for axis in axes):
         return _gathered(tangent, winner, plan, target)  # Adaptive pooling promises no halos.
     # A gather cannot exchange halos, but the gradient's passes of slices can, run backwards.
-    # JAX can transpose neither operations on bits, nor `long_sums.in_double`.
-    single = replace(target, doubles=False, branchless=False)
-    back = functools.partial(to_winners, winner=winner, plan=plan, target=single)
+    # A CPU's own form works on bits, which JAX cannot transpose.
+    back = functools.partial(to_winners, winner=winner, plan=plan, target=ANY_DEVICE)
     like = jnp.zeros_like(tangent, shape=winner.shape)
     found: Array = jax.linear_transpose(back, like)(tangent)[0]
     return found
@@ -66,7 +65,7 @@ def at_winners(tangent: Array, winner: Array, *, plan: Plan, target: Target) -> 
 
 def _gathered(tangent: Array, winner: Array, plan: Plan, target: Target) -> Array:
     tangent = not_empty(tangent, plan.dims)
-    if target.gathers_rows:  # With one index for each value, XLA writes out no coordinates.
+    if target.has_fast_gather:  # With one index for each value, XLA writes out no coordinates.
         index = ravel(coordinates(winner, plan, range(winner.ndim)), tangent.shape)
         tangent, index = tangent.ravel(), index.astype(np.uint32)[..., None]
         numbers = lax.GatherDimensionNumbers((), (0,), (0,))

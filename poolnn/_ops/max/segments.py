@@ -25,10 +25,10 @@ from poolnn._xla.dtypes import (
     filled,
     widen,
 )
+from poolnn._xla.fences import fence
 from poolnn._xla.indexing import gather_rows
 from poolnn._xla.masks import zero_unless
 from poolnn._xla.primitive import Deferred
-from poolnn._xla.slow_paths import fence
 from poolnn._xla.targets import Target
 
 
@@ -78,7 +78,7 @@ def _extremes(
         ones = ones if mask is None else ones * mask.astype(ones.dtype)
         return zero_unless(merged(lax.scatter_add, 0, ones, ids, plan) > 0, found)
 
-    if not target.serial_scatter:
+    if not target.is_one_cpu:
         return with_zeros().astype(x.dtype)
     result: Array = lax.cond((found == worst(found, least)).any(), with_zeros, lambda: found)
     return result.astype(x.dtype)

@@ -16,8 +16,9 @@ from poolnn._windows.borders import Extension
 from poolnn._windows.reduce_window import window_arguments
 from poolnn._xla.dtypes import widen
 from poolnn._xla.jax_compat import select_and_scatter
-from poolnn._xla.slow_paths import not_below, padded_beforehand
-from poolnn._xla.targets import Quirk, Target
+from poolnn._xla.miscompiles import padded_beforehand
+from poolnn._xla.slow_paths import not_below
+from poolnn._xla.targets import Target
 
 
 def to_maxima(
@@ -27,7 +28,7 @@ def to_maxima(
 
     No window is dilated, and one in which no cell counts has a cotangent of 0.
     """
-    if not target.native or x.itemsize > 4:  # XLA shards no such operation on float64.
+    if not target.is_tpu or x.itemsize > 4:  # XLA shards no such operation on float64.
         _, winner = winners.search(x, mask, plan=plan, target=target)
         return to_winners(cotangent, winner, plan=plan, target=target)
     extension = Extension.of_all(plan)
@@ -35,8 +36,9 @@ def to_maxima(
     padding = window.pop("padding")
     del window["window_dilation"]
     x, mask = jax.tree.map(extension.extend, (x, mask))
-    pads_first = Quirk.REORDERS_PADDED_TAPS in target.quirks and any(map(any, padding))
-    as_it_is = target.selects_freely and mask is None and not pads_first
+    pads_first = target.emulated and any(map(any, padding))
+    # XLA shards the operation only if its rule is one bare comparison.
+    as_it_is = target.whole and mask is None and not pads_first
     keys, keeps_first = (widen(x), not_below) if as_it_is else (widen(_ranks(x, mask)), lax.ge)
 
     def scatter(keys: Array, padding: Sequence[tuple[int, int]]) -> Array:

@@ -25,36 +25,41 @@ from poolnn._geometry.tables import (
     taps_before,
 )
 from poolnn._windows import keys
+from poolnn._windows.converters import infinite_where_empty
 from poolnn._windows.execute import fold
 from poolnn._windows.keys import as_given, comparable, contenders
 from poolnn._windows.reductions import Argmax, Best, Masked
-from poolnn._windows.schedule import for_winners
 from poolnn._xla.dtypes import filled, moved_as_bits, no_cell
-from poolnn._xla.portability import replaceable
+from poolnn._xla.portable import portable_form
 from poolnn._xla.slow_paths import searched_once
 from poolnn._xla.targets import Target
 
 
-@replaceable
+@portable_form(lambda plan: np.int32)
 def winner_dtype(plan: Plan) -> DTypeLike:
     count = cells(plan.trimmed)
     return np.min_scalar_type(count) if is_fixed(count) else np.dtype(np.uint32)
 
 
-@replaceable
+def _portable_search(*arrays: Array, plan: Plan, target: Target) -> tuple[Array, Array]:
+    maxima, winner = search.general(*arrays, plan=plan, target=target)
+    return infinite_where_empty(maxima, plan), winner
+
+
+@portable_form(_portable_search)
 def search(
     x: Array, mask: Array | None = None, *, plan: Plan, target: Target
 ) -> tuple[Array, Array]:
     """Each window's maximum, and its winner or `no_cell`. Where a mask leaves no cell, 0."""
-    dtype, target = winner_dtype(plan), for_winners(plan.trimmed, x.itemsize, target)
+    dtype, plain = winner_dtype(plan), Argmax(narrow=x.itemsize == 2)
 
     def best_of(x: Array, finish: Callable[[Best], Best], mask: Array | None = None) -> Best:
-        if mask is not None and target.masks_taps:
+        if mask is not None and target.is_gpu:  # Mask each tap, or XLA writes out the masked `x`.
             kept = jnp.broadcast_to(mask.astype(dtype), x.shape)
-            return fold(Argmax(), Masked(comparable(x, target), kept), plan, target, finish)
+            return fold(plain, Masked(comparable(x, target), kept), plan, target, finish)
         values = contenders(x, mask, target)
         is_keyed = values.dtype == np.int16 and x.dtype in keys.DTYPES
-        reduction = keys.KeyArgmax(x.dtype) if is_keyed else Argmax()
+        reduction = keys.KeyArgmax(x.dtype) if is_keyed else plain
         return fold(reduction, Best(values, jnp.zeros((), dtype)), plan, target, finish)
 
     def first_cell(best: Best) -> Best:

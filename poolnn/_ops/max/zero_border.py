@@ -15,7 +15,7 @@ from poolnn._geometry.tables import along, library, start, taps_before
 from poolnn._ops.max import winners
 from poolnn._ops.max.forms import window_argmax, window_max
 from poolnn._xla.derivatives import with_jvp
-from poolnn._xla.slow_paths import barrier
+from poolnn._xla.fences import barrier
 
 _NO_ZERO = np.iinfo(np.int32).max
 

@@ -8,8 +8,8 @@ import numpy as np
 from jax import Array, lax
 
 from poolnn._geometry.sizes import ceil_div
+from poolnn._xla.fences import fence
 from poolnn._xla.indexing import take_rows
-from poolnn._xla.slow_paths import fence
 from poolnn._xla.targets import Target
 
 WORD = 32

@@ -21,9 +21,9 @@ from poolnn._options.check import is_int, per_axis
 from poolnn._options.regions import Regions
 from poolnn._options.window import WindowRegions
 from poolnn._xla.empty_axes import with_room
+from poolnn._xla.fences import written_out
 from poolnn._xla.indexing import flattened
 from poolnn._xla.masks import both, or_all
-from poolnn._xla.one_value import written_out
 from poolnn._xla.primitive import Deferred
 from poolnn._xla.targets import Target
 

@@ -9,17 +9,17 @@ import numpy as np
 from jax import Array
 from jax.typing import DTypeLike
 
-from poolnn._xla.dtypes import highest, lowest, widen
-from poolnn._xla.portability import replaceable
+from poolnn._xla.dtypes import as_32_bits, highest, lowest, widen
+from poolnn._xla.portable import portable_form
 
 
-@replaceable
+@portable_form(lambda dtype: False)
 def has_nan_key(dtype: DTypeLike) -> bool:
     """Whether the highest key of such numbers stands for NaN."""
     return bool(jnp.issubdtype(dtype, jnp.floating))
 
 
-@replaceable
+@portable_form(as_32_bits)
 def as_keys(x: Array) -> Array:
     if not jnp.issubdtype(x.dtype, jnp.floating):
         return x.astype(np.uint8) if x.dtype == jnp.bool else x
@@ -30,7 +30,7 @@ def as_keys(x: Array) -> Array:
     return jnp.where(is_nan, highest(bits.dtype), jnp.where(bits < 0, -magnitude, magnitude))
 
 
-@replaceable
+@portable_form(lambda keys, dtype: keys.astype(dtype))
 def from_keys(keys: Array, dtype: np.dtype) -> Array:
     if not jnp.issubdtype(dtype, jnp.floating):
         return keys.astype(dtype)

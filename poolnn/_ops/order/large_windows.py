@@ -27,14 +27,16 @@ from poolnn._ops.unpool import forms as unpool
 from poolnn._windows import slices
 from poolnn._windows.borders import Extension
 from poolnn._windows.reductions import Best, Sum
+from poolnn._xla import jax2onnx_plugin
 from poolnn._xla.derivatives import selection
 from poolnn._xla.dtypes import filled, widen
 from poolnn._xla.empty_axes import with_room
+from poolnn._xla.fences import fence
 from poolnn._xla.indexing import gather_rows
 from poolnn._xla.masks import or_all, zero_unless
-from poolnn._xla.portability import replaceable
+from poolnn._xla.portable import portable_form
 from poolnn._xla.primitive import Deferred
-from poolnn._xla.slow_paths import fence, searched_once
+from poolnn._xla.slow_paths import searched_once
 from poolnn._xla.targets import Target
 
 Result = TypeVar("Result")
@@ -93,7 +95,18 @@ def _find(x: Array, mask: Array | None, plan: Plan, target: Target, statistic: S
     return in_turns(search, cells(plan.axes), plan, x, mask)
 
 
-@replaceable
+def _unless_for_onnx(
+    x: Array, mask: Array, plan: Plan, target: Target, statistic: Statistic
+) -> Best:
+    if jax2onnx_plugin.is_converting():  # It would make a loop that no runtime loads.
+        raise ValueError(
+            f"{plan.name}: for jax2onnx, the pooled axes must have fixed sizes, and a window must "
+            f"have at most {statistic.most_taps} cells and not be mostly padding."
+        )
+    return in_chunks.general(x, mask, plan, target, statistic)
+
+
+@portable_form(_unless_for_onnx)
 def in_chunks(x: Array, mask: Array, plan: Plan, target: Target, statistic: Statistic) -> Best:
     """Take so few windows at a time that the stack of their taps is as large as the output."""
     axes, has_nan = only_windows(plan.axes), has_nan_key(x.dtype)
@@ -136,7 +149,7 @@ def _of_stack(
 ) -> Best:
     """The key among the taps on the first axis, and its first tap, or else their number."""
     taps, *shape = keys.shape
-    if target.streams and target.gathers_rows:  # A CPU fills its vectors only along the last axis.
+    if target.is_one_cpu:  # A CPU fills its vectors only along the last axis.
         keys, valid = fence(
             [jnp.broadcast_to(a, keys.shape).reshape(taps, -1) for a in (keys, valid)], target
         )

@@ -27,18 +27,18 @@ from poolnn._ops.sum.forms import window_counts
 from poolnn._windows.execute import fold
 from poolnn._windows.reductions import Max
 from poolnn._xla.dtypes import filled, highest
+from poolnn._xla.fences import fence
 from poolnn._xla.indexing import scatter_rows, take_rows
 from poolnn._xla.masks import or_all, zero_unless
-from poolnn._xla.portability import replaceable
+from poolnn._xla.portable import portable_form
 from poolnn._xla.primitive import Deferred
-from poolnn._xla.slow_paths import fence
 from poolnn._xla.targets import Target
 
 LEAST_OVERLAP = 32  # If fewer windows cover a cell, it is quicker to search each one.
 BLOCK = 8  # The least length of a block, in windows.
 
 
-@replaceable
+@portable_form(lambda plan: False)
 def suits(plan: Plan) -> bool:
     axes = only_windows(_pooling(plan).axes)
     if len(axes) != 1 or not is_fixed(axes[0].size):
@@ -164,7 +164,7 @@ def _by_wavelets(
 ) -> Array:
     """In each range of the last axis, the first place of the code that has this rank there."""
     dim, size = codes.ndim - 1, codes.shape[-1]
-    if dim and target.serial_scatter and is_fixed(*codes.shape):  # It is faster without a batch.
+    if dim and target.is_one_cpu and is_fixed(*codes.shape):  # It is faster without a batch.
         row = jnp.arange(codes.size, step=size, dtype=np.int32).reshape(*codes.shape[:-1], 1)
         found = _by_wavelets(
             codes.ravel(), bits, (start + row).ravel(), extent, rank.ravel(), target

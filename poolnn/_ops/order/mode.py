@@ -135,7 +135,7 @@ class Mode(Statistic):
         return pairwise(better, list(zip(votes, keys, strict=True)))[1]
 
     def _along(self, keys: Array, valid: Array, count: Array, dim: int, target: Target) -> Array:
-        if target.streams and keys.shape[dim] <= MOST_COMPARED:
+        if target.is_cpu and keys.shape[dim] <= MOST_COMPARED:
             return _by_comparing(keys, valid, count, dim)
         ranked = lax.sort(filled(keys, ~valid, highest(keys.dtype)), dim, is_stable=False)
         place = lax.broadcasted_iota(np.int32, keys.shape, dim)

@@ -14,13 +14,12 @@ from poolnn._geometry.sizes import is_fixed
 from poolnn._ops.order.search import key_of_rank
 from poolnn._ops.order.statistic import Statistic
 from poolnn._xla.dtypes import filled, highest, lowest
-from poolnn._xla.portability import replaceable
+from poolnn._xla.portable import portable_form
 from poolnn._xla.targets import Target
 
 MAX_TABLE = 2**14
 
 
-@replaceable
 def of_position(
     part: Callable[[Any], Any], q: float, count: Any, most: int, dtype: DTypeLike, target: Target
 ) -> Array:
@@ -28,7 +27,7 @@ def of_position(
 
     In float32, a position such as 0.6 * 25 would not be whole.
     """
-    if is_fixed(most) and (most <= MAX_TABLE or not target.doubles):
+    if is_fixed(most) and (most <= MAX_TABLE or not target.has_float64):
         table = part(q * np.arange(-1, most).clip(min=0)).astype(dtype)
         return jnp.take(table, count, mode="clip")
     with jax.enable_x64(True):
@@ -72,7 +71,15 @@ class Quantile(Statistic):
         return key_of_rank(filled(keys, ~valid, highest(keys.dtype)), rank, dim, target)
 
 
-@replaceable
+def _by_lookup(flags: list[int], valid: Sequence[Array]) -> Iterator[Array]:
+    """TFLite compares no unsigned integers."""
+    missing = lax.full_like(valid[0], 0, np.int32)
+    for is_valid in valid:
+        yield jnp.take(np.array([*flags, 0], np.int32), missing, mode="clip") == 1
+        missing += (~is_valid).astype(np.int32)
+
+
+@portable_form(_by_lookup)
 def for_each_missing(flags: list[int], valid: Sequence[Array]) -> Iterator[Array]:
     """For each tap, `flags[n]` if `n` earlier taps are missing. Shifts cost less than a lookup."""
     # The spare bits are ones, because JAX 0.10's CPU compiler fails on many shifts of a constant 0.

@@ -9,8 +9,8 @@ from jax import Array, lax
 from poolnn._geometry.sizes import ceil_div, is_fixed
 from poolnn._groups.whole_axes import summed
 from poolnn._xla.dtypes import highest, lowest
+from poolnn._xla.fences import fence
 from poolnn._xla.indexing import take_rows
-from poolnn._xla.slow_paths import fence
 from poolnn._xla.targets import Target
 
 MAX_SLICES = 64  # One loop counts in so many slices of the axis.
@@ -19,7 +19,7 @@ LEAST_ROW = 32  # The bytes in a vector.
 
 def key_of_rank(keys: Array, rank: Array, dim: int, target: Target) -> Array:
     """`sort(keys, dim)` at `rank`, which has size 1 on `dim`, as the result has."""
-    if not (target.streams and is_fixed(keys.shape[dim])):
+    if not (target.is_cpu and is_fixed(keys.shape[dim])):
         return take_rows(lax.sort(keys, dim, is_stable=False), rank, dim)
     last = keys.ndim - 1
     if is_fixed(keys.shape[last]) and keys.shape[last] < min(LEAST_ROW, keys.shape[dim] // 8):

@@ -19,9 +19,10 @@ from poolnn._windows.reductions import ArgmaxGradient, Best, Routed, Sum
 from poolnn._windows.schedule import sparse
 from poolnn._xla.derivatives import selection
 from poolnn._xla.dtypes import widen
+from poolnn._xla.fences import fence
 from poolnn._xla.masks import or_all, zero_unless
 from poolnn._xla.primitive import Deferred
-from poolnn._xla.slow_paths import fence, searched_once
+from poolnn._xla.slow_paths import searched_once
 from poolnn._xla.targets import Target
 
 
@@ -90,7 +91,7 @@ def _taps(array: Array, in_zeros: int, plan: Plan, target: Target) -> list[Array
         edges = {axis.dim: (0, axis.past_end - axis.after) for axis in axes}
     array = slices.pad(Sum(), array, edges)
     # A CPU would redo the keys and the padding for each tap.
-    array = fence(array, target) if target.streams else array
+    array = fence(array, target) if target.is_cpu else array
     return [
         slices.seen_by(array, axes, taps) for taps in np.ndindex(*(axis.kernel for axis in axes))
     ]

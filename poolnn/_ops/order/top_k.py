@@ -11,6 +11,7 @@ from jax.typing import ArrayLike
 from poolnn._geometry.axes import Bins, Windows, pooled_shape, unpooled_shape
 from poolnn._geometry.plan import Plan
 from poolnn._geometry.sizes import ceil_div, is_fixed
+from poolnn._geometry.tables import along
 from poolnn._ops.order.bit_vectors import BitVector
 from poolnn._ops.order.forms import check_order_limits
 from poolnn._ops.order.keys import as_keys
@@ -27,13 +28,13 @@ from poolnn._options.spellings import (
 from poolnn._windows.execute import fold
 from poolnn._windows.reductions import Max
 from poolnn._xla.compiled import compiled
-from poolnn._xla.dtypes import filled, lowest
+from poolnn._xla.dtypes import as_32_bits, filled, lowest
 from poolnn._xla.empty_axes import with_room
+from poolnn._xla.fences import fence
 from poolnn._xla.indexing import flattened, gather_rows, pad_or_crop, scatter_rows, take_rows
 from poolnn._xla.masks import or_all
-from poolnn._xla.portability import replaceable
+from poolnn._xla.portable import portable_form
 from poolnn._xla.primitive import Deferred
-from poolnn._xla.slow_paths import fence
 from poolnn._xla.targets import Target
 
 LEAST_BLOCK = 4
@@ -113,7 +114,35 @@ def top_k(x: Array, mask: Array | None, plan: Plan, by_value: bool) -> Array:
     return jnp.expand_dims(top, plan.dims[1:])
 
 
-@replaceable
+def _by_top_k(
+    like: Array,
+    x: Array,
+    valid: Array | None = None,
+    *,
+    plan: Plan,
+    target: Target,
+    by_value: bool,
+) -> Array:
+    """Converters know `lax.top_k`, but no sort by several keys."""
+    (axis,), x = plan.axes, as_32_bits(x)
+    if not (is_fixed(axis.size) and axis.size <= 2**24 and jnp.issubdtype(x.dtype, jnp.floating)):
+        raise ValueError(
+            "global_top_k_pool: inside portable(), the pooled axes must have a fixed size of at "
+            "most 2**24, and x must not hold integers of 32 bits or more, got "
+            f"{x.dtype}{list(x.shape)}."
+        )
+    k = min(axis.count, axis.size)
+    x = x if valid is None else filled(x, ~valid, -np.inf)
+    winners = lax.top_k(x.swapaxes(axis.dim, -1), k)[1]
+    if valid is not None:
+        count = valid.astype(np.int32).sum(axis.dim, np.int32, keepdims=True).swapaxes(axis.dim, -1)
+        winners = filled(winners, along(np, x.ndim - 1, k, x.ndim) >= count, axis.size)
+    if not by_value:  # TFLite takes the top k only of floats, and only if the indices are used.
+        winners = take_rows(winners, lax.top_k(-winners.astype(np.float32), k)[1], x.ndim - 1)
+    return resized(winners.swapaxes(axis.dim, -1), axis.dim, axis.count, axis.size)
+
+
+@portable_form(_by_top_k)
 def search(
     like: Array,
     x: Array,
@@ -129,7 +158,7 @@ def search(
     """
     (axis,) = plan.axes
     dim, size, k = axis.dim, axis.size, axis.count
-    if target.streams and is_fixed(size):
+    if target.is_cpu and is_fixed(size):
         winners = _in_best_blocks(x, valid, dim, min(k, size), target)
         if by_value:
             chosen = _hidden_lowest(as_keys(take_rows(x, winners, dim)), winners < size)

@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.typing import DTypeLike
 
@@ -14,26 +15,26 @@ from poolnn._geometry.tables import divisors, library
 from poolnn._windows.execute import fold, spread
 from poolnn._windows.reductions import Sum
 from poolnn._xla.dtypes import widen
+from poolnn._xla.fences import fence
 from poolnn._xla.masks import zero_unless
-from poolnn._xla.portability import replaceable
+from poolnn._xla.portable import portable_form
 from poolnn._xla.primitive import Deferred
-from poolnn._xla.slow_paths import fence
 from poolnn._xla.targets import Target
 
 MAX_COUNTS = 2**14  # The largest constant table of counts. A computed one costs a GPU a kernel.
 
 
 def _sum(x: Array, *, plan: Plan, target: Target) -> Array:
-    # For 16 bits XLA's own order is precise enough, and any other would write out the widened `x`.
-    in_trees = target.reduces_in_trees or plan.narrow
-    return fold(Sum(), x, plan, replace(target, reduces_in_trees=in_trees, library_sums=plan.raw))
+    return fold(Sum(narrow=plan.narrow, raw=plan.raw), x, plan, target)
 
 
 def _sum_gradient(cotangent: Array, *, plan: Plan, target: Target) -> Array:
     axes = plan.trimmed
     # A CPU's fold pads without a branch. Its spread keeps up only for few float32 taps by gathers.
-    keeps_up = target.gathers_rows and not plan.narrow and all(a.kernel in (1, 2, 3) for a in axes)
-    if target.branchless and all_windows(axes) and all(map(_is_dense, axes)) and not keeps_up:
+    keeps_up = (
+        target.has_fast_gather and not plan.narrow and all(a.kernel in (1, 2, 3) for a in axes)
+    )
+    if target.is_cpu and all_windows(axes) and all(map(_is_dense, axes)) and not keeps_up:
         mirrored = replace(plan, axes=tuple(axis.transposed() for axis in axes))
         return fold(Sum(), cotangent, mirrored, target)
     return spread(Sum(), cotangent, plan, target)
@@ -66,10 +67,10 @@ def window_counts(
 
 def _kept(mask: Array, *, plan: Plan, target: Target) -> Array:
     counts = fold(Sum(), mask, plan, target)
-    return fence(counts, target) if target.streams else counts  # Both directions read them.
+    return fence(counts, target) if target.is_cpu else counts  # Both directions read them.
 
 
-@replaceable
+@portable_form(lambda plan, ndim, padding, dtype: divisors(plan.axes, ndim, padding, dtype, np))
 def window_sizes(plan: Plan, ndim: int, include_padding: bool, dtype: DTypeLike) -> Array:
     xp = library(math.prod(axis.count for axis in plan.axes), MAX_COUNTS)
     return divisors(plan.axes, ndim, include_padding, dtype, xp)

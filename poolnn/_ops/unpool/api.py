@@ -20,7 +20,7 @@ from poolnn._options.layout import Layout
 from poolnn._options.spellings import DataFormat, Duplicates, FlatIndexMode
 from poolnn._xla.compiled import compiled
 from poolnn._xla.dtypes import widen
-from poolnn._xla.slow_paths import within_32_bits
+from poolnn._xla.miscompiles import within_32_bits
 
 
 @explains_keywords

@@ -15,10 +15,10 @@ from poolnn._geometry.plan import IndexMode, Plan
 from poolnn._ops.unpool import blocks
 from poolnn._windows.schedule import has_long_rows
 from poolnn._xla.derivatives import differentiate
+from poolnn._xla.fences import fence
 from poolnn._xla.index_sums import sum_by_index
 from poolnn._xla.indexing import flattened, gather_rows, scatter_rows, unflattened
 from poolnn._xla.primitive import Deferred
-from poolnn._xla.slow_paths import fence
 from poolnn._xla.targets import Target
 
 
@@ -82,7 +82,7 @@ def _put(
             return added(values, indices, dims, shape, target, most), indices
         return _overwritten(values, indices, dims, shape)
 
-    if not (target.serial_scatter and mode is IndexMode.PLANE and all_windows(axes)):
+    if not (target.is_one_cpu and mode is IndexMode.PLANE and all_windows(axes)):
         return anywhere()
     if values.shape[-1] == 1 and axes[-1].dim == values.ndim - 2:
         # XLA would give the branches' results different layouts, and copy them.
@@ -126,4 +126,4 @@ def taken(array: Array, indices: Array, dims: Sequence[int], target: Target) -> 
     found = gather_rows(flattened(array, dims), flattened(indices, dims), dims[0], 0)
     found = unflattened(found, dims, indices.shape)
     # It reads one value at a time, and a pooling's gradient would redo that for each tap.
-    return fence(found, target) if target.serial_scatter else found
+    return fence(found, target) if target.is_one_cpu else found

@@ -121,7 +121,7 @@ def test_many_chunks_and_strips_on_each_target(force, monkeypatch, target, ratio
     monkeypatch.setattr(pieces, "CACHED_VALUES", 400)
     monkeypatch.setattr(pieces, "LONGEST_CHUNK", 7)
     monkeypatch.setattr(geometry, "MOST_BINS", 9)
-    options = {"scale": 0.25, "first": True} if target.native else {}
+    options = {"scale": 0.25, "first": True} if target.is_tpu else {}
     if ratio == "max":
         compare_max(3, (2, 23, 19, 2), (5, 3), **options)
     else:

@@ -1,0 +1,73 @@
+"""Make XLA compute an array once, before anything reads it.
+
+Under `jit`, XLA repeats the arithmetic that produces an array in every loop that reads it. That
+costs time, and each loop may round in its own way, so results depend on these work-arounds too.
+"""
+
+from typing import TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from poolnn._geometry.plan import Plan
+from poolnn._xla.derivatives import with_jvp
+from poolnn._xla.jax_compat import not_inlined
+from poolnn._xla.portable import portable_form, unchanged
+from poolnn._xla.primitive import Deferred
+from poolnn._xla.targets import Target
+
+Tree = TypeVar("Tree")
+
+
+@portable_form(unchanged)
+def barrier(arrays: Tree) -> Tree:
+    return lax.optimization_barrier(arrays)
+
+
+def fence(state: Tree, target: Target, gathered: bool = False) -> Tree:
+    """Make XLA finish one pass before the next.
+
+    Symptom: a pass is fused into the next, and so redone for each of its taps. A barrier stops that
+    on every platform, JAX 0.10 to 0.12, but for JAX 0.10's CPU compiler, which drops barriers
+    before it fuses. That one stops at a call, which a sharded array's halos do not survive, or at a
+    `reduce`. A pass whose taps are `gathered` gets no `reduce`, which would write each one out.
+    """
+    if target.is_one_cpu:
+        return jax.tree.map(lambda array: not_inlined(lax.optimization_barrier, array), state)
+    if target.is_cpu and jax.__version_info__ < (0, 11) and not gathered:
+        state = jax.tree.map(_reduced, state)
+    return jax.tree.map(barrier, state)
+
+
+def _reduced(x: Array) -> Array:
+    """`x`, as the result of a `reduce` over two copies of its bits. LLVM computes only one."""
+    if jnp.iscomplexobj(x) or x.dtype == bool:
+        return x
+    bits = x.view(f"u{x.itemsize}")
+    zeros = lax.broadcasted_iota(bits.dtype, (2, *x.shape), 0) >> 1  # XLA cannot tell.
+    return lax.reduce_or(bits[None] ^ zeros, [0]).view(x.dtype)
+
+
+def _rounded(x: Array) -> Array:
+    """Converters know no barrier. Should XLA run this, the select ends a fused multiply-add."""
+    return lax.select(x == x, x, -x) if jnp.issubdtype(x.dtype, jnp.floating) else x
+
+
+@portable_form(_rounded)
+def written_out(x: Array) -> Array:
+    """`x` with one value for each element, for ops that compare an element with itself.
+
+    Symptom: one loop rounds `x * s`, and the next fuses it with a subtraction. The element less its
+    own maximum is then not 0, which an exponential or a root turns into a wild result. Seen on a
+    CPU, JAX 0.10 to 0.12. An `x` that lies in memory anyway costs nothing, and tangents stay fused.
+    """
+
+    def value(x: Array, _: None) -> Array:
+        return Deferred(_written_out)(x, plan=Plan(axes=()))
+
+    return with_jvp(value, lambda x, _, tangent: (written_out(x), tangent))(x, None)
+
+
+def _written_out(x: Array, *, plan: Plan, target: Target) -> Array:
+    return fence(x, target)
