@@ -24,7 +24,6 @@ class Plan:
     for the TPU's form on any device. `zeros` says that padding holds zeros. `mapped` counts the
     axes that `vmap` has put in front. `narrow` says that the result is rounded to 16 bits or fewer.
     `raw` says that the input is pooled as it lies in memory, with nothing computed from it first.
-    `computed` says that it cannot be, because the op is handed the result of such a step.
     `flat` says that the pooled axes are first merged into one, in the place of the first.
     `name` is the public function's, for profiles and HLO dumps.
     """
@@ -38,7 +37,6 @@ class Plan:
     mapped: int = 0
     narrow: bool = False
     raw: bool = False
-    computed: bool = False
     flat: bool = False
     name: str = "pool"
 

@@ -17,7 +17,6 @@ from jax.typing import DTypeLike
 from poolnn._geometry.axes import unpooled_shape
 from poolnn._geometry.plan import Plan
 from poolnn._groups import segments
-from poolnn._groups.weighted_sums import weighted_sum
 from poolnn._groups.whole_axes import end_cell, greatest, stretched, summed
 from poolnn._xla.dtypes import filled, toward_one
 from poolnn._xla.masks import both, zero_unless
@@ -54,6 +53,10 @@ class Groups(ABC):
             return jnp.asarray(math.prod(axis.size for axis in self.plan.axes), dtype)
         return self.sum(self.mask.astype(np.int32)).astype(dtype)
 
+    def sum_of_kept(self, x: Array) -> Array:
+        """The sum of the cells that count, whatever the others hold."""
+        return self.sum(self.kept(x))
+
     def scale_for_squares(self, x: Array) -> Array:
         """A power of two for each group, with which no square of `x` overflows or underflows."""
         return toward_one(self.greatest(jnp.abs(x)).clip(min=0))
@@ -61,10 +64,6 @@ class Groups(ABC):
     @abstractmethod
     def sum(self, x: Array) -> Array:
         """The sum of each group. `x` must be 0 in the cells that do not count."""
-
-    @abstractmethod
-    def weighted_sum(self, x: Array, weights: Array | None = None) -> Array:
-        """The sum of the cells that count. Any weights must be 0 in the others."""
 
     @abstractmethod
     def greatest(self, x: Array) -> Array:
@@ -85,11 +84,6 @@ class Groups(ABC):
 class _WholeAxes(Groups):
     def sum(self, x: Array) -> Array:
         return summed(x, self.plan.dims)
-
-    def weighted_sum(self, x: Array, weights: Array | None = None) -> Array:
-        if weights is None:
-            return self.sum(self.kept(x))
-        return weighted_sum(x, weights, self.mask, self.plan)
 
     def greatest(self, x: Array) -> Array:
         return greatest(self.kept(x, -np.inf), self.plan.dims)
@@ -120,10 +114,8 @@ class _Segments(Groups):
     def sum(self, x: Array) -> Array:
         return segments.segment_sums(self._for_each_id(x), self.ids, plan=self.plan)
 
-    def weighted_sum(self, x: Array, weights: Array | None = None) -> Array:
-        if weights is None:
-            return self.sum(zero_unless(self.beyond_ids, x))
-        return self.sum(stretched(weights, x.shape) * self.kept(x))
+    def sum_of_kept(self, x: Array) -> Array:
+        return self.sum(zero_unless(self.beyond_ids, x))
 
     def greatest(self, x: Array) -> Array:
         return segments.segment_greatest(

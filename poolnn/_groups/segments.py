@@ -18,6 +18,7 @@ from poolnn._groups.whole_axes import greatest
 from poolnn._windows import keys
 from poolnn._windows.execute import fold
 from poolnn._windows.reductions import Max, Sum
+from poolnn._xla.by_index import take_cells
 from poolnn._xla.dtypes import (
     filled,
     highest,
@@ -27,7 +28,6 @@ from poolnn._xla.dtypes import (
     toward_one,
     widen,
 )
-from poolnn._xla.empty_axes import not_empty
 from poolnn._xla.fences import fence
 from poolnn._xla.index_sums import sum_by_index
 from poolnn._xla.indexing import gather_rows, scatter_rows, take_rows
@@ -125,7 +125,7 @@ def segment_ends(x: Array, ids: Array, mask: Array, plan: Plan, last: bool) -> A
     score = zero_unless(mask, position + 1 if last else axis.size - position)
     best = segment_greatest(score, ids, plan)
     winner = filled(best - 1 if last else axis.size - best, best <= 0, axis.size)
-    return Deferred(_at_winners, _to_winners)(x, winner, ids, plan=plan)
+    return take_cells(x, winner, plan=plan, most=1)
 
 
 def worst(x: Array, least: bool) -> np.ndarray:
@@ -175,19 +175,3 @@ def _scale_for_squares(x: Array, ids: Array, *, plan: Plan, target: Target) -> A
     ones = functools.partial(lax.full_like, x, 1, shape=pooled_shape(x.shape, plan.axes))
     result: Array = lax.cond(has_extreme.squeeze(), of_greatest, ones)
     return result
-
-
-def _to_winners(
-    cotangent: Array, winner: Array, ids: Array, *, plan: Plan, target: Target
-) -> Array:
-    def send(cotangent: Array) -> Array:
-        sent, to = (gather_rows(array, ids, plan.dims[0]) for array in (cotangent, winner))
-        return filled(sent, to != cell_positions(to, plan.dims[0]), 0)
-
-    return moved_as_bits(send, cotangent, target)
-
-
-def _at_winners(tangent: Array, winner: Array, ids: Array, *, plan: Plan, target: Target) -> Array:
-    if plan.axes[0].size == 0:
-        return jnp.zeros_like(tangent, shape=pooled_shape(tangent.shape, plan.axes))
-    return gather_rows(not_empty(tangent, plan.dims), winner, plan.dims[0])

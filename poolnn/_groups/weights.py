@@ -73,7 +73,8 @@ class Shares(NamedTuple):
     roots: Array | None = None
 
     def mean(self, x: Array) -> Array:
-        return self._per_weight(self.groups.weighted_sum(x, self.of_cell.astype(x.dtype)))
+        weights = stretched(self.of_cell.astype(x.dtype), x.shape)
+        return self._per_weight(self.groups.sum(weights * self.groups.kept(x)))
 
     def mean_square(self, x: Array) -> Array:
         """The mean of `x * x`, which alone may overflow in a light cell."""

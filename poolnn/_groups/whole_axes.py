@@ -1,4 +1,4 @@
-"""The first or the last cell that counts, in row-major order."""
+"""Steps over whole axes: a precise sum, a maximum, an end, and the way back to the cells."""
 
 import math
 from collections.abc import Sequence
@@ -9,13 +9,12 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from poolnn._geometry.axes import Windows, unpooled_shape, whole
-from poolnn._geometry.numbering import ravel, unravel
 from poolnn._geometry.plan import Plan
 from poolnn._geometry.sizes import is_fixed
-from poolnn._geometry.tables import along
 from poolnn._windows.execute import fold
 from poolnn._windows.reductions import Max, Sum
-from poolnn._xla.dtypes import filled, moved_as_bits
+from poolnn._xla.by_index import cell_numbers, take_cells
+from poolnn._xla.dtypes import filled
 from poolnn._xla.empty_axes import not_empty
 from poolnn._xla.fences import fence
 from poolnn._xla.masks import zero_unless
@@ -32,7 +31,7 @@ def end_cell(x: Array, mask: Array | None, plan: Plan, last: bool = False) -> Ar
         for dim, size in zip(plan.dims, sizes, strict=True):
             x = lax.slice_in_dim(x, (size - 1) * last, (size - 1) * last + 1, axis=dim)
         return x
-    number = _numbers(x, plan.dims)
+    number = cell_numbers(x, plan.dims)
     score = jnp.where(mask, number + 1 if last else math.prod(sizes) - number, 0)
     return best_cell(x, score, greatest(score, plan.dims), plan.dims, last)
 
@@ -47,31 +46,7 @@ def best_cell(x: Array, score: Array, best: Array, dims: tuple[int, ...], last: 
     """The cell whose score is the `best`, unless that is 0. A score counts cells from one end."""
     count = math.prod(x.shape[dim] for dim in dims)
     found = filled(best - 1 if last else count - best, best == 0, -1)
-    return Deferred(_take, _put)(x, found, plan=Plan(whole(dims, x.shape)))
-
-
-def _numbers(x: Array, dims: tuple[int, ...]) -> Array:
-    return ravel((along(jnp, d, x.shape[d], x.ndim) for d in dims), [x.shape[d] for d in dims])
-
-
-def _take(x: Array, found: Array, *, plan: Plan, target: Target) -> Array:
-    """The cell whose number was `found`, or 0 for -1."""
-
-    def take(x: Array) -> Array:
-        positions = unravel(found.clip(min=0), [axis.size for axis in plan.axes])
-        for dim, position in zip(plan.dims, positions, strict=True):
-            x = jnp.take_along_axis(x, position, dim, mode="clip")
-        return filled(x, found < 0, 0)
-
-    return moved_as_bits(take, x, target)
-
-
-def _put(cell: Array, found: Array, *, plan: Plan, target: Target) -> Array:
-    def put(cell: Array) -> Array:
-        copies = jnp.broadcast_to(cell, unpooled_shape(cell.shape, plan.axes))
-        return filled(copies, _numbers(copies, plan.dims) != found, 0)
-
-    return moved_as_bits(put, cell, target)
+    return take_cells(x, found, plan=Plan(whole(dims, x.shape)), most=1)
 
 
 def summed(x: Array, dims: Sequence[int]) -> Array:

@@ -1,13 +1,10 @@
 """Average pooling."""
 
-from dataclasses import replace
-
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from poolnn._geometry.axes import Windows
 from poolnn._geometry.plan import Plan
 from poolnn._groups.groups import Groups
 from poolnn._groups.segments import segment_sums, with_mask
@@ -33,7 +30,7 @@ from poolnn._xla.compiled import compiled
 from poolnn._xla.dtypes import inexact, widen
 from poolnn._xla.masks import zero_unless
 from poolnn._xla.portable import portable_form
-from poolnn._xla.quotients import divide, divide_last
+from poolnn._xla.quotients import divide
 
 
 @explains_keywords
@@ -312,8 +309,8 @@ def _weighted(
     x: Array, mask: Array | None, ids: Array | None, weighting: Weighting, *, plan: Plan
 ) -> Array:
     wide = widen(inexact(x))
-    groups = Groups.of(replace(plan, raw=wide.dtype == x.dtype and not plan.computed), mask, ids)
-    return weighting.shares(groups, wide.dtype).mean(wide).astype(inexact(x).dtype)
+    shares = weighting.shares(Groups.of(plan, mask, ids), wide.dtype)
+    return shares.mean(wide).astype(inexact(x).dtype)
 
 
 def _as_one_node(x: Array, mask: Array | None, plan: Plan, include_padding: bool) -> Array:
@@ -326,7 +323,4 @@ def window_average(x: Array, mask: Array | None, plan: Plan, include_padding: bo
     """Each window's average, or 0. `x` holds zeros where the mask hides it."""
     count = window_counts(mask, plan, x.ndim, include_padding, jnp.finfo(x.dtype).dtype)
     count = count.clip(min=1).astype(x.dtype)
-    slides = all(isinstance(axis, Windows) and axis.stride == 1 for axis in plan.axes)
-    if slides and count.ndim == 0:  # The output is as large as the input.
-        return divide_last(lambda x: window_sum(x, plan=plan), x, count)
     return divide(window_sum(x, plan=plan), count)

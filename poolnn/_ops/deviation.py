@@ -191,7 +191,7 @@ def _variance(x: Array, groups: Groups, correction: float) -> tuple[Array, Array
     is_enough = count > correction
     if correction:
         groups = groups.among(groups.to_cells(is_enough))
-    mean = stationary(groups.weighted_sum(x) / count.clip(min=1))
+    mean = stationary(groups.sum_of_kept(x) / count.clip(min=1))
     x = (x - groups.to_cells(mean, x.shape)) * groups.to_cells(scale, x.shape)
     squares = groups.sum(jnp.square(groups.kept(x)))
     return squares / filled(count - correction, ~is_enough, 1), scale

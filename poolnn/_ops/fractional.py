@@ -1,7 +1,7 @@
 """Fractional max pooling: the maxima at stride 1, of which each plane picks its own."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -25,7 +25,7 @@ from poolnn._options.regions import FractionalRegions
 from poolnn._options.spellings import DataFormat, FlatIndexMode
 from poolnn._windows import gathers
 from poolnn._xla.compiled import compiled
-from poolnn._xla.dtypes import inexact, moved_as_bits, widen
+from poolnn._xla.dtypes import inexact, widen
 from poolnn._xla.fences import fence
 from poolnn._xla.primitive import Deferred
 from poolnn._xla.targets import Target
@@ -211,7 +211,8 @@ def _pick(x: Array, phase: Array, *, plan: Plan, target: Target) -> Array:
     early, least = _picks(axis)
     late = np.minimum(early + 1, axis.size - 1)
     moved, unmoved = (gathers.at(x, plan.axes, [position], target) for position in (late, early))
-    return jnp.where(_at_least(phase, least, axis.dim), moved, unmoved)
+    picked = jnp.where(_at_least(phase, least, axis.dim), moved, unmoved)
+    return fence(picked, target, gathered=True)  # The next axis would compute it for each gather.
 
 
 def _put_back(picked: Array, phase: Array, *, plan: Plan, target: Target) -> Array:
@@ -225,17 +226,7 @@ def _put_back(picked: Array, phase: Array, *, plan: Plan, target: Target) -> Arr
         needed = np.where(exists, least[nearest], _gaps(axis) * moved)
         lands = _at_least(phase, needed, axis.dim) == moved
         result = jnp.where(lands, gathers.at(picked, plan.axes, [nearest], target), result)
-    return result
+    return fence(result, target, gathered=True)
 
 
-def _as_bits(move: Callable[..., Array]) -> Callable[..., Array]:
-    """`move` on the bits of 16-bit floats, finished before the next step gathers from it."""
-
-    def run(x: Array, phase: Array, *, plan: Plan, target: Target) -> Array:
-        moved = moved_as_bits(lambda x: move(x, phase, plan=plan, target=target), x, target)
-        return fence(moved, target, gathered=True)
-
-    return functools.wraps(move)(run)
-
-
-_deferred = Deferred(_as_bits(_pick), _as_bits(_put_back))
+_deferred = Deferred(_pick, _put_back)

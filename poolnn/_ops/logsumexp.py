@@ -191,7 +191,7 @@ class _Terms(NamedTuple):
 
 def _log_of_mean(z: Array, total: Array, count: Array, groups: Groups) -> Array:
     """At a high temperature all terms are near 1, so their distances from 1 are added up."""
-    less_one = groups.weighted_sum(exp_less(z, jnp.ones((), z.dtype))) / count
+    less_one = groups.sum_of_kept(exp_less(z, jnp.ones((), z.dtype))) / count
     is_near_one = less_one > -0.5
     near_one = lax.log1p(filled(less_one, ~is_near_one, 0))
     return lax.select(is_near_one, near_one, lax.log(total / count))

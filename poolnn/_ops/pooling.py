@@ -2,13 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Generic, TypeVar
 
 from jax import Array
 from jax.typing import ArrayLike
 
-from poolnn._geometry.plan import Plan
 from poolnn._options.arrays import as_array, as_integers, as_mask, as_real, per_cell
 from poolnn._options.layout import Layout
 from poolnn._options.regions import Regions, SegmentRegions
@@ -47,12 +45,12 @@ class Pooling(Generic[Result]):
             x = _unless_ids_are_ambiguous(x, given, self.regions)
             ids = [per_cell(check, "segment_ids", given, x.shape, plan)]
 
-        def pool(x: Array, mask: Array | None, plan: Plan = plan) -> Result:
+        def pool(x: Array, mask: Array | None) -> Result:
             return in_whole_bytes(lambda x: self.op(x, mask, *ids, plan=plan, **arrays), x)
 
         if mask is None or mask.dtype == bool:
             return pool(x, mask)
-        return under_signed_mask(partial(pool, plan=replace(plan, computed=True)), x, mask)
+        return under_signed_mask(pool, x, mask)
 
 
 def with_known_axes(x: Array, layout: Layout, name: str = "x") -> Array:

@@ -1,4 +1,4 @@
-"""Maxima and sums in the few, branch-free vector instructions that suit a CPU."""
+"""Maxima in the few, branch-free vector instructions that suit a CPU."""
 
 import functools
 from collections.abc import Callable, Iterable, Sequence
@@ -7,11 +7,9 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 
-from poolnn._geometry.tables import Links
-from poolnn._windows.reductions import Argmax, Best, Max, Place, Reduction, Sum, Tap, pairwise
+from poolnn._windows.reductions import Argmax, Best, Max, Place, Reduction, pairwise
 from poolnn._xla.dtypes import no_cell
 
 
@@ -19,10 +17,8 @@ def variant(reduction: Reduction[Any], state: object, long_rows: bool) -> Reduct
     """A reduction with the same results."""
     if type(reduction) is Argmax:
         return reduction if long_rows else ByMaximum()
-    if isinstance(state, Array) and jnp.issubdtype(state.dtype, jnp.floating):
-        variants = {Max: _Max(), Sum: _Sum(narrow=reduction.narrow)}
-        return variants.get(type(reduction), reduction)
-    return reduction
+    is_float = isinstance(state, Array) and jnp.issubdtype(state.dtype, jnp.floating)
+    return _Max() if type(reduction) is Max and is_float else reduction
 
 
 def larger(a: Array, b: Array) -> Array:
@@ -78,16 +74,3 @@ class ByMaximum(Argmax):
 
     def unordered(self) -> Reduction[Best]:
         return replace(self, ordered=False)
-
-
-class _Sum(Sum):
-    """A select by one flag for all channels becomes a branch. A mask of bits does not."""
-
-    def links(self, links: Links, state: Array) -> Links:
-        return links._replace(exists=-links.exists.astype(np.dtype(f"i{state.itemsize}")))
-
-    def alone(self, tap: Tap[Array], span: int) -> Array:
-        return (tap.state.view(tap.exists.dtype) & tap.exists).view(tap.state.dtype)
-
-    def merge_tap(self, total: Array, tap: Tap[Array], span: int) -> Array:
-        return total + self.alone(tap, span)

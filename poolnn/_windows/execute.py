@@ -77,8 +77,7 @@ def by_schedule(
     reduction: Reduction[State], state: State, plan: Plan, target: Target, finish: Finish
 ) -> State:
     steps = schedule(Direction.FOLD, plan.trimmed, shape_of(state), _traits(reduction), target)
-    result = _executor(reduction, state, plan, target).fold(steps, state, finish=finish)
-    return _merged_once(result, steps, target)
+    return _executor(reduction, state, plan, target).fold(steps, state, finish=finish)
 
 
 def spread(
@@ -105,7 +104,7 @@ def spread(
     )
     result = _executor(reduction, state, plan, target).spread(steps, state)
     merged = gradient(result, *map(extension.extend, inputs))
-    return extension.retract(_merged_once(merged, steps, target), target)
+    return extension.retract(merged, target)
 
 
 def _has_long_border(state: object, plan: Plan, target: Target) -> bool:
@@ -120,11 +119,6 @@ def _has_long_border(state: object, plan: Plan, target: Target) -> bool:
 
 def _traits(reduction: Reduction[State]) -> Traits:
     return reduction.traits._replace(narrow=reduction.narrow, raw=reduction.raw)
-
-
-def _merged_once(result: State, steps: Schedule, target: Target) -> State:
-    gathered = Reader.GATHERS in readers(steps)
-    return slow_paths.merged_once(result, target) if gathered else result
 
 
 def _extension(direction: Direction, plan: Plan, shape: Shape, target: Target) -> Extension:

@@ -116,7 +116,6 @@ def _merged(
     rereads: bool = False,
 ) -> State:
     """Merge every result's neighbours. Many of them are read as one stack."""
-    tables = jax.tree.map(lambda table: slow_paths.looked_up(table, target), tables)
     span = axes[-1].span
 
     def read(rows: Rows) -> State:

@@ -6,10 +6,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from poolnn._geometry.axes import Windows, pooled_shape, unpooled_shape
+from poolnn._geometry.axes import Windows, unpooled_shape
 from poolnn._geometry.tables import along
 from poolnn._windows.reductions import Best, Reduction, shape_of
-from poolnn._windows.slices import resize
+from poolnn._windows.slices import pad
 from poolnn._xla.targets import Target
 
 
@@ -34,7 +34,8 @@ def fold(reduction: Reduction[Any], state: Any, axes: tuple[Windows, ...], targe
     def slide(state: Any) -> Any:
         result = reduction.reduce_window(state, **window_arguments(axes, len(shape)))
         # Without its last taps, which read only padding, a dilated window may fit more often.
-        return resize(reduction, result, pooled_shape(shape, axes))
+        ends = {axis.dim: (0, axis.count - shape_of(result)[axis.dim]) for axis in axes}
+        return pad(reduction, result, ends)
 
     if not reduction.traits.numbered:
         return slide(reduction.through_tap(state, 0, 1))

@@ -58,12 +58,6 @@ def _padded_copy(reduction: Reduction[State], state: State, edges: Edges, target
     return jax.tree.map(pad_one, state, reduction.identity(state))
 
 
-def resize(reduction: Reduction[State], state: State, shape: Sequence[int]) -> State:
-    """Pad or crop the end of each axis, to give `shape`."""
-    ends = ((0, new - old) for new, old in zip(shape, shape_of(state), strict=True))
-    return pad(reduction, state, dict(enumerate(ends)))
-
-
 def _inner_dims(axes: Sequence[Windows]) -> list[int]:
     """Where the second of each pair lies, once every pooled axis has become two."""
     return [axis.dim + index + 1 for index, axis in enumerate(axes)]

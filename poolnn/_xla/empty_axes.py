@@ -7,25 +7,22 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
 import jax
-import numpy as np
 from jax import Array
 from jax.core import max_dim
 
 from poolnn._geometry.sizes import is_fixed, may_be_empty
-from poolnn._xla.indexing import pad_or_crop
+from poolnn._xla.indexing import resized
 from poolnn._xla.portable import portable_form, unchanged
 
 Result = TypeVar("Result")
 
 
-def _with_ends(x: Array, added: dict[int, int]) -> Array:
-    amounts = [(0, added.get(dim, 0)) for dim in range(x.ndim)]
-    is_same = all(pair == (0, 0) for pair in amounts)
-    return x if is_same else pad_or_crop(x, np.zeros((), x.dtype), amounts)
+def _with_sizes(x: Array, sizes: dict[int, int]) -> Array:
+    return resized(x, [sizes.get(dim, size) for dim, size in enumerate(x.shape)])
 
 
 def _at_least(cells: int, x: Array, dims: Iterable[int]) -> Array:
-    return _with_ends(x, {dim: max_dim(x.shape[dim], cells) - x.shape[dim] for dim in dims})
+    return _with_sizes(x, {dim: max_dim(x.shape[dim], cells) for dim in dims})
 
 
 def not_empty(x: Array, dims: Iterable[int]) -> Array:
@@ -51,7 +48,7 @@ def with_other_axes_not_empty(
         dims = [dim for dim, size in enumerate(x.shape) if dim not in pooled and may_be_empty(size)]
 
         def cropped(result: Array) -> Array:
-            return _with_ends(result, {dim: x.shape[dim] - result.shape[dim] for dim in dims})
+            return _with_sizes(result, {dim: x.shape[dim] for dim in dims})
 
         if not dims:
             return op(x, *arrays)

@@ -7,6 +7,7 @@ range points at nothing.
 import itertools
 import operator
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -35,6 +36,16 @@ def _pad_then_slice(array: Array, fill: ArrayLike, amounts: Sequence[tuple[int, 
 def pad_or_crop(array: Array, fill: ArrayLike, amounts: Sequence[tuple[int, int]]) -> Array:
     """Each axis has an amount before and one after. A negative one crops."""
     return lax.pad(array, fill, [(*pair, 0) for pair in amounts])
+
+
+def resized(array: Array, shape: Sequence[int], fill: Any = 0) -> Array:
+    """Pad or crop the end of each axis, to give `shape`."""
+    if array.shape == tuple(shape):
+        return array
+    fill = np.array(fill, array.dtype) if is_fixed(fill) else jnp.asarray(fill, array.dtype)
+    return pad_or_crop(
+        array, fill, [(0, n - old) for n, old in zip(shape, array.shape, strict=True)]
+    )
 
 
 def _together(dims: Sequence[int]) -> range:

@@ -48,10 +48,7 @@ def zero_unless(mask: Array | None, x: Array) -> Array:
 
 
 def _masked(x: Array, mask: Array, *, plan: Plan, target: Target) -> Array:
-    if not (target.is_cpu and jnp.issubdtype(x.dtype, jnp.floating) and x.itemsize > 1):
-        return jnp.where(mask, x, jnp.zeros((), x.dtype))
-    bits = x.view(f"i{x.itemsize}")  # LLVM may turn a select into a branch around the load.
-    return (bits & -mask.astype(bits.dtype)).view(x.dtype)
+    return jnp.where(mask, x, jnp.zeros((), x.dtype))
 
 
 # Deferred, or a gradient would save the zeros and the mask, each in the size of `x`.

@@ -5,7 +5,6 @@ XLA multiplies by a constant's rounded reciprocal, and a GPU's own division is o
 
 import math
 import operator
-from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -28,19 +27,6 @@ def divide(sums: Array, count: Array | np.ndarray) -> Array:
         return sums / count
     reciprocals = 1 / count if is_known and np.size(count) > 1 else None
     return _deferred(sums, lax.broadcast_to_rank(count, sums.ndim), reciprocals, plan=Plan(axes=()))
-
-
-def divide_last(total: Callable[[Array], Array], x: Array, count: Array) -> Array:
-    """`divide(total(x), count)` for a linear `total` and one count, whose gradient multiplies last.
-
-    Even a multiplication is redone for every window that covers a cell.
-    """
-
-    def jvp(x: Array, count: Array, tangent: Array) -> tuple[Array, Array]:
-        return mean(x, count), total(tangent * (1 / count))
-
-    mean = with_jvp(lambda x, count: divide(total(x), count), jvp)
-    return mean(x, count)
 
 
 def _is_power_of_two(number: complex) -> bool:

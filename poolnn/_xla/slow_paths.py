@@ -6,7 +6,7 @@ on the oldest and the newest JAX before you remove one.
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -122,20 +122,6 @@ def without_shared_taps(spread: Callable[[Any], Any], routed: Any, target: Targe
     return result._replace(winner=spread(unshared).winner)
 
 
-def merged_once(merged: Tree, target: Target) -> Tree:
-    """Divide the result of gathered taps by a 1 that XLA cannot see, since it repeats no division.
-
-    Symptom: if two operations read the result, each merges the taps again. A gather is never
-    repeated, so every tap is written out in full. A `fence` would stop that too, but also the
-    fusion into a single reader. CPU, JAX 0.10 to 0.12, but JAX 0.10 repeats a division as well.
-    """
-    if not (isinstance(merged, Array) and jnp.issubdtype(merged.dtype, jnp.floating)):
-        return merged
-    if not target.is_one_cpu:
-        return merged
-    return cast(Tree, merged / lax.optimization_barrier(jnp.ones((), merged.dtype)))
-
-
 def on_all_cores(integers: Array, target: Target) -> Array:
     """`integers`, by way of a sort, for the body of a loop whose work all cores should share.
 
@@ -146,16 +132,6 @@ def on_all_cores(integers: Array, target: Target) -> Array:
         return integers
     first = integers.ravel()[0]
     return integers + (lax.sort(jnp.stack([first, first + 1]))[0] - first)
-
-
-def looked_up(table: Array, target: Target) -> Array:
-    """Compute a table of indices once.
-
-    Symptom: its arithmetic is fused into the gather, and redone for every row. CPU, JAX 0.10 to
-    0.12.
-    """
-    is_computed = isinstance(table, Array) and target.is_one_cpu
-    return lax.optimization_barrier(table) if is_computed else table
 
 
 @portable_form(unchanged)

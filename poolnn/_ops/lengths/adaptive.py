@@ -36,7 +36,6 @@ from poolnn._xla.indexing import gather_rows, scatter_rows, take_rows
 from poolnn._xla.masks import both, zero_unless
 from poolnn._xla.primitive import Deferred
 from poolnn._xla.quotients import divide
-from poolnn._xla.slow_paths import looked_up
 from poolnn._xla.targets import Target
 
 
@@ -135,7 +134,7 @@ def _merged(
 
     def through(tap: int) -> Array:
         views = (lax.slice_in_dim(array, tap, None, taps, axis.dim) for array in (cells, counts))
-        return read(*(looked_up(view, target) for view in views))
+        return read(*views)
 
     pieces = pairwise(reduction.merge_in_order, list(map(through, range(taps))))
     rest = Windows.tiling(axis.dim, pieces.shape[axis.dim], axis.count)
@@ -172,7 +171,6 @@ def _sums_gradient(
 
 def _to_slots(x: Array, cells: Array, *, plan: Plan, target: Target, slots: int) -> Array:
     """A spare slot gets any cell."""
-    cells = looked_up(cells, target)
     copy = moved_as_bits(lambda x: take_rows(x, cells, plan.dims[0]), x, target)
     return barrier(copy) if target.is_cpu else copy
 
@@ -190,7 +188,9 @@ def _from_slots(cotangent: Array, cells: Array, *, plan: Plan, target: Target, s
     shared, sent = (lax.slice_in_dim(a, slots - 1, None, slots, dim) for a in (cells, cotangent))
     later_bin = gather_rows(slot_of_cell, shared, dim, -1) // slots
     extra = sum_by_index(widen(sent), later_bin, bins, dim, target)
-    bin_of_cell = looked_up(filled(slot_of_cell // slots, slot_of_cell % slots != 0, -1), target)
+    bin_of_cell = filled(slot_of_cell // slots, slot_of_cell % slots != 0, -1)
+    if target.is_one_cpu:  # It would divide again for each channel.
+        bin_of_cell = barrier(bin_of_cell)
     gradient = widen(gather_rows(cotangent, slot_of_cell, dim))
     return (gradient + gather_rows(extra, bin_of_cell, dim)).astype(cotangent.dtype)
 

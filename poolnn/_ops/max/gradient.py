@@ -9,7 +9,6 @@ import numpy as np
 from jax import Array, lax
 
 from poolnn._geometry.axes import all_windows, cells
-from poolnn._geometry.numbering import ravel
 from poolnn._geometry.plan import Plan
 from poolnn._geometry.sizes import is_fixed
 from poolnn._ops.max.winners import coordinates, has_winner
@@ -65,14 +64,9 @@ def at_winners(tangent: Array, winner: Array, *, plan: Plan, target: Target) -> 
 
 def _gathered(tangent: Array, winner: Array, plan: Plan, target: Target) -> Array:
     tangent = not_empty(tangent, plan.dims)
-    if target.has_fast_gather:  # With one index for each value, XLA writes out no coordinates.
-        index = ravel(coordinates(winner, plan, range(winner.ndim)), tangent.shape)
-        tangent, index = tangent.ravel(), index.astype(np.uint32)[..., None]
-        numbers = lax.GatherDimensionNumbers((), (0,), (0,))
-    else:
-        index = jnp.stack(coordinates(winner, plan, plan.dims), -1)
-        others = tuple(dim for dim in range(winner.ndim) if dim not in plan.dims)
-        numbers = lax.GatherDimensionNumbers((), plan.dims, plan.dims, others, others)
+    index = jnp.stack(coordinates(winner, plan, plan.dims), -1)
+    others = tuple(dim for dim in range(winner.ndim) if dim not in plan.dims)
+    numbers = lax.GatherDimensionNumbers((), plan.dims, plan.dims, others, others)
     found = lax.gather(tangent, index, numbers, (1,) * tangent.ndim, mode="clip")
     return filled(found, ~has_winner(winner), 0)
 

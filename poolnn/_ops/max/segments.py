@@ -10,8 +10,6 @@ from jax.typing import DTypeLike
 from poolnn._geometry.plan import Plan
 from poolnn._groups.runs import Runs, by_runs, cell_positions
 from poolnn._groups.segments import (
-    _at_winners,
-    _to_winners,
     as_maximum,
     merged,
     scattered,
@@ -20,6 +18,7 @@ from poolnn._groups.segments import (
     worst,
 )
 from poolnn._ops.max import winners
+from poolnn._xla.by_index import put_cells
 from poolnn._xla.derivatives import searching, selection
 from poolnn._xla.dtypes import (
     filled,
@@ -54,8 +53,7 @@ def _search_and_gradient(plan: Plan, least: bool) -> tuple[Callable, Callable]:
         return Deferred(_search, finds=_position_dtype)(x, *given, plan=plan, least=least)
 
     def to_winners(cotangent: Array, winner: Array, given: tuple[Array, Array | None]) -> Array:
-        gradient = Deferred(_to_winners, _at_winners, unpools=True)
-        return gradient(cotangent, winner, given[0], plan=plan)
+        return put_cells(cotangent, winner, plan=plan, most=1)
 
     return search, to_winners
 

@@ -23,16 +23,15 @@ from poolnn._geometry.sizes import ceil_div, is_fixed
 from poolnn._groups.whole_axes import greatest
 from poolnn._ops.order.keys import as_keys, from_keys, has_nan_key
 from poolnn._ops.order.statistic import Statistic
-from poolnn._ops.unpool import forms as unpool
-from poolnn._windows import slices
 from poolnn._windows.borders import Extension
-from poolnn._windows.reductions import Best, Sum
+from poolnn._windows.reductions import Best
 from poolnn._xla import jax2onnx_plugin
+from poolnn._xla.by_index import put_cells
 from poolnn._xla.derivatives import selection
-from poolnn._xla.dtypes import filled, widen
+from poolnn._xla.dtypes import filled
 from poolnn._xla.empty_axes import with_room
 from poolnn._xla.fences import fence
-from poolnn._xla.indexing import gather_rows
+from poolnn._xla.indexing import gather_rows, resized
 from poolnn._xla.masks import or_all, zero_unless
 from poolnn._xla.portable import portable_form
 from poolnn._xla.primitive import Deferred
@@ -44,11 +43,10 @@ MOST_HELD = 4  # times the size of the input and output, before the planes are t
 
 
 def pool(x: Array, mask: Array | None, plan: Plan, statistic: Statistic) -> Array:
-    gradient = Deferred(_to_winners, _at_winners, unpools=True)
     picked = selection(
         functools.partial(Deferred(_values), plan=plan, statistic=statistic),
         functools.partial(Deferred(_search, finds=winner_dtype), plan=plan, statistic=statistic),
-        lambda cotangent, winner, _: gradient(cotangent, winner, plan=plan),
+        functools.partial(_to_winners, plan=plan),
     )
     return picked(x, mask)
 
@@ -138,7 +136,7 @@ def in_chunks(x: Array, mask: Array, plan: Plan, target: Target, statistic: Stat
     def laid_out(found: Array) -> Array:
         found = lax.slice_in_dim(lax.collapse(found, 0, 2), 0, windows)
         found = jnp.moveaxis(found.reshape(*outputs, *found.shape[1:]), range(rank), plan.dims)
-        return slices.resize(Sum(), found, pooled_shape(found.shape, axes))
+        return resized(found, pooled_shape(found.shape, axes))
 
     key, winner = jax.tree.map(laid_out, lax.map(chunk, jnp.arange(chunks)))
     return Best(from_keys(key, x.dtype), winner)
@@ -159,24 +157,16 @@ def _of_stack(
     return Best(key.reshape(shape), tap.reshape(shape))
 
 
-def _to_winners(cotangent: Array, winner: Array, *, plan: Plan, target: Target) -> Array:
-    roomy = _roomy(plan.axes)
-    outputs, shape = pooled_shape(winner.shape, roomy), unpooled_shape(winner.shape, roomy)
-    sent, cell = (slices.resize(Sum(), a, outputs) for a in (widen(cotangent), winner))
-    most = None if Extension.of_all(plan).axes else cells(plan.axes)  # windows on a cell
-    gradient = unpool.added(sent, cell, plan.dims, shape, target, most)
-    gradient = slices.resize(Sum(), gradient, unpooled_shape(shape, plan.axes))
-    return gradient.astype(cotangent.dtype)
+def _to_winners(cotangent: Array, winner: Array, _: Array | None, plan: Plan) -> Array:
+    roomy = replace(plan, axes=_roomy(plan.axes))
+    sent, cell = (resized(a, pooled_shape(a.shape, roomy.axes)) for a in (cotangent, winner))
+    gradient = put_cells(sent, cell, plan=roomy, most=most_windows_on_cell(plan))
+    return resized(gradient, unpooled_shape(gradient.shape, plan.axes))
 
 
-def _at_winners(tangent: Array, winner: Array, *, plan: Plan, target: Target) -> Array:
-    roomy = _roomy(plan.axes)
-    tangent = with_room(tangent, plan.dims)
-    cell = slices.resize(Sum(), winner, pooled_shape(winner.shape, roomy))
-    return slices.resize(Sum(), unpool.taken(tangent, cell, plan.dims, target), winner.shape)
-
-
-at_winners = Deferred(_at_winners, _to_winners)
+def most_windows_on_cell(plan: Plan) -> int | None:
+    """A border copies a cell any number of times, and so leaves no bound."""
+    return None if Extension.of_all(plan).axes else cells(plan.axes)
 
 
 def _roomy(axes: Axes) -> Axes:
@@ -206,7 +196,7 @@ def in_turns(
         array = jnp.moveaxis(array, others, front)
         pooled = array.shape[-rank:]
         array = jnp.broadcast_to(array, (*sizes, *pooled)).reshape(planes, *pooled)
-        array = slices.resize(Sum(), array, (turns * length, *pooled))
+        array = resized(array, (turns * length, *pooled))
         return array.reshape(turns, *[1] * (len(others) - 1), length, *pooled)
 
     def turn(parts: tuple[Array | None, ...]) -> Result:
@@ -215,7 +205,7 @@ def in_turns(
 
     def joined(array: Array) -> Array:
         pooled = array.shape[-rank:]
-        array = slices.resize(Sum(), array.reshape(turns * length, *pooled), (planes, *pooled))
+        array = resized(array.reshape(turns * length, *pooled), (planes, *pooled))
         return jnp.moveaxis(array.reshape(*sizes, *pooled), front, others)
 
     result: Result = jax.tree.map(joined, lax.map(turn, jax.tree.map(split, (x, *more))))

@@ -26,6 +26,7 @@ from poolnn._ops.order.ranks import Quantile
 from poolnn._ops.sum.forms import window_counts
 from poolnn._windows.execute import fold
 from poolnn._windows.reductions import Max
+from poolnn._xla.by_index import take_cells
 from poolnn._xla.dtypes import filled, highest
 from poolnn._xla.fences import fence
 from poolnn._xla.indexing import scatter_rows, take_rows
@@ -55,7 +56,8 @@ def pool(x: Array, mask: Array | None, plan: Plan, quantiles: list[Quantile]) ->
     count = jnp.broadcast_to(count, pooled_shape(x.shape, plan.axes))
     search = Deferred(_search, finds=large_windows.winner_dtype)
     winners = search(count, lax.stop_gradient(x), mask, plan=plan, quantiles=tuple(quantiles))
-    return [large_windows.at_winners(x, winner, plan=plan) for winner in winners[: len(quantiles)]]
+    most = large_windows.most_windows_on_cell(plan)
+    return [take_cells(x, winner, plan=plan, most=most) for winner in winners[: len(quantiles)]]
 
 
 def _pooling(plan: Plan) -> Plan:
@@ -164,12 +166,6 @@ def _by_wavelets(
 ) -> Array:
     """In each range of the last axis, the first place of the code that has this rank there."""
     dim, size = codes.ndim - 1, codes.shape[-1]
-    if dim and target.is_one_cpu and is_fixed(*codes.shape):  # It is faster without a batch.
-        row = jnp.arange(codes.size, step=size, dtype=np.int32).reshape(*codes.shape[:-1], 1)
-        found = _by_wavelets(
-            codes.ravel(), bits, (start + row).ravel(), extent, rank.ravel(), target
-        )
-        return found.reshape(start.shape) - row
     place = lax.broadcasted_iota(np.int32, codes.shape, dim)
 
     def with_bit(state: tuple[Array, ...], bit: Array) -> tuple[tuple[Array, ...], None]:

@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from poolnn._geometry.axes import Bins, Windows, pooled_shape, unpooled_shape
+from poolnn._geometry.axes import Bins, Windows, pooled_shape
 from poolnn._geometry.plan import Plan
 from poolnn._geometry.sizes import ceil_div, is_fixed
 from poolnn._geometry.tables import along
@@ -27,11 +27,17 @@ from poolnn._options.spellings import (
 )
 from poolnn._windows.execute import fold
 from poolnn._windows.reductions import Max
+from poolnn._xla.by_index import take_cells
 from poolnn._xla.compiled import compiled
 from poolnn._xla.dtypes import as_32_bits, filled, lowest
 from poolnn._xla.empty_axes import with_room
 from poolnn._xla.fences import fence
-from poolnn._xla.indexing import flattened, gather_rows, pad_or_crop, scatter_rows, take_rows
+from poolnn._xla.indexing import (
+    flattened,
+    gather_rows,
+    resized,
+    take_rows,
+)
 from poolnn._xla.masks import or_all
 from poolnn._xla.portable import portable_form
 from poolnn._xla.primitive import Deferred
@@ -110,7 +116,7 @@ def top_k(x: Array, mask: Array | None, plan: Plan, by_value: bool) -> Array:
     flat = Plan((Bins(dim, cells.shape[dim], k),))
     like = jnp.zeros_like(cells, np.int32, pooled_shape(cells.shape, flat.axes))
     winners = Deferred(search)(like, lax.stop_gradient(cells), valid, plan=flat, by_value=by_value)
-    top = Deferred(_at_winners, _to_winners)(cells, winners, plan=flat)
+    top = take_cells(cells, winners, plan=flat, most=1)
     return jnp.expand_dims(top, plan.dims[1:])
 
 
@@ -139,7 +145,7 @@ def _by_top_k(
         winners = filled(winners, along(np, x.ndim - 1, k, x.ndim) >= count, axis.size)
     if not by_value:  # TFLite takes the top k only of floats, and only if the indices are used.
         winners = take_rows(winners, lax.top_k(-winners.astype(np.float32), k)[1], x.ndim - 1)
-    return resized(winners.swapaxes(axis.dim, -1), axis.dim, axis.count, axis.size)
+    return resized(winners.swapaxes(axis.dim, -1), like.shape, axis.size)
 
 
 @portable_form(_by_top_k)
@@ -163,19 +169,13 @@ def search(
         if by_value:
             chosen = _hidden_lowest(as_keys(take_rows(x, winners, dim)), winners < size)
             winners = lax.sort((~chosen, winners), dim)[1]
-        return resized(winners, dim, k, size)
+        return resized(winners, like.shape, size)
     keys = _hidden_lowest(as_keys(x), valid)
     position = lax.broadcasted_iota(np.int32, x.shape, dim)
     position = position if valid is None else filled(position, ~valid, size)
     _, by_rank = lax.sort((~keys, position), dim, is_stable=False, num_keys=2)
-    winners = resized(by_rank, dim, k, size)
+    winners = resized(by_rank, like.shape, size)
     return winners if by_value else lax.sort(winners, dim, is_stable=False)
-
-
-def resized(winners: Array, dim: int, k: int, missing: int) -> Array:
-    amounts = [(0, k - size if d == dim else 0) for d, size in enumerate(winners.shape)]
-    fill = np.int32(missing) if is_fixed(missing) else jnp.int32(missing)
-    return pad_or_crop(winners, fill, amounts)
 
 
 def _hidden_lowest(keys: Array, valid: Array | None) -> Array:
@@ -209,12 +209,3 @@ def _above_threshold(keys: Array, valid: Array | None, dim: int, k: int, target:
     ties = keys == threshold if valid is None else (keys == threshold) & valid
     chosen = above.union(BitVector.along(ties, dim, target).first(k - above.ones), target)
     return filled(*chosen.places(k), size)
-
-
-def _at_winners(x: Array, winners: Array, *, plan: Plan, target: Target) -> Array:
-    return gather_rows(x, winners, plan.dims[0])
-
-
-def _to_winners(cotangent: Array, winners: Array, *, plan: Plan, target: Target) -> Array:
-    zeros = jnp.zeros_like(cotangent, shape=unpooled_shape(cotangent.shape, plan.axes))
-    return scatter_rows(lax.scatter, zeros, winners, cotangent, plan.dims[0])

@@ -14,9 +14,8 @@ from poolnn._geometry.axes import all_windows, unpooled_shape
 from poolnn._geometry.plan import IndexMode, Plan
 from poolnn._ops.unpool import blocks
 from poolnn._windows.schedule import has_long_rows
+from poolnn._xla.by_index import added, taken
 from poolnn._xla.derivatives import differentiate
-from poolnn._xla.fences import fence
-from poolnn._xla.index_sums import sum_by_index
 from poolnn._xla.indexing import flattened, gather_rows, scatter_rows, unflattened
 from poolnn._xla.primitive import Deferred
 from poolnn._xla.targets import Target
@@ -40,20 +39,6 @@ def unpooled(values: Array, indices: Array, plan: Plan, mode: IndexMode, add: bo
 
 def _index_dtype(plan: Plan) -> DTypeLike:
     return jnp.result_type(int)
-
-
-def added(
-    values: Array,
-    indices: Array,
-    dims: Sequence[int],
-    shape: Sequence[int],
-    target: Target,
-    most: int | None = None,
-) -> Array:
-    """The sum of the values at each index, of which there are no more than `most`."""
-    sources, targets = flattened(values, dims), flattened(indices, dims)
-    rows = math.prod(shape[d] for d in dims)
-    return unflattened(sum_by_index(sources, targets, rows, dims[0], target, most), dims, shape)
 
 
 def _overwritten(
@@ -119,11 +104,3 @@ def _take_written(array: Array, indices: Array, **options: Any) -> Array:
     """The transpose of `_put`."""
     _, written = _put(jnp.zeros_like(array, shape=indices.shape), indices, **options)
     return _take(array, written, **options)
-
-
-def taken(array: Array, indices: Array, dims: Sequence[int], target: Target) -> Array:
-    """The values of `array` at `indices`, and 0 where one points at nothing."""
-    found = gather_rows(flattened(array, dims), flattened(indices, dims), dims[0], 0)
-    found = unflattened(found, dims, indices.shape)
-    # It reads one value at a time, and a pooling's gradient would redo that for each tap.
-    return fence(found, target) if target.is_one_cpu else found
