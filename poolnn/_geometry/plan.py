@@ -20,12 +20,16 @@ class IndexMode(StrEnum):
 class Plan:
     """One pooling call on one input shape. It is hashable, and so keys the compiled program.
 
-    `channel` is the channel axis, if there is one. `sliding` tells windows from bins. `native` asks
-    for the TPU's form on any device. `zeros` says that padding holds zeros. `mapped` counts the
-    axes that `vmap` has put in front. `narrow` says that the result is rounded to 16 bits or fewer.
-    `raw` says that the input is pooled as it lies in memory, with nothing computed from it first.
-    `flat` says that the pooled axes are first merged into one, in the place of the first.
-    `name` is the public function's, for profiles and HLO dumps.
+    Attributes:
+        channel: The channel axis, if there is one.
+        sliding: Whether the axes hold sliding windows, and not bins.
+        native: Whether to take the TPU's form on any device.
+        zeros: Whether the padding holds zeros.
+        mapped: How many axes `vmap` has put in front.
+        narrow: Whether the result is rounded to 16 bits or fewer.
+        raw: Whether the input is pooled as it lies in memory, with no mask or conversion first.
+        flat: Whether the pooled axes are first merged into one, in the place of the first.
+        name: The public function's, for profiles and HLO dumps.
     """
 
     axes: Axes

@@ -1,1 +1,1 @@
-"""Each family's own forms, and its derivatives."""
+"""The steps that global and segment statistics are written with."""

@@ -97,7 +97,7 @@ class _WholeAxes(Groups):
 
 @dataclass(frozen=True)
 class _Segments(Groups):
-    """`beyond_ids` is the part of the `mask` that the ids do not express, which a scatter needs."""
+    """A scatter skips ids out of range by itself, so only the mask `beyond_ids` is applied."""
 
     ids: Array
     beyond_ids: Array | None

@@ -27,7 +27,7 @@ from poolnn._xla.targets import Target
 Result = TypeVar("Result")
 
 MIN_BLOCK, MAX_BLOCK = 16, 64
-LONG_ROW = 64  # With so many values for each id, somewhat shorter runs pay too.
+LONG_ROW = 64  # With so many channels for each id, somewhat shorter runs pay too.
 
 
 @dataclass(frozen=True)

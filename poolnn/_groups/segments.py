@@ -1,7 +1,4 @@
-"""Sums, maxima and ends of segments, as scatters and gathers of whole rows.
-
-A winner is a position on the pooled axis. That of an empty segment is the size of the axis.
-"""
+"""Sums, maxima and ends of segments, as scatters and gathers of whole rows."""
 
 import functools
 from collections.abc import Callable
@@ -92,7 +89,7 @@ def _to_cells(
     if sizes is not None:
         wide = widen(cotangent)
         cotangent = (wide * (1 / sizes.astype(wide.dtype))).astype(cotangent.dtype)
-    if sizes is not None or target.is_cpu:  # or it would be computed again for each cell
+    if sizes is not None or target.is_cpu:  # or XLA would compute it again for each cell
         cotangent = fence(cotangent, target)
     return moved_as_bits(lambda rows: gather_rows(rows, ids, plan.dims[0]), cotangent, target)
 

@@ -1,1 +1,1 @@
-"""One file for each family of ops: its signatures, its checks and its meaning."""
+"""A file or a folder for each op, with its functions, layers, forms and gradient."""

@@ -1,4 +1,4 @@
-"""Blur pooling: a low-pass filter before the stride, so that a shift changes the result little."""
+"""Blur pooling, as a sum whose taps have weights. A convolution is far slower on a CPU."""
 
 import math
 from collections.abc import Iterator

@@ -174,7 +174,7 @@ def _deviation(
 
 
 def _from_a_cell(x: Array, among: Groups) -> Array:
-    """A mean is rounded, but differences from a cell are exactly 0 for constant input."""
+    """`x` less its group's first cell. Less a rounded mean, constant input would not be 0."""
     cell = among.end(lax.stop_gradient(x))
     if x.itemsize < 4 or jnp.issubdtype(x.dtype, jnp.floating):
         return widen(inexact(x)) - among.to_cells(widen(inexact(cell)), x.shape)
@@ -202,7 +202,7 @@ def _weighted_variance(x: Array, shares: Shares) -> tuple[Array, Array]:
     if roots is None:
         roots = jnp.sqrt(jnp.abs(lax.stop_gradient(shares.of_cell)))
         groups = groups.among(groups.to_cells(shares.exist))
-    # A light cell may lie far from the mean. The heaviest of each group has a root of 0.5 or more.
+    # Measure from a heavy cell, as a light one may lie far off. The heaviest root is at least 0.5.
     x = groups.kept(_from_a_cell(x, groups.among(roots > 0.4)))
     scale = groups.scale_for_squares(roots * x)
     mean = stationary(shares.mean(x))

@@ -1,4 +1,9 @@
-"""Fractional max pooling: the maxima at stride 1, of which each plane picks its own."""
+"""Fractional max pooling: the maxima at stride 1, of which each plane picks its own.
+
+With `a = (n - 1) / (m - 1)`, pick `i` of `m` is `floor((i + u) a) - floor(u a)`. Each plane has its
+own `u`, but that only ever moves a pick one cell past `floor(i a)`. So both directions gather two
+whole rows, and each plane selects from them.
+"""
 
 import functools
 from collections.abc import Sequence

@@ -117,7 +117,7 @@ def _root_of_mean(
     floor = max(eps, least)
     cells = widen(x) if mask is None else filled(widen(x), ~mask, 0)
     # Powers of ratios to the largest cell cannot overflow. The result does not depend on the scale.
-    most = 1 / least if isinstance(p, int) else highest  # XLA may multiply by the reciprocal.
+    most = 1 / least if isinstance(p, int) else highest  # `1 / scale` must not be 0.
     scale = greatest(cells, plan.dims).clip(floor, most)
     raised = filled(cells, cells < floor, floor)  # A CPU's `maximum` may drop NaN before a sum.
     # With a tiny `p` all powers are near 1, so their distances from 1 are added up.
@@ -125,7 +125,7 @@ def _root_of_mean(
     offset = is_tiny.astype(cells.dtype)
     if isinstance(p, int):
         powers = (raised / scale) ** p
-    else:  # Here the ratio could underflow.
+    else:  # The ratio could underflow before a small `p` lifts it.
         logs = stretched(p, raised.shape) * (jnp.log(raised) - jnp.log(scale))
         powers = exp_less(logs, offset) if may_be_tiny else jnp.exp(logs)
     if not eps:

@@ -153,9 +153,9 @@ def _logsumexp(
 
 
 class _Terms(NamedTuple):
-    """The `result` is a group's maximum plus `t * log`, and `log` is that of the sum of `exp(z)`.
+    """With `z = (x - max) / t`, the `result` is `max + t * log`, where `log` is that of `total`.
 
-    The `total` of those is 1 where it `vanishes`, because no cell counts or all are `-inf`.
+    `total` is `sum(exp(z))`. Where that is 0, it holds 1, to avoid `log(0)`, and `vanishes` is set.
     """
 
     result: Array
@@ -167,11 +167,11 @@ class _Terms(NamedTuple):
     @classmethod
     def of(cls, x: Array, t: Array, groups: Groups, average: bool) -> "_Terms":
         limits, fixed_t = jnp.finfo(x.dtype), lax.stop_gradient(t)
-        # With a large temperature, even a difference that would overflow matters.
+        # `x - max` may overflow while `z` does not, so a large `t` first shrinks both.
         shrink = filled(jnp.ones_like(t), fixed_t > 1, 0.25)
         top = groups.greatest(x).clip(limits.min, limits.max) * shrink
         z = (x * shrink - groups.to_cells(top, x.shape)) * (1 / (fixed_t * shrink))
-        # This is 1, with the derivative of `1 / t`, which would be NaN at an infinite `z`.
+        # A 1 that carries the derivative in `t`, after any infinite `z` is gone: that gives NaN.
         one = lax.exp(lax.log(fixed_t) - lax.log(t))
         z = groups.among(~(z < VANISHING)).kept(z, VANISHING) * stretched(one, x.shape)
 

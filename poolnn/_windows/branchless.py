@@ -27,9 +27,9 @@ def larger(a: Array, b: Array) -> Array:
 
 
 def _maximum_of(values: Sequence[Array]) -> Array:
-    """A maximum that minds NaN takes five instructions, and one that does not takes one.
+    """The maximum, or NaN if a value is, in two instructions for each where `lax.max` takes five.
 
-    A sum of squares takes one more, and is NaN only if one of its terms is.
+    One takes the maximum and ignores NaN. The other adds up squares, which is NaN only if one is.
     """
     if not jnp.issubdtype(values[0].dtype, jnp.floating):
         return pairwise(lax.max, values)

@@ -2,7 +2,7 @@
 
 Windows go through Flax's functions, looked up at each call and given keywords, because jax2onnx
 replaces those while it traces. It has no working rule for a bare `reduce_window` by `max`. Its
-replacements misjudge symbolic sizes, so those go through `jax2onnx_plugin.py`.
+replacements misjudge symbolic sizes, so those go through `jax2onnx_plugin`.
 """
 
 import functools

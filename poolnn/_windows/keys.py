@@ -43,7 +43,7 @@ class KeyArgmax(ByMaximum):
     def ties(self, keys: Array, greatest: Array) -> Array:
         """Whether `keys` reach the least key that ties with the `greatest`."""
         nans = _nan_count(self.dtype)
-        # Each sign has as many subnormals as NaNs. Those of bfloat16 are flushed, as in float32.
+        # A CPU takes bfloat16's subnormals for 0. Each sign has as many of them as it has NaNs.
         flushed = nans if self.dtype == jnp.bfloat16 else np.int16(0)
         least_zero, least_nan = -1 - nans - flushed, np.int16(0x7FFF) - 2 * nans + 1
         is_zero = (greatest - least_zero).view(np.uint16) <= np.uint16(2 * flushed + 1)

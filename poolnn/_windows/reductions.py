@@ -37,7 +37,7 @@ def move(function: Callable[[Array], Array], state: State) -> State:
 
 
 def scalars(*values: np.ndarray) -> tuple[Array, ...]:
-    """NumPy's constants as parts of a state. JAX knows a plain reduction only by such a start."""
+    """NumPy's scalars, typed as arrays. JAX recognizes a plain sum or max only by these."""
     return cast(tuple[Array, ...], values)
 
 
@@ -127,7 +127,7 @@ class Reduction(ABC, Generic[State]):
     def merge_tap(self, total: State, tap: Tap[State], span: int) -> State:
         """Merge one more tap, where it exists, into the `total` of those before it."""
         merged = self.merge_in_order(total, self.through_tap(tap.state, tap.number, span))
-        return select(tap.exists, merged, total)  # A GPU makes one instruction of both.
+        return select(tap.exists, merged, total)  # A GPU fuses the merge and this select.
 
     def links(self, links: Links, state: State) -> Links:
         """An axis's table, in the form in which this reduction reads it fastest."""
@@ -157,7 +157,7 @@ class Sum(Reduction[Array]):
         return sum_in_short_chains(state, dims)
 
     def reduce_window(self, state: Array, **window: Any) -> Any:
-        return lax.reduce_window(state, self.identity(state), lax.add, **window)  # Likewise.
+        return lax.reduce_window(state, self.identity(state), lax.add, **window)  # It transposes.
 
 
 class Max(Reduction[Array]):
@@ -167,7 +167,7 @@ class Max(Reduction[Array]):
         return scalars(lowest(state.dtype))[0]
 
     def merge(self, a: Array, b: Array) -> Array:
-        return lax.select(not_below(a, b), a, b)  # Not `max`: see `max_with_nan`.
+        return lax.select(not_below(a, b), a, b)  # A `reduce` by `max` may drop NaN on a CPU.
 
     def merge_in_order(self, earlier: Array, later: Array) -> Array:
         return jnp.maximum(earlier, later)
@@ -190,7 +190,7 @@ class Best(NamedTuple):
 
 
 class Masked(Best):
-    """Cells that no tap has read yet, with a mask of 0 or 1 in place of their winners."""
+    """The input of a masked search. Until a tap reads it, `winner` holds the mask, as 0 or 1."""
 
 
 class Argmax(Reduction[Best]):

@@ -155,8 +155,8 @@ class _Scheduler:
             return self._chain(splits.into_chunks(axis, _block_size(axis)), shape, interleaved=True)
         if not sparse(axes):
             return self._chain(splits.into_blocks(axis, _block_size(axis)), shape)
-        # Reduce it to windows that share no cell and overlap the input. Gathering just their cells
-        # then costs as much as the input is long.
+        # The windows are mostly padding. Split them until they share no cell and all overlap the
+        # input, so that gathering their cells costs no more than reading it.
         if axis.kernel > axis.period and axis.stride > 1:
             return self._chain(splits.into_blocks(axis, axis.period), shape)
         if len(axis.live) < axis.count and axis.stride > 1:
@@ -187,11 +187,11 @@ class _Scheduler:
         """Whether a CPU should split by axis, so that all passes but one have long rows."""
         row = _row(axes, shape)
         if self.direction is Direction.SPREAD:
-            # `slices.spread` tests winners cell by cell, which fills vectors along a last axis.
+            # With no channels, `slices.spread` compares winners as vectors along the last axis.
             by_cell = row == 1 and self.traits.numbered and all_windows(axes)
             return row < MIN_ROW and reach > 1 and not by_cell
         if any(axis.padded for axis in axes):
-            if self.traits.paired:  # Only a gather spares the first of its passes a padded copy.
+            if self.traits.paired:  # Split, it would still pad a copy, unless it can gather.
                 return self.target.has_fast_gather and row < MIN_ROW and reach > 1
             return not self._gathers_rows(axes, shape)  # A pass on one axis needs no padded copy.
         is_dense = row == 1 and all_windows(axes) and all(axis.stride == 1 for axis in axes)
@@ -200,13 +200,13 @@ class _Scheduler:
     def _most_taps(self, axes: Axes) -> int:
         if _overlap(axes) >= LOW_OVERLAP:
             return self.max_taps
-        # A sum of unmasked float32 computes nothing from its input first.
+        # A raw float32 sum has no conversion or mask that more taps could unfuse.
         is_raw = self.traits.raw and not self.traits.narrow
         is_fused = self.target.is_cpu and self.direction is Direction.FOLD and not is_raw
         return MAX_FUSED if is_fused else MAX_TAPS
 
     def _irregular_reader(self, axes: tuple[Windows, ...], shape: Shape) -> Reader | None:
-        """A border that is still here needs tables or patches. Slices can take weights too."""
+        """The reader for weights, or for a border that has not been joined to the input."""
         folding = self.direction is Direction.FOLD
         tabled = [
             by_table(self.direction, a, shape, self.target)
@@ -275,14 +275,14 @@ class _Scheduler:
             return self._chain(split, shape)
         if self.direction is Direction.FOLD or not self.traits.numbered:
             return self._chain(split, shape, interleaved=True)
-        # A spread takes a winner's number apart from the top, so the inner axis has to count least.
+        # A spread peels digits off a winner's number from the top, so the inner axis must be last.
         old = (*split.outer, inner)
         new = numbered(old, unit=axes[-1].span)
         return Renumber(old, new, self._chain(splits.by_axis(new, new[-1]), shape))
 
     def _inner_axis(self, axes: Axes, shape: Shape) -> Axis:
         """The axis to pool first. The last one keeps the cells in order."""
-        # Taps along the first axis are long streams. Losing the order makes a pair's merge dearer,
+        # A CPU prefetches the first axis's taps best. But ties must then compare winners' numbers,
         # which pays only if the data shrinks a lot.
         shrinks = self.direction is Direction.FOLD and _overlap(axes) < LOW_OVERLAP
         shrinks |= _growth(axes) < 1 / MAX_BLOCK and _row(axes, shape) < MIN_ROW

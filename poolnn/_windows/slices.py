@@ -39,7 +39,7 @@ def pad(reduction: Reduction[State], state: State, edges: Edges) -> State:
 
 
 def _padded_copy(reduction: Reduction[State], state: State, edges: Edges, target: Target) -> State:
-    """`pad`, for a result that is written out."""
+    """`pad`, for a result that is written out. A CPU is slow to pad short, narrow rows."""
     dim, shape = max(edges), shape_of(state)
     is_short = is_fixed(*shape) and math.prod(shape[dim + 1 :]) < MIN_ROW
     joins = target.is_one_cpu  # A `concatenate` exchanges no halos.
@@ -140,7 +140,7 @@ def fold(
 ) -> State:
     """Merge the cells of each window. Each tap is a strided view of the input.
 
-    `origin` is the zero of `in_one_loop`. Only a pass on one axis may have a border.
+    `origin` is a zero from `slow_paths.in_one_loop`. Only a pass on one axis may have a border.
     """
     edges = {axis.dim: (axis.before, axis.past_end) for axis in axes}
     by_tap = _pads_each_tap(state, axes, target)
@@ -226,7 +226,8 @@ def spread(
     all_shifts = list(itertools.product(*map(_shifts, axes)))
     margins = [_margins(axes, shifts) for shifts in all_shifts]
 
-    # Over blocks or a `pad`, a loop on short rows tests each winner by a mispredicted branch.
+    # A CPU would test each winner by a mispredicted branch. Repeated to the input's size, the
+    # winners are compared as vectors.
     by_cell = target.is_cpu and reduction.traits.numbered
     if by_cell:
         views = _from_one_copy(reduction, state, axes, margins, target)
@@ -276,7 +277,7 @@ def _from_one_copy(
     widest = {dim: (margins[-1][dim][0], margins[0][dim][1]) for dim in margins[0]}
     copy = fence(_padded_copy(reduction, state, widest, target), target)
     last, unit = axes[-1], dict.fromkeys(widest, 1)
-    # A short last axis is stretched beforehand, for whole vectors, unless it may be sharded.
+    # Repeating short rows inside the loop would keep it scalar, so one device does that first.
     if target.has_fast_gather and last.stride > 1 and not has_long_rows((last,), shape_of(state)):
         unit[last.dim] = last.stride
         copy = fence(move(lambda a: jnp.repeat(a, last.stride, last.dim), copy), target)

@@ -1,1 +1,1 @@
-"""How a plan becomes XLA operations. docs/architecture.md is the guide."""
+"""What all ops need from JAX and XLA, whatever they pool. docs/architecture.md is the guide."""

@@ -103,9 +103,9 @@ def with_jvp(
 def stationary(x: Array) -> Array:
     """`x`, for a result whose slope in it is 0 for every input, as a variance's is in its mean.
 
-    Reverse mode then spares the passes that would add up to that 0. Forward mode keeps the tangent,
-    which cancels the rounding in the others. A higher derivative needs the true dependence on the
-    input, so the rule returns `x` itself, and applies only once.
+    Reverse mode sends `x` no gradient, which spares two passes. Forward mode keeps its tangent, or
+    the rounding of the other tangents would not cancel. A second derivative needs the true
+    dependence on the input, so only the first is cut off.
     """
     return with_jvp(lambda x, _: x, lambda x, _, tangent: (x, _Untransposed().bind(tangent)[0]))(
         x, None

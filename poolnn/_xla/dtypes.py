@@ -59,7 +59,7 @@ def filled(x: Array, where: Array, number: ArrayLike) -> Array:
 
 def nan_where(is_invalid: Array, x: Array) -> Array:
     """`x` and its gradient as NaN where that holds. A literal NaN would trip `jax_debug_nans`."""
-    # XLA turns a product with a converted boolean into a select, so 0 / 0 could come out as 0.
+    # The NaN is `sqrt(-1)`. XLA would simplify a `0 / 0` that is made from the boolean to 0.
     return x * (1 + lax.sqrt(filled(jnp.zeros_like(is_invalid, x.dtype), is_invalid, -1)))
 
 

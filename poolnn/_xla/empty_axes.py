@@ -31,7 +31,7 @@ def not_empty(x: Array, dims: Iterable[int]) -> Array:
 
 
 def with_room(x: Array, dims: Iterable[int]) -> Array:
-    """`x` padded with zeros to 2 cells on symbolic axes. JAX bounds no other product of them."""
+    """`x` padded to 2 cells on symbolic axes. Otherwise JAX cannot bound their product."""
     return _at_least(2, x, (dim for dim in dims if not is_fixed(x.shape[dim])))
 
 

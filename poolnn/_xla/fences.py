@@ -28,10 +28,10 @@ def barrier(arrays: Tree) -> Tree:
 def fence(state: Tree, target: Target, gathered: bool = False) -> Tree:
     """Make XLA finish one pass before the next.
 
-    Symptom: a pass is fused into the next, and so redone for each of its taps. A barrier stops that
-    on every platform, JAX 0.10 to 0.12, but for JAX 0.10's CPU compiler, which drops barriers
-    before it fuses. That one stops at a call, which a sharded array's halos do not survive, or at a
-    `reduce`. A pass whose taps are `gathered` gets no `reduce`, which would write each one out.
+    Symptom: a pass is fused into the next, and so redone for each of its taps. Every platform, JAX
+    0.10 to 0.12. A barrier stops that, but JAX 0.10's CPU compiler drops barriers. So one CPU gets
+    a call that is not inlined. Such a call would stop halos, so several CPUs get a dummy `reduce`,
+    unless the pass's taps are `gathered`: a `reduce` would write each of those out.
     """
     if target.is_one_cpu:
         return jax.tree.map(lambda array: not_inlined(lax.optimization_barrier, array), state)
@@ -45,7 +45,9 @@ def _reduced(x: Array) -> Array:
     if jnp.iscomplexobj(x) or x.dtype == bool:
         return x
     bits = x.view(f"u{x.itemsize}")
-    zeros = lax.broadcasted_iota(bits.dtype, (2, *x.shape), 0) >> 1  # XLA cannot tell.
+    zeros = (
+        lax.broadcasted_iota(bits.dtype, (2, *x.shape), 0) >> 1
+    )  # XLA would fold constant zeros.
     return lax.reduce_or(bits[None] ^ zeros, [0]).view(x.dtype)
 
 

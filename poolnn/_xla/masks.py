@@ -33,7 +33,7 @@ def under_signed_mask(pool: Callable[[Array, Array], Result], x: Array, mask: Ar
     # This is 0 or NaN. A literal NaN would trip `jax_debug_nans` for every mask.
     poison = lax.sqrt(mask.astype(np.float32).clip(max=0))
     if jnp.issubdtype(x.dtype, jnp.inexact):
-        wide = widen(x)  # A select in place of this difference would slow a CPU down.
+        wide = widen(x)  # Subtracting the poison is faster on a CPU than selecting NaN.
         return pool((wide - poison.astype(wide.dtype)).astype(x.dtype), mask != 0)
     result = pool(x, mask > 0)
     if not (isinstance(result, Array) and jnp.issubdtype(result.dtype, jnp.inexact)):
@@ -51,5 +51,5 @@ def _masked(x: Array, mask: Array, *, plan: Plan, target: Target) -> Array:
     return jnp.where(mask, x, jnp.zeros((), x.dtype))
 
 
-# Deferred, or a gradient would save the zeros and the mask, each in the size of `x`.
+# JAX's own rule for a select would save the zeros and the mask, each in the size of `x`.
 _deferred = Deferred(_masked, transpose=_masked)

@@ -36,8 +36,8 @@ def max_with_nan(x: Array, dims: Sequence[int]) -> Array:
     """`x.max(dims)`, and NaN where there is one.
 
     Symptom: a large `reduce` by plain `max` goes to a library that drops NaN, and on JAX 0.10 so
-    does a `reduce_window`. It is so much faster that it pays to look for NaN separately. CPU, JAX
-    0.10 to 0.12.
+    does a `reduce_window`. That library is so fast that it pays to use it, and to look for NaN in
+    a second pass. CPU, JAX 0.10 to 0.12.
     """
 
     def plain(x: Array) -> Array:

@@ -36,15 +36,15 @@ def _is_power_of_two(number: complex) -> bool:
 def _times_reciprocal(
     cotangent: Array, count: Array, table: Array | None = None, **_: object
 ) -> Array:
-    """A division would be redone for every window that covers a cell."""
+    """The gradient multiplies, since XLA repeats this step for every window that covers a cell."""
     return cotangent * (1 / count if table is None else table)
 
 
 def _divide(
     sums: Array, count: Array, table: Array | None = None, *, plan: Plan, target: Target
 ) -> Array:
-    """Constant counts come with a `table` of reciprocals, which XLA must not use here."""
-    # A CPU's own division is exact, and faster. JAX 0.10 keeps none by a divisor that broadcasts.
+    """A barrier hides a constant count from XLA. Only the gradient reads the `table`."""
+    # A CPU's division is exact. JAX 0.10 turns any by a broadcast count into a product, though.
     is_kept = jax.__version_info__ >= (0, 12) or count.shape == sums.shape
     if target.is_cpu and is_kept and not jnp.iscomplexobj(sums):
         return sums / lax.optimization_barrier(count)
@@ -55,6 +55,7 @@ _deferred = Deferred(_divide, _times_reciprocal)
 
 
 def _keeping_whole(sums: Array, count: Array) -> Array:
+    """An approximate quotient, or the nearest whole number if that is the exact one."""
     if jnp.iscomplexobj(sums):
         return lax.complex(*(_keeping_whole(part, count.real) for part in (sums.real, sums.imag)))
     quotient = sums / count

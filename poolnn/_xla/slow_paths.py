@@ -33,12 +33,13 @@ def searched_once(values: Array, winner: Array) -> tuple[Array, Array]:
 
 
 def in_one_loop(search: Callable[[Any], Any], target: Target, gathered: bool) -> Any:
-    """`search(0)`, which writes maxima and winners from one loop: two copies pass a `reduce`.
+    """`search(0)`, with its maxima and its winners computed in one loop.
 
-    Symptom: each result gets a loop of its own, so the input is read and searched twice. Only the
-    results of one `reduce` share a loop. The second copy is never computed. XLA fuses no gather
-    into a broadcast, so a search that gathers must add the 0 to its indices, which copies them
-    instead. For `padded_in_loop`, the 0 has to be one that XLA cannot see. CPU, JAX 0.10 to 0.12.
+    Symptom: XLA would compute them in two loops, and search the input twice. A dummy `reduce` over
+    two copies of both forces one loop, and LLVM drops the second copy. CPU, JAX 0.10 to 0.12.
+
+    The copies come from mapping `search` over two zeros. It must add its zero to any indices that
+    it gathers with, or XLA would write the gathered taps out before it copies them.
     """
     if not target.is_cpu:
         return search(0)
@@ -46,6 +47,7 @@ def in_one_loop(search: Callable[[Any], Any], target: Target, gathered: bool) ->
     def either(a: Sequence[Array], b: Sequence[Array]) -> tuple[Array, Array]:
         return lax.max(a[0], b[0]), lax.min(a[1], b[1])
 
+    # `padded_in_loop` needs zeros that XLA cannot fold away.
     zeros = np.zeros(2, np.int32) if gathered else lax.iota(np.int32, 2) >> 1
     values, winner = twins = jax.vmap(search)(zeros)
     # As floats, narrow values would be written wide, and converted by another loop.
@@ -60,10 +62,10 @@ def in_one_loop(search: Callable[[Any], Any], target: Target, gathered: bool) ->
 def padded_in_loop(
     x: Array, fill: Array, dim: int, before: int, after: int, zero: Array | int
 ) -> Array:
-    """`x` padded along `dim`, by way of its bits, which are joined with `in_one_loop`'s `zero`.
+    """`x` padded along `dim`, within the loop that reads it.
 
-    Symptom: a `pad` is written out if two operations read it, or one reads it for two results.
-    CPU, JAX 0.10 to 0.12.
+    Symptom: XLA writes a `pad` out if it has two readers. Padding the bits leaves it one, the cast
+    back. The `zero` of `in_one_loop` gives each copy a `pad` of its own. CPU, JAX 0.10 to 0.12.
     """
     if before == after == 0:
         return x
@@ -88,11 +90,11 @@ def padded_by_copies(x: Array, fill: Array, dim: int, before: int, after: int) -
 
 
 def in_vectors(state: Tree, taps: Iterable[int], target: Target) -> Tree:
-    """Keep a short loop over channels a loop, by a long test that every channel passes.
+    """`state`, computed with vector instructions even if it has few channels.
 
-    Symptom: LLVM unrolls such a loop before it would vectorize it, and the result stays scalar. It
-    spares one with a long body. Once vectorized, the test is constant and vanishes. CPU, JAX 0.10
-    to 0.12.
+    Symptom: LLVM unrolls a short loop over channels in full, and then cannot vectorize it. So this
+    lengthens the loop's body with a dummy test that every channel passes. Once the loop is
+    vectorized, the test is constant and vanishes. CPU, JAX 0.10 to 0.12.
     """
     (first, *others), tree = jax.tree.flatten(state)
     channels = first.shape[-1]
@@ -110,7 +112,7 @@ def in_vectors(state: Tree, taps: Iterable[int], target: Target) -> Tree:
 
 
 def without_shared_taps(spread: Callable[[Any], Any], routed: Any, target: Target) -> Any:
-    """`spread(routed)`, with its two results computed from winners that look unrelated.
+    """`spread(routed)`, run once for the cotangents, and once on a copy for the winners.
 
     Symptom: the results get a loop each, and every tap that the two loops share is written out in
     full. CPU, JAX 0.10 to 0.12.
@@ -123,7 +125,7 @@ def without_shared_taps(spread: Callable[[Any], Any], routed: Any, target: Targe
 
 
 def on_all_cores(integers: Array, target: Target) -> Array:
-    """`integers`, by way of a sort, for the body of a loop whose work all cores should share.
+    """`integers`, by way of a dummy sort, so that all cores share the work of a loop's body.
 
     Symptom: every loop is taken for a tiny one, and becomes one kernel for one core, unless it
     sorts. CPU, JAX 0.12.
@@ -136,12 +138,12 @@ def on_all_cores(integers: Array, target: Target) -> Array:
 
 @portable_form(unchanged)
 def as_gather_index(index: Array) -> Array:
-    """Add and subtract an `iota`, if the indices follow just one axis and so are a constant.
+    """`index`, with a dummy `iota` added and subtracted if XLA would take it for a constant.
 
     Symptom: a gather from a filled array, such as the cotangent of a sum, is worked out while
     compiling, which takes seconds for each tap. GPU, JAX 0.10 to 0.12.
     """
-    index = index.astype(np.uint32)  # Half as much to clamp.
+    index = index.astype(np.uint32)  # XLA then clamps it only from above.
     if sum(size != 1 for size in index.shape) > 1:
         return index
     steps = lax.iota(index.dtype, index.size).reshape(index.shape)
@@ -149,10 +151,10 @@ def as_gather_index(index: Array) -> Array:
 
 
 def first_indexed(pooled: int, target: Target) -> int:
-    """The first of the axes that a gather indexes as one, if the first that it must is `pooled`.
+    """The axis from which a gather's flat index runs: the first `pooled` one, or the batch's.
 
-    Symptom: unless the indexed axis is the first, it is moved to the front and the result is copied
-    back. CPU, JAX 0.10 to 0.12. Merged batch axes cannot be sharded.
+    Symptom: unless the indexed axis is the first, XLA moves it to the front and copies the result
+    back. CPU, JAX 0.10 to 0.12. An index over the batch cannot be sharded, so it needs one device.
     """
     return 0 if target.is_one_cpu else pooled
 

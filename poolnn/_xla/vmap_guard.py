@@ -62,7 +62,7 @@ class _Unmapped(Equation):
 
 
 class _AwaitsMap(_Unmapped):
-    """`(x, witness) -> x`, which vanishes when the witness is mapped."""
+    """`(x, witness) -> x`, which raises when it is run, unless a `vmap` has mapped the witness."""
 
     def run(self, placement: Placement, *arrays: Array) -> Arrays:
         raise ValueError(self.message)

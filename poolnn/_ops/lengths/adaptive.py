@@ -28,8 +28,9 @@ from poolnn._windows import keys
 from poolnn._windows.execute import fold
 from poolnn._windows.reductions import Max, Reduction, Sum, pairwise
 from poolnn._windows.schedule import MAX_BLOCK
+from poolnn._xla.by_index import taken
 from poolnn._xla.derivatives import with_jvp
-from poolnn._xla.dtypes import filled, moved_as_bits, widen
+from poolnn._xla.dtypes import filled, widen
 from poolnn._xla.fences import barrier, fence
 from poolnn._xla.index_sums import sum_by_index
 from poolnn._xla.indexing import gather_rows, scatter_rows, take_rows
@@ -127,7 +128,7 @@ def _merged(
     plan: Plan,
     target: Target,
 ) -> Array:
-    """Merge each bin's `read(cells, counts)`. A CPU would slice one gather value by value."""
+    """Merge each bin's `read(cells, counts)`. A CPU needs a gather for each tap to use vectors."""
     (axis,) = plan.axes
     slots = cells.shape[axis.dim] // axis.count
     taps = _taps(slots) if target.is_cpu else 1
@@ -170,9 +171,7 @@ def _sums_gradient(
 
 
 def _to_slots(x: Array, cells: Array, *, plan: Plan, target: Target, slots: int) -> Array:
-    """A spare slot gets any cell."""
-    copy = moved_as_bits(lambda x: take_rows(x, cells, plan.dims[0]), x, target)
-    return barrier(copy) if target.is_cpu else copy
+    return taken(x, cells, plan.dims, target)
 
 
 def _from_slots(cotangent: Array, cells: Array, *, plan: Plan, target: Target, slots: int) -> Array:

@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array, lax
 
 from poolnn._geometry.plan import Plan
-from poolnn._ops.lp import in_double as norm_in_double
+from poolnn._ops.lp import in_double
 from poolnn._windows.branchless import larger
 from poolnn._windows.execute import fold, spread
 from poolnn._windows.reductions import Max, Place, Reduction, Sum, pairwise, scalars, select
@@ -52,8 +52,8 @@ def _root_of_powers(x: Array, *, plan: Plan, target: Target, p: float) -> Array:
     if p < 1:  # These powers cannot overflow, while a scaled total's root could.
         powers = filled(_nonzero(x) ** p, x == 0, 0)
         return fold(Sum(), powers, plan, target) ** (1 / p)
-    if norm_in_double.applies(x, p, target):
-        return norm_in_double.norms(x, plan, target, int(p))
+    if in_double.applies(x, p, target):
+        return in_double.norms(x, plan, target, int(p))
     return power_sum_root(x, plan, target, p)
 
 
@@ -86,8 +86,8 @@ def _norm_gradient(
     cotangent: Array, x: Array, y: Array, *, plan: Plan, target: Target, p: float
 ) -> Array:
     # Where no windows overlap, there is nothing to add up, and a ratio is the cheaper.
-    if norm_in_double.applies(x, p, target) and any(axis.reach > 1 for axis in plan.trimmed):
-        return norm_in_double.gradient(cotangent, x, y, plan, target, int(p))
+    if in_double.applies(x, p, target) and any(axis.reach > 1 for axis in plan.trimmed):
+        return in_double.gradient(cotangent, x, y, plan, target, int(p))
 
     def gradient(arrived: Scaled, x: Array) -> Array:
         return arrived.total * power_of_ratio(x, arrived.scale, p - 1)
@@ -99,8 +99,8 @@ def _norm_tangent(
     tangent: Array, x: Array, y: Array, *, plan: Plan, target: Target, p: float
 ) -> Array:
     """The sum of `tangent * (x / y) ** (p - 1)` over each window."""
-    if norm_in_double.applies(x, p, target):
-        return norm_in_double.tangent(tangent, x, y, plan, target, int(p))
+    if in_double.applies(x, p, target):
+        return in_double.tangent(tangent, x, y, plan, target, int(p))
     sums = fold(NormTangent(p - 1), Scaled(x, tangent), plan, target)
     return sums.total * power_of_ratio(sums.scale, y, p - 1)
 
@@ -147,7 +147,7 @@ class PowerSum(_ScaledSum):
 
 
 class NormTangent(PowerSum):
-    """A derivative is differentiated again, and JAX's rule for a general `reduce` often fails."""
+    """A power sum by plain reductions: JAX often fails to differentiate a general `reduce`."""
 
     def share(self, scale: Array, largest: Array) -> Array:
         return power_of_ratio(scale, largest, self.p)

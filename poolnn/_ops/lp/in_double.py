@@ -1,6 +1,6 @@
 """Norms for a `p` of 2, 3 or 4 as plain sums, since float64 holds these powers of any float32.
 
-On a CPU that is several times faster than `norm.py`'s ratios, each of which takes a division.
+On a CPU that is about 1.5 times as fast as `forms.py`'s ratios, each of which takes a division.
 """
 
 import jax.numpy as jnp

@@ -6,19 +6,19 @@ from dataclasses import dataclass
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
 from poolnn._geometry.axes import all_windows, cells
-from poolnn._geometry.plan import Plan
+from poolnn._geometry.plan import IndexMode, Plan
 from poolnn._geometry.sizes import is_fixed
-from poolnn._ops.max.winners import coordinates, has_winner
+from poolnn._ops.max.winners import flat_indices
 from poolnn._windows import slices
 from poolnn._windows.borders import Extension
 from poolnn._windows.execute import spread
 from poolnn._windows.reductions import ArgmaxGradient, Routed, Sum
 from poolnn._windows.schedule import MAX_TAPS, sparse
+from poolnn._xla.by_index import taken
 from poolnn._xla.dtypes import filled, moved_as_bits, widen
-from poolnn._xla.empty_axes import not_empty
 from poolnn._xla.targets import ANY_DEVICE, Target
 
 
@@ -63,12 +63,7 @@ def at_winners(tangent: Array, winner: Array, *, plan: Plan, target: Target) -> 
 
 
 def _gathered(tangent: Array, winner: Array, plan: Plan, target: Target) -> Array:
-    tangent = not_empty(tangent, plan.dims)
-    index = jnp.stack(coordinates(winner, plan, plan.dims), -1)
-    others = tuple(dim for dim in range(winner.ndim) if dim not in plan.dims)
-    numbers = lax.GatherDimensionNumbers((), plan.dims, plan.dims, others, others)
-    found = lax.gather(tangent, index, numbers, (1,) * tangent.ndim, mode="clip")
-    return filled(found, ~has_winner(winner), 0)
+    return taken(tangent, flat_indices(winner, plan, IndexMode.PLANE, int), plan.dims, target)
 
 
 @dataclass(frozen=True, eq=False)

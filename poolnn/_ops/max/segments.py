@@ -1,4 +1,7 @@
-"""The maximum or minimum of each segment, and its position."""
+"""The maximum or minimum of each segment, and its position.
+
+A winner is a position on the pooled axis. That of an empty segment is the size of the axis.
+"""
 
 from collections.abc import Callable
 
@@ -76,7 +79,7 @@ def _extremes(
         ones = ones if mask is None else ones * mask.astype(ones.dtype)
         return zero_unless(merged(lax.scatter_add, 0, ones, ids, plan) > 0, found)
 
-    if not target.is_one_cpu:
+    if not target.is_one_cpu:  # Only one CPU can skip the count by a cheap branch.
         return with_zeros().astype(x.dtype)
     result: Array = lax.cond((found == worst(found, least)).any(), with_zeros, lambda: found)
     return result.astype(x.dtype)
@@ -89,7 +92,7 @@ def _search(
 
     def among(x: Array, position: Array, ids: Array) -> tuple[Array, Array]:
         """A position beyond the axis marks a cell that does not count."""
-        x = widen(fence(x, target))  # Compare with the very same `x`.
+        x = widen(fence(x, target))  # Computed twice, `x` might not equal its maximum.
         if mask is not None:
             x = filled(x, position == axis.size, worst(x, least))
         y = scattered(x, ids, plan, least)

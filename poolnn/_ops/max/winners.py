@@ -71,10 +71,10 @@ def search(
         first = best_of(mask, first_cell).winner
 
     def finish(best: Best) -> Best:
-        # A cell that does not count wins only if it comes first, and all tie at the lowest value.
+        # If all cells hold the lowest value, padding or a masked cell may have won the tie.
         value, winner = best
         if first is not None:
-            winner = jnp.where(winner < first, first, winner)  # A CPU gives `maximum` to a library.
+            winner = jnp.where(winner < first, first, winner)  # `maximum` would not fuse on a CPU.
         value = as_given(value, x.dtype) if x.itemsize == 2 else value
         if mask is not None:
             value = moved_as_bits(lambda v: filled(v, ~has_winner(winner), 0), value, target)

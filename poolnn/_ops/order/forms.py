@@ -3,8 +3,11 @@
 No such statistic can be put together from those of smaller windows, so there is no schedule.
 """
 
+import functools
 import math
+from collections.abc import Callable
 from dataclasses import replace
+from types import ModuleType
 from typing import Any
 
 import jax.numpy as jnp
@@ -20,11 +23,14 @@ from poolnn._ops.order.statistic import Statistic
 from poolnn._options.check import is_int, per_axis
 from poolnn._options.regions import Regions
 from poolnn._options.window import WindowRegions
+from poolnn._windows.reductions import Best
+from poolnn._xla.derivatives import selection
 from poolnn._xla.empty_axes import with_room
 from poolnn._xla.fences import written_out
 from poolnn._xla.indexing import flattened
 from poolnn._xla.masks import both, or_all
 from poolnn._xla.primitive import Deferred
+from poolnn._xla.slow_paths import searched_once
 from poolnn._xla.targets import Target
 
 MAX_CELLS = 2**14  # For most windows the work grows with their cells, and not with the logarithm.
@@ -40,12 +46,37 @@ def picked_cells(x: Array, mask: Array | None, plan: Plan, statistics: list[Any]
         return [jnp.zeros_like(x, shape=pooled_shape(x.shape, plan.axes)) for _ in statistics]
     plan = _without_idle_taps(plan)
     if small_windows.suits(plan, statistics[0]):
-        return [small_windows.pool(x, mask, plan, each) for each in statistics]
+        return [_by_form(small_windows, x, mask, plan, each) for each in statistics]
     if plan.is_global:
         return _of_whole_axes(x, mask, plan, statistics)
     if isinstance(statistics[0], Quantile) and long_windows.suits(plan):
         return long_windows.pool(x, mask, plan, statistics)
-    return [large_windows.pool(x, mask, plan, each) for each in statistics]
+    return [_by_form(large_windows, x, mask, plan, each) for each in statistics]
+
+
+def _by_form(
+    form: ModuleType, x: Array, mask: Array | None, plan: Plan, statistic: Statistic
+) -> Array:
+    """The `form` has functions to `find` each window's cell, and to send it its gradient."""
+    options: Any = {"plan": plan, "find": form.find, "statistic": statistic}
+    picked = selection(
+        functools.partial(Deferred(_values), **options),
+        functools.partial(Deferred(_search, finds=form.winner_dtype), **options),
+        lambda cotangent, winner, _: form.to_winners(cotangent, winner, plan=plan),
+    )
+    return picked(x, mask)
+
+
+def _values(
+    x: Array, mask: Array | None = None, *, find: Callable[..., Best], **options: Any
+) -> Array:
+    return find(x, mask, **options).value
+
+
+def _search(
+    x: Array, mask: Array | None = None, *, find: Callable[..., Best], **options: Any
+) -> tuple[Array, Array]:
+    return searched_once(*find(x, mask, **options))
 
 
 def _without_idle_taps(plan: Plan) -> Plan:

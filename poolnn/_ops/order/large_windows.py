@@ -3,7 +3,6 @@
 A winner is a flat index into the pooled axes, or -1, and the gradient is scattered to it.
 """
 
-import functools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -27,28 +26,16 @@ from poolnn._windows.borders import Extension
 from poolnn._windows.reductions import Best
 from poolnn._xla import jax2onnx_plugin
 from poolnn._xla.by_index import put_cells
-from poolnn._xla.derivatives import selection
 from poolnn._xla.dtypes import filled
 from poolnn._xla.empty_axes import with_room
 from poolnn._xla.fences import fence
 from poolnn._xla.indexing import gather_rows, resized
 from poolnn._xla.masks import or_all, zero_unless
 from poolnn._xla.portable import portable_form
-from poolnn._xla.primitive import Deferred
-from poolnn._xla.slow_paths import searched_once
 from poolnn._xla.targets import Target
 
 Result = TypeVar("Result")
 MOST_HELD = 4  # times the size of the input and output, before the planes are taken in turns
-
-
-def pool(x: Array, mask: Array | None, plan: Plan, statistic: Statistic) -> Array:
-    picked = selection(
-        functools.partial(Deferred(_values), plan=plan, statistic=statistic),
-        functools.partial(Deferred(_search, finds=winner_dtype), plan=plan, statistic=statistic),
-        functools.partial(_to_winners, plan=plan),
-    )
-    return picked(x, mask)
 
 
 def winner_dtype(plan: Plan) -> DTypeLike:
@@ -74,19 +61,7 @@ class Sources(NamedTuple):
         return cls(cell, inside, bordered & ~inside & zeros)
 
 
-def _values(
-    x: Array, mask: Array | None = None, *, plan: Plan, target: Target, statistic: Statistic
-) -> Array:
-    return _find(x, mask, plan, target, statistic).value
-
-
-def _search(
-    x: Array, mask: Array | None = None, *, plan: Plan, target: Target, statistic: Statistic
-) -> tuple[Array, Array]:
-    return searched_once(*_find(x, mask, plan, target, statistic))
-
-
-def _find(x: Array, mask: Array | None, plan: Plan, target: Target, statistic: Statistic) -> Best:
+def find(x: Array, mask: Array | None, plan: Plan, target: Target, statistic: Statistic) -> Best:
     def search(x: Array, mask: Array | None) -> Best:
         return in_chunks(x, or_all(mask, x, plan), plan, target, statistic)
 
@@ -157,7 +132,7 @@ def _of_stack(
     return Best(key.reshape(shape), tap.reshape(shape))
 
 
-def _to_winners(cotangent: Array, winner: Array, _: Array | None, plan: Plan) -> Array:
+def to_winners(cotangent: Array, winner: Array, *, plan: Plan) -> Array:
     roomy = replace(plan, axes=_roomy(plan.axes))
     sent, cell = (resized(a, pooled_shape(a.shape, roomy.axes)) for a in (cotangent, winner))
     gradient = put_cells(sent, cell, plan=roomy, most=most_windows_on_cell(plan))
@@ -170,7 +145,7 @@ def most_windows_on_cell(plan: Plan) -> int | None:
 
 
 def _roomy(axes: Axes) -> Axes:
-    """The axes with at least 2 cells and windows: JAX cannot bound other products of symbols."""
+    """Symbolic axes with at least 2 cells and windows, so that JAX can bound their product."""
     return tuple(
         a if is_fixed(a.size) else replace(a, size=max_dim(a.size, 2), count=max_dim(a.count, 2))
         for a in axes
@@ -180,7 +155,10 @@ def _roomy(axes: Axes) -> Axes:
 def in_turns(
     search: Callable[..., Result], held: int, plan: Plan, x: Array, *more: Array | None
 ) -> Result:
-    """`search(x, *more)`, which holds so many values for each plane."""
+    """`search(x, *more)`, which holds `held` values for each channel of each example.
+
+    With a wide border that is many times the data, so a loop then takes a few planes at a time.
+    """
     shape, rank = x.shape, len(plan.axes)
     others = [dim for dim in range(len(shape)) if dim not in plan.dims]
     data = math.prod(a.size for a in plan.axes) + math.prod(a.count for a in plan.axes)

@@ -131,8 +131,8 @@ def _in_blocks(
     )
     cell = filled(cell, ~inside, -1)
     keys, mask = (jnp.take(a, cell.reshape(position.shape), -1, mode="clip") for a in (keys, mask))
-    # No window reads a block's last cell. With the highest code it stays last, so that no range
-    # can end beyond the array.
+    # Each block ends in a spare cell that no window reads. It gets the highest code and so stays
+    # last, or a window's range could end beyond the array.
     is_spare = lax.broadcasted_iota(np.int32, cell.shape, cell.ndim - 1) == length - 1
     bits = (length - 1).bit_length()
     codes = _codes(filled(keys, ~inside, 0), jnp.where(inside, mask, is_zero) & ~is_spare, bits)

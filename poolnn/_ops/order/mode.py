@@ -1,4 +1,4 @@
-"""Mode pooling."""
+"""Mode pooling: the commonest key of each window, or the least of the commonest."""
 
 import itertools
 from collections.abc import Sequence

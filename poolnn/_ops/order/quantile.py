@@ -264,7 +264,7 @@ def window_quantile(x: Array, mask: Array | None, plan: Plan, q: float, midway: 
 
 def _fraction(position: Any) -> Any:
     xp = position.__array_namespace__()
-    # XLA may subtract from the product before it is rounded.
+    # XLA may fuse this subtraction with the product, and so miss that a position is whole.
     return xp.where(xp.floor(position) == position, 0, position - xp.floor(position))
 
 

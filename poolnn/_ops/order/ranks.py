@@ -38,8 +38,7 @@ def of_position(
 class Quantile(Statistic):
     """The cell just below the quantile `q`, or with `upper` just above, unless one lies on it."""
 
-    # Where JAX 0.12's CPU compiler would need about 100 operands to fuse a network, it writes the
-    # wires out, or never finishes.
+    # For a larger sorting network, JAX 0.12's CPU compiler writes each step out, or never finishes.
     most_taps = 49
 
     q: float
@@ -59,8 +58,8 @@ class Quantile(Statistic):
         ranks = self._rounded(self.q * np.arange(len(keys))).astype(int)
         if valid is None:
             return sorted_at(keys, ranks[-1])
-        # Where one cell less lowers the rank, a missing tap goes to the low end, and otherwise to
-        # the high end. That keeps the wanted cell on one wire.
+        # The network finds one fixed rank. So each missing tap takes the lowest key if its absence
+        # lowers the wanted rank, and the highest if not.
         goes_low = for_each_missing(np.diff(ranks)[::-1].tolist(), valid)
         low, high = lowest(keys[0].dtype), highest(keys[0].dtype)
         ends = (jnp.where(each, low, high) for each in goes_low)

@@ -40,7 +40,7 @@ def _by_counting(keys: Array, rank: Array, dim: int, target: Target) -> Array:
     ordered = (lax.pad(keys, highest(keys.dtype), amounts) ^ lowest(keys.dtype)).view(unsigned)
 
     def with_byte(found: Array, shift: Array) -> tuple[Array, None]:
-        # A key that differs from the result in an earlier byte gets 0 or 255.
+        # This byte of each key, but 0 or 255 if its earlier bytes are below or above those found.
         start = found >> shift
         digits = lax.min(lax.max(ordered >> shift, start) - start, unsigned.type(255))
         digits = fence(digits.astype(np.uint8), target)

@@ -1,7 +1,5 @@
 """A statistic of small windows, as one pass of slices each way. A winner is a tap's number."""
 
-import functools
-
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -17,12 +15,10 @@ from poolnn._windows import slices
 from poolnn._windows.borders import Extension
 from poolnn._windows.reductions import ArgmaxGradient, Best, Routed, Sum
 from poolnn._windows.schedule import sparse
-from poolnn._xla.derivatives import selection
 from poolnn._xla.dtypes import widen
 from poolnn._xla.fences import fence
 from poolnn._xla.masks import or_all, zero_unless
 from poolnn._xla.primitive import Deferred
-from poolnn._xla.slow_paths import searched_once
 from poolnn._xla.targets import Target
 
 
@@ -31,38 +27,16 @@ def suits(plan: Plan, statistic: Statistic) -> bool:
     return is_fixed_size and cells(plan.axes) <= statistic.most_taps and not sparse(plan.axes)
 
 
-def pool(x: Array, mask: Array | None, plan: Plan, statistic: Statistic) -> Array:
-    gradient = Deferred(_to_winners, _at_winners, unpools=True)
-    picked = selection(
-        functools.partial(Deferred(_values), plan=plan, statistic=statistic),
-        functools.partial(Deferred(_search, finds=_winner_dtype), plan=plan, statistic=statistic),
-        lambda cotangent, winner, _: gradient(cotangent, winner, plan=plan),
-    )
-    return picked(x, mask)
-
-
-def _winner_dtype(plan: Plan) -> DTypeLike:
+def winner_dtype(plan: Plan) -> DTypeLike:
     return np.uint8
 
 
-def _find(x: Array, mask: Array | None, plan: Plan, target: Target, statistic: Statistic) -> Best:
+def find(x: Array, mask: Array | None, plan: Plan, target: Target, statistic: Statistic) -> Best:
     is_full = mask is None and all(always_full(axis, plan.zeros) for axis in plan.axes)
     valid = None if is_full else _taps(or_all(mask, x, plan), True, plan, target)
     keys = _taps(zero_unless(mask, as_keys(x)), 0, plan, target)
     key, winner = statistic.of_taps(keys, valid, has_nan_key(x.dtype), target)
     return Best(from_keys(key, x.dtype), winner)
-
-
-def _values(
-    x: Array, mask: Array | None = None, *, plan: Plan, target: Target, statistic: Statistic
-) -> Array:
-    return _find(x, mask, plan, target, statistic).value
-
-
-def _search(
-    x: Array, mask: Array | None = None, *, plan: Plan, target: Target, statistic: Statistic
-) -> tuple[Array, Array]:
-    return searched_once(*_find(x, mask, plan, target, statistic))
 
 
 def _to_winners(cotangent: Array, winner: Array, *, plan: Plan, target: Target) -> Array:
@@ -95,3 +69,6 @@ def _taps(array: Array, in_zeros: int, plan: Plan, target: Target) -> list[Array
     return [
         slices.seen_by(array, axes, taps) for taps in np.ndindex(*(axis.kernel for axis in axes))
     ]
+
+
+to_winners = Deferred(_to_winners, _at_winners, unpools=True)

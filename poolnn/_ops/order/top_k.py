@@ -1,4 +1,4 @@
-"""Top-k pooling, also called k-max pooling."""
+"""Top-k pooling, or k-max pooling. NaN is the greatest, and an earlier cell wins a tie."""
 
 import math
 from typing import get_args

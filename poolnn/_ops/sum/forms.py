@@ -1,4 +1,4 @@
-"""Sums and averages, of each window or over whole axes."""
+"""The sum of each window, and the count of its cells."""
 
 import math
 from dataclasses import replace
@@ -30,7 +30,8 @@ def _sum(x: Array, *, plan: Plan, target: Target) -> Array:
 
 def _sum_gradient(cotangent: Array, *, plan: Plan, target: Target) -> Array:
     axes = plan.trimmed
-    # A CPU's fold pads without a branch. Its spread keeps up only for few float32 taps by gathers.
+    # At stride 1 the gradient is a sum over mirrored windows. A CPU runs that faster than a spread,
+    # unless the spread gathers a few float32 taps.
     keeps_up = (
         target.has_fast_gather and not plan.narrow and all(a.kernel in (1, 2, 3) for a in axes)
     )
@@ -67,7 +68,7 @@ def window_counts(
 
 def _kept(mask: Array, *, plan: Plan, target: Target) -> Array:
     counts = fold(Sum(), mask, plan, target)
-    return fence(counts, target) if target.is_cpu else counts  # Both directions read them.
+    return fence(counts, target) if target.is_cpu else counts  # or the gradient would count again
 
 
 @portable_form(lambda plan, ndim, padding, dtype: divisors(plan.axes, ndim, padding, dtype, np))

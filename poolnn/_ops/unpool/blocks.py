@@ -46,7 +46,7 @@ def hold(indices: Array, axes: Sequence[Windows], overlapping: bool = False) -> 
 
 
 def fill(values: Array, indices: Array, axes: Sequence[Windows]) -> tuple[Array, Array]:
-    """Each cell has just one value to ask."""
+    """Each cell takes its own block's value, if the block's index names it."""
 
     def stretch(array: Array, fill: int) -> Array:
         for axis in axes:

@@ -91,7 +91,7 @@ def _put(
 def _take(
     array: Array, written: Array, *, plan: Plan, target: Target, mode: IndexMode, add: bool
 ) -> Array:
-    """Only its transpose, which gets the same options, needs `add`."""
+    """It ignores `add`, which is here because its transpose gets the same options."""
     return taken(array, written, plan.flat_dims(mode, array.ndim), target)
 
 
