@@ -122,7 +122,7 @@ def segment_ends(x: Array, ids: Array, mask: Array, plan: Plan, last: bool) -> A
     score = zero_unless(mask, position + 1 if last else axis.size - position)
     best = segment_greatest(score, ids, plan)
     winner = filled(best - 1 if last else axis.size - best, best <= 0, axis.size)
-    return take_cells(x, winner, plan=plan, most=1)
+    return take_cells(x, winner, ids, plan=plan, most=1)
 
 
 def worst(x: Array, least: bool) -> np.ndarray:

@@ -5,6 +5,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
+from poolnn._geometry.axes import Windows
 from poolnn._geometry.plan import Plan
 from poolnn._groups.groups import Groups
 from poolnn._groups.segments import segment_sums, with_mask
@@ -27,6 +28,7 @@ from poolnn._options.spellings import BorderName, CeilMode, DataFormat, Implemen
 from poolnn._options.window import Padding, WindowRegions
 from poolnn._windows.converters import plain_average
 from poolnn._xla.compiled import compiled
+from poolnn._xla.derivatives import with_jvp
 from poolnn._xla.dtypes import inexact, widen
 from poolnn._xla.masks import zero_unless
 from poolnn._xla.portable import portable_form
@@ -323,4 +325,13 @@ def window_average(x: Array, mask: Array | None, plan: Plan, include_padding: bo
     """Each window's average, or 0. `x` holds zeros where the mask hides it."""
     count = window_counts(mask, plan, x.ndim, include_padding, jnp.finfo(x.dtype).dtype)
     count = count.clip(min=1).astype(x.dtype)
-    return divide(window_sum(x, plan=plan), count)
+    slides = all(isinstance(axis, Windows) and axis.stride == 1 for axis in plan.axes)
+    if not (slides and count.ndim == 0):
+        return divide(window_sum(x, plan=plan), count)
+
+    def jvp(x: Array, count: Array, tangent: Array) -> tuple[Array, Array]:
+        """The gradient then multiplies last, and not once for each window that covers a cell."""
+        return mean(x, count), window_sum(tangent * (1 / count), plan=plan)
+
+    mean = with_jvp(lambda x, count: divide(window_sum(x, plan=plan), count), jvp)
+    return mean(x, count)

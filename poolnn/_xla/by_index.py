@@ -63,22 +63,34 @@ def cell_numbers(x: Array, dims: Sequence[int]) -> Array:
     return ravel((along(jnp, d, x.shape[d], x.ndim) for d in dims), [x.shape[d] for d in dims])
 
 
-def _take(x: Array, index: Array, *, plan: Plan, target: Target, most: int | None) -> Array:
+def _take(x: Array, index: Array, *_: Array, plan: Plan, target: Target, most: int | None) -> Array:
     return taken(x, index, plan.dims, target)
 
 
-def _put(values: Array, index: Array, *, plan: Plan, target: Target, most: int | None) -> Array:
+def _put(
+    values: Array,
+    index: Array,
+    owners: Array | None = None,
+    *,
+    plan: Plan,
+    target: Target,
+    most: int | None,
+) -> Array:
     shape = unpooled_shape(values.shape, plan.axes)
-    if not plan.is_global:
+    if owners is None and not plan.is_global:
         return added(values, index, plan.dims, shape, target, most)
 
-    def selected(value: Array) -> Array:  # Unlike a scatter, this fuses with what follows.
-        copies = jnp.broadcast_to(value, shape)
-        return filled(copies, cell_numbers(copies, plan.dims) != index, 0)
+    def of_owner(array: Array) -> Array:
+        return array if owners is None else gather_rows(array, owners, plan.dims[0])
+
+    def selected(values: Array) -> Array:  # Unlike a scatter, this needs no array of zeros first.
+        sent = jnp.broadcast_to(of_owner(values), shape)
+        return filled(sent, cell_numbers(sent, plan.dims) != of_owner(index), 0)
 
     return moved_as_bits(selected, values, target)
 
 
-# `most` bounds how many indices name one cell. None says that there is no bound.
+# `most` bounds how many indices name one cell, or is None. If only one output can name each cell, as
+# with segments, a third array of `owners` may say which.
 take_cells = Deferred(_take, _put)
 put_cells = Deferred(_put, _take, unpools=True)

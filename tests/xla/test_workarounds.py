@@ -111,3 +111,9 @@ def test_table_of_counts_is_hidden_and_its_reciprocals_are_a_constant():
     layer = poolnn.AvgPool2d(3, 1, "same")
     assert re.search(r"optimization_barrier.*<1x48x48x1xf32>", lowered(layer, X))
     assert "stablehlo.divide" not in lowered(jax.grad(lambda x: layer(x).sum()), X)
+
+
+def test_gradient_of_a_sliding_average_multiplies_once():
+    layer = poolnn.AvgPool2d(3, 1, "same", count_include_pad=True)
+    gradient = compiled(lambda x: jax.vjp(layer, x)[1](x), X).as_text()
+    assert re.search(r"ROOT \S+ = f32\[4,48,48,16\]\S* multiply", gradient)

@@ -56,7 +56,7 @@ def _search_and_gradient(plan: Plan, least: bool) -> tuple[Callable, Callable]:
         return Deferred(_search, finds=_position_dtype)(x, *given, plan=plan, least=least)
 
     def to_winners(cotangent: Array, winner: Array, given: tuple[Array, Array | None]) -> Array:
-        return put_cells(cotangent, winner, plan=plan, most=1)
+        return put_cells(cotangent, winner, given[0], plan=plan, most=1)
 
     return search, to_winners
 
