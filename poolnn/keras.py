@@ -12,9 +12,9 @@ import numpy as np
 from jax import Array
 
 import poolnn
-from poolnn._layers.base import Layer, PoolingLayer
 from poolnn._layers.interfaces.base import Interface, as_linen
 from poolnn._layers.learning import LearningLayer
+from poolnn._layers.linen import Layer, PoolingLayer
 from poolnn._layers.segments import SegmentLayer
 from poolnn._ops.boxes.arrays import as_boxes
 from poolnn._ops.boxes.layers import BoxLayer

@@ -34,9 +34,9 @@ from poolnn._layers.interfaces.windowed import (
     Sequences,
     WindowInterface,
 )
-from poolnn._layers.nnx_base import NNXLayer
-from poolnn._layers.nnx_stateful import DrawsSamples, LearnsExponent, LearnsOption
+from poolnn._layers.nnx import NNXLayer
 from poolnn._ops.boxes.interfaces import PyramidInterface, RoIAlignInterface, RoIMaxInterface
+from poolnn._ops.fractional_nnx import DrawsSamples, LearnsExponent, LearnsOption
 from poolnn._options.missing_names import missing_name_hint
 
 

@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING, Any
 
 from jax import Array
 
-from poolnn._layers.base import PoolingLayer
 from poolnn._layers.interfaces.sized import AdaptiveInterface
+from poolnn._layers.linen import PoolingLayer
 from poolnn._ops.average import average
 from poolnn._ops.max.api import maximum
 from poolnn._ops.pooling import Pooling

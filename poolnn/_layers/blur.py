@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING, Any
 
 from jax import Array
 
-from poolnn._layers.base import PoolingLayer
 from poolnn._layers.interfaces.windowed import BlurInterface, Sequences
+from poolnn._layers.linen import PoolingLayer
 from poolnn._ops.blur import blur
 from poolnn._ops.pooling import Pooling
 from poolnn._options.check import Size

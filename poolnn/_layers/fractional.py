@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING, Any
 
 from jax import Array
 
-from poolnn._layers.base import PoolingLayer
 from poolnn._layers.interfaces.sized import FractionalInterface
+from poolnn._layers.linen import PoolingLayer
 from poolnn._ops.fractional import fractional
 from poolnn._ops.pooling import Pooling
 from poolnn._options.check import Size

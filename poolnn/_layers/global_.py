@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING, Any
 
 from jax import Array
 
-from poolnn._layers.base import PoolingLayer
 from poolnn._layers.interfaces.global_ import (
     GlobalAvgInterface,
     GlobalInterface,
@@ -12,6 +11,7 @@ from poolnn._layers.interfaces.global_ import (
     GlobalOptions,
     GlobalStdInterface,
 )
+from poolnn._layers.linen import PoolingLayer
 from poolnn._ops.average import average
 from poolnn._ops.deviation import deviation
 from poolnn._ops.first_last import end

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from poolnn._layers.base import PoolingLayer
+from poolnn._layers.linen import PoolingLayer
 from poolnn._ops.pooling import Pooling
 from poolnn._options.arrays import check_in_float_range, is_traced
 

@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING, Any
 
 from jax import Array
 
-from poolnn._layers.base import PoolingLayer
 from poolnn._layers.global_ import GlobalLayer
 from poolnn._layers.interfaces.global_ import GlobalQuantileInterface, TopKInterface
 from poolnn._layers.interfaces.windowed import QuantileInterface, Sequences
+from poolnn._layers.linen import PoolingLayer
 from poolnn._layers.windowed import PlainWindowLayer, WindowLayer
 from poolnn._ops.order.mode import mode
 from poolnn._ops.order.quantile import median, quantile

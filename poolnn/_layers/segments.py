@@ -4,13 +4,13 @@ from typing import TYPE_CHECKING, Any
 
 from jax import Array
 
-from poolnn._layers.base import PoolingLayer
 from poolnn._layers.interfaces.segments import (
     SegmentAvgInterface,
     SegmentInterface,
     SegmentOptions,
     SegmentStdInterface,
 )
+from poolnn._layers.linen import PoolingLayer
 from poolnn._ops.average import average
 from poolnn._ops.deviation import deviation
 from poolnn._ops.first_last import end

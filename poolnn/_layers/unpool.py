@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING, Any
 
-from poolnn._layers.base import AxesLayer
 from poolnn._layers.interfaces.sized import UnpoolInterface
+from poolnn._layers.linen import AxesLayer
 from poolnn._ops.unpool.api import Unpooling
 from poolnn._options.check import Size
 from poolnn._options.spellings import DataFormat, Duplicates, FlatIndexMode

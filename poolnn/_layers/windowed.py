@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING, Any
 
 from jax import Array
 
-from poolnn._layers.base import PoolingLayer
 from poolnn._layers.interfaces.windowed import (
     ArgmaxInterface,
     AvgInterface,
@@ -13,6 +12,7 @@ from poolnn._layers.interfaces.windowed import (
     WindowInterface,
     WindowOptions,
 )
+from poolnn._layers.linen import PoolingLayer
 from poolnn._ops.average import average
 from poolnn._ops.lp.api import norm
 from poolnn._ops.max.api import maximum, minimum

@@ -14,9 +14,9 @@ from jax.typing import ArrayLike
 
 from poolnn._geometry.axes import Windows
 from poolnn._layers.adaptive import AdaptiveMaxPool
-from poolnn._layers.base import PoolingLayer
 from poolnn._layers.global_ import GlobalMaxPool
 from poolnn._layers.interfaces.base import PoolingInterface, as_linen
+from poolnn._layers.linen import PoolingLayer
 from poolnn._layers.windowed import MaxPool, MaxPoolWithArgmax
 from poolnn._ops.boxes.arrays import BoxArrays
 from poolnn._ops.boxes.geometry import FARTHEST, Grid

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from poolnn._layers.base import Layer
+from poolnn._layers.linen import Layer
 from poolnn._ops.boxes.api import align, box_maximum
 from poolnn._ops.boxes.interfaces import (
     BoxInterface,

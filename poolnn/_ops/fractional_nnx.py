@@ -10,7 +10,7 @@ from poolnn._layers import nnx_pickles
 from poolnn._layers.interfaces.base import PoolingInterface
 from poolnn._layers.interfaces.global_ import GeMInterface
 from poolnn._layers.interfaces.sized import FractionalInterface
-from poolnn._layers.nnx_base import NNXLayer
+from poolnn._layers.nnx import NNXLayer
 from poolnn._ops.pooling import Pooling
 from poolnn._options.check import Check, Size
 from poolnn._options.keywords import explains_keywords

@@ -10,9 +10,9 @@ import numpy as np
 from flax import nnx
 
 import poolnn
-from poolnn._layers.base import Layer, differing, frozen_error, plain
 from poolnn._layers.docstrings import explanation, full_docstring
 from poolnn._layers.interfaces.base import Interface
+from poolnn._layers.linen import Layer, differing, frozen_error, plain
 from poolnn._layers.nnx_pickles import restored
 
 
