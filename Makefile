@@ -13,7 +13,7 @@ export XLA_PYTHON_CLIENT_PREALLOCATE ?= false
 KEEP_HEAP := MALLOC_MMAP_MAX_=0 MALLOC_TRIM_THRESHOLD_=17179869184 MALLOC_ARENA_MAX=1
 
 .PHONY: mnist test test-slow test-deep test-excluded-jax lint docs editor-check notebooks package extras
-.PHONY: bench gpu-check tpu-check convert-check onnx-check tflite-check
+.PHONY: stubs bench gpu-check tpu-check convert-check onnx-check tflite-check
 .PRECIOUS: $(VENV)/has-%
 
 mnist: $(VENV)/has-examples
@@ -46,10 +46,16 @@ test-excluded-jax: $(VENV)/has-test
 		tests/ops/test_against_reference.py tests/ops/test_fused_inputs.py \
 		tests/xla/test_workarounds.py $(ARGS)
 
+# Run this after any change to a public function's signature or docstring, or to the exports.
+stubs: $(VENV)/has-test
+	$(BIN)/python -m tools.write_stubs
+
+# mypy reads a stub in place of the file beside it, unless that file is named.
 lint: $(VENV)/has-dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/mypy --cache-dir .mypy_cache/source poolnn/__init__.py poolnn/nnx.py
 
 # Any warning, such as one for a broken link, fails the build.
 docs: $(VENV)/has-docs

@@ -1,7 +1,7 @@
 """poolnn's layers in Keras 3 models, on the JAX backend."""
 
 import functools
-import inspect
+import itertools
 from collections.abc import Sequence
 from contextvars import ContextVar
 from typing import Any
@@ -12,16 +12,12 @@ import numpy as np
 from jax import Array
 
 import poolnn
-from poolnn._layers.interfaces.base import Interface, as_linen
-from poolnn._layers.learning import LearningLayer
-from poolnn._layers.linen import Layer, PoolingLayer
-from poolnn._layers.segments import SegmentLayer
-from poolnn._ops.boxes.arrays import as_boxes
-from poolnn._ops.boxes.layers import BoxLayer
+from poolnn._layers.base import AnyLayer, Pools, as_linen
+from poolnn._layers.linen import Layer
 from poolnn._ops.lengths.api import within_sequence
 from poolnn._ops.max.api import maximum
 from poolnn._options.arrays import as_mask, check_not_wrapped, lacking_axes
-from poolnn._options.check import Check, Size, is_int, is_sequence
+from poolnn._options.check import Check, Size, is_int
 from poolnn._options.regions import (
     AdaptiveRegions,
     FractionalRegions,
@@ -75,9 +71,10 @@ class _Wrapper:
         if not (isinstance(family, type) and issubclass(family, Layer)):
             raise _check.bad_value("the stored layer", "be one that this poolnn has", name)
         layer = family(**{option: _from_json(value) for option, value in options.items()})
-        is_old = "format" not in config["layer"]
-        if is_old and isinstance(layer, SegmentLayer) and not layer._layout().rank:
-            layer = layer.clone(spatial_dims=1)  # Then, that held whatever the ids looked like.
+        regions, is_old = layer._regions(), "format" not in config["layer"]
+        if is_old and isinstance(regions, SegmentRegions) and not regions.given.rank:
+            # Before format 8, such a layer pooled one axis, whatever the shape of its ids.
+            layer = layer.clone(spatial_dims=1)
         wrapper = cls(**config | {"layer": layer})
         wrapper.layer = layer  # The stored layout holds, whatever Keras's default is now.
         return wrapper
@@ -85,8 +82,9 @@ class _Wrapper:
 
 def _in_keras_layout(layer: Layer) -> Layer:
     """A layer that says nothing of its axes follows `image_data_format`, as Keras's own do."""
-    is_silent = layer.data_format is None and getattr(layer, "axis", None) is None
-    is_list = isinstance(layer, SegmentLayer) and layer._regions().layout.rank == 1
+    options, regions = layer._options(), layer._regions()
+    is_silent = options["data_format"] is None and options.get("axis") is None
+    is_list = isinstance(regions, SegmentRegions) and regions.layout.rank == 1
     if is_silent and not is_list and keras.config.image_data_format() == "channels_first":
         return layer.clone(data_format="channels_first")
     return layer
@@ -124,7 +122,7 @@ class Pooling(_Wrapper, keras.Layer):
         **options: The options of any Keras layer, such as `name` and `dtype`.
     """
 
-    def __init__(self, layer: Interface, **options: Any) -> None:
+    def __init__(self, layer: AnyLayer, **options: Any) -> None:
         if (backend := keras.backend.backend()) != "jax":
             raise _check.bad_value("Keras's backend", "be 'jax'", backend, _SET_BACKEND)
         layer = as_linen(layer)
@@ -133,11 +131,12 @@ class Pooling(_Wrapper, keras.Layer):
         kind = type(layer).__name__
         name = options.pop("name", None) or f"{kind}_{keras.backend.get_uid(kind)}"
         casts = options.pop("autocast", True)
-        super().__init__(name=name, autocast=False, **options)  # It would round weights too.
+        # Keras would cast every array of a call, such as the boxes. `_cast` narrows only `x`.
+        super().__init__(name=name, autocast=False, **options)
         self.casts_x = casts
         self.layer = _in_keras_layout(layer)
         self.supports_masking = True
-        if name := self._learned():
+        if name := self.layer._learned():
             first = np.array(getattr(layer, name), "float32")
             start = keras.initializers.Constant(first)
             weight = self.add_weight(first.shape, start, "float32", autocast=False, name=name)
@@ -175,30 +174,33 @@ class Pooling(_Wrapper, keras.Layer):
         logits: Array | None = None,
         lengths: Array | None = None,
         angles: Array | None = None,
+        **others: Array,
     ) -> Any:
-        self._check_has_batch(x)
-        if isinstance(self.layer, BoxLayer):
-            per_box = _box_arrays(indices, output_size, boxes, batch_indices)
-            if jax.tree.leaves((mask, x_mask, indices_mask, boxes_mask)):
-                self._check_takes_mask()
-            self._check_maps_have_batch(x, *per_box)
-            turn: Any = {} if angles is None else {"angles": angles}
-            return self.layer(self._cast(x), *per_box, **turn)
+        # Keras finds masks by these parameters' names, and its files store shapes under them.
+        given = locals() | others
+        del given["self"], given["x"], given["others"]
+        arguments = self._arguments(x, given)
         mask = x_mask if mask is None else mask
-        if mask is not None:
-            self._check_takes_mask()
-            mask = _with_rank_of(x, mask, self.layer)
-        x = self._cast(x)
-        arrays = {"mask": mask, "weights": weights, "segment_ids": segment_ids}
-        given = arrays | {"key": key, "samples": samples, "output_size": output_size}
-        given |= {"logits": logits, "lengths": lengths}
-        # The layer refuses these three.
-        given |= {"boxes": boxes, "batch_indices": batch_indices, "angles": angles}
-        second = () if indices is None else (indices,)  # Ids may come in this place too.
+        if mask is not None and "mask" in arguments:
+            arguments["mask"] = _with_rank_of(x, mask, self.layer)
         pool: Any = self.layer
-        if name := self._learned():
+        if name := self.layer._learned():
             pool = functools.partial(pool.apply, {"params": {name: getattr(self, name).value}})
-        return pool(x, *second, **{n: value for n, value in given.items() if value is not None})
+        return pool(self._cast(x), **arguments)
+
+    def _arguments(self, x: Any, given: dict[str, Any]) -> dict[str, Any]:
+        """Check a call. Return its arguments but `x` and masks, under the layer's own names."""
+        masks = [given.pop(name, None) for name in ("mask", "x_mask")]
+        of_second = [given.pop(name, None) for name in ("indices_mask", "boxes_mask")]
+        if jax.tree.leaves(masks if self.layer._ignores_second_mask else masks + of_second):
+            self._check_takes_mask()
+        named = {name: value for name, value in given.items() if value is not None}
+        # These are `call`'s names for the second and third argument, whatever the layer's are.
+        in_place = itertools.takewhile(named.__contains__, ("indices", "output_size"))
+        positional = [named.pop(name) for name in in_place]
+        _, *others = self.layer._family.bind(self.layer, x, *positional, **named).items()
+        self.layer._check_batch(_check, x, arguments := dict(others))
+        return arguments
 
     def compute_mask(self, x: Any, mask: Any = None) -> Any:
         if not jax.tree.leaves(mask):  # A pyramid has a None for each map.
@@ -213,15 +215,12 @@ class Pooling(_Wrapper, keras.Layer):
     def compute_output_spec(
         self, x: Any, indices: Any = None, output_size: Size | None = None, **arrays: Any
     ) -> Any:
-        self._check_has_batch(x)  # `call` would show a stand-in for each None.
-        if isinstance(self.layer, BoxLayer):
-            if jax.tree.leaves([mask for name, mask in arrays.items() if name.endswith("mask")]):
-                self._check_takes_mask()
-            by_name = arrays.get("boxes"), arrays.get("batch_indices")
-            per_box = *_box_arrays(indices, output_size, *by_name), arrays.get("angles")
-            return self._pooled_boxes(x, *per_box)
-        pools = isinstance(self.layer, PoolingLayer)
-        unknown = _stand_in(self.layer._regions() if pools else None)
+        arguments = self._arguments(x, {"indices": indices, "output_size": output_size, **arrays})
+        cell = jax.ShapeDtypeStruct((), jax.tree.leaves(x)[0].dtype)
+        if known := self.layer._result(x, arguments, jax.eval_shape(self._cast, cell).dtype):
+            shape, dtype = known
+            return keras.KerasTensor(shape, dtype.name)
+        unknown = _stand_in(self.layer._regions())
 
         def like(tensor: Any, broadcasts: bool = False) -> Any:
             if not hasattr(tensor, "shape"):  # such as a number for `samples`
@@ -233,7 +232,7 @@ class Pooling(_Wrapper, keras.Layer):
 
         def spec(result: jax.ShapeDtypeStruct) -> keras.KerasTensor:
             found = [size if is_int(size) else None for size in result.shape]
-            shape = self.layer.output_shape(x.shape) if pools else found
+            shape = self.layer.output_shape(x.shape) if isinstance(self.layer, Pools) else found
             return keras.KerasTensor(shape, result.dtype.name)
 
         call = functools.partial(self.call, output_size=output_size)
@@ -246,50 +245,11 @@ class Pooling(_Wrapper, keras.Layer):
         results = self.compute_output_spec(keras.KerasTensor(input_shape))
         return keras.tree.map_structure(lambda tensor: tensor.shape, results)
 
-    def _learned(self) -> str | None:
-        """The name of the layer's option that is a weight, if there is one."""
-        learns = isinstance(self.layer, LearningLayer) and self.layer._learns()
-        return self.layer._parameter if learns else None
-
     def _cast(self, x: object) -> Array | Sequence[Array]:
         return self.dtype_policy.convert_input(x, self.casts_x, self.input_dtype)
 
-    def _pooled_boxes(self, x: Any, boxes: Any, *per_box: Any) -> Any:
-        assert isinstance(self.layer, BoxLayer)
-        pooling = self.layer._build()
-        self._check_maps_have_batch(x, boxes, per_box[0])
-        maps = pooling.regions.listed(x)
-        shapes = (None if array is None else np.shape(array) for array in per_box)
-        shape = pooling.regions.output_shape(
-            [each.shape for each in maps], np.shape(boxes), *shapes
-        )
-        cell = jax.ShapeDtypeStruct((), maps[0].dtype)
-        pooled = jax.eval_shape(lambda x: pooling.method.as_map(_check, "x", self._cast(x)), cell)
-        return keras.KerasTensor(shape, pooled.dtype.name)
-
-    def _check_has_batch(self, x: Any) -> None:
-        """poolnn takes a single sample too, but in Keras the first axis is always the batch."""
-        if isinstance(self.layer, PoolingLayer):
-            dims, channel = self.layer._regions().layout.locate(x.shape)
-            if 0 in (*dims, channel):
-                channels = " and one of channels" * (channel is not None)
-                rule = f"have a batch axis, {len(dims)} to pool{channels}"
-                raise _check.bad_value("the shape of x", rule, tuple(x.shape))
-
-    def _check_maps_have_batch(self, x: Any, boxes: Any, images: Any) -> None:
-        assert isinstance(self.layer, BoxLayer)
-        shapes = [np.shape(each) for each in keras.tree.flatten(x)]
-        regions = self.layer._build().regions
-        if is_sequence(boxes):
-            boxes = as_boxes(regions, boxes, len(shapes[0]), images is not None)
-        rank = len(regions.for_boxes(shapes, np.shape(boxes)).bins)
-        if any(len(shape) < rank + 2 for shape in shapes):
-            rule = f"have a batch axis, {rank} to pool and one of channels"
-            hint = f"Boxes are a second argument, and their shape is {np.shape(boxes)}."
-            raise _check.bad_value("the shape of x", rule, shapes, hint)
-
     def _check_takes_mask(self) -> None:
-        if "mask" not in inspect.signature(self.layer.__call__).parameters:
+        if "mask" not in self.layer._family.call.parameters:
             hint = "Ignoring it would pool the padding too. End the mask before this layer."
             raise _check.bad_value("layer", "take the mask that reaches it", self.layer, hint)
 
@@ -322,15 +282,6 @@ class PooledMask(_Wrapper, keras.Operation):
         return keras.KerasTensor([size for dim, size in shape if dim not in lacking], "bool")
 
 
-def _box_arrays(
-    second: object, third: object, boxes: object, batch_indices: object
-) -> tuple[object, object]:
-    """The boxes and their batch indices, each given by position or by name."""
-    if second is None and boxes is None:
-        raise _check.bad_type("boxes", "be given, as the call's second argument", None)
-    return boxes if second is None else second, batch_indices if third is None else third
-
-
 def _lacking(x: Array, mask: Array, layer: Layer) -> tuple[int, ...]:
     """The axes of `x` that Keras's mask lacks: the channels, or else all after its own."""
     channel = layer._regions().layout.locate(x.shape).channel
@@ -338,7 +289,7 @@ def _lacking(x: Array, mask: Array, layer: Layer) -> tuple[int, ...]:
 
 
 def _stand_in(regions: Regions | None) -> object:
-    """A size for each None. No one number would fit every window, but the others take no symbol."""
+    """The size to trace with for a None: a symbol, or a number for regions that take no symbol."""
     if isinstance(regions, FractionalRegions):
         return int(np.max(regions.kernel) + np.max(regions.output_size))
     return 1 if isinstance(regions, AdaptiveRegions) else jax.export.symbolic_shape("size")[0]

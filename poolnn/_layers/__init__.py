@@ -1,1 +1,1 @@
-"""The public layers: linen modules over `_ops`."""
+"""What makes a linen or NNX layer of a function. Each family's class is in its op's file."""

@@ -1,113 +1,72 @@
-"""What all linen layers share.
-
-Flax writes each layer's constructor from its fields, which an editor cannot follow. So a layer with
-new options declares its constructor under `TYPE_CHECKING`, and `init=False` on each class tells a
-type checker to use that declaration.
-"""
+"""The linen layer of a function."""
 
 import dataclasses
 import functools
 import inspect
-import re
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import flax.linen as nn
-import numpy as np
+import jax.numpy as jnp
+from jax import Array
 
-from poolnn._layers.docstrings import full_docstring
-from poolnn._layers.interfaces.base import AxesInterface, Interface, PoolingInterface
-from poolnn._ops.pooling import Pooling
-from poolnn._options.arrays import is_traced
-from poolnn._options.check import is_sequence, shown
+from poolnn._layers.base import AnyLayer, as_tuples, differing, frozen_error
+from poolnn._layers.family import Family
+from poolnn._layers.methods import help_text
+from poolnn._options.check import Check
 from poolnn._options.keywords import explains_keywords
-from poolnn._options.layout import Layout
 from poolnn._stored_names import PublicClass
 
-# For any class that it knows to be a linen module, Jedi ignores `__init__` and shows a wrong
-# signature. mypy and Pyright take a name `TYPE_CHECKING` as true, and Jedi reads its value.
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from flax.linen import Module
-else:
-    Module = vars(nn)["Module"]
 
-
-def frozen_error(layer: object, name: str, value: object) -> AttributeError:
-    return AttributeError(
-        f"{type(layer).__name__}: {name} cannot be set, because layers are frozen. "
-        f"Replace the layer with layer.clone({name}={shown(value)})."
-    )
-
-
-def _frozen(value: object) -> object:
-    return tuple(map(_frozen, value)) if is_sequence(value) else value
-
-
-def plain(value: object) -> object:
-    """An option with Python's numbers in place of arrays, so that it hashes, compares and saves."""
-    if is_sequence(value):
-        return tuple(map(plain, value))
-    is_array = hasattr(value, "__array__") or isinstance(value, range)
-    return _frozen(np.asarray(value).tolist()) if is_array and not is_traced(value) else value
-
-
-def differing(layer: object, fields: Iterable[dataclasses.Field[object]]) -> dict[str, Any]:
-    """The options that differ from their defaults."""
-    values = ((field, getattr(layer, field.name)) for field in fields)
-    return {field.name: value for field, value in values if repr(value) != repr(field.default)}
-
-
-def _make_public(layer: Any) -> None:
-    """Give a layer its rank, its options' names, its errors for keywords and its full docstring."""
-    if suffix := re.search(r"(\d)d$", layer.__name__):
-        layer._rank = int(suffix[1])
-    interfaces = (vars(base) for base in layer.__mro__ if not issubclass(base, Layer))
-    declared = next(members["__init__"] for members in interfaces if "__init__" in members)
-    layer._own_options = frozenset(inspect.signature(declared).parameters)
-    # Flax's constructor lists inherited keywords first, unlike the declaration and the docs.
-    signature = inspect.signature(layer.__init__)
-    names = [*inspect.signature(declared).parameters, "name", "parent"]
-    layer.__init__.__signature__ = signature.replace(
-        parameters=[signature.parameters[name] for name in names]
-    )
-    layer.__init__ = explains_keywords(layer.__init__)
-    layer.__doc__ = full_docstring(layer, declared, layer._rank)
-
-
-class Layer(Interface, Module, metaclass=PublicClass, kw_only=True):
+class Layer(AnyLayer, nn.Module, metaclass=PublicClass, kw_only=True):
     """A linen module whose fields are the options of a pooling function."""
 
-    _rank: ClassVar[int | None] = None  # The 2 of `MaxPool2d`.
-    _own_options: ClassVar[Collection[str]] = ()  # A user's subclass may add any others.
+    # For `make stubs`: the base of the family's NNX class, and its docs if they are not these.
+    _nnx_base: ClassVar[str] = "poolnn._layers.nnx:NNXLayer"
+    _nnx_explanation: ClassVar[str | None] = None
 
-    def __init_subclass__(cls, init: bool = True, **options: Any) -> None:
-        # Or a stray positional argument would be taken for Flax's `parent`. Users' own subclasses
-        # keep Flax's rules.
-        is_ours = cls.__module__.startswith("poolnn.")
-        options.setdefault("kw_only", is_ours)
-        # These only read options, and run before Flax has set the module up.
-        for name in vars(cls).keys() & {"_build", "_regions", "_pooling"}:
-            setattr(cls, name, nn.nowrap(vars(cls)[name]))
-        is_public = is_ours and not cls.__name__.endswith("Layer")
-        if is_public:  # Flax's `tabulate` and scopes see only methods of a module's own class.
-            setattr(cls, "__call__", cls.__call__)  # noqa: B010 - Jedi would follow an assignment.
-        super().__init_subclass__(**options)
-        if is_public:
-            _make_public(cls)
+    def __init_subclass__(
+        cls,
+        of: Callable[..., object] | None = None,
+        learns: str | None = None,
+        ranks: str | None = None,
+        rank: int | None = None,
+        **options: Any,
+    ) -> None:
+        """Make the class of a family, or of one of its ranks. Any other follows Flax's rules.
+
+        Args:
+            of: The function whose arguments and docs the family takes.
+            learns: The option that may be learned.
+            ranks: How the docstrings of the 1d, 2d and 3d classes start, if there are to be any.
+            rank: The number of axes that such a class pools.
+            **options: Flax's options for a class.
+        """
+        if of:
+            about_call = cls._by_position, cls._call_summary, cls._call_result
+            cls._family = Family(of, learns, ranks, *about_call)
+            cls._family.declare_fields(cls)
+        if not (of or rank):
+            return super().__init_subclass__(**options)
+        cls._rank = rank
+        # Flax's `tabulate` and scopes see only the methods of a module's own class.
+        setattr(cls, cls._family.call.name, cls._family.call.calling(cls._run))
+        # Without `kw_only`, a stray positional argument would be taken for Flax's `parent`.
+        super().__init_subclass__(kw_only=True, **options)
+        _document(cls)
 
     def __post_init__(self) -> None:
-        self._build()
-        for field in self._options():
-            kept = plain if field.name in self._own_options else _frozen
-            object.__setattr__(self, field.name, kept(getattr(self, field.name)))
+        options = self._checked(self._options())
+        for field in self._fields():  # A user's subclass may have added some.
+            value = options.get(field.name, as_tuples(getattr(self, field.name)))
+            object.__setattr__(self, field.name, value)
         super().__post_init__()
         object.__setattr__(self, "_is_built", True)
 
     @nn.nowrap
     def __setattr__(self, name: str, value: object) -> None:
         # Caches such as `nnx.jit`'s hold the layer itself, and would miss the change.
-        if "_is_built" in vars(self) and any(name == field.name for field in self._options()):
+        if "_is_built" in vars(self) and any(name == field.name for field in self._fields()):
             raise frozen_error(self, name, value)
         super().__setattr__(name, value)
 
@@ -121,18 +80,25 @@ class Layer(Interface, Module, metaclass=PublicClass, kw_only=True):
         return super().clone(**changes)
 
     @nn.nowrap
-    def _as_linen(self) -> Self:
-        return self
+    def _learned_value(self, name: str) -> Array:
+        if self.scope is None:
+            twin = f"poolnn.nnx.{type(self).__name__.rstrip('123d')}"
+            hint = f"Call it in a linen module or through apply, or use {twin}."
+            check = Check(type(self).__name__)
+            raise check.bad_value(f"learn_{name}", "be False in a bare call", True, hint)
+        return self._parameter(name)
+
+    @nn.compact
+    def _parameter(self, name: str) -> Array:
+        return self.param(name, lambda key: jnp.array(getattr(self, name), jnp.float32))
 
     @nn.nowrap
-    def _options(self) -> list[dataclasses.Field[object]]:
+    def _fields(self) -> list[dataclasses.Field[object]]:
         return [field for field in dataclasses.fields(self) if field.name != "parent"]
 
     @nn.nowrap
     def _given(self) -> dict[str, Any]:
-        """The options that differ from their defaults, positional ones first."""
-        fields = sorted(self._options(), key=lambda field: (field.name == "name", field.kw_only))
-        return differing(self, fields)
+        return differing(self, self._fields())
 
     def __repr__(self) -> str:
         options = ", ".join(f"{name}={value!r}" for name, value in self._given().items())
@@ -143,17 +109,12 @@ class Layer(Interface, Module, metaclass=PublicClass, kw_only=True):
         return functools.partial(type(self), **self._given()), ()
 
 
-class AxesLayer(AxesInterface, Layer):
-    """A layer over any axes."""
-
-    @nn.nowrap
-    def _layout(self) -> Layout:
-        options = self.data_format, self.spatial_dims, self.axis
-        return Layout.parse(type(self).__name__, *options, self._rank)
-
-
-class PoolingLayer(PoolingInterface, AxesLayer):
-    """A layer that pools."""
-
-    def _build(self) -> Pooling[Any]:
-        raise NotImplementedError
+def _document(layer: Any) -> None:
+    """Give Flax's constructor the function's order of options, its docs and its helpful errors."""
+    constructor, signature = layer._family.constructor, inspect.signature(layer.__init__)
+    names = ["self", *constructor.parameters, "name", "parent"]
+    parameters = [signature.parameters[name] for name in names]
+    layer.__init__.__signature__ = signature.replace(parameters=parameters)
+    layer.__init__.__doc__ = constructor.docstring
+    layer.__init__ = explains_keywords(layer.__init__)
+    layer.__doc__ = help_text(layer.__doc__, constructor, layer._family.call)

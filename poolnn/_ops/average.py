@@ -12,13 +12,14 @@ from poolnn._geometry.plan import Plan
 from poolnn._groups.groups import Groups
 from poolnn._groups.segments import segment_sums, with_mask
 from poolnn._groups.weights import Weighting
+from poolnn._layers.base import Pools
+from poolnn._layers.linen import Layer
 from poolnn._ops.lengths.adaptive import OwnBins, as_lengths, within_lengths
 from poolnn._ops.pooling import Pooling
 from poolnn._ops.sum.forms import terms, window_counts, window_sum
 from poolnn._options.arrays import check_in_float_range
+from poolnn._options.chain import checked_by, run
 from poolnn._options.check import Int, Size
-from poolnn._options.keywords import explains_keywords
-from poolnn._options.layout import Layout
 from poolnn._options.regions import (
     AdaptiveRegions,
     GlobalRegions,
@@ -35,7 +36,38 @@ from poolnn._xla.portability import replaceable
 from poolnn._xla.quotients import divide, divide_last
 
 
-@explains_keywords
+def average(
+    regions: Regions, count_include_pad: object = False, divisor: object = None
+) -> Pooling[Array]:
+    check = regions.layout.check
+    include_padding = check.flag("count_include_pad", count_include_pad)
+    fixed = None if divisor is None else check.positive("divisor", divisor, finite=True)
+
+    def op(
+        x: Array,
+        mask: Array | None,
+        ids: Array | None = None,
+        *,
+        plan: Plan,
+        weights: object = None,
+        logits: object = None,
+        lengths: object = None,
+    ) -> Array:
+        if weighting := Weighting.parse(check, weights, logits, x.shape, plan):
+            return _weighted(x, mask, ids, weighting, plan=plan)
+        if ids is not None:
+            return _of_segments(x, mask, ids, plan=plan)
+        if lengths is not None:
+            return _of_own_bins(x, mask, as_lengths(regions, lengths, x.shape, plan), plan=plan)
+        if fixed is not None:
+            check_in_float_range(check, "divisor", fixed, x)
+        counts_padding = include_padding or plan.zeros
+        return _average(x, mask, plan=plan, include_padding=counts_padding, divisor=fixed)
+
+    return Pooling("avg_pool", regions, op, takes_complex=True)
+
+
+@checked_by(WindowRegions.parse, average)
 def avg_pool(
     x: ArrayLike,
     kernel_size: Size,
@@ -98,14 +130,21 @@ def avg_pool(
     Returns:
         The averages, with the axes of `x`.
     """
-    layout = Layout.parse("avg_pool", data_format, spatial_dims, axis)
-    windows = WindowRegions.parse(
-        layout, kernel_size, stride, pad_mode, padding, dilation, ceil_mode, border, implementation
-    )
-    return average(windows, count_include_pad, divisor)(x, mask)
+    return run(avg_pool, locals())
 
 
-@explains_keywords
+class AvgPool(Pools, Layer, of=avg_pool, ranks="Average pooling"):
+    """Average pooling: `avg_pool` as a layer.
+
+    Each output is the average of a sliding window. Padding does not count unless
+    `count_include_pad` or `border` is set.
+
+    >>> poolnn.AvgPool2d(2, padding=1, count_include_pad=True)(jnp.ones((8, 12, 12, 16))).shape
+    (8, 7, 7, 16)
+    """
+
+
+@checked_by(GlobalRegions.parse, average)
 def global_avg_pool(
     x: ArrayLike,
     *,
@@ -149,11 +188,18 @@ def global_avg_pool(
     Returns:
         The averages, of shape `(*batch, channels)` unless `keepdims` is set.
     """
-    layout = Layout.parse("global_avg_pool", data_format, spatial_dims, axis)
-    return average(GlobalRegions.parse(layout, keepdims))(x, mask, weights=weights, logits=logits)
+    return run(global_avg_pool, locals())
 
 
-@explains_keywords
+class GlobalAvgPool(Pools, Layer, of=global_avg_pool, ranks="Global average pooling"):
+    """Global average pooling: `global_avg_pool` as a layer.
+
+    >>> poolnn.GlobalAvgPool2d()(jnp.ones((8, 7, 7, 32))).shape
+    (8, 32)
+    """
+
+
+@checked_by(AdaptiveRegions.parse, average)
 def adaptive_avg_pool(
     x: ArrayLike,
     output_size: OutputSize,
@@ -194,11 +240,18 @@ def adaptive_avg_pool(
     Returns:
         The averages, with `output_size` on the pooled axes.
     """
-    layout = Layout.parse("adaptive_avg_pool", data_format, spatial_dims, axis)
-    return average(AdaptiveRegions.parse(layout, output_size))(x, mask, lengths=lengths)
+    return run(adaptive_avg_pool, locals())
 
 
-@explains_keywords
+class AdaptiveAvgPool(Pools, Layer, of=adaptive_avg_pool, ranks="Adaptive average pooling"):
+    """Adaptive average pooling: `adaptive_avg_pool` as a layer.
+
+    >>> poolnn.AdaptiveAvgPool2d(6)(jnp.ones((8, 13, 13, 32))).shape
+    (8, 6, 6, 32)
+    """
+
+
+@checked_by(SegmentRegions.parse, average)
 def segment_avg_pool(
     x: ArrayLike,
     segment_ids: ArrayLike,
@@ -244,40 +297,15 @@ def segment_avg_pool(
     Returns:
         The averages, with one axis of size `num_segments` in place of the pooled ones.
     """
-    layout = Layout.parse("segment_avg_pool", data_format, spatial_dims, axis)
-    regions = SegmentRegions.parse(layout, num_segments)
-    return average(regions)(x, mask, segment_ids=segment_ids, weights=weights, logits=logits)
+    return run(segment_avg_pool, locals())
 
 
-def average(
-    regions: Regions, count_include_pad: object = False, divisor: object = None
-) -> Pooling[Array]:
-    check = regions.layout.check
-    include_padding = check.flag("count_include_pad", count_include_pad)
-    fixed = None if divisor is None else check.positive("divisor", divisor, finite=True)
+class SegmentAvgPool(Pools, Layer, of=segment_avg_pool):
+    """The average of each segment: `segment_avg_pool` as a layer.
 
-    def op(
-        x: Array,
-        mask: Array | None,
-        ids: Array | None = None,
-        *,
-        plan: Plan,
-        weights: object = None,
-        logits: object = None,
-        lengths: object = None,
-    ) -> Array:
-        if weighting := Weighting.parse(check, weights, logits, x.shape, plan):
-            return _weighted(x, mask, ids, weighting, plan=plan)
-        if ids is not None:
-            return _of_segments(x, mask, ids, plan=plan)
-        if lengths is not None:
-            return _of_own_bins(x, mask, as_lengths(regions, lengths, x.shape, plan), plan=plan)
-        if fixed is not None:
-            check_in_float_range(check, "divisor", fixed, x)
-        counts_padding = include_padding or plan.zeros
-        return _average(x, mask, plan=plan, include_padding=counts_padding, divisor=fixed)
-
-    return Pooling("avg_pool", regions, op, takes_complex=True)
+    >>> poolnn.SegmentAvgPool(2)(jnp.ones((3, 16)), jnp.array([0, 1, 1])).shape
+    (2, 16)
+    """
 
 
 @compiled

@@ -10,9 +10,11 @@ from jax.typing import ArrayLike
 from poolnn._geometry.axes import Windows
 from poolnn._geometry.plan import Plan, only_windows
 from poolnn._geometry.sizes import is_fixed
+from poolnn._layers.base import Pools
+from poolnn._layers.linen import Layer
 from poolnn._ops.pooling import Pooling
+from poolnn._options.chain import checked_by, run
 from poolnn._options.check import Size
-from poolnn._options.keywords import explains_keywords
 from poolnn._options.layout import Layout
 from poolnn._options.spellings import BorderName, DataFormat
 from poolnn._options.window import Padding, WindowRegions
@@ -26,7 +28,25 @@ from poolnn._xla.targets import Target
 MAX_KERNEL = 127  # Beyond it, the least weight is too small for float32.
 
 
-@explains_keywords
+def blur(
+    layout: Layout, kernel_size: object, stride: object, padding: object, border: object
+) -> Pooling[Array]:
+    check = layout.check
+    kernel = check.size("kernel_size", kernel_size, limit=MAX_KERNEL)
+    if border is None:
+        hint = "Write border='zeros' to pad with zeros, or padding=0 not to pad."
+        raise check.bad_value("border", "say what a blur's padding holds", None, hint)
+    if isinstance(padding, str):
+        hint = "None gives ceil(size / stride) outputs, and border says what padding holds."
+        raise check.bad_type("padding", "be None or an amount", padding, hint)
+    windows = WindowRegions.parse(
+        layout, kernel, stride, padding=0 if padding is None else padding, border=border
+    )
+    regions = replace(windows, centred=padding is None)
+    return Pooling("blur_pool", regions, _blur, takes_complex=True)
+
+
+@checked_by(blur)
 def blur_pool(
     x: ArrayLike,
     kernel_size: Size = 3,
@@ -66,26 +86,17 @@ def blur_pool(
     Returns:
         The blurred and subsampled array, with the axes of `x`.
     """
-    layout = Layout.parse("blur_pool", data_format, spatial_dims, axis)
-    return blur(layout, kernel_size, stride, padding, border)(x)
+    return run(blur_pool, locals())
 
 
-def blur(
-    layout: Layout, kernel_size: object, stride: object, padding: object, border: object
-) -> Pooling[Array]:
-    check = layout.check
-    kernel = check.size("kernel_size", kernel_size, limit=MAX_KERNEL)
-    if border is None:
-        hint = "Write border='zeros' to pad with zeros, or padding=0 not to pad."
-        raise check.bad_value("border", "say what a blur's padding holds", None, hint)
-    if isinstance(padding, str):
-        hint = "None gives ceil(size / stride) outputs, and border says what padding holds."
-        raise check.bad_type("padding", "be None or an amount", padding, hint)
-    windows = WindowRegions.parse(
-        layout, kernel, stride, padding=0 if padding is None else padding, border=border
-    )
-    regions = replace(windows, centred=padding is None)
-    return Pooling("blur_pool", regions, _blur, takes_complex=True)
+class BlurPool(Pools, Layer, of=blur_pool, ranks="Blur pooling"):
+    """Blur pooling: `blur_pool` as a layer.
+
+    It applies a binomial filter on each axis, and then keeps one element for each stride.
+
+    >>> poolnn.BlurPool2d()(jnp.ones((8, 12, 12, 16))).shape
+    (8, 6, 6, 16)
+    """
 
 
 @compiled

@@ -8,10 +8,11 @@ from jax.typing import ArrayLike
 from poolnn._geometry.plan import Plan
 from poolnn._groups.groups import Groups
 from poolnn._groups.weights import Shares, Weighting
+from poolnn._layers.base import Pools
+from poolnn._layers.linen import Layer
 from poolnn._ops.pooling import Pooling
+from poolnn._options.chain import checked_by, run
 from poolnn._options.check import Int, Size
-from poolnn._options.keywords import explains_keywords
-from poolnn._options.layout import Layout
 from poolnn._options.regions import GlobalRegions, Regions, SegmentRegions
 from poolnn._options.spellings import DataFormat
 from poolnn._xla.compiled import compiled
@@ -21,7 +22,30 @@ from poolnn._xla.masks import zero_unless
 from poolnn._xla.one_value import written_out
 
 
-@explains_keywords
+def deviation(regions: Regions, correction: object) -> Pooling[Array]:
+    check = regions.layout.check
+    lost = check.not_negative("correction", correction)
+
+    def op(
+        x: Array,
+        mask: Array | None,
+        ids: Array | None = None,
+        *,
+        plan: Plan,
+        weights: object = None,
+        logits: object = None,
+    ) -> Array:
+        weighting = Weighting.parse(check, weights, logits, x.shape, plan)
+        if lost and weighting:
+            rule = f"be 0 with {'weights' if logits is None else 'logits'}"
+            hint = "Weights have no count to correct."
+            raise check.bad_value("correction", rule, correction, hint)
+        return _deviation(x, mask, ids, weighting, plan=plan, correction=lost)
+
+    return Pooling("std_pool", regions, op)
+
+
+@checked_by(GlobalRegions.parse, deviation)
 def global_std_pool(
     x: ArrayLike,
     *,
@@ -66,12 +90,18 @@ def global_std_pool(
     Returns:
         The standard deviations, of shape `(*batch, channels)` unless `keepdims` is set.
     """
-    layout = Layout.parse("global_std_pool", data_format, spatial_dims, axis)
-    pooling = deviation(GlobalRegions.parse(layout, keepdims), correction)
-    return pooling(x, mask, weights=weights, logits=logits)
+    return run(global_std_pool, locals())
 
 
-@explains_keywords
+class GlobalStdPool(Pools, Layer, of=global_std_pool, ranks="Standard deviation pooling"):
+    """Standard deviation pooling: `global_std_pool` as a layer.
+
+    >>> poolnn.GlobalStdPool2d(correction=1)(jnp.ones((8, 7, 7, 32))).shape
+    (8, 32)
+    """
+
+
+@checked_by(SegmentRegions.parse, deviation)
 def segment_std_pool(
     x: ArrayLike,
     segment_ids: ArrayLike,
@@ -121,34 +151,15 @@ def segment_std_pool(
     Returns:
         The standard deviations, with one axis of size `num_segments` in place of the pooled ones.
     """
-    layout = Layout.parse("segment_std_pool", data_format, spatial_dims, axis)
-    regions = SegmentRegions.parse(layout, num_segments)
-    return deviation(regions, correction)(
-        x, mask, segment_ids=segment_ids, weights=weights, logits=logits
-    )
+    return run(segment_std_pool, locals())
 
 
-def deviation(regions: Regions, correction: object) -> Pooling[Array]:
-    check = regions.layout.check
-    lost = check.not_negative("correction", correction)
+class SegmentStdPool(Pools, Layer, of=segment_std_pool):
+    """The standard deviation of each segment: `segment_std_pool` as a layer.
 
-    def op(
-        x: Array,
-        mask: Array | None,
-        ids: Array | None = None,
-        *,
-        plan: Plan,
-        weights: object = None,
-        logits: object = None,
-    ) -> Array:
-        weighting = Weighting.parse(check, weights, logits, x.shape, plan)
-        if lost and weighting:
-            rule = f"be 0 with {'weights' if logits is None else 'logits'}"
-            hint = "Weights have no count to correct."
-            raise check.bad_value("correction", rule, correction, hint)
-        return _deviation(x, mask, ids, weighting, plan=plan, correction=lost)
-
-    return Pooling("std_pool", regions, op)
+    >>> poolnn.SegmentStdPool(2)(jnp.ones((3, 16)), jnp.array([0, 1, 1])).shape
+    (2, 16)
+    """
 
 
 @compiled

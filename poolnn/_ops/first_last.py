@@ -7,16 +7,22 @@ from jax.typing import ArrayLike
 
 from poolnn._geometry.plan import Plan
 from poolnn._groups.groups import Groups
+from poolnn._layers.base import Pools
+from poolnn._layers.linen import Layer
 from poolnn._ops.pooling import Pooling
+from poolnn._options.chain import checked_by, run
 from poolnn._options.check import Int, Size
-from poolnn._options.keywords import explains_keywords
-from poolnn._options.layout import Layout
 from poolnn._options.regions import GlobalRegions, Regions, SegmentRegions
 from poolnn._options.spellings import DataFormat
 from poolnn._xla.compiled import compiled
 
 
-@explains_keywords
+def end(regions: Regions, last: bool) -> Pooling[Array]:
+    name = "last_pool" if last else "first_pool"
+    return Pooling(name, regions, functools.partial(_end, last=last), takes_complex=True)
+
+
+@checked_by(GlobalRegions.parse, end, last=False)
 def global_first_pool(
     x: ArrayLike,
     *,
@@ -51,11 +57,18 @@ def global_first_pool(
     Returns:
         The first elements, of shape `(*batch, channels)` unless `keepdims` is set.
     """
-    layout = Layout.parse("global_first_pool", data_format, spatial_dims, axis)
-    return end(GlobalRegions.parse(layout, keepdims), last=False)(x, mask)
+    return run(global_first_pool, locals())
 
 
-@explains_keywords
+class GlobalFirstPool(Pools, Layer, of=global_first_pool):
+    """The first element that the mask keeps: `global_first_pool` as a layer.
+
+    >>> poolnn.GlobalFirstPool()(jnp.ones((2, 3, 32)), mask=[[1, 1, 0], [0, 1, 1]]).shape
+    (2, 32)
+    """
+
+
+@checked_by(GlobalRegions.parse, end, last=True)
 def global_last_pool(
     x: ArrayLike,
     *,
@@ -90,11 +103,18 @@ def global_last_pool(
     Returns:
         The last elements, of shape `(*batch, channels)` unless `keepdims` is set.
     """
-    layout = Layout.parse("global_last_pool", data_format, spatial_dims, axis)
-    return end(GlobalRegions.parse(layout, keepdims), last=True)(x, mask)
+    return run(global_last_pool, locals())
 
 
-@explains_keywords
+class GlobalLastPool(Pools, Layer, of=global_last_pool):
+    """The last element that the mask keeps: `global_last_pool` as a layer.
+
+    >>> poolnn.GlobalLastPool()(jnp.ones((2, 3, 32)), mask=[[1, 1, 0], [0, 1, 1]]).shape
+    (2, 32)
+    """
+
+
+@checked_by(SegmentRegions.parse, end, last=False)
 def segment_first_pool(
     x: ArrayLike,
     segment_ids: ArrayLike,
@@ -131,12 +151,18 @@ def segment_first_pool(
     Returns:
         The first elements, with one axis of size `num_segments` in place of the pooled ones.
     """
-    layout = Layout.parse("segment_first_pool", data_format, spatial_dims, axis)
-    regions = SegmentRegions.parse(layout, num_segments)
-    return end(regions, last=False)(x, mask, segment_ids=segment_ids)
+    return run(segment_first_pool, locals())
 
 
-@explains_keywords
+class SegmentFirstPool(Pools, Layer, of=segment_first_pool):
+    """The first element of each segment: `segment_first_pool` as a layer.
+
+    >>> poolnn.SegmentFirstPool(2)(jnp.ones((3, 16)), jnp.array([0, 1, 1])).shape
+    (2, 16)
+    """
+
+
+@checked_by(SegmentRegions.parse, end, last=True)
 def segment_last_pool(
     x: ArrayLike,
     segment_ids: ArrayLike,
@@ -173,14 +199,15 @@ def segment_last_pool(
     Returns:
         The last elements, with one axis of size `num_segments` in place of the pooled ones.
     """
-    layout = Layout.parse("segment_last_pool", data_format, spatial_dims, axis)
-    regions = SegmentRegions.parse(layout, num_segments)
-    return end(regions, last=True)(x, mask, segment_ids=segment_ids)
+    return run(segment_last_pool, locals())
 
 
-def end(regions: Regions, last: bool) -> Pooling[Array]:
-    name = "last_pool" if last else "first_pool"
-    return Pooling(name, regions, functools.partial(_end, last=last), takes_complex=True)
+class SegmentLastPool(Pools, Layer, of=segment_last_pool):
+    """The last element of each segment: `segment_last_pool` as a layer.
+
+    >>> poolnn.SegmentLastPool(2)(jnp.ones((3, 16)), jnp.array([0, 1, 1])).shape
+    (2, 16)
+    """
 
 
 @compiled

@@ -13,13 +13,15 @@ from jax.typing import ArrayLike, DTypeLike
 
 from poolnn._geometry.axes import Axis, Windows
 from poolnn._geometry.plan import IndexMode, Plan, only_windows
+from poolnn._layers.base import Pools
+from poolnn._layers.linen import Layer
 from poolnn._ops.max.forms import window_argmax, window_max
 from poolnn._ops.max.winners import flat_indices
 from poolnn._ops.max.with_argmax import MaxWithIndices
 from poolnn._ops.pooling import Pooling
 from poolnn._options.arrays import as_key, as_real, broadcasts, extremes, index_dtype, is_traced
+from poolnn._options.chain import checked_by, run
 from poolnn._options.check import Size
-from poolnn._options.keywords import explains_keywords
 from poolnn._options.layout import Layout
 from poolnn._options.regions import FractionalRegions
 from poolnn._options.spellings import DataFormat, FlatIndexMode
@@ -31,7 +33,30 @@ from poolnn._xla.slow_paths import fence
 from poolnn._xla.targets import Target
 
 
-@explains_keywords
+def fractional(regions: FractionalRegions, mode: IndexMode | None = None) -> Pooling[Any]:
+    """With a `mode`, it finds indices too."""
+    layout = regions.layout
+
+    def op(
+        x: Array,
+        mask: None,
+        plan: Plan,
+        key: ArrayLike | None = None,
+        samples: ArrayLike | None = None,
+    ) -> Array | MaxWithIndices:
+        flat = [x.shape[dim] for dim in plan.flat_dims(mode, x.ndim)] if mode else []
+        dtype = index_dtype(layout.check, f"a {mode} of x", flat)
+        by_axis = _samples(layout, x.shape, key, samples)
+        return _fractional(x, by_axis, plan=plan, mode=mode, dtype=dtype)
+
+    return Pooling("max_pool_with_argmax" if mode else "max_pool", regions, op)
+
+
+def fractional_with_argmax(regions: FractionalRegions, index_mode: object) -> Pooling[Any]:
+    return fractional(regions, regions.layout.index_mode(index_mode))
+
+
+@checked_by(FractionalRegions.parse, fractional)
 def fractional_max_pool(
     x: ArrayLike,
     kernel_size: Size,
@@ -69,13 +94,31 @@ def fractional_max_pool(
     Returns:
         The maxima, with `output_size` on the pooled axes.
     """
-    layout = Layout.parse("fractional_max_pool", data_format, spatial_dims, axis)
-    pooling = fractional(FractionalRegions.parse(layout, kernel_size, output_size))
-    result: Array = pooling(x, key=key, samples=samples)
-    return result
+    return run(fractional_max_pool, locals())
 
 
-@explains_keywords
+class FractionalMaxPool(Pools, Layer, of=fractional_max_pool, ranks="Fractional max pooling"):
+    """Fractional max pooling: `fractional_max_pool` as a layer.
+
+    Each output is the maximum of a randomly placed window.
+
+    >>> poolnn.FractionalMaxPool2d(2, 9)(jnp.ones((8, 12, 12, 16)), samples=0.5).shape
+    (8, 9, 9, 16)
+    """
+
+    _nnx_base = "poolnn._ops.fractional_nnx:DrawsSamples"
+    _nnx_explanation = """
+    Called without `key` or `samples`, it draws from the stream "pooling" of its `rngs`, as
+    `nnx.Dropout` draws from its own. After `model.eval()` it uses `samples=0.5`.
+
+    >>> from flax import nnx
+    >>> pool = poolnn.nnx.FractionalMaxPool2d(2, 9, rngs=nnx.Rngs(pooling=0))
+    >>> pool(jnp.ones((8, 12, 12, 16))).shape
+    (8, 9, 9, 16)
+    """
+
+
+@checked_by(FractionalRegions.parse, fractional_with_argmax)
 def fractional_max_pool_with_argmax(
     x: ArrayLike,
     kernel_size: Size,
@@ -115,30 +158,7 @@ def fractional_max_pool_with_argmax(
     Returns:
         The named tuple `(values, indices)`, with `output_size` on the pooled axes.
     """
-    layout = Layout.parse("fractional_max_pool_with_argmax", data_format, spatial_dims, axis)
-    regions = FractionalRegions.parse(layout, kernel_size, output_size)
-    pooling = fractional(regions, layout.index_mode(index_mode))
-    result: MaxWithIndices = pooling(x, key=key, samples=samples)
-    return result
-
-
-def fractional(regions: FractionalRegions, mode: IndexMode | None = None) -> Pooling[Any]:
-    """With a `mode`, it finds indices too."""
-    layout = regions.layout
-
-    def op(
-        x: Array,
-        mask: None,
-        plan: Plan,
-        key: ArrayLike | None = None,
-        samples: ArrayLike | None = None,
-    ) -> Array | MaxWithIndices:
-        flat = [x.shape[dim] for dim in plan.flat_dims(mode, x.ndim)] if mode else []
-        dtype = index_dtype(layout.check, f"a {mode} of x", flat)
-        by_axis = _samples(layout, x.shape, key, samples)
-        return _fractional(x, by_axis, plan=plan, mode=mode, dtype=dtype)
-
-    return Pooling("max_pool_with_argmax" if mode else "max_pool", regions, op)
+    return run(fractional_max_pool_with_argmax, locals())
 
 
 def _samples(

@@ -11,12 +11,13 @@ from poolnn._geometry.axes import pooled_shape
 from poolnn._geometry.plan import Plan
 from poolnn._groups.groups import Groups
 from poolnn._groups.whole_axes import greatest, stretched, summed
+from poolnn._layers.base import Pools
+from poolnn._layers.linen import Layer
 from poolnn._ops.lp.forms import MULTIPLIED
 from poolnn._ops.pooling import Pooling
 from poolnn._options.arrays import check_in_float_range, float_range
+from poolnn._options.chain import checked_by, run
 from poolnn._options.check import Size
-from poolnn._options.keywords import explains_keywords
-from poolnn._options.layout import Layout
 from poolnn._options.parameters import Parameter
 from poolnn._options.regions import GlobalRegions
 from poolnn._options.spellings import DataFormat
@@ -27,7 +28,25 @@ from poolnn._xla.exponentials import exp_less
 TINY_P = 0.01  # A plain mean of powers has a relative error of 1e-7 / p in float32.
 
 
-@explains_keywords
+def gem(regions: GlobalRegions, p: ArrayLike, eps: object) -> Pooling[Array]:
+    check = regions.layout.check
+    floor = check.not_negative("eps", eps)
+    exponent = Parameter.parse(check, "p", p)
+
+    def op(x: Array, mask: Array | None, plan: Plan) -> Array:
+        if floor:
+            check_in_float_range(check, "eps", floor, x)
+        known = exponent.known
+        if known is not None and not known.ndim and known in MULTIPLIED:
+            return _gem(x, mask, None, plan=plan, eps=floor, whole_p=int(known))
+        aligned = exponent.aligned(x, plan)
+        may_be_tiny = known is None or bool((known < TINY_P).any())
+        return _gem(x, mask, aligned, plan=plan, eps=floor, may_be_tiny=may_be_tiny)
+
+    return Pooling("gem_pool", regions, op)
+
+
+@checked_by(GlobalRegions.parse, gem)
 def global_gem_pool(
     x: ArrayLike,
     p: ArrayLike = 3.0,
@@ -69,26 +88,26 @@ def global_gem_pool(
     Returns:
         The generalized means, of shape `(*batch, channels)` unless `keepdims` is set.
     """
-    layout = Layout.parse("global_gem_pool", data_format, spatial_dims, axis)
-    return gem(GlobalRegions.parse(layout, keepdims), p, eps)(x, mask)
+    return run(global_gem_pool, locals())
 
 
-def gem(regions: GlobalRegions, p: ArrayLike, eps: object, learned: bool = False) -> Pooling[Array]:
-    check = regions.layout.check
-    floor = check.not_negative("eps", eps)
-    exponent = Parameter.parse(check, "p", p, learned)
+class GlobalGeMPool(Pools, Layer, of=global_gem_pool, learns="p", ranks="GeM pooling"):
+    """Generalized mean (GeM) pooling: `global_gem_pool` as a layer.
 
-    def op(x: Array, mask: Array | None, plan: Plan) -> Array:
-        if floor:
-            check_in_float_range(check, "eps", floor, x)
-        known = exponent.known
-        if known is not None and not known.ndim and known in MULTIPLIED:
-            return _gem(x, mask, None, plan=plan, eps=floor, whole_p=int(known))
-        aligned = exponent.aligned(x, plan)
-        may_be_tiny = known is None or bool((known < TINY_P).any())
-        return _gem(x, mask, aligned, plan=plan, eps=floor, may_be_tiny=may_be_tiny)
+    With `learn_p=True` it has a parameter, so it needs `init` and `apply`. In NNX, use
+    `poolnn.nnx.GlobalGeMPool`.
 
-    return Pooling("gem_pool", regions, op)
+    >>> poolnn.GlobalGeMPool2d(p=4)(jnp.ones((8, 7, 7, 32))).shape
+    (8, 32)
+    """
+
+    _nnx_explanation = """
+    With `learn_p=True`, its attribute `p` is an `nnx.Param`, which may be set to another one.
+
+    >>> pool = poolnn.nnx.GlobalGeMPool2d(learn_p=True)
+    >>> pool(jnp.ones((8, 7, 7, 32))).shape, pool.p[...].shape
+    ((8, 32), ())
+    """
 
 
 @compiled

@@ -10,10 +10,11 @@ from jax.typing import ArrayLike
 from poolnn._geometry.plan import Plan
 from poolnn._groups.groups import Groups
 from poolnn._groups.whole_axes import stretched
+from poolnn._layers.base import Pools
+from poolnn._layers.linen import Layer
 from poolnn._ops.pooling import Pooling
+from poolnn._options.chain import checked_by, run
 from poolnn._options.check import Int, Size
-from poolnn._options.keywords import explains_keywords
-from poolnn._options.layout import Layout
 from poolnn._options.parameters import Parameter
 from poolnn._options.regions import GlobalRegions, Regions, SegmentRegions
 from poolnn._options.spellings import DataFormat
@@ -26,7 +27,18 @@ from poolnn._xla.one_value import written_out
 VANISHING = -1000.0  # The exponential of this is 0, in float64 too.
 
 
-@explains_keywords
+def logsumexp(regions: Regions, temperature: ArrayLike, average: object) -> Pooling[Array]:
+    check = regions.layout.check
+    parameter = Parameter.parse(check, "temperature", temperature)
+    is_mean = check.flag("average", average)
+
+    def op(x: Array, mask: Array | None, ids: Array | None = None, *, plan: Plan) -> Array:
+        return _logsumexp(x, mask, ids, parameter.aligned(x, plan), plan=plan, average=is_mean)
+
+    return Pooling("logsumexp_pool", regions, op)
+
+
+@checked_by(GlobalRegions.parse, logsumexp)
 def global_logsumexp_pool(
     x: ArrayLike,
     *,
@@ -68,11 +80,31 @@ def global_logsumexp_pool(
     Returns:
         The results, of shape `(*batch, channels)` unless `keepdims` is set.
     """
-    layout = Layout.parse("global_logsumexp_pool", data_format, spatial_dims, axis)
-    return logsumexp(GlobalRegions.parse(layout, keepdims), temperature, average)(x, mask)
+    return run(global_logsumexp_pool, locals())
 
 
-@explains_keywords
+class GlobalLogSumExpPool(
+    Pools, Layer, of=global_logsumexp_pool, learns="temperature", ranks="Log-sum-exp pooling"
+):
+    """Log-sum-exp pooling: `global_logsumexp_pool` as a layer.
+
+    With `learn_temperature=True` it has a parameter, so it needs `init` and `apply`. In NNX, use
+    `poolnn.nnx.GlobalLogSumExpPool`.
+
+    >>> poolnn.GlobalLogSumExpPool2d(temperature=0.2)(jnp.ones((8, 7, 7, 32))).shape
+    (8, 32)
+    """
+
+    _nnx_explanation = """
+    With `learn_temperature=True`, its attribute `temperature` is an `nnx.Param`.
+
+    >>> pool = poolnn.nnx.GlobalLogSumExpPool2d(learn_temperature=True)
+    >>> pool(jnp.ones((8, 7, 7, 32))).shape, pool.temperature[...].shape
+    ((8, 32), ())
+    """
+
+
+@checked_by(SegmentRegions.parse, logsumexp)
 def segment_logsumexp_pool(
     x: ArrayLike,
     segment_ids: ArrayLike,
@@ -115,22 +147,26 @@ def segment_logsumexp_pool(
     Returns:
         The results, with one axis of size `num_segments` in place of the pooled ones.
     """
-    layout = Layout.parse("segment_logsumexp_pool", data_format, spatial_dims, axis)
-    regions = SegmentRegions.parse(layout, num_segments)
-    return logsumexp(regions, temperature, average)(x, mask, segment_ids=segment_ids)
+    return run(segment_logsumexp_pool, locals())
 
 
-def logsumexp(
-    regions: Regions, temperature: ArrayLike, average: object, learned: bool = False
-) -> Pooling[Array]:
-    check = regions.layout.check
-    parameter = Parameter.parse(check, "temperature", temperature, learned)
-    is_mean = check.flag("average", average)
+class SegmentLogSumExpPool(Pools, Layer, of=segment_logsumexp_pool, learns="temperature"):
+    """The log-sum-exp of each segment: `segment_logsumexp_pool` as a layer.
 
-    def op(x: Array, mask: Array | None, ids: Array | None = None, *, plan: Plan) -> Array:
-        return _logsumexp(x, mask, ids, parameter.aligned(x, plan), plan=plan, average=is_mean)
+    With `learn_temperature=True` it has a parameter, so it needs `init` and `apply`. In NNX, use
+    `poolnn.nnx.SegmentLogSumExpPool`.
 
-    return Pooling("logsumexp_pool", regions, op)
+    >>> poolnn.SegmentLogSumExpPool(2)(jnp.ones((3, 16)), jnp.array([0, 1, 1])).shape
+    (2, 16)
+    """
+
+    _nnx_explanation = """
+    With `learn_temperature=True`, its attribute `temperature` is an `nnx.Param`.
+
+    >>> pool = poolnn.nnx.SegmentLogSumExpPool(2, learn_temperature=True)
+    >>> pool(jnp.ones((3, 16)), jnp.array([0, 1, 1])).shape, pool.temperature[...].shape
+    ((2, 16), ())
+    """
 
 
 @compiled

@@ -23,6 +23,8 @@ MAX_RANK = 64
 
 
 def is_int(value: object) -> TypeGuard[int]:
+    if type(value) is int:  # Asking an abstract class takes many times as long.
+        return True
     return isinstance(value, numbers.Integral) and not isinstance(value, bool)
 
 

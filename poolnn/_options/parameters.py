@@ -13,6 +13,12 @@ from poolnn._options.arrays import as_real, broadcasts, check_in_float_range, is
 from poolnn._options.check import Check
 
 
+class Learned(NamedTuple):
+    """The present value of a learned option. Training may take it to 0, so it is not checked."""
+
+    value: ArrayLike
+
+
 class Parameter(NamedTuple):
     """The argument `name`: as it is if it is traced or learned, or else as a checked constant."""
 
@@ -21,8 +27,10 @@ class Parameter(NamedTuple):
     value: Array | np.ndarray
 
     @classmethod
-    def parse(cls, check: Check, name: str, given: ArrayLike, learned: bool) -> "Parameter":
-        if learned or is_traced(given):
+    def parse(cls, check: Check, name: str, given: ArrayLike | Learned) -> "Parameter":
+        if isinstance(given, Learned):
+            return cls(check, name, as_real(check, name, given.value))
+        if is_traced(given):
             return cls(check, name, as_real(check, name, given))
         try:
             array = np.asarray(given)
@@ -49,3 +57,18 @@ class Parameter(NamedTuple):
         if not broadcasts(value.shape, others):
             raise check.bad_value(f"the shape of {name}", f"broadcast to {others}", value.shape)
         return jnp.expand_dims(lax.broadcast_to_rank(value, len(others)), plan.dims)
+
+
+def check_learnable(check: Check, name: str, value: ArrayLike, learns: object) -> None:
+    """What a layer asks of its option `name` and of `learn_<name>`, beyond what a function does."""
+    learns = check.flag(f"learn_{name}", learns)
+    if is_traced(value) and not learns:  # A layer hashes by its options, and a tracer has no hash.
+        hint = (
+            f"Under jit, make it with NumPy or as a list. Pass learn_{name}=True to learn it, "
+            f"or give a traced {name} to the function."
+        )
+        raise check.bad_type(name, "be known when it is built", value, hint)
+    if learns and not is_traced(value):
+        first = np.asarray(value, float)
+        for extreme in (first.min(initial=1), first.max(initial=1)):
+            check_in_float_range(check, f"a learned {name}", float(extreme), np.float32())

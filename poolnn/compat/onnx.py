@@ -148,7 +148,7 @@ def _boxes(check: Check, attributes: _Attributes, x: Array, size: object) -> Box
     if x.ndim != 4:
         raise check.bad_value("the shape of the input", "be (N, C, H, W)", x.shape)
     scale = attributes.get("spatial_scale", 1.0)
-    return BoxRegions.parse(check.owner, "NCHW", size, scale)
+    return BoxRegions.parse(Layout.parse(check.owner, "NCHW"), size, scale)
 
 
 def _roi_align(

@@ -13,17 +13,14 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from poolnn._geometry.axes import Windows
-from poolnn._layers.adaptive import AdaptiveMaxPool
-from poolnn._layers.global_ import GlobalMaxPool
-from poolnn._layers.interfaces.base import PoolingInterface, as_linen
-from poolnn._layers.linen import PoolingLayer
-from poolnn._layers.windowed import MaxPool, MaxPoolWithArgmax
+from poolnn._layers.base import Pools, as_linen
+from poolnn._ops.boxes.api import RoIAlign, RoIMaxPool
 from poolnn._ops.boxes.arrays import BoxArrays
 from poolnn._ops.boxes.geometry import FARTHEST, Grid
-from poolnn._ops.boxes.interfaces import OneMapInterface
-from poolnn._ops.boxes.layers import BoxLayer, RoIAlign, RoIMaxPool
+from poolnn._ops.boxes.layer_methods import PoolsBoxes
 from poolnn._ops.boxes.table import placed
-from poolnn._ops.max.with_argmax import argmax
+from poolnn._ops.max.api import AdaptiveMaxPool, GlobalMaxPool, MaxPool
+from poolnn._ops.max.with_argmax import MaxPoolWithArgmax, argmax
 from poolnn._options.arrays import as_array, as_real
 from poolnn._options.check import Check, is_int, is_sequence
 from poolnn._options.layout import Layout
@@ -48,7 +45,7 @@ _CHECK, _BOX_CHECK = Check("plot.windows"), Check("plot.box")
 
 
 def windows(
-    layer: PoolingInterface, x: ArrayLike, *, window: int | Sequence[int] = 0, channel: int = 0
+    layer: Pools, x: ArrayLike, *, window: int | Sequence[int] = 0, channel: int = 0
 ) -> "Figure":
     """Draw one channel of a 1-D or 2-D input beside the layer's output.
 
@@ -72,13 +69,13 @@ def windows(
     from poolnn.plot import _drawing as drawing
 
     layer = as_linen(layer)
-    if not isinstance(layer, PoolingLayer):
-        hint = "For boxes, use plot.box." * isinstance(layer, BoxLayer)
+    if not isinstance(layer, Pools):
+        hint = "For boxes, use plot.box." * isinstance(layer, PoolsBoxes)
         raise _CHECK.bad_type("layer", "be a pooling layer of poolnn", layer, hint)
     if isinstance(layer._regions(), FractionalRegions | SegmentRegions):
         raise _CHECK.bad_type("layer", "have windows that its options alone place", layer)
 
-    pooling = layer._build()
+    pooling = layer._op_with(layer._options())  # `_op` would leave out a learned option's value.
     sample = _sample(_CHECK, pooling.regions.layout, x, channel)
     plan = pooling.regions.plan(sample.shape)
     plane, rank = sample.reshape([axis.size for axis in plan.axes]), len(plan.axes)
@@ -122,7 +119,7 @@ def windows(
 
 
 def box(
-    layer: OneMapInterface,
+    layer: PoolsBoxes,
     x: ArrayLike,
     box: Any,
     *,
@@ -153,8 +150,8 @@ def box(
     layer = as_linen(layer)
     if not isinstance(layer, RoIAlign | RoIMaxPool):
         raise _BOX_CHECK.bad_type("layer", "be a RoIAlign or a RoIMaxPool", layer)
-    pooling, given = layer._build(), as_real(_BOX_CHECK, "box", box).astype(np.float32)
-    regions, corners = pooling.regions, np.asarray(given, float) * layer.spatial_scale
+    pooling, given = layer._op(), as_real(_BOX_CHECK, "box", box).astype(np.float32)
+    regions, corners = pooling.regions, np.asarray(given, float) * pooling.regions.scales[0]
     if given.shape != (4,) or not (np.abs(corners) <= FARTHEST).all():
         raise _BOX_CHECK.bad_value("box", "be (x1, y1, x2, y2), finite and within 2**24 cells", box)
     if np.ndim(x) < 2:

@@ -1,4 +1,4 @@
-"""What a tool that reads the source shows, and the copies of signatures that this takes."""
+"""What a tool that reads the source shows, and the generated files that this takes."""
 
 import ast
 import collections
@@ -14,17 +14,22 @@ from tests.support.helpers import ROOT, normal
 from tests.support.public import (
     FUNCTIONS,
     LAYERS,
-    LINEN,
     POOLINGS,
     declared,
-    function_of,
     parameters,
     resolved,
 )
+from tools.generated_files import generated
 
 # How many wordings an argument has, where its meaning depends on the family.
 WORDINGS = {"x": 3, "output_size": 5, "data_format": 4, "lengths": 2, "boxes": 2}
 WORDINGS |= dict.fromkeys(["p", "padding", "border", "index_mode", "spatial_dims", "axis"], 2)
+
+
+def test_the_generated_files_are_current():
+    files = generated().items()
+    stale = [name for name, text in files if (ROOT / "poolnn" / name).read_text() != text]
+    assert not stale, "Run `make stubs`."
 
 
 @pytest.fixture(scope="module")
@@ -50,7 +55,7 @@ def assert_shows(signature, function):
     assert [*declared(text[text.index("(") :]).items()] == [*parameters(function).items()]
 
 
-@pytest.mark.slow_but_for("max_pool", "roi_align")
+@pytest.mark.slow_but_for("max_pool", "RoIAlign")
 @pytest.mark.parametrize("name", [*FUNCTIONS, *filter(stands_for_its_family, LAYERS)])
 def test_jedi_shows_the_real_parameters_and_a_docstring(name, shown_by_jedi):
     value, signature = resolved(name), shown_by_jedi(name)
@@ -75,44 +80,17 @@ def described(function):
     return {name: " ".join(text.split()) for name, text in entries}
 
 
-def methods(name):
-    return resolved(name).__init__, resolved(name).__call__
-
-
-def documented_callables():
-    layers = (method for name in LINEN for method in methods(f"nnx.{name}"))
-    return [*map(resolved, POOLINGS), *layers, *(resolved(name).__call__ for name in LINEN)]
-
-
 def test_every_docstring_describes_its_arguments_in_order():
-    for function in {*map(resolved, FUNCTIONS), *documented_callables()}:
+    for function in map(resolved, FUNCTIONS):
         assert [*described(function)] == [*parameters(function)], function
 
 
 def test_an_argument_is_described_in_the_same_words_everywhere():
     wordings = collections.defaultdict(set)
-    for function in documented_callables():
+    for function in map(resolved, POOLINGS):
         for name, text in described(function).items():
             wordings[name].add(text)
     assert {name: len(texts) for name, texts in wordings.items() if len(texts) > 1} == WORDINGS
-
-
-@pytest.mark.parametrize("name", LINEN)
-def test_a_layer_takes_its_functions_arguments(name):
-    def taken(*functions):
-        found = (p for f in functions for p in inspect.signature(f).parameters.values())
-        others = {"self", "name", "parent", "rngs", "learn_p", "learn_temperature"}
-        # A layer's `p` or `temperature` may be a list, which the function takes as an array.
-        return {
-            p.name: (p.default, p.name in ("p", "temperature") or p.annotation)
-            for p in found
-            if p.name not in others
-        }
-
-    function = resolved(function_of(name))
-    assert taken(*methods(name)) == taken(*methods(f"nnx.{name}")) == taken(function)
-    words = {n: text for m in methods(f"nnx.{name}") for n, text in described(m).items()}
-    assert described(function).items() <= words.items()
 
 
 @pytest.mark.parametrize(

@@ -8,21 +8,36 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
+from poolnn._layers.linen import Layer
 from poolnn._ops.boxes.geometry import Boxes, Cells, Grid, Samples, covered, sampled
+from poolnn._ops.boxes.layer_methods import PoolsBoxes
 from poolnn._ops.boxes.on_boxes import OnBoxes
 from poolnn._ops.boxes.options import BoxRegions
-from poolnn._ops.boxes.roi_align import RoIAlign
+from poolnn._ops.boxes.roi_align import RoIAlign as AlignBody
 from poolnn._ops.boxes.roi_max import bin_maxima
 from poolnn._ops.boxes.table import BoxPooling
 from poolnn._options.arrays import as_array, as_real
+from poolnn._options.chain import checked_by, run
 from poolnn._options.check import Check, Int, Size
-from poolnn._options.keywords import explains_keywords
 from poolnn._options.spellings import DataFormat
 from poolnn._xla.dtypes import inexact
 from poolnn._xla.primitive import bind
 
 
-@explains_keywords
+def align(
+    regions: BoxRegions, sampling_ratio: object, aligned: object, box_gradient: object = False
+) -> BoxPooling:
+    regions, check = regions.with_ratio(sampling_ratio), regions.layout.check
+    method = _Align(AlignBody(regions.ratio, check.flag("aligned", aligned)))
+    name = "roi_align" if regions.least_sides is None else "multiscale_roi_align"
+    return BoxPooling(name, regions, method, check.flag("box_gradient", box_gradient))
+
+
+def box_maximum(regions: BoxRegions) -> BoxPooling:
+    return BoxPooling("roi_max_pool", regions, _Maximum())
+
+
+@checked_by(BoxRegions.parse, align)
 def roi_align(
     x: ArrayLike,
     boxes: ArrayLike,
@@ -73,11 +88,19 @@ def roi_align(
         An array of shape `(*batch, boxes, height, width, channels)`. With `batch_indices` it has no
         batch axis, and with channels first the channels come before the height.
     """
-    regions = BoxRegions.parse("roi_align", data_format, output_size, spatial_scale)
-    return align(regions, sampling_ratio, aligned, box_gradient)(x, boxes, batch_indices, angles)
+    return run(roi_align, locals())
 
 
-@explains_keywords
+class RoIAlign(PoolsBoxes, Layer, of=roi_align):
+    """Each box, resampled to a fixed size: `roi_align` as a layer.
+
+    >>> boxes = jnp.array([[[8.0, 16.0, 120.0, 90.0]]])
+    >>> poolnn.RoIAlign(7, spatial_scale=1 / 8)(jnp.ones((1, 16, 16, 32)), boxes).shape
+    (1, 1, 7, 7, 32)
+    """
+
+
+@checked_by(BoxRegions.parse, BoxRegions.on_pyramid, align)
 def multiscale_roi_align(
     features: Sequence[ArrayLike],
     boxes: ArrayLike,
@@ -132,14 +155,20 @@ def multiscale_roi_align(
         An array of shape `(*batch, boxes, height, width, channels)`. With `batch_indices` it has no
         batch axis, and with channels first the channels come before the height.
     """
-    regions = BoxRegions.parse("multiscale_roi_align", data_format, output_size)
-    regions = regions.on_pyramid(spatial_scales, canonical_size, canonical_level)
-    return align(regions, sampling_ratio, aligned, box_gradient)(
-        features, boxes, batch_indices, angles
-    )
+    return run(multiscale_roi_align, locals())
 
 
-@explains_keywords
+class MultiScaleRoIAlign(PoolsBoxes, Layer, of=multiscale_roi_align):
+    """Each box, resampled from its level of a pyramid: `multiscale_roi_align` as a layer.
+
+    >>> features = [jnp.ones((1, 16, 16, 32)), jnp.ones((1, 8, 8, 32))]
+    >>> boxes = jnp.array([[[8.0, 16.0, 120.0, 90.0]]])
+    >>> poolnn.MultiScaleRoIAlign(7, (1 / 8, 1 / 16))(features, boxes).shape
+    (1, 1, 7, 7, 32)
+    """
+
+
+@checked_by(BoxRegions.parse, box_maximum, named_rank=2, is_max=True)
 def roi_max_pool(
     x: ArrayLike,
     boxes: ArrayLike,
@@ -176,26 +205,21 @@ def roi_max_pool(
         An array of shape `(*batch, boxes, height, width, channels)`. With `batch_indices` it has no
         batch axis, and with channels first the channels come before the height.
     """
-    regions = BoxRegions.parse("roi_max_pool", data_format, output_size, spatial_scale, is_max=True)
-    return box_maximum(regions)(x, boxes, batch_indices)
+    return run(roi_max_pool, locals())
 
 
-def align(
-    regions: BoxRegions, sampling_ratio: object, aligned: object, box_gradient: object = False
-) -> BoxPooling:
-    regions, check = regions.with_ratio(sampling_ratio), regions.layout.check
-    method = _Align(RoIAlign(regions.ratio, check.flag("aligned", aligned)))
-    name = "roi_align" if regions.least_sides is None else "multiscale_roi_align"
-    return BoxPooling(name, regions, method, check.flag("box_gradient", box_gradient))
+class RoIMaxPool(PoolsBoxes, Layer, of=roi_max_pool):
+    """The maxima of each box's bins: `roi_max_pool` as a layer.
 
-
-def box_maximum(regions: BoxRegions) -> BoxPooling:
-    return BoxPooling("roi_max_pool", regions, _Maximum())
+    >>> boxes, images = jnp.array([[8.0, 16.0, 120.0, 90.0]]), jnp.array([1])
+    >>> poolnn.RoIMaxPool(7, spatial_scale=1 / 8)(jnp.ones((2, 16, 16, 32)), boxes, images).shape
+    (1, 7, 7, 32)
+    """
 
 
 @dataclass(frozen=True)
 class _Align:
-    body: RoIAlign
+    body: AlignBody
 
     def as_map(self, check: Check, name: str, x: object) -> Array:
         return inexact(as_array(check, name, x))

@@ -46,21 +46,15 @@ class BoxRegions:
 
     @classmethod
     def parse(
-        cls,
-        owner: str,
-        data_format: object,
-        output_size: object,
-        scale: object = 1.0,
-        is_max: bool = False,
+        cls, layout: Layout, output_size: object, spatial_scale: object = 1.0, is_max: bool = False
     ) -> "BoxRegions":
-        layout = Layout.parse(owner, data_format, named_rank=2 if is_max else None)
         layout = replace(layout, rank_source="the definition of RoIPool") if is_max else layout
         check = layout.check
         size = check.size("output_size", output_size, limit=MOST_POINTS)
         layout = layout.with_sizes(output_size=size)
         if (layout.rank or 0) not in (0, *_AXES):
             raise check.bad_value("output_size", "be for 1, 2 or 3 axes", output_size)
-        return cls(layout, size, (_scale(check, "spatial_scale", scale),), is_max=is_max)
+        return cls(layout, size, (_scale(check, "spatial_scale", spatial_scale),), is_max=is_max)
 
     def with_ratio(self, ratio: object) -> "BoxRegions":
         check = self.layout.check
@@ -73,8 +67,10 @@ class BoxRegions:
             raise check.bad_value("sampling_ratio", rule, ratio)
         return replace(self, ratio=int(ratio))
 
-    def on_pyramid(self, scales: object, size: object, level: object) -> "BoxRegions":
-        check = self.layout.check
+    def on_pyramid(
+        self, spatial_scales: object, canonical_size: object, canonical_level: object
+    ) -> "BoxRegions":
+        check, scales, level = self.layout.check, spatial_scales, canonical_level
         if hasattr(scales, "__array__") and not is_traced(scales):
             scales = np.asarray(scales).tolist()
         if not is_sequence(scales) or not scales:
@@ -87,7 +83,7 @@ class BoxRegions:
         if not np.allclose(levels, wanted, 0, 1e-6):
             rule = "be powers of two, each half of the one before, such as (1/4, 1/8, 1/16)"
             raise check.bad_value("spatial_scales", rule, scales)
-        side = _scale(check, "canonical_size", size)
+        side = _scale(check, "canonical_size", canonical_size)
         if not is_int(level):
             raise check.bad_type("canonical_level", "be an int", level)
         if abs(level) > 64:

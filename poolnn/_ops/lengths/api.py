@@ -10,6 +10,7 @@ from jax.typing import ArrayLike
 
 from poolnn._geometry.axes import Axis
 from poolnn._geometry.tables import along
+from poolnn._layers.base import AnyLayer
 from poolnn._options.arrays import as_integers, is_wide_numpy
 from poolnn._options.check import Size
 from poolnn._options.keywords import explains_keywords
@@ -61,6 +62,21 @@ def output_lengths(
         layout, kernel_size, stride, pad_mode, padding, dilation, ceil_mode, border
     )
     return pooled_lengths(windows, lengths)
+
+
+class Sequences(AnyLayer):
+    """What the layers over 1-D sliding windows add."""
+
+    def output_lengths(self, lengths: ArrayLike) -> Array:
+        """Find the length that each sequence has after this layer.
+
+        >>> poolnn.MaxPool1d(3, 2).output_lengths(jnp.array([7, 4, 1])).tolist()
+        [3, 1, 0]
+
+        Args:
+            lengths: The length of each sequence, as integers.
+        """
+        return pooled_lengths(self._regions(), lengths)
 
 
 @jax.named_scope("output_lengths")

@@ -7,14 +7,15 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from poolnn._geometry.plan import Plan
+from poolnn._layers.base import Pools
+from poolnn._layers.linen import Layer
 from poolnn._ops.lp.forms import window_norm
 from poolnn._ops.max.forms import window_max
 from poolnn._ops.pooling import Pooling
 from poolnn._ops.sum.forms import window_sum
 from poolnn._options.arrays import check_in_float_range, float_range
+from poolnn._options.chain import checked_by, run
 from poolnn._options.check import Size
-from poolnn._options.keywords import explains_keywords
-from poolnn._options.layout import Layout
 from poolnn._options.regions import GlobalRegions, Regions
 from poolnn._options.spellings import BorderName, CeilMode, DataFormat, Implementation, PadModeName
 from poolnn._options.window import Padding, WindowRegions
@@ -23,7 +24,20 @@ from poolnn._xla.dtypes import filled, inexact, widen
 from poolnn._xla.masks import zero_unless
 
 
-@explains_keywords
+def norm(regions: Regions, p: object) -> Pooling[Array]:
+    check = regions.layout.check
+    exponent = check.positive("p", p, finite=False)
+
+    def op(x: Array, mask: Array | None, plan: Plan) -> Array:
+        if exponent > float_range(x)[1]:
+            return _norm(x, mask, plan=plan, p=math.inf)
+        check_in_float_range(check, "p", exponent, x)
+        return _norm(x, mask, plan=plan, p=exponent)
+
+    return Pooling("lp_pool", regions, op)
+
+
+@checked_by(WindowRegions.parse, norm)
 def lp_pool(
     x: ArrayLike,
     kernel_size: Size,
@@ -81,14 +95,20 @@ def lp_pool(
     Returns:
         The norms, with the axes of `x`.
     """
-    layout = Layout.parse("lp_pool", data_format, spatial_dims, axis)
-    windows = WindowRegions.parse(
-        layout, kernel_size, stride, pad_mode, padding, dilation, ceil_mode, border, implementation
-    )
-    return norm(windows, p)(x, mask)
+    return run(lp_pool, locals())
 
 
-@explains_keywords
+class LpPool(Pools, Layer, of=lp_pool, ranks="Lp pooling"):
+    """Lp pooling: `lp_pool` as a layer.
+
+    Each output is the norm `sum(abs(x) ** p) ** (1 / p)` of a sliding window.
+
+    >>> poolnn.LpPool2d(2, p=3)(jnp.ones((8, 12, 12, 16))).shape
+    (8, 6, 6, 16)
+    """
+
+
+@checked_by(GlobalRegions.parse, norm)
 def global_lp_pool(
     x: ArrayLike,
     *,
@@ -125,21 +145,15 @@ def global_lp_pool(
     Returns:
         The norms, of shape `(*batch, channels)` unless `keepdims` is set.
     """
-    layout = Layout.parse("global_lp_pool", data_format, spatial_dims, axis)
-    return norm(GlobalRegions.parse(layout, keepdims), p)(x, mask)
+    return run(global_lp_pool, locals())
 
 
-def norm(regions: Regions, p: object) -> Pooling[Array]:
-    check = regions.layout.check
-    exponent = check.positive("p", p, finite=False)
+class GlobalLpPool(Pools, Layer, of=global_lp_pool, ranks="Global Lp pooling"):
+    """Global Lp pooling: `global_lp_pool` as a layer.
 
-    def op(x: Array, mask: Array | None, plan: Plan) -> Array:
-        if exponent > float_range(x)[1]:
-            return _norm(x, mask, plan=plan, p=math.inf)
-        check_in_float_range(check, "p", exponent, x)
-        return _norm(x, mask, plan=plan, p=exponent)
-
-    return Pooling("lp_pool", regions, op)
+    >>> poolnn.GlobalLpPool2d(p=3)(jnp.ones((8, 7, 7, 32))).shape
+    (8, 32)
+    """
 
 
 @compiled

@@ -6,14 +6,15 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from poolnn._geometry.plan import Plan
+from poolnn._layers.base import Pools
+from poolnn._layers.linen import Layer
 from poolnn._ops.lengths.adaptive import OwnBins, as_lengths, within_lengths
 from poolnn._ops.max.forms import window_max
 from poolnn._ops.max.segments import segment_extremes
 from poolnn._ops.max.zero_border import max_or_zero
 from poolnn._ops.pooling import Pooling
+from poolnn._options.chain import checked_by, run
 from poolnn._options.check import Int, Size
-from poolnn._options.keywords import explains_keywords
-from poolnn._options.layout import Layout
 from poolnn._options.regions import (
     AdaptiveRegions,
     GlobalRegions,
@@ -28,7 +29,20 @@ from poolnn._xla.dtypes import reversed_order
 from poolnn._xla.masks import zero_unless
 
 
-@explains_keywords
+def maximum(regions: Regions) -> Pooling[Array]:
+    def op(x: Array, mask: Array | None, *ids: Array, plan: Plan, lengths: object = None) -> Array:
+        if lengths is not None:
+            return _of_own_bins(x, mask, as_lengths(regions, lengths, x.shape, plan), plan=plan)
+        return _maximum(x, mask, *ids, plan=plan)
+
+    return Pooling("max_pool", regions, op)
+
+
+def minimum(regions: Regions) -> Pooling[Array]:
+    return Pooling("min_pool", regions, _minimum)
+
+
+@checked_by(WindowRegions.parse, maximum)
 def max_pool(
     x: ArrayLike,
     kernel_size: Size,
@@ -86,14 +100,21 @@ def max_pool(
     Returns:
         The maxima, with the axes of `x`.
     """
-    layout = Layout.parse("max_pool", data_format, spatial_dims, axis)
-    windows = WindowRegions.parse(
-        layout, kernel_size, stride, pad_mode, padding, dilation, ceil_mode, border, implementation
-    )
-    return maximum(windows)(x, mask)
+    return run(max_pool, locals())
 
 
-@explains_keywords
+class MaxPool(Pools, Layer, of=max_pool, ranks="Max pooling"):
+    """Max pooling: `max_pool` as a layer.
+
+    Each output is the maximum of a sliding window. Empty padding is never the maximum, and NaN is
+    larger than any number. On a tie, the first element gets the whole gradient.
+
+    >>> poolnn.MaxPool2d(3, stride=2, pad_mode="same")(jnp.ones((8, 12, 12, 16))).shape
+    (8, 6, 6, 16)
+    """
+
+
+@checked_by(WindowRegions.parse, minimum)
 def min_pool(
     x: ArrayLike,
     kernel_size: Size,
@@ -150,14 +171,20 @@ def min_pool(
     Returns:
         The minima, with the axes of `x`.
     """
-    layout = Layout.parse("min_pool", data_format, spatial_dims, axis)
-    windows = WindowRegions.parse(
-        layout, kernel_size, stride, pad_mode, padding, dilation, ceil_mode, border, implementation
-    )
-    return minimum(windows)(x, mask)
+    return run(min_pool, locals())
 
 
-@explains_keywords
+class MinPool(Pools, Layer, of=min_pool, ranks="Min pooling"):
+    """Min pooling: `min_pool` as a layer.
+
+    Each output is the minimum of a sliding window.
+
+    >>> poolnn.MinPool2d(2)(jnp.ones((8, 12, 12, 16))).shape
+    (8, 6, 6, 16)
+    """
+
+
+@checked_by(GlobalRegions.parse, maximum)
 def global_max_pool(
     x: ArrayLike,
     *,
@@ -192,11 +219,18 @@ def global_max_pool(
     Returns:
         The maxima, of shape `(*batch, channels)` unless `keepdims` is set.
     """
-    layout = Layout.parse("global_max_pool", data_format, spatial_dims, axis)
-    return maximum(GlobalRegions.parse(layout, keepdims))(x, mask)
+    return run(global_max_pool, locals())
 
 
-@explains_keywords
+class GlobalMaxPool(Pools, Layer, of=global_max_pool, ranks="Global max pooling"):
+    """Global max pooling: `global_max_pool` as a layer.
+
+    >>> poolnn.GlobalMaxPool2d(keepdims=True)(jnp.ones((8, 7, 7, 32))).shape
+    (8, 1, 1, 32)
+    """
+
+
+@checked_by(GlobalRegions.parse, minimum)
 def global_min_pool(
     x: ArrayLike,
     *,
@@ -231,11 +265,18 @@ def global_min_pool(
     Returns:
         The minima, of shape `(*batch, channels)` unless `keepdims` is set.
     """
-    layout = Layout.parse("global_min_pool", data_format, spatial_dims, axis)
-    return minimum(GlobalRegions.parse(layout, keepdims))(x, mask)
+    return run(global_min_pool, locals())
 
 
-@explains_keywords
+class GlobalMinPool(Pools, Layer, of=global_min_pool, ranks="Global min pooling"):
+    """Global min pooling: `global_min_pool` as a layer.
+
+    >>> poolnn.GlobalMinPool2d()(jnp.ones((8, 7, 7, 32))).shape
+    (8, 32)
+    """
+
+
+@checked_by(AdaptiveRegions.parse, maximum)
 def adaptive_max_pool(
     x: ArrayLike,
     output_size: OutputSize,
@@ -275,11 +316,18 @@ def adaptive_max_pool(
     Returns:
         The maxima, with `output_size` on the pooled axes.
     """
-    layout = Layout.parse("adaptive_max_pool", data_format, spatial_dims, axis)
-    return maximum(AdaptiveRegions.parse(layout, output_size))(x, mask, lengths=lengths)
+    return run(adaptive_max_pool, locals())
 
 
-@explains_keywords
+class AdaptiveMaxPool(Pools, Layer, of=adaptive_max_pool, ranks="Adaptive max pooling"):
+    """Adaptive max pooling: `adaptive_max_pool` as a layer.
+
+    >>> poolnn.AdaptiveMaxPool2d(6)(jnp.ones((8, 13, 13, 32))).shape
+    (8, 6, 6, 32)
+    """
+
+
+@checked_by(SegmentRegions.parse, maximum)
 def segment_max_pool(
     x: ArrayLike,
     segment_ids: ArrayLike,
@@ -318,12 +366,18 @@ def segment_max_pool(
     Returns:
         The maxima, with one axis of size `num_segments` in place of the pooled ones.
     """
-    layout = Layout.parse("segment_max_pool", data_format, spatial_dims, axis)
-    regions = SegmentRegions.parse(layout, num_segments)
-    return maximum(regions)(x, mask, segment_ids=segment_ids)
+    return run(segment_max_pool, locals())
 
 
-@explains_keywords
+class SegmentMaxPool(Pools, Layer, of=segment_max_pool):
+    """The maximum of each segment: `segment_max_pool` as a layer.
+
+    >>> poolnn.SegmentMaxPool(2)(jnp.ones((3, 16)), jnp.array([0, 1, 1])).shape
+    (2, 16)
+    """
+
+
+@checked_by(SegmentRegions.parse, minimum)
 def segment_min_pool(
     x: ArrayLike,
     segment_ids: ArrayLike,
@@ -362,22 +416,15 @@ def segment_min_pool(
     Returns:
         The minima, with one axis of size `num_segments` in place of the pooled ones.
     """
-    layout = Layout.parse("segment_min_pool", data_format, spatial_dims, axis)
-    regions = SegmentRegions.parse(layout, num_segments)
-    return minimum(regions)(x, mask, segment_ids=segment_ids)
+    return run(segment_min_pool, locals())
 
 
-def maximum(regions: Regions) -> Pooling[Array]:
-    def op(x: Array, mask: Array | None, *ids: Array, plan: Plan, lengths: object = None) -> Array:
-        if lengths is not None:
-            return _of_own_bins(x, mask, as_lengths(regions, lengths, x.shape, plan), plan=plan)
-        return _maximum(x, mask, *ids, plan=plan)
+class SegmentMinPool(Pools, Layer, of=segment_min_pool):
+    """The minimum of each segment: `segment_min_pool` as a layer.
 
-    return Pooling("max_pool", regions, op)
-
-
-def minimum(regions: Regions) -> Pooling[Array]:
-    return Pooling("min_pool", regions, _minimum)
+    >>> poolnn.SegmentMinPool(2)(jnp.ones((3, 16)), jnp.array([0, 1, 1])).shape
+    (2, 16)
+    """
 
 
 @compiled

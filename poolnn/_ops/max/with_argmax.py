@@ -11,6 +11,8 @@ from jax.typing import ArrayLike, DTypeLike
 from poolnn._geometry.numbering import ravel
 from poolnn._geometry.plan import IndexMode, Plan
 from poolnn._geometry.tables import along
+from poolnn._layers.base import Pools
+from poolnn._layers.linen import Layer
 from poolnn._ops.lengths.adaptive import OwnBins, as_lengths, within_lengths
 from poolnn._ops.max.forms import window_argmax
 from poolnn._ops.max.segments import segment_argmax
@@ -18,9 +20,8 @@ from poolnn._ops.max.winners import flat_indices
 from poolnn._ops.max.zero_border import argmax_or_zero, first_zero
 from poolnn._ops.pooling import Pooling
 from poolnn._options.arrays import index_dtype
+from poolnn._options.chain import checked_by, run
 from poolnn._options.check import Int, Size
-from poolnn._options.keywords import explains_keywords
-from poolnn._options.layout import Layout
 from poolnn._options.regions import AdaptiveRegions, OutputSize, Regions, SegmentRegions
 from poolnn._options.spellings import (
     BorderName,
@@ -58,7 +59,28 @@ jax.export.register_namedtuple_serialization(
 )
 
 
-@explains_keywords
+def argmax(regions: Regions, index_mode: object = "plane") -> Pooling[MaxWithIndices]:
+    check = regions.layout.check
+    by_window = [IndexMode.WINDOW] * isinstance(regions, WindowRegions)
+    mode = regions.layout.index_mode(index_mode, *by_window)
+
+    def op(
+        x: Array, mask: Array | None, *ids: Array, plan: Plan, lengths: object = None
+    ) -> MaxWithIndices:
+        if ids:
+            return _of_segments(x, mask, *ids, plan=plan)
+        # The options' limit on a window's cells keeps its indices within int32.
+        dims = () if mode is IndexMode.WINDOW else plan.flat_dims(mode, x.ndim)
+        dtype = index_dtype(check, f"a {mode} of x", [x.shape[dim] for dim in dims])
+        if lengths is not None:
+            checked = as_lengths(regions, lengths, x.shape, plan)
+            return _of_own_bins(x, mask, checked, plan=plan, mode=mode, dtype=dtype)
+        return _argmax(x, mask, plan=plan, mode=mode, dtype=dtype)
+
+    return Pooling("max_pool_with_argmax", regions, op)
+
+
+@checked_by(WindowRegions.parse, argmax)
 def max_pool_with_argmax(
     x: ArrayLike,
     kernel_size: Size,
@@ -121,14 +143,23 @@ def max_pool_with_argmax(
         The named tuple `(values, indices)`. The indices point into the unpadded input, and are -1
         where no element of the input is the maximum.
     """
-    layout = Layout.parse("max_pool_with_argmax", data_format, spatial_dims, axis)
-    windows = WindowRegions.parse(
-        layout, kernel_size, stride, pad_mode, padding, dilation, ceil_mode, border, implementation
-    )
-    return argmax(windows, index_mode)(x, mask)
+    return run(max_pool_with_argmax, locals())
 
 
-@explains_keywords
+class MaxPoolWithArgmax(Pools, Layer, of=max_pool_with_argmax, ranks="Max pooling with indices"):
+    """Max pooling with indices: `max_pool_with_argmax` as a layer.
+
+    This is PyTorch's `return_indices=True`. `MaxUnpool` puts the values back at their indices.
+
+    >>> values, indices = poolnn.MaxPoolWithArgmax2d(2)(jnp.ones((8, 12, 12, 16)))
+    >>> values.shape, indices.shape
+    ((8, 6, 6, 16), (8, 6, 6, 16))
+    """
+
+    _call_result = "The named tuple `(values, indices)`. `output_shape` gives the shape of both."
+
+
+@checked_by(AdaptiveRegions.parse, argmax)
 def adaptive_max_pool_with_argmax(
     x: ArrayLike,
     output_size: OutputSize,
@@ -169,11 +200,10 @@ def adaptive_max_pool_with_argmax(
     Returns:
         The named tuple `(values, indices)`, with `output_size` on the pooled axes.
     """
-    layout = Layout.parse("adaptive_max_pool_with_argmax", data_format, spatial_dims, axis)
-    return argmax(AdaptiveRegions.parse(layout, output_size), index_mode)(x, mask, lengths=lengths)
+    return run(adaptive_max_pool_with_argmax, locals())
 
 
-@explains_keywords
+@checked_by(SegmentRegions.parse, argmax)
 def segment_max_pool_with_argmax(
     x: ArrayLike,
     segment_ids: ArrayLike,
@@ -212,30 +242,7 @@ def segment_max_pool_with_argmax(
         pooled ones. The indices are flat over those in row-major order, and -1 for an empty
         segment.
     """
-    layout = Layout.parse("segment_max_pool_with_argmax", data_format, spatial_dims, axis)
-    regions = SegmentRegions.parse(layout, num_segments)
-    return argmax(regions)(x, mask, segment_ids=segment_ids)
-
-
-def argmax(regions: Regions, index_mode: object = "plane") -> Pooling[MaxWithIndices]:
-    check = regions.layout.check
-    by_window = [IndexMode.WINDOW] * isinstance(regions, WindowRegions)
-    mode = regions.layout.index_mode(index_mode, *by_window)
-
-    def op(
-        x: Array, mask: Array | None, *ids: Array, plan: Plan, lengths: object = None
-    ) -> MaxWithIndices:
-        if ids:
-            return _of_segments(x, mask, *ids, plan=plan)
-        # The options' limit on a window's cells keeps its indices within int32.
-        dims = () if mode is IndexMode.WINDOW else plan.flat_dims(mode, x.ndim)
-        dtype = index_dtype(check, f"a {mode} of x", [x.shape[dim] for dim in dims])
-        if lengths is not None:
-            checked = as_lengths(regions, lengths, x.shape, plan)
-            return _of_own_bins(x, mask, checked, plan=plan, mode=mode, dtype=dtype)
-        return _argmax(x, mask, plan=plan, mode=mode, dtype=dtype)
-
-    return Pooling("max_pool_with_argmax", regions, op)
+    return run(segment_max_pool_with_argmax, locals())
 
 
 @compiled

@@ -11,12 +11,13 @@ from jax.typing import ArrayLike
 
 from poolnn._geometry.plan import Plan
 from poolnn._groups.whole_axes import greatest
+from poolnn._layers.base import Pools
+from poolnn._layers.linen import Layer
 from poolnn._ops.order.forms import check_order_limits, window_statistic
 from poolnn._ops.order.statistic import Statistic
 from poolnn._ops.pooling import Pooling
+from poolnn._options.chain import checked_by, run
 from poolnn._options.check import Size
-from poolnn._options.keywords import explains_keywords
-from poolnn._options.layout import Layout
 from poolnn._options.spellings import (
     BorderName,
     CeilMode,
@@ -34,7 +35,17 @@ from poolnn._xla.targets import Target
 MOST_COMPARED = 512  # Among more cells, comparing all pairs takes a CPU longer than a sort.
 
 
-@explains_keywords
+def mode(regions: WindowRegions) -> Pooling[Array]:
+    check_order_limits(regions)
+
+    def op(x: Array, mask: Array | None, plan: Plan) -> Array:
+        check_order_limits(regions, plan)
+        return _mode(x, mask, plan=plan)
+
+    return Pooling("mode_pool", regions, op)
+
+
+@checked_by(WindowRegions.parse, mode)
 def mode_pool(
     x: ArrayLike,
     kernel_size: Size,
@@ -91,21 +102,17 @@ def mode_pool(
     Returns:
         The modes, with the axes and the dtype of `x`.
     """
-    layout = Layout.parse("mode_pool", data_format, spatial_dims, axis)
-    windows = WindowRegions.parse(
-        layout, kernel_size, stride, pad_mode, padding, dilation, ceil_mode, border, implementation
-    )
-    return mode(windows)(x, mask)
+    return run(mode_pool, locals())
 
 
-def mode(regions: WindowRegions) -> Pooling[Array]:
-    check_order_limits(regions)
+class ModePool(Pools, Layer, of=mode_pool, ranks="Mode pooling"):
+    """Mode pooling: `mode_pool` as a layer.
 
-    def op(x: Array, mask: Array | None, plan: Plan) -> Array:
-        check_order_limits(regions, plan)
-        return _mode(x, mask, plan=plan)
+    Each output is the commonest value of a sliding window. The least value wins a tie.
 
-    return Pooling("mode_pool", regions, op)
+    >>> poolnn.ModePool2d(4)(jnp.ones((8, 12, 12, 1), int)).shape
+    (8, 3, 3, 1)
+    """
 
 
 @compiled

@@ -9,13 +9,14 @@ from jax.typing import ArrayLike
 
 from poolnn._geometry.axes import cells
 from poolnn._geometry.plan import Plan
+from poolnn._layers.base import Pools
+from poolnn._layers.linen import Layer
 from poolnn._ops.order.forms import check_order_limits, picked_cells, window_statistic
 from poolnn._ops.order.ranks import Quantile, of_position
 from poolnn._ops.pooling import Pooling
 from poolnn._ops.sum.forms import window_counts
+from poolnn._options.chain import checked_by, run
 from poolnn._options.check import Size
-from poolnn._options.keywords import explains_keywords
-from poolnn._options.layout import Layout
 from poolnn._options.regions import GlobalRegions, Regions
 from poolnn._options.spellings import (
     BorderName,
@@ -33,7 +34,26 @@ from poolnn._xla.primitive import Deferred
 from poolnn._xla.targets import Target
 
 
-@explains_keywords
+def median(regions: WindowRegions) -> Pooling[Array]:
+    return quantile(regions, 0.5, "lower", name="median_pool")
+
+
+def quantile(
+    regions: Regions, q: object, method: object, name: str = "quantile_pool"
+) -> Pooling[Array]:
+    check = regions.layout.check
+    fraction = check.fraction("q", q)
+    chosen = check.choice("method", method, get_args(QuantileMethod))
+    check_order_limits(regions)
+
+    def op(x: Array, mask: Array | None, plan: Plan) -> Array:
+        check_order_limits(regions, plan)
+        return _quantile(x, mask, plan=plan, q=fraction, method=chosen)
+
+    return Pooling(name, regions, op)
+
+
+@checked_by(WindowRegions.parse, median)
 def median_pool(
     x: ArrayLike,
     kernel_size: Size,
@@ -93,14 +113,20 @@ def median_pool(
     Returns:
         The medians, with the axes and the dtype of `x`.
     """
-    layout = Layout.parse("median_pool", data_format, spatial_dims, axis)
-    windows = WindowRegions.parse(
-        layout, kernel_size, stride, pad_mode, padding, dilation, ceil_mode, border, implementation
-    )
-    return median(windows)(x, mask)
+    return run(median_pool, locals())
 
 
-@explains_keywords
+class MedianPool(Pools, Layer, of=median_pool, ranks="Median pooling"):
+    """Median pooling: `median_pool` as a layer.
+
+    Each output is the median of a sliding window, or the lower of its two middle elements.
+
+    >>> poolnn.MedianPool2d(3, 1, "same", border="reflect")(jnp.ones((8, 12, 12, 16))).shape
+    (8, 12, 12, 16)
+    """
+
+
+@checked_by(WindowRegions.parse, quantile)
 def quantile_pool(
     x: ArrayLike,
     kernel_size: Size,
@@ -163,14 +189,20 @@ def quantile_pool(
         The quantiles, with the axes of `x`. "lower" and "higher" keep its dtype, and the other
         methods give floats.
     """
-    layout = Layout.parse("quantile_pool", data_format, spatial_dims, axis)
-    windows = WindowRegions.parse(
-        layout, kernel_size, stride, pad_mode, padding, dilation, ceil_mode, border, implementation
-    )
-    return quantile(windows, q, method)(x, mask)
+    return run(quantile_pool, locals())
 
 
-@explains_keywords
+class QuantilePool(Pools, Layer, of=quantile_pool, ranks="Quantile pooling"):
+    """Quantile pooling: `quantile_pool` as a layer.
+
+    Each output is a quantile of a sliding window, as `numpy.quantile` gives it.
+
+    >>> poolnn.QuantilePool2d(3, q=0.9)(jnp.ones((8, 12, 12, 16))).shape
+    (8, 4, 4, 16)
+    """
+
+
+@checked_by(GlobalRegions.parse, quantile)
 def global_quantile_pool(
     x: ArrayLike,
     q: float = 0.5,
@@ -210,27 +242,15 @@ def global_quantile_pool(
     Returns:
         The quantiles, of shape `(*batch, channels)` unless `keepdims` is set.
     """
-    layout = Layout.parse("global_quantile_pool", data_format, spatial_dims, axis)
-    return quantile(GlobalRegions.parse(layout, keepdims), q, method)(x, mask)
+    return run(global_quantile_pool, locals())
 
 
-def median(regions: WindowRegions) -> Pooling[Array]:
-    return quantile(regions, 0.5, "lower", name="median_pool")
+class GlobalQuantilePool(Pools, Layer, of=global_quantile_pool, ranks="Global quantile pooling"):
+    """Global quantile pooling: `global_quantile_pool` as a layer.
 
-
-def quantile(
-    regions: Regions, q: object, method: object, name: str = "quantile_pool"
-) -> Pooling[Array]:
-    check = regions.layout.check
-    fraction = check.fraction("q", q)
-    chosen = check.choice("method", method, get_args(QuantileMethod))
-    check_order_limits(regions)
-
-    def op(x: Array, mask: Array | None, plan: Plan) -> Array:
-        check_order_limits(regions, plan)
-        return _quantile(x, mask, plan=plan, q=fraction, method=chosen)
-
-    return Pooling(name, regions, op)
+    >>> poolnn.GlobalQuantilePool2d(0.9)(jnp.ones((8, 3, 3, 32))).shape
+    (8, 32)
+    """
 
 
 @compiled

@@ -11,14 +11,15 @@ from jax.typing import ArrayLike
 from poolnn._geometry.axes import Bins, Windows, pooled_shape, unpooled_shape
 from poolnn._geometry.plan import Plan
 from poolnn._geometry.sizes import ceil_div, is_fixed
+from poolnn._layers.base import Pools
+from poolnn._layers.linen import Layer
 from poolnn._ops.order.bit_vectors import BitVector
 from poolnn._ops.order.forms import check_order_limits
 from poolnn._ops.order.keys import as_keys
 from poolnn._ops.order.search import key_of_rank
 from poolnn._ops.pooling import Pooling
+from poolnn._options.chain import checked_by, run
 from poolnn._options.check import Int, Size
-from poolnn._options.keywords import explains_keywords
-from poolnn._options.layout import Layout
 from poolnn._options.regions import TopRegions
 from poolnn._options.spellings import (
     DataFormat,
@@ -39,7 +40,17 @@ from poolnn._xla.targets import Target
 LEAST_BLOCK = 4
 
 
-@explains_keywords
+def top(regions: TopRegions, order: object) -> Pooling[Array]:
+    by_value = regions.layout.check.choice("order", order, get_args(TopKOrder)) == "value"
+
+    def op(x: Array, mask: Array | None, plan: Plan) -> Array:
+        check_order_limits(regions, plan)
+        return _top_k(x, mask, plan=plan, by_value=by_value).squeeze(plan.dims[1:])
+
+    return Pooling("top_k_pool", regions, op)
+
+
+@checked_by(TopRegions.of, top)
 def global_top_k_pool(
     x: ArrayLike,
     k: Int,
@@ -79,18 +90,15 @@ def global_top_k_pool(
         The elements, with one axis of size `k` where the first pooled axis was. With channels last,
         the shape is `(*batch, k, channels)`.
     """
-    layout = Layout.parse("global_top_k_pool", data_format, spatial_dims, axis)
-    return top(TopRegions.of(layout, k), order)(x, mask)
+    return run(global_top_k_pool, locals())
 
 
-def top(regions: TopRegions, order: object) -> Pooling[Array]:
-    by_value = regions.layout.check.choice("order", order, get_args(TopKOrder)) == "value"
+class GlobalTopKPool(Pools, Layer, of=global_top_k_pool, ranks="Top-k pooling"):
+    """Top-k pooling, or k-max pooling: `global_top_k_pool` as a layer.
 
-    def op(x: Array, mask: Array | None, plan: Plan) -> Array:
-        check_order_limits(regions, plan)
-        return _top_k(x, mask, plan=plan, by_value=by_value).squeeze(plan.dims[1:])
-
-    return Pooling("top_k_pool", regions, op)
+    >>> poolnn.GlobalTopKPool2d(3)(jnp.ones((8, 7, 7, 32))).shape
+    (8, 3, 32)
+    """
 
 
 @compiled

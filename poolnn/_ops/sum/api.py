@@ -6,11 +6,12 @@ from jax.typing import ArrayLike
 
 from poolnn._geometry.plan import Plan
 from poolnn._groups.segments import segment_sums, with_mask
+from poolnn._layers.base import Pools
+from poolnn._layers.linen import Layer
 from poolnn._ops.pooling import Pooling
 from poolnn._ops.sum.forms import terms, window_sum
+from poolnn._options.chain import checked_by, run
 from poolnn._options.check import Int, Size
-from poolnn._options.keywords import explains_keywords
-from poolnn._options.layout import Layout
 from poolnn._options.regions import GlobalRegions, Regions, SegmentRegions
 from poolnn._options.spellings import BorderName, CeilMode, DataFormat, Implementation, PadModeName
 from poolnn._options.window import Padding, WindowRegions
@@ -18,7 +19,11 @@ from poolnn._xla.compiled import compiled
 from poolnn._xla.masks import zero_unless
 
 
-@explains_keywords
+def total(regions: Regions) -> Pooling[Array]:
+    return Pooling("sum_pool", regions, _total, takes_complex=True)
+
+
+@checked_by(WindowRegions.parse, total)
 def sum_pool(
     x: ArrayLike,
     kernel_size: Size,
@@ -74,14 +79,20 @@ def sum_pool(
     Returns:
         The sums, with the axes of `x`.
     """
-    layout = Layout.parse("sum_pool", data_format, spatial_dims, axis)
-    windows = WindowRegions.parse(
-        layout, kernel_size, stride, pad_mode, padding, dilation, ceil_mode, border, implementation
-    )
-    return total(windows)(x, mask)
+    return run(sum_pool, locals())
 
 
-@explains_keywords
+class SumPool(Pools, Layer, of=sum_pool, ranks="Sum pooling"):
+    """Sum pooling: `sum_pool` as a layer.
+
+    Each output is the sum of a sliding window.
+
+    >>> poolnn.SumPool2d(2)(jnp.ones((8, 12, 12, 16))).shape
+    (8, 6, 6, 16)
+    """
+
+
+@checked_by(GlobalRegions.parse, total)
 def global_sum_pool(
     x: ArrayLike,
     *,
@@ -116,11 +127,18 @@ def global_sum_pool(
     Returns:
         The sums, of shape `(*batch, channels)` unless `keepdims` is set.
     """
-    layout = Layout.parse("global_sum_pool", data_format, spatial_dims, axis)
-    return total(GlobalRegions.parse(layout, keepdims))(x, mask)
+    return run(global_sum_pool, locals())
 
 
-@explains_keywords
+class GlobalSumPool(Pools, Layer, of=global_sum_pool, ranks="Global sum pooling"):
+    """Global sum pooling: `global_sum_pool` as a layer.
+
+    >>> poolnn.GlobalSumPool2d()(jnp.ones((8, 7, 7, 32))).shape
+    (8, 32)
+    """
+
+
+@checked_by(SegmentRegions.parse, total)
 def segment_sum_pool(
     x: ArrayLike,
     segment_ids: ArrayLike,
@@ -158,13 +176,15 @@ def segment_sum_pool(
     Returns:
         The sums, with one axis of size `num_segments` in place of the pooled ones.
     """
-    layout = Layout.parse("segment_sum_pool", data_format, spatial_dims, axis)
-    regions = SegmentRegions.parse(layout, num_segments)
-    return total(regions)(x, mask, segment_ids=segment_ids)
+    return run(segment_sum_pool, locals())
 
 
-def total(regions: Regions) -> Pooling[Array]:
-    return Pooling("sum_pool", regions, _total, takes_complex=True)
+class SegmentSumPool(Pools, Layer, of=segment_sum_pool):
+    """The sum of each segment: `segment_sum_pool` as a layer.
+
+    >>> poolnn.SegmentSumPool(2)(jnp.ones((3, 16)), jnp.array([0, 1, 1])).shape
+    (2, 16)
+    """
 
 
 @compiled

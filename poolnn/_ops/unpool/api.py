@@ -11,58 +11,17 @@ from jax.typing import ArrayLike
 
 from poolnn._geometry.axes import Windows, in_array_order, unpooled_shape
 from poolnn._geometry.plan import IndexMode, Plan
+from poolnn._layers.linen import Layer
 from poolnn._ops.pooling import with_known_axes
 from poolnn._ops.unpool.forms import unpooled
 from poolnn._options.arrays import as_array, as_integers, check_not_empty, index_dtype
+from poolnn._options.chain import checked_by, run
 from poolnn._options.check import Size, is_sequence, is_size, per_axis
-from poolnn._options.keywords import explains_keywords
 from poolnn._options.layout import Layout
 from poolnn._options.spellings import DataFormat, Duplicates, FlatIndexMode
 from poolnn._xla.compiled import compiled
 from poolnn._xla.dtypes import widen
 from poolnn._xla.slow_paths import within_32_bits
-
-
-@explains_keywords
-def max_unpool(
-    values: ArrayLike,
-    indices: ArrayLike,
-    output_size: Size,
-    *,
-    index_mode: FlatIndexMode = "plane",
-    duplicates: Duplicates = "overwrite",
-    data_format: DataFormat | None = None,
-    spatial_dims: int | None = None,
-    axis: Size | None = None,
-) -> Array:
-    """Put each value at its index in an array of zeros, which partly undoes a max pooling.
-
-    >>> x = jnp.array([1, 3, 4, 2]).reshape(1, 4, 1)
-    >>> values, indices = poolnn.max_pool_with_argmax(x, 2)
-    >>> poolnn.max_unpool(values, indices, x.shape).ravel().tolist()
-    [0, 3, 4, 0]
-
-    Args:
-        values: The pooled values, of shape `(*batch, *spatial, channels)` unless `data_format` or
-            `axis` says otherwise.
-        indices: The flat index of each value. An index out of range, such as -1, writes nothing.
-        output_size: The whole shape of the input that was pooled, or the sizes of its pooled axes.
-        index_mode: What the flat indices run over: "plane" is the pooled axes, as in PyTorch, and
-            "sample" is the pooled and channel axes, as in TensorFlow.
-        duplicates: Where an index repeats, "overwrite" keeps the last value and "add" sums them.
-        data_format: The layout of the input. None is channels last, with a batch axis. Spellings
-            such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
-            spellings without N, such as "HWC", also accept a single example.
-        spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
-            and the channels is pooled, and a call under `vmap` is refused.
-        axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
-            channel axis, and options for each axis follow the order given here.
-
-    Returns:
-        An array with the shape of the input that was pooled.
-    """
-    layout = Layout.parse("max_unpool", data_format, spatial_dims, axis)
-    return Unpooling.parse(layout, index_mode, duplicates)(values, indices, output_size)
 
 
 @dataclass(frozen=True)
@@ -120,6 +79,61 @@ class Unpooling:
             rule = f"show whether axis {dims[0]}, which keeps its size, is pooled or a batch axis"
             raise check.bad_value("output_size", rule, whole, hint)
         return [whole[dim] for dim in dims]
+
+
+@checked_by(Unpooling.parse)
+def max_unpool(
+    values: ArrayLike,
+    indices: ArrayLike,
+    output_size: Size,
+    *,
+    index_mode: FlatIndexMode = "plane",
+    duplicates: Duplicates = "overwrite",
+    data_format: DataFormat | None = None,
+    spatial_dims: int | None = None,
+    axis: Size | None = None,
+) -> Array:
+    """Put each value at its index in an array of zeros, which partly undoes a max pooling.
+
+    >>> x = jnp.array([1, 3, 4, 2]).reshape(1, 4, 1)
+    >>> values, indices = poolnn.max_pool_with_argmax(x, 2)
+    >>> poolnn.max_unpool(values, indices, x.shape).ravel().tolist()
+    [0, 3, 4, 0]
+
+    Args:
+        values: The pooled values, of shape `(*batch, *spatial, channels)` unless `data_format` or
+            `axis` says otherwise.
+        indices: The flat index of each value. An index out of range, such as -1, writes nothing.
+        output_size: The whole shape of the input that was pooled, or the sizes of its pooled axes.
+        index_mode: What the flat indices run over: "plane" is the pooled axes, as in PyTorch, and
+            "sample" is the pooled and channel axes, as in TensorFlow.
+        duplicates: Where an index repeats, "overwrite" keeps the last value and "add" sums them.
+        data_format: The layout of the input. None is channels last, with a batch axis. Spellings
+            such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
+            spellings without N, such as "HWC", also accept a single example.
+        spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
+            and the channels is pooled, and a call under `vmap` is refused.
+        axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
+            channel axis, and options for each axis follow the order given here.
+
+    Returns:
+        An array with the shape of the input that was pooled.
+    """
+    return run(max_unpool, locals())
+
+
+class MaxUnpool(Layer, of=max_unpool, ranks="Max unpooling"):
+    """Max unpooling: `max_unpool` as a layer.
+
+    It puts each value at its index in an array of zeros.
+
+    >>> x = jnp.ones((8, 12, 12, 16))
+    >>> values, indices = poolnn.MaxPoolWithArgmax2d(2)(x)
+    >>> poolnn.MaxUnpool2d()(values, indices, x.shape).shape
+    (8, 12, 12, 16)
+    """
+
+    _call_summary = "Put each value at its index in an array of zeros."
 
 
 def _flat_sizes(values: Array, plan: Plan, mode: IndexMode) -> list[int]:
