@@ -11,7 +11,7 @@ from jax.typing import ArrayLike
 
 from poolnn import compat as compat, nnx as nnx, plot as plot
 from poolnn._layers.base import Pools
-from poolnn._layers.linen import Layer
+from poolnn._layers.for_editors import Layer
 from poolnn._ops.average import (
     adaptive_avg_pool as adaptive_avg_pool,
     avg_pool as avg_pool,
@@ -40,7 +40,7 @@ from poolnn._ops.fractional import (
     fractional_max_pool_with_argmax as fractional_max_pool_with_argmax,
 )
 from poolnn._ops.gem import global_gem_pool as global_gem_pool
-from poolnn._ops.lengths.api import Sequences, output_lengths as output_lengths
+from poolnn._ops.lengths.api import Sequences as _Sequences, output_lengths as output_lengths
 from poolnn._ops.logsumexp import (
     global_logsumexp_pool as global_logsumexp_pool,
     segment_logsumexp_pool as segment_logsumexp_pool,
@@ -346,7 +346,7 @@ class AvgPool(Pools, Layer, init=False):
             The pooled array. `output_shape` gives its shape.
         """
 
-class AvgPool1d(AvgPool, Sequences, init=False):
+class AvgPool1d(AvgPool, _Sequences, init=False):
     """Average pooling for input of shape `(*batch, length, channels)`.
 
     Each output is the average of a sliding window. Padding does not count unless
@@ -439,7 +439,7 @@ class BlurPool(Pools, Layer, init=False):
             The pooled array. `output_shape` gives its shape.
         """
 
-class BlurPool1d(BlurPool, Sequences, init=False):
+class BlurPool1d(BlurPool, _Sequences, init=False):
     """Blur pooling for input of shape `(*batch, length, channels)`.
 
     It applies a binomial filter on each axis, and then keeps one element for each stride.
@@ -1591,7 +1591,7 @@ class LpPool(Pools, Layer, init=False):
             The pooled array. `output_shape` gives its shape.
         """
 
-class LpPool1d(LpPool, Sequences, init=False):
+class LpPool1d(LpPool, _Sequences, init=False):
     """Lp pooling for input of shape `(*batch, length, channels)`.
 
     Each output is the norm `sum(abs(x) ** p) ** (1 / p)` of a sliding window.
@@ -1704,7 +1704,7 @@ class MaxPool(Pools, Layer, init=False):
             The pooled array. `output_shape` gives its shape.
         """
 
-class MaxPool1d(MaxPool, Sequences, init=False):
+class MaxPool1d(MaxPool, _Sequences, init=False):
     """Max pooling for input of shape `(*batch, length, channels)`.
 
     Each output is the maximum of a sliding window. Empty padding is never the maximum, and NaN is
@@ -1825,7 +1825,7 @@ class MaxPoolWithArgmax(Pools, Layer, init=False):
             The named tuple `(values, indices)`. `output_shape` gives the shape of both.
         """
 
-class MaxPoolWithArgmax1d(MaxPoolWithArgmax, Sequences, init=False):
+class MaxPoolWithArgmax1d(MaxPoolWithArgmax, _Sequences, init=False):
     """Max pooling with indices for input of shape `(*batch, length, channels)`.
 
     This is PyTorch's `return_indices=True`. `MaxUnpool` puts the values back at their indices.
@@ -2035,7 +2035,7 @@ class MedianPool(Pools, Layer, init=False):
             The pooled array. `output_shape` gives its shape.
         """
 
-class MedianPool1d(MedianPool, Sequences, init=False):
+class MedianPool1d(MedianPool, _Sequences, init=False):
     """Median pooling for input of shape `(*batch, length, channels)`.
 
     Each output is the median of a sliding window, or the lower of its two middle elements.
@@ -2147,7 +2147,7 @@ class MinPool(Pools, Layer, init=False):
             The pooled array. `output_shape` gives its shape.
         """
 
-class MinPool1d(MinPool, Sequences, init=False):
+class MinPool1d(MinPool, _Sequences, init=False):
     """Min pooling for input of shape `(*batch, length, channels)`.
 
     Each output is the minimum of a sliding window.
@@ -2259,7 +2259,7 @@ class ModePool(Pools, Layer, init=False):
             The pooled array. `output_shape` gives its shape.
         """
 
-class ModePool1d(ModePool, Sequences, init=False):
+class ModePool1d(ModePool, _Sequences, init=False):
     """Mode pooling for input of shape `(*batch, length, channels)`.
 
     Each output is the commonest value of a sliding window. The least value wins a tie.
@@ -2458,7 +2458,7 @@ class QuantilePool(Pools, Layer, init=False):
             The pooled array. `output_shape` gives its shape.
         """
 
-class QuantilePool1d(QuantilePool, Sequences, init=False):
+class QuantilePool1d(QuantilePool, _Sequences, init=False):
     """Quantile pooling for input of shape `(*batch, length, channels)`.
 
     Each output is a quantile of a sliding window, as `numpy.quantile` gives it.
@@ -3194,7 +3194,7 @@ class SumPool(Pools, Layer, init=False):
             The pooled array. `output_shape` gives its shape.
         """
 
-class SumPool1d(SumPool, Sequences, init=False):
+class SumPool1d(SumPool, _Sequences, init=False):
     """Sum pooling for input of shape `(*batch, length, channels)`.
 
     Each output is the sum of a sliding window.

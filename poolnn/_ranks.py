@@ -6,7 +6,7 @@ from poolnn._ops.blur import BlurPool
 from poolnn._ops.deviation import GlobalStdPool
 from poolnn._ops.fractional import FractionalMaxPool
 from poolnn._ops.gem import GlobalGeMPool
-from poolnn._ops.lengths.api import Sequences
+from poolnn._ops.lengths.api import Sequences as _Sequences
 from poolnn._ops.logsumexp import GlobalLogSumExpPool
 from poolnn._ops.lp.api import GlobalLpPool, LpPool
 from poolnn._ops.max.api import AdaptiveMaxPool, GlobalMaxPool, GlobalMinPool, MaxPool, MinPool
@@ -66,7 +66,7 @@ class AdaptiveMaxPool3d(AdaptiveMaxPool, rank=3):
     """
 
 
-class AvgPool1d(AvgPool, Sequences, rank=1):
+class AvgPool1d(AvgPool, _Sequences, rank=1):
     """Average pooling for input of shape `(*batch, length, channels)`.
 
     Each output is the average of a sliding window. Padding does not count unless
@@ -99,7 +99,7 @@ class AvgPool3d(AvgPool, rank=3):
     """
 
 
-class BlurPool1d(BlurPool, Sequences, rank=1):
+class BlurPool1d(BlurPool, _Sequences, rank=1):
     """Blur pooling for input of shape `(*batch, length, channels)`.
 
     It applies a binomial filter on each axis, and then keeps one element for each stride.
@@ -417,7 +417,7 @@ class GlobalTopKPool3d(GlobalTopKPool, rank=3):
     """
 
 
-class LpPool1d(LpPool, Sequences, rank=1):
+class LpPool1d(LpPool, _Sequences, rank=1):
     """Lp pooling for input of shape `(*batch, length, channels)`.
 
     Each output is the norm `sum(abs(x) ** p) ** (1 / p)` of a sliding window.
@@ -447,7 +447,7 @@ class LpPool3d(LpPool, rank=3):
     """
 
 
-class MaxPool1d(MaxPool, Sequences, rank=1):
+class MaxPool1d(MaxPool, _Sequences, rank=1):
     """Max pooling for input of shape `(*batch, length, channels)`.
 
     Each output is the maximum of a sliding window. Empty padding is never the maximum, and NaN is
@@ -480,7 +480,7 @@ class MaxPool3d(MaxPool, rank=3):
     """
 
 
-class MaxPoolWithArgmax1d(MaxPoolWithArgmax, Sequences, rank=1):
+class MaxPoolWithArgmax1d(MaxPoolWithArgmax, _Sequences, rank=1):
     """Max pooling with indices for input of shape `(*batch, length, channels)`.
 
     This is PyTorch's `return_indices=True`. `MaxUnpool` puts the values back at their indices.
@@ -549,7 +549,7 @@ class MaxUnpool3d(MaxUnpool, rank=3):
     """
 
 
-class MedianPool1d(MedianPool, Sequences, rank=1):
+class MedianPool1d(MedianPool, _Sequences, rank=1):
     """Median pooling for input of shape `(*batch, length, channels)`.
 
     Each output is the median of a sliding window, or the lower of its two middle elements.
@@ -579,7 +579,7 @@ class MedianPool3d(MedianPool, rank=3):
     """
 
 
-class MinPool1d(MinPool, Sequences, rank=1):
+class MinPool1d(MinPool, _Sequences, rank=1):
     """Min pooling for input of shape `(*batch, length, channels)`.
 
     Each output is the minimum of a sliding window.
@@ -609,7 +609,7 @@ class MinPool3d(MinPool, rank=3):
     """
 
 
-class ModePool1d(ModePool, Sequences, rank=1):
+class ModePool1d(ModePool, _Sequences, rank=1):
     """Mode pooling for input of shape `(*batch, length, channels)`.
 
     Each output is the commonest value of a sliding window. The least value wins a tie.
@@ -639,7 +639,7 @@ class ModePool3d(ModePool, rank=3):
     """
 
 
-class QuantilePool1d(QuantilePool, Sequences, rank=1):
+class QuantilePool1d(QuantilePool, _Sequences, rank=1):
     """Quantile pooling for input of shape `(*batch, length, channels)`.
 
     Each output is a quantile of a sliding window, as `numpy.quantile` gives it.
@@ -669,7 +669,7 @@ class QuantilePool3d(QuantilePool, rank=3):
     """
 
 
-class SumPool1d(SumPool, Sequences, rank=1):
+class SumPool1d(SumPool, _Sequences, rank=1):
     """Sum pooling for input of shape `(*batch, length, channels)`.
 
     Each output is the sum of a sliding window.
@@ -697,6 +697,3 @@ class SumPool3d(SumPool, rank=3):
     >>> poolnn.SumPool3d(2)(jnp.ones((8, 12, 12, 12, 16))).shape
     (8, 6, 6, 6, 16)
     """
-
-
-__all__ = [name for name in dir() if name.endswith(("1d", "2d", "3d"))]

@@ -12,7 +12,7 @@ from poolnn._layers.base import Pools
 from poolnn._layers.nnx import NNXLayer
 from poolnn._ops.boxes.layer_methods import PoolsBoxes
 from poolnn._ops.fractional_nnx import DrawsSamples
-from poolnn._ops.lengths.api import Sequences
+from poolnn._ops.lengths.api import Sequences as _Sequences
 from poolnn._options.missing_names import missing_name_hint
 
 
@@ -52,7 +52,7 @@ class AvgPool(Pools, NNXLayer, of=poolnn.AvgPool):
     """Average pooling: `poolnn.AvgPool` for NNX."""
 
 
-class AvgPool1d(AvgPool, Sequences, of=poolnn.AvgPool1d):
+class AvgPool1d(AvgPool, _Sequences, of=poolnn.AvgPool1d):
     """Average pooling for input of shape `(*batch, length, channels)`."""
 
 
@@ -68,7 +68,7 @@ class BlurPool(Pools, NNXLayer, of=poolnn.BlurPool):
     """Blur pooling: `poolnn.BlurPool` for NNX."""
 
 
-class BlurPool1d(BlurPool, Sequences, of=poolnn.BlurPool1d):
+class BlurPool1d(BlurPool, _Sequences, of=poolnn.BlurPool1d):
     """Blur pooling for input of shape `(*batch, length, channels)`."""
 
 
@@ -360,7 +360,7 @@ class LpPool(Pools, NNXLayer, of=poolnn.LpPool):
     """Lp pooling: `poolnn.LpPool` for NNX."""
 
 
-class LpPool1d(LpPool, Sequences, of=poolnn.LpPool1d):
+class LpPool1d(LpPool, _Sequences, of=poolnn.LpPool1d):
     """Lp pooling for input of shape `(*batch, length, channels)`."""
 
 
@@ -376,7 +376,7 @@ class MaxPool(Pools, NNXLayer, of=poolnn.MaxPool):
     """Max pooling: `poolnn.MaxPool` for NNX."""
 
 
-class MaxPool1d(MaxPool, Sequences, of=poolnn.MaxPool1d):
+class MaxPool1d(MaxPool, _Sequences, of=poolnn.MaxPool1d):
     """Max pooling for input of shape `(*batch, length, channels)`."""
 
 
@@ -392,7 +392,7 @@ class MaxPoolWithArgmax(Pools, NNXLayer, of=poolnn.MaxPoolWithArgmax):
     """Max pooling with indices: `poolnn.MaxPoolWithArgmax` for NNX."""
 
 
-class MaxPoolWithArgmax1d(MaxPoolWithArgmax, Sequences, of=poolnn.MaxPoolWithArgmax1d):
+class MaxPoolWithArgmax1d(MaxPoolWithArgmax, _Sequences, of=poolnn.MaxPoolWithArgmax1d):
     """Max pooling with indices for input of shape `(*batch, length, channels)`."""
 
 
@@ -424,7 +424,7 @@ class MedianPool(Pools, NNXLayer, of=poolnn.MedianPool):
     """Median pooling: `poolnn.MedianPool` for NNX."""
 
 
-class MedianPool1d(MedianPool, Sequences, of=poolnn.MedianPool1d):
+class MedianPool1d(MedianPool, _Sequences, of=poolnn.MedianPool1d):
     """Median pooling for input of shape `(*batch, length, channels)`."""
 
 
@@ -440,7 +440,7 @@ class MinPool(Pools, NNXLayer, of=poolnn.MinPool):
     """Min pooling: `poolnn.MinPool` for NNX."""
 
 
-class MinPool1d(MinPool, Sequences, of=poolnn.MinPool1d):
+class MinPool1d(MinPool, _Sequences, of=poolnn.MinPool1d):
     """Min pooling for input of shape `(*batch, length, channels)`."""
 
 
@@ -456,7 +456,7 @@ class ModePool(Pools, NNXLayer, of=poolnn.ModePool):
     """Mode pooling: `poolnn.ModePool` for NNX."""
 
 
-class ModePool1d(ModePool, Sequences, of=poolnn.ModePool1d):
+class ModePool1d(ModePool, _Sequences, of=poolnn.ModePool1d):
     """Mode pooling for input of shape `(*batch, length, channels)`."""
 
 
@@ -476,7 +476,7 @@ class QuantilePool(Pools, NNXLayer, of=poolnn.QuantilePool):
     """Quantile pooling: `poolnn.QuantilePool` for NNX."""
 
 
-class QuantilePool1d(QuantilePool, Sequences, of=poolnn.QuantilePool1d):
+class QuantilePool1d(QuantilePool, _Sequences, of=poolnn.QuantilePool1d):
     """Quantile pooling for input of shape `(*batch, length, channels)`."""
 
 
@@ -539,7 +539,7 @@ class SumPool(Pools, NNXLayer, of=poolnn.SumPool):
     """Sum pooling: `poolnn.SumPool` for NNX."""
 
 
-class SumPool1d(SumPool, Sequences, of=poolnn.SumPool1d):
+class SumPool1d(SumPool, _Sequences, of=poolnn.SumPool1d):
     """Sum pooling for input of shape `(*batch, length, channels)`."""
 
 

@@ -19,7 +19,7 @@ from poolnn._layers.base import Pools
 from poolnn._layers.nnx import NNXLayer
 from poolnn._ops.boxes.layer_methods import PoolsBoxes
 from poolnn._ops.fractional_nnx import DrawsSamples
-from poolnn._ops.lengths.api import Sequences
+from poolnn._ops.lengths.api import Sequences as _Sequences
 from poolnn._ops.max.with_argmax import MaxWithIndices
 from poolnn._options.check import Int, Size
 from poolnn._options.regions import OutputSize
@@ -281,7 +281,7 @@ class AvgPool(Pools, NNXLayer):
             The pooled array. `output_shape` gives its shape.
         """
 
-class AvgPool1d(AvgPool, Sequences):
+class AvgPool1d(AvgPool, _Sequences):
     """Average pooling for input of shape `(*batch, length, channels)`.
 
     Each output is the average of a sliding window. Padding does not count unless
@@ -371,7 +371,7 @@ class BlurPool(Pools, NNXLayer):
             The pooled array. `output_shape` gives its shape.
         """
 
-class BlurPool1d(BlurPool, Sequences):
+class BlurPool1d(BlurPool, _Sequences):
     """Blur pooling for input of shape `(*batch, length, channels)`.
 
     It applies a binomial filter on each axis, and then keeps one element for each stride.
@@ -1499,7 +1499,7 @@ class LpPool(Pools, NNXLayer):
             The pooled array. `output_shape` gives its shape.
         """
 
-class LpPool1d(LpPool, Sequences):
+class LpPool1d(LpPool, _Sequences):
     """Lp pooling for input of shape `(*batch, length, channels)`.
 
     Each output is the norm `sum(abs(x) ** p) ** (1 / p)` of a sliding window.
@@ -1609,7 +1609,7 @@ class MaxPool(Pools, NNXLayer):
             The pooled array. `output_shape` gives its shape.
         """
 
-class MaxPool1d(MaxPool, Sequences):
+class MaxPool1d(MaxPool, _Sequences):
     """Max pooling for input of shape `(*batch, length, channels)`.
 
     Each output is the maximum of a sliding window. Empty padding is never the maximum, and NaN is
@@ -1727,7 +1727,7 @@ class MaxPoolWithArgmax(Pools, NNXLayer):
             The named tuple `(values, indices)`. `output_shape` gives the shape of both.
         """
 
-class MaxPoolWithArgmax1d(MaxPoolWithArgmax, Sequences):
+class MaxPoolWithArgmax1d(MaxPoolWithArgmax, _Sequences):
     """Max pooling with indices for input of shape `(*batch, length, channels)`.
 
     This is PyTorch's `return_indices=True`. `MaxUnpool` puts the values back at their indices.
@@ -1931,7 +1931,7 @@ class MedianPool(Pools, NNXLayer):
             The pooled array. `output_shape` gives its shape.
         """
 
-class MedianPool1d(MedianPool, Sequences):
+class MedianPool1d(MedianPool, _Sequences):
     """Median pooling for input of shape `(*batch, length, channels)`.
 
     Each output is the median of a sliding window, or the lower of its two middle elements.
@@ -2040,7 +2040,7 @@ class MinPool(Pools, NNXLayer):
             The pooled array. `output_shape` gives its shape.
         """
 
-class MinPool1d(MinPool, Sequences):
+class MinPool1d(MinPool, _Sequences):
     """Min pooling for input of shape `(*batch, length, channels)`.
 
     Each output is the minimum of a sliding window.
@@ -2149,7 +2149,7 @@ class ModePool(Pools, NNXLayer):
             The pooled array. `output_shape` gives its shape.
         """
 
-class ModePool1d(ModePool, Sequences):
+class ModePool1d(ModePool, _Sequences):
     """Mode pooling for input of shape `(*batch, length, channels)`.
 
     Each output is the commonest value of a sliding window. The least value wins a tie.
@@ -2342,7 +2342,7 @@ class QuantilePool(Pools, NNXLayer):
             The pooled array. `output_shape` gives its shape.
         """
 
-class QuantilePool1d(QuantilePool, Sequences):
+class QuantilePool1d(QuantilePool, _Sequences):
     """Quantile pooling for input of shape `(*batch, length, channels)`.
 
     Each output is a quantile of a sliding window, as `numpy.quantile` gives it.
@@ -3045,7 +3045,7 @@ class SumPool(Pools, NNXLayer):
             The pooled array. `output_shape` gives its shape.
         """
 
-class SumPool1d(SumPool, Sequences):
+class SumPool1d(SumPool, _Sequences):
     """Sum pooling for input of shape `(*batch, length, channels)`.
 
     Each output is the sum of a sliding window.

@@ -26,7 +26,6 @@ LONG_LINES = "# ruff: noqa: E501\n"
 AXES = {1: "length", 2: "height, width", 3: "depth, height, width"}
 
 RANKS_DOC = '"""The layers that pool a fixed number of axes."""\n'
-RANKS_END = '__all__ = [name for name in dir() if name.endswith(("1d", "2d", "3d"))]\n'
 NNX_DOC = '''\
 """Every layer as an `nnx.Module`, under the same name and with the same options.
 
@@ -83,15 +82,19 @@ class Writer:
         return summary, own or text.replace("poolnn.", "poolnn.nnx.")
 
     def of_any_rank(self) -> Outline:
-        bases = (self.base if base is Layer else base for base in self.linen.__bases__)
-        return Outline(self.linen.__name__, [*map(self.imports.of, bases)], *self.docs())
+        mixins = [self.imports.of(base) for base in self.linen.__bases__ if base is not Layer]
+        module = self.base.__module__ if self.is_nnx else "poolnn._layers.for_editors"
+        base = self.imports.add(module, self.base.__name__)
+        return Outline(self.linen.__name__, [*mixins, base], *self.docs())
 
     def of_each_rank(self) -> Iterator[Outline]:
         name, (_, text) = self.linen.__name__, self.docs()
         for rank, axes in AXES.items() if self.family.ranks else ():
             bases = [name]
             if rank == 1 and "stride" in self.family.options:
-                bases.append(self.imports.of(Sequences))
+                # The underscore keeps it out of `from poolnn._ranks import *`.
+                self.imports.add(Sequences.__module__, "Sequences as _Sequences")
+                bases.append("_Sequences")
             summary = f"{self.family.ranks} for input of shape `(*batch, {axes}, channels)`."
             yield Outline(f"{name}{rank}d", bases, summary, in_rank(text, rank), rank)
 
@@ -157,7 +160,7 @@ def generated() -> dict[str, str]:
 
     files = {}
     imports, texts = classes(Writer.linen_classes, is_nnx=False)
-    files["_ranks.py"] = f"{RANKS_DOC}\n" + "\n\n".join([imports.text(), *texts, RANKS_END])
+    files["_ranks.py"] = f"{RANKS_DOC}\n" + "\n\n".join([imports.text(), *texts])
 
     imports, texts = classes(Writer.nnx_classes, is_nnx=True)
     imports.add("poolnn._options.missing_names", "missing_name_hint")
