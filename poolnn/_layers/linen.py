@@ -86,10 +86,11 @@ class Layer(AnyLayer, nn.Module, metaclass=PublicClass, kw_only=True):
             hint = f"Call it in a linen module or through apply, or use {twin}."
             check = Check(type(self).__name__)
             raise check.bad_value(f"learn_{name}", "be False in a bare call", True, hint)
-        return self._parameter(name)
+        return self._parameter()
 
     @nn.compact
-    def _parameter(self, name: str) -> Array:
+    def _parameter(self) -> Array:
+        name = str(self._learned())  # As an argument, `tabulate` would take "p" for a dtype.
         return self.param(name, lambda key: jnp.array(getattr(self, name), jnp.float32))
 
     @nn.nowrap
