@@ -42,7 +42,7 @@ except ModuleNotFoundError as error:
 __all__ = ["Pooling"]
 
 _check = Check("poolnn.keras.Pooling")
-_FORMAT = 8  # Files of earlier formats do not give theirs.
+_FORMAT = 8  # It is stored with each layer. Files before format 8 hold no such number.
 # The lengths of the present call, which Keras does not pass on to `compute_mask`.
 _lengths: ContextVar[Any] = ContextVar("lengths", default=None)
 
@@ -189,7 +189,7 @@ class Pooling(_Wrapper, keras.Layer):
         return pool(self._cast(x), **arguments)
 
     def _arguments(self, x: Any, given: dict[str, Any]) -> dict[str, Any]:
-        """Check a call. Return its arguments but `x` and masks, under the layer's own names."""
+        """Check a call. Return its arguments but `x`, under the layer's own names, with no mask."""
         masks = [given.pop(name, None) for name in ("mask", "x_mask")]
         of_second = [given.pop(name, None) for name in ("indices_mask", "boxes_mask")]
         if jax.tree.leaves(masks if self.layer._ignores_second_mask else masks + of_second):
@@ -198,8 +198,10 @@ class Pooling(_Wrapper, keras.Layer):
         # These are `call`'s names for the second and third argument, whatever the layer's are.
         in_place = itertools.takewhile(named.__contains__, ("indices", "output_size"))
         positional = [named.pop(name) for name in in_place]
-        _, *others = self.layer._family.bind(self.layer, x, *positional, **named).items()
-        self.layer._check_batch(_check, x, arguments := dict(others))
+        family = self.layer._family
+        arguments = family.bind(self.layer, x, *positional, **named)
+        del arguments[family.chain.arrays[0]]
+        self.layer._check_batch(_check, x, arguments)
         return arguments
 
     def compute_mask(self, x: Any, mask: Any = None) -> Any:
@@ -215,6 +217,7 @@ class Pooling(_Wrapper, keras.Layer):
     def compute_output_spec(
         self, x: Any, indices: Any = None, output_size: Size | None = None, **arrays: Any
     ) -> Any:
+        # `call` checks these too, but its errors would show a made-up size for each None.
         arguments = self._arguments(x, {"indices": indices, "output_size": output_size, **arrays})
         cell = jax.ShapeDtypeStruct((), jax.tree.leaves(x)[0].dtype)
         if known := self.layer._result(x, arguments, jax.eval_shape(self._cast, cell).dtype):

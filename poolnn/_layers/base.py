@@ -1,8 +1,7 @@
 """What a layer does alike in linen and in NNX: it checks its options and runs its op."""
 
 import dataclasses
-import functools
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -32,8 +31,7 @@ class AnyLayer:
 
     @classmethod
     def _op_with(cls, options: Mapping[str, Any]) -> Any:
-        rank = {"named_rank": cls._rank} if cls._rank else {}
-        return cls._family.chain.build(cls.__name__, {**options, **rank})
+        return cls._family.chain.build(cls.__name__, options, cls._rank)
 
     @classmethod
     def _checked(cls, options: Mapping[str, Any]) -> dict[str, Any]:
@@ -59,7 +57,7 @@ class AnyLayer:
         options = self._options()
         if name := self._learned():
             options[name] = 1
-        return _kept_op(self._op_with, *options.items())
+        return self._op_with(options)
 
     def _regions(self) -> Any:
         """Which cells each output pools. A layer that does not pool has None."""
@@ -108,12 +106,6 @@ class Pools(AnyLayer):
             channels = " and one of channels" * (channel is not None)
             rule = f"have a batch axis, {len(dims)} to pool{channels}"
             raise check.bad_value("the shape of x", rule, tuple(x.shape))
-
-
-@functools.lru_cache(maxsize=1024)
-def _kept_op(build: Callable[[dict[str, Any]], Any], *options: tuple[str, Any]) -> Any:
-    """Kept outside the layer, because NNX would compare, show and pickle an attribute."""
-    return build(dict(options))
 
 
 def as_linen(layer: object) -> Any:

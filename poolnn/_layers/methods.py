@@ -62,11 +62,11 @@ class Method:
         """A function that looks as if written out, and passes `body` its arguments by name."""
         parameters = [Parameter("self", Parameter.POSITIONAL_OR_KEYWORD), *self.parameters.values()]
         signature = inspect.Signature(parameters, return_annotation=self.returns)
+        defaults = {name: each.default for name, each in self.parameters.items()}
 
         def method(*positional: Any, **keywords: Any) -> Any:
-            bound = signature.bind(*positional, **keywords)
-            bound.apply_defaults()
-            return body(bound.arguments.pop("self"), bound.arguments)
+            given = signature.bind(*positional, **keywords).arguments
+            return body(given.pop("self"), defaults | given)
 
         method.__name__ = method.__qualname__ = self.name
         method.__doc__ = self.docstring

@@ -1,5 +1,6 @@
 """The checks that turn a public function's options into an op that is ready for its arrays."""
 
+import functools
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
@@ -9,12 +10,14 @@ from poolnn._options.layout import Layout
 
 Result = TypeVar("Result")
 
+_PLAIN = frozenset({type(None), bool, int, float, str})
+
 
 class Chain:
     """A function's checks. Each gets the last one's result, and the arguments that it names.
 
     Attributes:
-        fixed: Arguments of the checks that the function lacks. A layer of one rank sets that rank.
+        fixed: The arguments of the checks that the function does not leave to its caller.
         steps: Each check, with the names of the arguments that it takes.
         options: The arguments that some check takes. A layer gets these when it is built.
         arrays: The other arguments. The checked op gets these, and so does a layer's call.
@@ -24,14 +27,29 @@ class Chain:
         self, function: Callable[..., object], checks: Sequence[Callable[..., Any]], **fixed: object
     ) -> None:
         names = inspect.signature(function).parameters
-        self.fixed = {"named_rank": None} | fixed
+        self.fixed: dict[str, object] = {"named_rank": None} | fixed
         self.steps = [(check, _taken_by(check, [*names, *self.fixed])) for check in checks]
         self.options = [name for name in names if any(name in taken for _, taken in self.steps)]
         self.arrays = [name for name in names if name not in self.options]
 
-    def build(self, owner: str, options: Mapping[str, Any]) -> Any:
-        """The checked op. Its errors name `owner`, the function or layer that the user called."""
-        given, result = {**self.fixed, **options}, owner
+    def build(self, owner: str, options: Mapping[str, Any], rank: int | None = None) -> Any:
+        """The checked op. It is built once for plain options, and each time for lists or arrays.
+
+        Args:
+            owner: The function or layer that the user called, which errors name.
+            options: It may hold other arguments too.
+            rank: The number of pooled axes, if the layer's name gives it.
+        """
+        values = tuple([options[name] for name in self.options])
+        types = _types(values)
+        if _PLAIN.issuperset(types):
+            return _built_once(self, owner, values, rank, tuple(types))
+        return self._build(owner, values, rank)
+
+    def _build(self, owner: str, values: Sequence[object], rank: int | None) -> Any:
+        given = self.fixed | dict(zip(self.options, values, strict=True))
+        given["named_rank"] = rank or given["named_rank"]
+        result = owner
         for check, names in self.steps:
             result = check(result, **{name: given[name] for name in names})
         return result
@@ -39,6 +57,25 @@ class Chain:
     def call(self, op: Callable[..., Any], arguments: Mapping[str, Any]) -> Any:
         x, *others = self.arrays  # The input goes by position, since its name varies.
         return op(arguments[x], **{name: arguments[name] for name in others})
+
+
+@functools.lru_cache(maxsize=1024)
+def _built_once(
+    chain: Chain, owner: str, values: Sequence[object], rank: int | None, types: object
+) -> Any:
+    """The key holds `types`, because `2.0 == 2` and `True == 1`, and a check may refuse either."""
+    return chain._build(owner, values, rank)
+
+
+def _types(values: tuple[object, ...]) -> list[type]:
+    """The type of each value, or for a tuple those of its entries."""
+    types: list[type] = []
+    for value in values:
+        if type(value) is tuple:
+            types += _types(value)
+        else:
+            types.append(type(value))
+    return types
 
 
 def _taken_by(check: Callable[..., object], names: Sequence[str]) -> list[str]:
@@ -51,7 +88,7 @@ def checked_by(*checks: Callable[..., Any], **fixed: object) -> Callable[[Functi
 
     Args:
         *checks: The first gets the `Layout`, and each of the others the result of the one before.
-        **fixed: Arguments of the checks that the function does not leave to its caller.
+        **fixed: Arguments for any check that names them, such as `last=True`.
     """
 
     def decorate(function: Function) -> Function:

@@ -23,7 +23,7 @@ MAX_RANK = 64
 
 
 def is_int(value: object) -> TypeGuard[int]:
-    if type(value) is int:  # Asking an abstract class takes many times as long.
+    if type(value) is int:  # `isinstance` with an abstract class would slow every eager call.
         return True
     return isinstance(value, numbers.Integral) and not isinstance(value, bool)
 

@@ -35,17 +35,6 @@ _STRIDE_OF_ONE = {
     "window_dimensions": "reduce_window",
     "kernel_shape": "ONNX",
 }
-_ARRAYS = (
-    "mask",
-    "weights",
-    "logits",
-    "lengths",
-    "key",
-    "samples",
-    "segment_ids",
-    "boxes",
-    "batch_indices",
-)
 _ALIGNMENT = (
     " NumPy aligns where with the axes of x from the right, but a mask is aligned from the left. "
     "To keep its meaning, pass mask=jnp.broadcast_to(where, x.shape)."
@@ -97,7 +86,7 @@ def _positional_hint(owner: str, signature: inspect.Signature, count: int) -> st
 
 
 def average_hint(owner: str) -> str:
-    """For a call from PyTorch or Flax, which would run with other values once it is mended."""
+    """A call copied from PyTorch or Flax would give other averages once its error is mended."""
     hint = " PyTorch and Flax count padding in an average. To match, pass count_include_pad=True."
     return hint * owner.lower().startswith(("avgpool", "avg_pool"))
 
@@ -122,7 +111,7 @@ def _hint(
         if name == "strides" and value is None:
             hint += " None stands for kernel_size, as in Keras. In Flax it stands for 1."
         return hint + _ALIGNMENT * (name == "where")
-    if ours in _ARRAYS and ours in at_call:
+    if ours in [*at_call][1:] and not _unpooling_hint(owner):  # The first is the input.
         hint = f"Pass it when you call the layer, as in layer(x, {ours}=...)."
         return hint + _ALIGNMENT * (name == "where")
     return _unpooling_hint(owner)

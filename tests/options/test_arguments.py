@@ -199,3 +199,10 @@ def test_another_librarys_habit_gets_what_to_write(call, hint):
         call()
     assert hint in str(caught.value)
     assert "padding=('same'" not in str(caught.value)
+
+
+@pytest.mark.parametrize(("taken", "refused"), [(2, 2.0), (1, True), ((2, 1), (2, True))])
+def test_an_option_is_checked_even_if_an_equal_one_has_passed(taken, refused):
+    poolnn.MaxPool(taken)
+    with pytest.raises(TypeError, match="kernel_size must be an int"):
+        poolnn.MaxPool(refused)

@@ -53,7 +53,7 @@ def as_boxes(regions: BoxRegions, value: object, map_axes: int, has_images: bool
     if not (is_sequence(value) and boxes.shape[-1] == 0):
         return boxes
     batch = 1 if has_images else boxes.ndim - 1
-    most = 3 if map_axes > 4 else 2  # See `may_be_detections`.
+    most = 3 if map_axes > 4 else 2  # Four axes are a batch of images, not one volume.
     rank = regions.layout.rank or min(max(map_axes - batch - 1, 1), most)
     return boxes.reshape(*boxes.shape, 2 * rank)
 

@@ -104,7 +104,8 @@ def within_sequence(windows: WindowRegions, mask: Array, axis: Axis) -> Array:
     mask = not_empty(mask, [dim])
     cell, output = (along(jnp, dim, size, mask.ndim) for size in (mask.shape[dim], axis.count))
     end = jnp.where(mask, cell + 1, 0).max(dim, keepdims=True)
-    # This is `output < pooled_lengths(end)`, whose remainder jax2onnx takes only of fixed shapes.
+    # `output < pooled_lengths(end)` would need a remainder, which jax2onnx converts only for
+    # fixed shapes. This is the same test without one.
     is_within: Array = output * rule.stride + rule.least_size <= end
     if rule.stride > 1:  # Padding at the start then moves the windows themselves.
         return is_within

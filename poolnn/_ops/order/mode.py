@@ -18,13 +18,7 @@ from poolnn._ops.order.statistic import Statistic
 from poolnn._ops.pooling import Pooling
 from poolnn._options.chain import checked_by, run
 from poolnn._options.check import Size
-from poolnn._options.spellings import (
-    BorderName,
-    CeilMode,
-    DataFormat,
-    Implementation,
-    PadModeName,
-)
+from poolnn._options.spellings import BorderName, CeilMode, DataFormat, Implementation, PadModeName
 from poolnn._options.window import Padding, WindowRegions
 from poolnn._windows.reductions import pairwise
 from poolnn._xla.compiled import compiled

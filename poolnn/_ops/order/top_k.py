@@ -21,10 +21,7 @@ from poolnn._ops.pooling import Pooling
 from poolnn._options.chain import checked_by, run
 from poolnn._options.check import Int, Size
 from poolnn._options.regions import TopRegions
-from poolnn._options.spellings import (
-    DataFormat,
-    TopKOrder,
-)
+from poolnn._options.spellings import DataFormat, TopKOrder
 from poolnn._windows.execute import fold
 from poolnn._windows.reductions import Max
 from poolnn._xla.compiled import compiled
