@@ -1,47 +1,120 @@
-"""What all linen layers share.
-
-Flax writes each layer's constructor from its fields, which an editor cannot follow. So a layer with
-new options declares its constructor under `TYPE_CHECKING`, and `init=False` on each class tells a
-type checker to use that declaration.
-"""
+"""What a layer does alike in linen and in NNX: it checks its options and runs its op."""
 
 import dataclasses
-import functools
-import inspect
-import re
-from collections.abc import Callable, Collection, Iterable
-from typing import Any, ClassVar, Self
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, ClassVar
 
-import flax.linen as nn
 import numpy as np
+from jax import Array
 
-from poolnn._layers.docstrings import full_docstring
-from poolnn._layers.interfaces.base import AxesInterface, Interface, PoolingInterface
-from poolnn._ops.pooling import Pooling
+from poolnn._layers.family import Family
 from poolnn._options.arrays import is_traced
-from poolnn._options.check import is_sequence, shown
-from poolnn._options.keywords import explains_keywords
-from poolnn._options.layout import Layout
-from poolnn._stored_names import PublicClass
-
-# For any class that it knows to be a linen module, Jedi ignores `__init__` and shows a wrong
-# signature. mypy and Pyright take a name `TYPE_CHECKING` as true, and Jedi reads its value.
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from flax.linen import Module
-else:
-    Module = vars(nn)["Module"]
+from poolnn._options.check import Check, is_sequence, shown
+from poolnn._options.parameters import Learned, check_learnable
+from poolnn._options.regions import Shape
 
 
-def frozen_error(layer: object, name: str, value: object) -> AttributeError:
-    return AttributeError(
-        f"{type(layer).__name__}: {name} cannot be set, because layers are frozen. "
-        f"Replace the layer with layer.clone({name}={shown(value)})."
-    )
+class AnyLayer:
+    """A linen or NNX layer. Its options are its dataclass fields.
+
+    A subclass that is no module, such as `Pools`, gives its methods to a family in both frameworks.
+    """
+
+    _family: ClassVar[Family]
+    _rank: ClassVar[int | None] = None  # The 2 of `MaxPool2d`.
+    # These three are described in `Family`.
+    _by_position: ClassVar[tuple[str, ...]] = ()
+    _call_summary: ClassVar[str | None] = None
+    _call_result: ClassVar[str | None] = None
+    # Whether Keras may ignore a mask on the call's second array, as it may on indices and ids.
+    _ignores_second_mask: ClassVar[bool] = True
+
+    @classmethod
+    def _op_with(cls, options: Mapping[str, Any]) -> Any:
+        return cls._family.chain.build(cls.__name__, options, cls._rank)
+
+    @classmethod
+    def _checked(cls, options: Mapping[str, Any]) -> dict[str, Any]:
+        """Check a constructor's arguments, and return the options as the layer keeps them."""
+        cls._op_with(options)
+        if name := cls._family.learnable:
+            check_learnable(Check(cls.__name__), name, options[name], options[f"learn_{name}"])
+        return {name: plain(options[name]) for name in cls._family.options}
+
+    def _options(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self._family.options}
+
+    def _learned(self) -> str | None:
+        """The name of the option that this layer learns, if it learns one."""
+        name = self._family.learnable
+        return name if name and getattr(self, f"learn_{name}") else None
+
+    def _learned_value(self, name: str) -> Array:
+        raise NotImplementedError
+
+    def _op(self) -> Any:
+        """The checked op. A learned option may have no known value, so 1 stands in for it."""
+        options = self._options()
+        if name := self._learned():
+            options[name] = 1
+        return self._op_with(options)
+
+    def _regions(self) -> Any:
+        """Which cells each output pools. A layer that does not pool has None."""
+        return getattr(self._op(), "regions", None)
+
+    def _run(self, arguments: dict[str, Any]) -> Any:
+        """The body of `__call__`."""
+        if name := self._learned():
+            op = self._op_with(self._options() | {name: Learned(self._learned_value(name))})
+        else:
+            op = self._op()
+        return self._family.chain.call(op, arguments)
+
+    def _as_linen(self) -> Any:
+        """The linen layer with the same options."""
+        return self
+
+    def _check_batch(self, check: Check, x: Any, arguments: Mapping[str, Any]) -> None:
+        """For Keras: refuse an input whose first axis this layer would not take for a batch."""
+
+    def _result(self, x: Any, arguments: Mapping[str, Any], dtype: Any) -> tuple[Shape, Any] | None:
+        """For Keras: the result's shape and dtype, once `x` has this dtype. None says to trace."""
+        return None
 
 
-def _frozen(value: object) -> object:
-    return tuple(map(_frozen, value)) if is_sequence(value) else value
+class Pools(AnyLayer):
+    """A layer whose output's shape follows from its input's."""
+
+    _call_summary = "Pool `x`."
+    _call_result = "The pooled array. `output_shape` gives its shape."
+
+    def output_shape(self, input_shape: Sequence[int | None]) -> Shape:
+        """Find the shape of the output without computing it.
+
+        >>> poolnn.MaxPool2d(3, 2, "same").output_shape((None, 28, 28, 16))
+        (None, 14, 14, 16)
+
+        Args:
+            input_shape: The shape of the input. None stands for a size that is not known.
+        """
+        return self._regions().output_shape(input_shape)
+
+    def _check_batch(self, check: Check, x: Any, arguments: Mapping[str, Any]) -> None:
+        dims, channel = self._regions().layout.locate(x.shape)
+        if 0 in (*dims, channel):
+            channels = " and one of channels" * (channel is not None)
+            rule = f"have a batch axis, {len(dims)} to pool{channels}"
+            raise check.bad_value("the shape of x", rule, tuple(x.shape))
+
+
+def as_linen(layer: object) -> Any:
+    """The linen form of any poolnn layer. Anything else is returned for the caller to refuse."""
+    return layer._as_linen() if isinstance(layer, AnyLayer) else layer
+
+
+def as_tuples(value: object) -> object:
+    return tuple(map(as_tuples, value)) if is_sequence(value) else value
 
 
 def plain(value: object) -> object:
@@ -49,111 +122,18 @@ def plain(value: object) -> object:
     if is_sequence(value):
         return tuple(map(plain, value))
     is_array = hasattr(value, "__array__") or isinstance(value, range)
-    return _frozen(np.asarray(value).tolist()) if is_array and not is_traced(value) else value
+    return as_tuples(np.asarray(value).tolist()) if is_array and not is_traced(value) else value
 
 
 def differing(layer: object, fields: Iterable[dataclasses.Field[object]]) -> dict[str, Any]:
-    """The options that differ from their defaults."""
+    """The fields that differ from their defaults: positional ones first, and linen's name last."""
+    fields = sorted(fields, key=lambda field: (field.name == "name", field.kw_only))
     values = ((field, getattr(layer, field.name)) for field in fields)
     return {field.name: value for field, value in values if repr(value) != repr(field.default)}
 
 
-def _make_public(layer: Any) -> None:
-    """Give a layer its rank, its options' names, its errors for keywords and its full docstring."""
-    if suffix := re.search(r"(\d)d$", layer.__name__):
-        layer._rank = int(suffix[1])
-    interfaces = (vars(base) for base in layer.__mro__ if not issubclass(base, Layer))
-    declared = next(members["__init__"] for members in interfaces if "__init__" in members)
-    layer._own_options = frozenset(inspect.signature(declared).parameters)
-    # Flax's constructor lists inherited keywords first, unlike the declaration and the docs.
-    signature = inspect.signature(layer.__init__)
-    names = [*inspect.signature(declared).parameters, "name", "parent"]
-    layer.__init__.__signature__ = signature.replace(
-        parameters=[signature.parameters[name] for name in names]
+def frozen_error(layer: object, name: str, value: object) -> AttributeError:
+    return AttributeError(
+        f"{type(layer).__name__}: {name} cannot be set, because layers are frozen. "
+        f"Replace the layer with layer.clone({name}={shown(value)})."
     )
-    layer.__init__ = explains_keywords(layer.__init__)
-    layer.__doc__ = full_docstring(layer, declared, layer._rank)
-
-
-class Layer(Interface, Module, metaclass=PublicClass, kw_only=True):
-    """A linen module whose fields are the options of a pooling function."""
-
-    _rank: ClassVar[int | None] = None  # The 2 of `MaxPool2d`.
-    _own_options: ClassVar[Collection[str]] = ()  # A user's subclass may add any others.
-
-    def __init_subclass__(cls, init: bool = True, **options: Any) -> None:
-        # Or a stray positional argument would be taken for Flax's `parent`. Users' own subclasses
-        # keep Flax's rules.
-        is_ours = cls.__module__.startswith("poolnn.")
-        options.setdefault("kw_only", is_ours)
-        # These only read options, and run before Flax has set the module up.
-        for name in vars(cls).keys() & {"_build", "_regions", "_pooling"}:
-            setattr(cls, name, nn.nowrap(vars(cls)[name]))
-        is_public = is_ours and not cls.__name__.endswith("Layer")
-        if is_public:  # Flax's `tabulate` and scopes see only methods of a module's own class.
-            setattr(cls, "__call__", cls.__call__)  # noqa: B010 - Jedi would follow an assignment.
-        super().__init_subclass__(**options)
-        if is_public:
-            _make_public(cls)
-
-    def __post_init__(self) -> None:
-        self._build()
-        for field in self._options():
-            kept = plain if field.name in self._own_options else _frozen
-            object.__setattr__(self, field.name, kept(getattr(self, field.name)))
-        super().__post_init__()
-        object.__setattr__(self, "_is_built", True)
-
-    @nn.nowrap
-    def __setattr__(self, name: str, value: object) -> None:
-        # Caches such as `nnx.jit`'s hold the layer itself, and would miss the change.
-        if "_is_built" in vars(self) and any(name == field.name for field in self._options()):
-            raise frozen_error(self, name, value)
-        super().__setattr__(name, value)
-
-    @nn.nowrap
-    def clone(self, **changes: Any) -> Self:
-        """Make a layer with these options changed.
-
-        >>> poolnn.MaxPool2d(3, stride=2).clone(stride=1)
-        MaxPool2d(kernel_size=3, stride=1)
-        """
-        return super().clone(**changes)
-
-    @nn.nowrap
-    def _as_linen(self) -> Self:
-        return self
-
-    @nn.nowrap
-    def _options(self) -> list[dataclasses.Field[object]]:
-        return [field for field in dataclasses.fields(self) if field.name != "parent"]
-
-    @nn.nowrap
-    def _given(self) -> dict[str, Any]:
-        """The options that differ from their defaults, positional ones first."""
-        fields = sorted(self._options(), key=lambda field: (field.name == "name", field.kw_only))
-        return differing(self, fields)
-
-    def __repr__(self) -> str:
-        options = ", ".join(f"{name}={value!r}" for name, value in self._given().items())
-        return f"{type(self).__name__}({options})"
-
-    def __reduce__(self) -> tuple[Callable[[], Self], tuple[()]]:
-        # By public name and options alone, so that a pickle outlives Flax's internals and ours.
-        return functools.partial(type(self), **self._given()), ()
-
-
-class AxesLayer(AxesInterface, Layer):
-    """A layer over any axes."""
-
-    @nn.nowrap
-    def _layout(self) -> Layout:
-        options = self.data_format, self.spatial_dims, self.axis
-        return Layout.parse(type(self).__name__, *options, self._rank)
-
-
-class PoolingLayer(PoolingInterface, AxesLayer):
-    """A layer that pools."""
-
-    def _build(self) -> Pooling[Any]:
-        raise NotImplementedError

@@ -90,7 +90,7 @@ def _put(
     return moved_as_bits(selected, values, target)
 
 
-# `most` bounds how many indices name one cell, or is None. If only one output can name each cell, as
-# with segments, a third array of `owners` may say which.
+# `most` bounds how many indices name one cell, or is None. If only one output can name each cell,
+# as with segments, a third array of `owners` may say which.
 take_cells = Deferred(_take, _put)
 put_cells = Deferred(_put, _take, unpools=True)

@@ -10,6 +10,7 @@ from jax.typing import ArrayLike
 
 from poolnn._geometry.axes import Axis
 from poolnn._geometry.tables import along
+from poolnn._layers.base import AnyLayer
 from poolnn._options.arrays import as_integers, is_wide_numpy
 from poolnn._options.check import Size
 from poolnn._options.keywords import explains_keywords
@@ -63,6 +64,21 @@ def output_lengths(
     return pooled_lengths(windows, lengths)
 
 
+class Sequences(AnyLayer):
+    """What the layers over 1-D sliding windows add."""
+
+    def output_lengths(self, lengths: ArrayLike) -> Array:
+        """Find the length that each sequence has after this layer.
+
+        >>> poolnn.MaxPool1d(3, 2).output_lengths(jnp.array([7, 4, 1])).tolist()
+        [3, 1, 0]
+
+        Args:
+            lengths: The length of each sequence, as integers.
+        """
+        return pooled_lengths(self._regions(), lengths)
+
+
 @jax.named_scope("output_lengths")
 def pooled_lengths(windows: WindowRegions, lengths: ArrayLike) -> Array:
     (rule,) = windows.rules(1)
@@ -88,7 +104,8 @@ def within_sequence(windows: WindowRegions, mask: Array, axis: Axis) -> Array:
     mask = not_empty(mask, [dim])
     cell, output = (along(jnp, dim, size, mask.ndim) for size in (mask.shape[dim], axis.count))
     end = jnp.where(mask, cell + 1, 0).max(dim, keepdims=True)
-    # This is `output < pooled_lengths(end)`, whose remainder jax2onnx takes only of fixed shapes.
+    # `output < pooled_lengths(end)` would need a remainder, which jax2onnx converts only for
+    # fixed shapes. This is the same test without one.
     is_within: Array = output * rule.stride + rule.least_size <= end
     if rule.stride > 1:  # Padding at the start then moves the windows themselves.
         return is_within
