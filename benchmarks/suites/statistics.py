@@ -37,8 +37,9 @@ def _our_statistics(x: Array, logits: Array, mask: Array) -> Array:
 
 
 def _in_float32(function: Callable[..., Array]) -> Callable[..., Array]:
-    def wide(array: Array) -> Array:
-        return array.astype(np.float32) if jnp.issubdtype(array.dtype, jnp.floating) else array
+    def wide(argument: Any) -> Any:
+        is_float = jnp.issubdtype(jnp.result_type(argument), jnp.floating)
+        return argument.astype(np.float32) if is_float else argument
 
     return lambda x, *rest, **keys: function(*map(wide, (x, *rest)), **keys).astype(x.dtype)
 
