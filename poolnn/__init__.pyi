@@ -68,7 +68,7 @@ from poolnn._ops.order.quantile import (
     quantile_pool as quantile_pool,
 )
 from poolnn._ops.order.top_k import global_top_k_pool as global_top_k_pool
-from poolnn._ops.sum.api import (
+from poolnn._ops.sum import (
     global_sum_pool as global_sum_pool,
     segment_sum_pool as segment_sum_pool,
     sum_pool as sum_pool,

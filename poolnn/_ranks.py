@@ -14,7 +14,7 @@ from poolnn._ops.max.with_argmax import MaxPoolWithArgmax
 from poolnn._ops.order.mode import ModePool
 from poolnn._ops.order.quantile import GlobalQuantilePool, MedianPool, QuantilePool
 from poolnn._ops.order.top_k import GlobalTopKPool
-from poolnn._ops.sum.api import GlobalSumPool, SumPool
+from poolnn._ops.sum import GlobalSumPool, SumPool
 from poolnn._ops.unpool.api import MaxUnpool
 
 

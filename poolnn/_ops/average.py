@@ -1,5 +1,7 @@
 """Average pooling."""
 
+from typing import Any
+
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -12,9 +14,9 @@ from poolnn._groups.segments import segment_sums, with_mask
 from poolnn._groups.weights import Weighting
 from poolnn._layers.base import Pools
 from poolnn._layers.linen import Layer
-from poolnn._ops.lengths.adaptive import OwnBins, as_lengths, within_lengths
+from poolnn._ops.lengths.adaptive import own_bins
 from poolnn._ops.pooling import Pooling
-from poolnn._ops.sum.forms import terms, window_counts, window_sum
+from poolnn._ops.sum import terms, window_counts, window_sum
 from poolnn._options.arrays import check_in_float_range
 from poolnn._options.chain import checked_by, run
 from poolnn._options.check import Int, Size
@@ -43,26 +45,10 @@ def average(
     include_padding = check.flag("count_include_pad", count_include_pad)
     fixed = None if divisor is None else check.positive("divisor", divisor, finite=True)
 
-    def op(
-        x: Array,
-        mask: Array | None,
-        ids: Array | None = None,
-        *,
-        plan: Plan,
-        weights: object = None,
-        logits: object = None,
-        lengths: object = None,
-    ) -> Array:
-        if weighting := Weighting.parse(check, weights, logits, x.shape, plan):
-            return _weighted(x, mask, ids, weighting, plan=plan)
-        if ids is not None:
-            return _of_segments(x, mask, ids, plan=plan)
-        if lengths is not None:
-            return _of_own_bins(x, mask, as_lengths(regions, lengths, x.shape, plan), plan=plan)
+    def op(x: Array, mask: Array | None, **others: Any) -> Array:
         if fixed is not None:
             check_in_float_range(check, "divisor", fixed, x)
-        counts_padding = include_padding or plan.zeros
-        return _average(x, mask, plan=plan, include_padding=counts_padding, divisor=fixed)
+        return _average(x, mask, **others, include_padding=include_padding, divisor=fixed)
 
     return Pooling("avg_pool", regions, op, takes_complex=True)
 
@@ -310,37 +296,31 @@ class SegmentAvgPool(Pools, Layer, of=segment_avg_pool):
 
 @compiled
 def _average(
-    x: Array, mask: Array | None, *, plan: Plan, include_padding: bool, divisor: float | None
+    x: Array,
+    mask: Array | None,
+    ids: Array | None,
+    lengths: Array | None,
+    weighting: Weighting | None,
+    *,
+    plan: Plan,
+    include_padding: bool,
+    divisor: float | None,
 ) -> Array:
     x = inexact(x)
+    if weighting:
+        shares = weighting.shares(Groups.of(plan, mask, ids), widen(x).dtype)
+        return shares.mean(widen(x)).astype(x.dtype)
+    if ids is not None:
+        sizes = Groups.of(plan, mask, ids).count(np.int32)
+        ids, mask = with_mask(ids, mask, plan)
+        return segment_sums(zero_unless(mask, x), ids, sizes.clip(min=1), plan=plan)
+    mask, bins = own_bins(mask, lengths, plan)
+    if bins:
+        return bins.averages(x)
     wide, plan = terms(x, mask, plan)
     if divisor is not None:
         return divide(window_sum(wide, plan=plan), np.array(divisor, wide.dtype)).astype(x.dtype)
-    return window_average(wide, mask, plan, include_padding).astype(x.dtype)
-
-
-@compiled
-def _of_own_bins(x: Array, mask: Array | None, lengths: Array, *, plan: Plan) -> Array:
-    if plan.is_global:
-        mask = within_lengths(mask, lengths, plan)
-        return _average(x, mask, plan=plan, include_padding=False, divisor=None)
-    return OwnBins.of(mask, lengths, plan).averages(inexact(x))
-
-
-@compiled
-def _of_segments(x: Array, mask: Array | None, ids: Array, *, plan: Plan) -> Array:
-    sizes = Groups.of(plan, mask, ids).count(np.int32)
-    ids, mask = with_mask(ids, mask, plan)
-    return segment_sums(zero_unless(mask, inexact(x)), ids, sizes.clip(min=1), plan=plan)
-
-
-@compiled
-def _weighted(
-    x: Array, mask: Array | None, ids: Array | None, weighting: Weighting, *, plan: Plan
-) -> Array:
-    wide = widen(inexact(x))
-    shares = weighting.shares(Groups.of(plan, mask, ids), wide.dtype)
-    return shares.mean(wide).astype(inexact(x).dtype)
+    return window_average(wide, mask, plan, include_padding or plan.zeros).astype(x.dtype)
 
 
 def _as_one_node(x: Array, mask: Array | None, plan: Plan, include_padding: bool) -> Array:

@@ -1,5 +1,7 @@
 """The standard deviation over whole axes, or by segment."""
 
+from typing import Any
+
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -26,21 +28,12 @@ def deviation(regions: Regions, correction: object) -> Pooling[Array]:
     check = regions.layout.check
     lost = check.not_negative("correction", correction)
 
-    def op(
-        x: Array,
-        mask: Array | None,
-        ids: Array | None = None,
-        *,
-        plan: Plan,
-        weights: object = None,
-        logits: object = None,
-    ) -> Array:
-        weighting = Weighting.parse(check, weights, logits, x.shape, plan)
-        if lost and weighting:
-            rule = f"be 0 with {'weights' if logits is None else 'logits'}"
+    def op(x: Array, mask: Array | None, **others: Any) -> Array:
+        if lost and (weighting := others.get("weighting")):
+            rule = f"be 0 with {'weights' if weighting.logits is None else 'logits'}"
             hint = "Weights have no count to correct."
             raise check.bad_value("correction", rule, correction, hint)
-        return _deviation(x, mask, ids, weighting, plan=plan, correction=lost)
+        return _deviation(x, mask, **others, correction=lost)
 
     return Pooling("std_pool", regions, op)
 

@@ -211,7 +211,5 @@ class SegmentLastPool(Pools, Layer, of=segment_last_pool):
 
 
 @compiled
-def _end(
-    x: Array, mask: Array | None, ids: Array | None = None, *, plan: Plan, last: bool
-) -> Array:
+def _end(x: Array, mask: Array | None, ids: Array | None, *, plan: Plan, last: bool) -> Array:
     return Groups.of(plan, mask, ids).end(x, last)

@@ -1,15 +1,19 @@
 """What every pooling op shares: its input, its mask, and the step from options to a plan."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
 
+import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from poolnn._options.arrays import as_array, as_integers, as_mask, as_real, per_cell
+from poolnn._geometry.plan import Plan
+from poolnn._groups.weights import Weighting
+from poolnn._options.arrays import as_array, as_integers, as_mask, as_real, broadcasts, per_cell
+from poolnn._options.check import per_axis
 from poolnn._options.layout import Layout
-from poolnn._options.regions import Regions, SegmentRegions
+from poolnn._options.regions import AdaptiveRegions, Regions, SegmentRegions
 from poolnn._options.segment_ids import may_be_a_map, may_lack_channels
 from poolnn._xla.dtypes import in_whole_bytes, is_narrow
 from poolnn._xla.masks import under_signed_mask
@@ -24,7 +28,8 @@ class Pooling(Generic[Result]):
 
     Attributes:
         name: The public function's name, without the prefix of its regions, such as `global_`.
-        op: It is called as `op(x, mask, plan=...)`. For segments, their ids follow the mask.
+        op: It is called as `op(x, mask, plan=...)`. Any `ids`, `lengths` and `weighting`
+            follow by name, checked. So do the call's other arrays, as they were given.
     """
 
     name: str
@@ -39,14 +44,18 @@ class Pooling(Generic[Result]):
         name = self.regions.prefix + self.name
         plan = replace(self.regions.plan(x.shape), narrow=is_narrow(x), name=name)
         mask = as_mask(check, mask, x.shape, plan)
-        ids = []
         if isinstance(self.regions, SegmentRegions):
             given = as_integers(check, "segment_ids", arrays.pop("segment_ids"))
             x = _unless_ids_are_ambiguous(x, given, self.regions)
-            ids = [per_cell(check, "segment_ids", given, x.shape, plan)]
+            arrays["ids"] = per_cell(check, "segment_ids", given, x.shape, plan)
+        if (lengths := arrays.pop("lengths", None)) is not None:
+            arrays["lengths"] = _as_lengths(self.regions, lengths, x.shape, plan)
+        weights, logits = arrays.pop("weights", None), arrays.pop("logits", None)
+        if weighting := Weighting.parse(check, weights, logits, x.shape, plan):
+            arrays["weighting"] = weighting
 
         def pool(x: Array, mask: Array | None) -> Result:
-            return in_whole_bytes(lambda x: self.op(x, mask, *ids, plan=plan, **arrays), x)
+            return in_whole_bytes(lambda x: self.op(x, mask, plan=plan, **arrays), x)
 
         if mask is None or mask.dtype == bool:
             return pool(x, mask)
@@ -71,3 +80,21 @@ def _unless_ids_are_ambiguous(x: Array, ids: Array, regions: SegmentRegions) -> 
     if error := may_be_a_map(regions, x.shape, ids.shape, mapped=True):
         x = refuse_if_mapped(x, str(error))
     return x
+
+
+def _as_lengths(regions: Regions, lengths: object, shape: Sequence[int], plan: Plan) -> Array:
+    """Check the lengths, and give them the rank of the input."""
+    assert isinstance(regions, AdaptiveRegions)
+    check = regions.layout.check
+    if len(plan.dims) != 1:
+        hint = "lengths need exactly one pooled axis. Name it with axis or spatial_dims=1."
+        raise check.bad_value("the number of pooled axes", "be 1", len(plan.dims), hint)
+    if per_axis(regions.output_size, 1) == (None,):
+        raise check.bad_value("output_size", "be an int with lengths", regions.output_size)
+    array = as_integers(check, "lengths", lengths)
+    batch = tuple(shape[: min(plan.dims[0], len(shape) if plan.channel is None else plan.channel)])
+    if array.ndim != len(batch) or not broadcasts(array.shape, batch):
+        rule = f"be {batch}, where any size may be 1"
+        hint = "Give one number for each sequence. A keras.Input for them has the shape ()."
+        raise check.bad_value("the shape of lengths", rule, array.shape, hint)
+    return jnp.expand_dims(array, range(len(batch), len(shape)))

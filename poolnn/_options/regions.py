@@ -195,8 +195,7 @@ class SegmentRegions(Regions):
         return Bins(dim, size, self.count)
 
     def plan(self, shape: Sequence[int]) -> Plan:
-        plan = _into_first_axis(super().plan(shape), shape, self.count)
-        return replace(plan, flat=len(plan.axes) > 1)
+        return _into_first_axis(super().plan(shape), shape, self.count)
 
     def output_shape(self, shape: Sequence[int | None]) -> Shape:
         return _with_one_axis(self.layout, super().output_shape(shape), self.count)
@@ -205,7 +204,7 @@ class SegmentRegions(Regions):
 def _into_first_axis(plan: Plan, shape: Sequence[int], count: int) -> Plan:
     """The first pooled axis gets `count` outputs, and each of the others one."""
     first, *others = whole(plan.dims, shape)
-    return replace(plan, axes=(replace(first, count=count), *others))
+    return replace(plan, axes=(replace(first, count=count), *others), flat=bool(others))
 
 
 def _with_one_axis(layout: Layout, shape: Shape, count: int) -> Shape:

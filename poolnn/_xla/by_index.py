@@ -85,7 +85,7 @@ def _put(
 
     def selected(values: Array) -> Array:  # Unlike a scatter, this needs no array of zeros first.
         sent = jnp.broadcast_to(of_owner(values), shape)
-        return filled(sent, cell_numbers(sent, plan.dims) != of_owner(index), 0)
+        return filled(sent, cell_numbers(sent, plan.dims).astype(index.dtype) != of_owner(index), 0)
 
     return moved_as_bits(selected, values, target)
 

@@ -21,7 +21,10 @@ Op = TypeVar("Op", bound=Callable[..., object])
 
 
 def compiled(op: Op) -> Op:
-    """Jit `op(x, *arrays, plan=..., **options)`, whose keywords are all static, as `plan.name`."""
+    """Jit `op(x, *arrays, plan=..., **options)` under the name `plan.name`.
+
+    Its keyword-only parameters are static. An array that a call leaves out is None.
+    """
 
     @functools.wraps(op)
     def run(x: Array, *arrays: Array | None, plan: Plan, **options: object) -> object:
@@ -40,10 +43,12 @@ def compiled(op: Op) -> Op:
                 result = jax.sharding.auto_axes(body, axes=explicit, out_sharding=out)(x, *arrays)
         return jax.tree.map(lambda a: a.squeeze(plan.dropped), result) if plan.dropped else result
 
-    named = jit_by_name(run, inspect.getfullargspec(op).kwonlyargs)
+    spec = inspect.getfullargspec(op)
+    named = jit_by_name(run, spec.kwonlyargs)
 
     def call(*arrays: Any, plan: Plan, **options: Any) -> object:
-        return named(plan.name)(*arrays, plan=plan, **options)
+        by_name = [options.pop(name, None) for name in spec.args[len(arrays) :]]
+        return named(plan.name)(*arrays, *by_name, plan=plan, **options)
 
     return cast(Op, call)
 

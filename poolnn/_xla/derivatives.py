@@ -71,22 +71,20 @@ def searching(
 
 
 def selection(
-    values: Callable[[Array, Given], Array],
-    search: Function[Given, Array],
-    to_winners: Callable[[Array, Array, Given], Array],
+    values: Callable[[Array, Given], Array], searched: Callable[[Array, Given], Sequence[Array]]
 ) -> Callable[[Array, Given], Array]:
-    """The `values` of `searching`. Only a derivative pays for the winners."""
+    """`values`, whose derivative is that of the first result of `searched`, which costs more."""
 
-    def forward(x: Array, given: Given) -> tuple[tuple[Array, None], tuple[Array, Given]]:
-        y, winner = searching(search, to_winners)(x, given)
-        return (y, None), (winner, given)
+    def jvp(x: Array, given: Given, tangent: Array) -> tuple[Array, Array]:
+        return jax.jvp(lambda x: searched(x, given)[0], (x,), (tangent,))
 
-    alone = differentiate(
-        lambda x, given: (values(x, given), None),
-        forward,
-        lambda saved, sent: to_winners(sent, *saved),
-    )
-    return lambda x, given: alone(x, given)[0]
+    derived = with_jvp(values, jvp)
+
+    def call(x: Array, given: Given) -> Array:
+        x = vary_together(x, *jax.tree.leaves(given))[0]
+        return (derived if jnp.issubdtype(x.dtype, jnp.inexact) else values)(x, given)
+
+    return call
 
 
 @portable_form(unchanged)

@@ -37,7 +37,7 @@ class Deferred(Generic[Result]):
         body: Its result has the pooled shape, and the dtype of `x`.
         transpose: The body of its transpose, if it is linear in `x`.
         unpools: Whether the result has the unpooled shape instead.
-        finds: Gives the dtype of a second result, which holds indices in the pooled shape.
+        finds: The dtype of a second result, which holds indices in the pooled shape.
         smooth: Whether the `arrays` get derivatives too, unlike masks and indices.
     """
 
@@ -45,13 +45,13 @@ class Deferred(Generic[Result]):
     transpose: Callable[..., Array] | None = None
     _: KW_ONLY
     unpools: bool = False
-    finds: Callable[[Plan], DTypeLike] | None = None
+    finds: DTypeLike | None = None
     smooth: bool = False
 
     def __call__(self, *arrays: Array | None, plan: Plan, **options: object) -> Result:
         work = _OnPlan(self, tuple(options.items()), plan)
         results = bind(work, *(array for array in arrays if array is not None))
-        return cast(Result, tuple(results) if self.finds else results[0])
+        return cast(Result, results[0] if self.finds is None else tuple(results))
 
 
 @dataclass(frozen=True)
@@ -122,9 +122,7 @@ class _OnPlan(Work):
         result = x.update(shape=unpooled if self.unpools else pooled, weak_type=False)
         if self.function.finds is None or self.transposed:
             return [result]
-        with jax.enable_x64(self.x64):
-            found = np.dtype(self.function.finds(self.plan))
-        return [result, result.update(shape=pooled, dtype=found)]
+        return [result, result.update(shape=pooled, dtype=np.dtype(self.function.finds))]
 
     def batch(self, mapped: Mapped) -> tuple[Arrays, int]:
         return replace(self, plan=self.plan.batched()).bind(*mapped.all_in_front()), 0

@@ -132,16 +132,11 @@ def _lp_pool(layout: Layout, attributes: _Attributes, x: Array) -> tuple[Array, 
     return (norm(_window(layout, attributes), attributes.get("p", 2))(x),)
 
 
-def _global_max_pool(layout: Layout, attributes: _Attributes, x: Array) -> tuple[Array, ...]:
-    return (maximum(GlobalRegions.parse(layout, keepdims=True))(x),)
+def _global(op: Callable[..., Any], **defaults: object) -> Callable[..., tuple[Array, ...]]:
+    def pool(layout: Layout, attributes: _Attributes, x: Array) -> tuple[Array, ...]:
+        return (op(GlobalRegions.parse(layout, keepdims=True), **defaults | attributes)(x),)
 
-
-def _global_average_pool(layout: Layout, attributes: _Attributes, x: Array) -> tuple[Array, ...]:
-    return (average(GlobalRegions.parse(layout, keepdims=True))(x),)
-
-
-def _global_lp_pool(layout: Layout, attributes: _Attributes, x: Array) -> tuple[Array, ...]:
-    return (norm(GlobalRegions.parse(layout, keepdims=True), attributes.get("p", 2))(x),)
+    return pool
 
 
 def _boxes(check: Check, attributes: _Attributes, x: Array, size: object) -> BoxRegions:
@@ -192,9 +187,9 @@ _OPERATORS: dict[str, tuple[Callable[..., tuple[Array, ...]], tuple[int, ...], t
     "AveragePool": (_average_pool, (1,), (*_WINDOW, "count_include_pad")),
     "LpPool": (_lp_pool, (1,), (*_WINDOW, "p")),
     "MaxUnpool": (_max_unpool, (2, 3), ("kernel_shape", "strides", "pads")),
-    "GlobalMaxPool": (_global_max_pool, (1,), ()),
-    "GlobalAveragePool": (_global_average_pool, (1,), ()),
-    "GlobalLpPool": (_global_lp_pool, (1,), ("p",)),
+    "GlobalMaxPool": (_global(maximum), (1,), ()),
+    "GlobalAveragePool": (_global(average), (1,), ()),
+    "GlobalLpPool": (_global(norm, p=2), (1,), ("p",)),
     "RoiAlign": (_roi_align, (3,), (_SHIFT, "mode", *_GRID, "sampling_ratio", "spatial_scale")),
     "MaxRoiPool": (_max_roi_pool, (2,), ("pooled_shape", "spatial_scale")),
 }

@@ -8,9 +8,9 @@ import pytest
 
 import poolnn
 from poolnn._geometry import tables
+from poolnn._ops import sum as sums
 from poolnn._ops.max import with_argmax as argmax
 from poolnn._ops.max.forms import window_argmax
-from poolnn._ops.sum import api as sums
 from poolnn._ops.unpool import api as unpool
 from poolnn._windows import execute
 from poolnn._windows.schedule import schedule

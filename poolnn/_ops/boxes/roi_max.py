@@ -14,7 +14,7 @@ from poolnn._ops.boxes import geometry, pieces, taps
 from poolnn._ops.boxes.geometry import Boxes, Cells, Grid
 from poolnn._ops.boxes.on_boxes import Factor, OnBoxes, Task
 from poolnn._ops.boxes.pieces import Chunk
-from poolnn._xla.derivatives import selection
+from poolnn._xla.derivatives import searching, selection
 from poolnn._xla.dtypes import filled, lowest, no_cell, widen
 from poolnn._xla.fences import fence
 from poolnn._xla.index_sums import LEAST_ROW, Copies, is_long, sum_by_index
@@ -43,7 +43,7 @@ def bin_maxima(table: Array, boxes: Boxes, grid: Grid) -> Array:
         work = replace(greatest, body=_Winners(), given=(Factor.POOLED,), wanted=Factor.TABLE)
         return bind(work, cotangent, *boxes, winner)[0]
 
-    return selection(maxima, search, to_winners)(table, boxes)
+    return selection(maxima, searching(search, to_winners))(table, boxes)
 
 
 @dataclass(frozen=True)

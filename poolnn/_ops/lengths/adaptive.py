@@ -5,11 +5,10 @@ hides the spare slots, so the bins become plain windows. Neighbouring bins may s
 bin's last slot reads the cell that it shares with later bins, and each cell has one other slot.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -20,16 +19,13 @@ from poolnn._geometry.sizes import ceil_div
 from poolnn._geometry.tables import along, scaled_divmod
 from poolnn._ops.max import winners
 from poolnn._ops.max.forms import window_argmax
-from poolnn._ops.sum.forms import window_counts
-from poolnn._options.arrays import as_integers, broadcasts
-from poolnn._options.check import per_axis
-from poolnn._options.regions import AdaptiveRegions, Regions
+from poolnn._ops.sum import window_counts
 from poolnn._windows import keys
 from poolnn._windows.execute import fold
 from poolnn._windows.reductions import Max, Reduction, Sum, pairwise
 from poolnn._windows.schedule import MAX_BLOCK
 from poolnn._xla.by_index import taken
-from poolnn._xla.derivatives import with_jvp
+from poolnn._xla.derivatives import selection
 from poolnn._xla.dtypes import filled, widen
 from poolnn._xla.fences import barrier, fence
 from poolnn._xla.index_sums import sum_by_index
@@ -70,11 +66,10 @@ class OwnBins(NamedTuple):
         def values(x: Array, slots: tuple[Array, Array]) -> Array:
             return Deferred(_maxima)(x, *slots, plan=self.plan)
 
-        def jvp(x: Array, slots: tuple[Array, Array], tangent: Array) -> tuple[Array, Array]:
-            bins = OwnBins(self.plan, self.windows, *slots)
-            return jax.jvp(lambda x: bins.search(x)[0], (x,), (tangent,))
+        def searched(x: Array, slots: tuple[Array, Array]) -> tuple[Array, Array]:
+            return OwnBins(self.plan, self.windows, *slots).search(x)
 
-        return with_jvp(values, jvp)(x, (self.cells, self.counts))
+        return selection(values, searched)(x, (self.cells, self.counts))
 
     def search(self, x: Array) -> tuple[Array, Array]:
         """Each bin's maximum and its position, or 0 and -1."""
@@ -87,11 +82,17 @@ class OwnBins(NamedTuple):
         return values, filled(position, slot < 0, -1)
 
 
-def within_lengths(mask: Array | None, lengths: Array, plan: Plan) -> Array:
-    """The mask that stands for the lengths, if there is just one bin."""
+def own_bins(
+    mask: Array | None, lengths: Array | None, plan: Plan
+) -> tuple[Array | None, OwnBins | None]:
+    """The mask, and the bins of any `lengths`. With just one bin, the mask stands for those."""
+    if lengths is None:
+        return mask, None
+    if not plan.is_global:
+        return mask, OwnBins.of(mask, lengths, plan)
     (axis,) = plan.axes
     position = along(jnp, axis.dim, axis.size, lengths.ndim).astype(np.int32)
-    return both(mask, position < _clipped(lengths, axis.size))
+    return both(mask, position < _clipped(lengths, axis.size)), None
 
 
 def _taps(slots: int) -> int:
@@ -192,21 +193,3 @@ def _from_slots(cotangent: Array, cells: Array, *, plan: Plan, target: Target, s
         bin_of_cell = barrier(bin_of_cell)
     gradient = widen(gather_rows(cotangent, slot_of_cell, dim))
     return (gradient + gather_rows(extra, bin_of_cell, dim)).astype(cotangent.dtype)
-
-
-def as_lengths(regions: Regions, lengths: object, shape: Sequence[int], plan: Plan) -> Array:
-    """Check the lengths, and give them the rank of the input."""
-    assert isinstance(regions, AdaptiveRegions)
-    check = regions.layout.check
-    if len(plan.dims) != 1:
-        hint = "lengths need exactly one pooled axis. Name it with axis or spatial_dims=1."
-        raise check.bad_value("the number of pooled axes", "be 1", len(plan.dims), hint)
-    if per_axis(regions.output_size, 1) == (None,):
-        raise check.bad_value("output_size", "be an int with lengths", regions.output_size)
-    array = as_integers(check, "lengths", lengths)
-    batch = tuple(shape[: min(plan.dims[0], len(shape) if plan.channel is None else plan.channel)])
-    if array.ndim != len(batch) or not broadcasts(array.shape, batch):
-        rule = f"be {batch}, where any size may be 1"
-        hint = "Give one number for each sequence. A keras.Input for them has the shape ()."
-        raise check.bad_value("the shape of lengths", rule, array.shape, hint)
-    return jnp.expand_dims(array, range(len(batch), len(shape)))

@@ -1,5 +1,6 @@
 """How long sequences are after pooling."""
 
+from functools import partial
 from typing import Any
 
 import jax
@@ -12,15 +13,14 @@ from poolnn._geometry.axes import Axis
 from poolnn._geometry.tables import along
 from poolnn._layers.base import AnyLayer
 from poolnn._options.arrays import as_integers, is_wide_numpy
+from poolnn._options.chain import checked_by, run
 from poolnn._options.check import Size
-from poolnn._options.keywords import explains_keywords
-from poolnn._options.layout import Layout
 from poolnn._options.spellings import BorderName, CeilMode, PadModeName
 from poolnn._options.window import Padding, WindowRegions
 from poolnn._xla.empty_axes import not_empty
 
 
-@explains_keywords
+@checked_by(WindowRegions.parse, lambda windows: partial(pooled_lengths, windows), named_rank=1)
 def output_lengths(
     lengths: ArrayLike,
     kernel_size: Size,
@@ -57,11 +57,7 @@ def output_lengths(
     Returns:
         The lengths, as integers. A sequence that is too short for one window has the length 0.
     """
-    layout = Layout.parse("output_lengths", named_rank=1)
-    windows = WindowRegions.parse(
-        layout, kernel_size, stride, pad_mode, padding, dilation, ceil_mode, border
-    )
-    return pooled_lengths(windows, lengths)
+    return run(output_lengths, locals())
 
 
 class Sequences(AnyLayer):

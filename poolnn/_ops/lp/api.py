@@ -12,7 +12,7 @@ from poolnn._layers.linen import Layer
 from poolnn._ops.lp.forms import window_norm
 from poolnn._ops.max.forms import window_max
 from poolnn._ops.pooling import Pooling
-from poolnn._ops.sum.forms import window_sum
+from poolnn._ops.sum import window_sum
 from poolnn._options.arrays import check_in_float_range, float_range
 from poolnn._options.chain import checked_by, run
 from poolnn._options.check import Size

@@ -8,7 +8,7 @@ from jax.typing import ArrayLike
 from poolnn._geometry.plan import Plan
 from poolnn._layers.base import Pools
 from poolnn._layers.linen import Layer
-from poolnn._ops.lengths.adaptive import OwnBins, as_lengths, within_lengths
+from poolnn._ops.lengths.adaptive import own_bins
 from poolnn._ops.max.forms import window_max
 from poolnn._ops.max.segments import segment_extremes
 from poolnn._ops.max.zero_border import max_or_zero
@@ -30,12 +30,7 @@ from poolnn._xla.masks import zero_unless
 
 
 def maximum(regions: Regions) -> Pooling[Array]:
-    def op(x: Array, mask: Array | None, *ids: Array, plan: Plan, lengths: object = None) -> Array:
-        if lengths is not None:
-            return _of_own_bins(x, mask, as_lengths(regions, lengths, x.shape, plan), plan=plan)
-        return _maximum(x, mask, *ids, plan=plan)
-
-    return Pooling("max_pool", regions, op)
+    return Pooling("max_pool", regions, _maximum)
 
 
 def minimum(regions: Regions) -> Pooling[Array]:
@@ -428,23 +423,21 @@ class SegmentMinPool(Pools, Layer, of=segment_min_pool):
 
 
 @compiled
-def _maximum(x: Array, mask: Array | None, ids: Array | None = None, *, plan: Plan) -> Array:
+def _maximum(
+    x: Array, mask: Array | None, ids: Array | None, lengths: Array | None, *, plan: Plan
+) -> Array:
     if ids is not None:
         return segment_extremes(x, ids, mask, plan, least=False)
+    mask, bins = own_bins(mask, lengths, plan)
+    if bins:
+        return bins.maxima(x)
     if plan.zeros:
         return max_or_zero(x, mask, plan, np.zeros((), x.dtype))
     return window_max(x, mask, plan)[0]
 
 
 @compiled
-def _of_own_bins(x: Array, mask: Array | None, lengths: Array, *, plan: Plan) -> Array:
-    if plan.is_global:
-        return _maximum(x, within_lengths(mask, lengths, plan), plan=plan)
-    return OwnBins.of(mask, lengths, plan).maxima(x)
-
-
-@compiled
-def _minimum(x: Array, mask: Array | None, ids: Array | None = None, *, plan: Plan) -> Array:
+def _minimum(x: Array, mask: Array | None, ids: Array | None, *, plan: Plan) -> Array:
     if ids is not None:
         return segment_extremes(x, ids, mask, plan, least=True)
     is_float = jnp.issubdtype(x.dtype, jnp.floating)

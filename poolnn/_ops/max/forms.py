@@ -60,7 +60,9 @@ def window_argmax(x: Array, mask: Array | None, plan: Plan) -> tuple[Array, Arra
         values, winner = window_argmax(x, mask, plan)
         return (values, winner), (x, mask) if _saves_input(x, plan) else winner
 
-    search = functools.partial(_search, plan=plan)
+    search = functools.partial(
+        Deferred(winners.search, finds=winners.winner_dtype(plan)), plan=plan
+    )
     return differentiate(search, forward, functools.partial(_backward, plan))(x, mask)
 
 
@@ -86,6 +88,5 @@ def maxima(x: Array, mask: Array | None = None, *, plan: Plan, target: Target) -
 
 
 _maxima = Deferred(maxima)
-_search = Deferred(winners.search, finds=winners.winner_dtype)
 _to_winners = Deferred(to_winners, at_winners, unpools=True)
 _to_maxima = Deferred(tpu.to_maxima, tpu.at_maxima, unpools=True)

@@ -6,19 +6,19 @@ from dataclasses import dataclass
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from poolnn._geometry.axes import all_windows, cells
-from poolnn._geometry.plan import IndexMode, Plan
+from poolnn._geometry.plan import Plan
 from poolnn._geometry.sizes import is_fixed
-from poolnn._ops.max.winners import flat_indices
+from poolnn._ops.max.winners import coordinates, has_winner
 from poolnn._windows import slices
 from poolnn._windows.borders import Extension
 from poolnn._windows.execute import spread
 from poolnn._windows.reductions import ArgmaxGradient, Routed, Sum
 from poolnn._windows.schedule import MAX_TAPS, sparse
-from poolnn._xla.by_index import taken
 from poolnn._xla.dtypes import filled, moved_as_bits, widen
+from poolnn._xla.empty_axes import not_empty
 from poolnn._xla.targets import ANY_DEVICE, Target
 
 
@@ -42,10 +42,10 @@ def at_winners(tangent: Array, winner: Array, *, plan: Plan, target: Target) -> 
     extension = Extension.of_all(plan)
     axes = extension.plan(plan).trimmed
     if not all_windows(axes) or sparse(plan.trimmed):
-        return _gathered(tangent, winner, plan, target)
+        return _gathered(tangent, winner, plan)
     is_small = is_fixed(*(axis.size for axis in axes)) and cells(axes) <= MAX_TAPS
     if target.has_fast_gather and (extension.axes or not is_small or any(a.padded for a in axes)):
-        return _gathered(tangent, winner, plan, target)  # A padded copy would cost more.
+        return _gathered(tangent, winner, plan)  # A padded copy would cost more.
     if is_small:
         # JAX 0.10 would first copy 16-bit floats as float32.
         bits = tangent.view(np.uint16) if tangent.itemsize == 2 else tangent
@@ -53,7 +53,7 @@ def at_winners(tangent: Array, winner: Array, *, plan: Plan, target: Target) -> 
             tangent.dtype
         )
     if not plan.sliding and any(axis.count != 1 for axis in axes):
-        return _gathered(tangent, winner, plan, target)  # Adaptive pooling promises no halos.
+        return _gathered(tangent, winner, plan)  # Adaptive pooling promises no halos.
     # A gather cannot exchange halos, but the gradient's passes of slices can, run backwards.
     # A CPU's own form works on bits, which JAX cannot transpose.
     back = functools.partial(to_winners, winner=winner, plan=plan, target=ANY_DEVICE)
@@ -62,8 +62,15 @@ def at_winners(tangent: Array, winner: Array, *, plan: Plan, target: Target) -> 
     return found
 
 
-def _gathered(tangent: Array, winner: Array, plan: Plan, target: Target) -> Array:
-    return taken(tangent, flat_indices(winner, plan, IndexMode.PLANE, int), plan.dims, target)
+def _gathered(tangent: Array, winner: Array, plan: Plan) -> Array:
+    """By a coordinate for each axis, since a flat index might not fit 32 bits."""
+    index = jnp.stack(coordinates(winner, plan, plan.dims), -1)
+    others = tuple(dim for dim in range(winner.ndim) if dim not in plan.dims)
+    numbers = lax.GatherDimensionNumbers((), plan.dims, plan.dims, others, others)
+    found = lax.gather(
+        not_empty(tangent, plan.dims), index, numbers, (1,) * tangent.ndim, mode="clip"
+    )
+    return filled(found, ~has_winner(winner), 0)
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,7 +8,6 @@ from collections.abc import Callable
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.typing import DTypeLike
 
 from poolnn._geometry.plan import Plan
 from poolnn._groups.runs import Runs, by_runs, cell_positions
@@ -40,29 +39,22 @@ def segment_extremes(x: Array, ids: Array, mask: Array | None, plan: Plan, least
     def values(x: Array, given: tuple[Array, Array | None]) -> Array:
         return Deferred(_extremes)(x, *given, plan=plan, least=least)
 
-    extremes = selection(values, *_search_and_gradient(plan, least))
+    extremes = selection(values, _searching(plan, least))
     return extremes(_as_numbers(x), with_mask(ids, mask, plan)).astype(x.dtype)
 
 
 def segment_argmax(x: Array, ids: Array, mask: Array | None, plan: Plan) -> tuple[Array, Array]:
     """Each segment's maximum and its position, or 0 and -1."""
-    search = searching(*_search_and_gradient(plan, least=False))
-    values, winner = search(_as_numbers(x), with_mask(ids, mask, plan))
+    values, winner = _searching(plan, least=False)(_as_numbers(x), with_mask(ids, mask, plan))
     return values.astype(x.dtype), filled(winner, winner == plan.axes[0].size, -1)
 
 
-def _search_and_gradient(plan: Plan, least: bool) -> tuple[Callable, Callable]:
-    def search(x: Array, given: tuple[Array, Array | None]) -> tuple[Array, Array]:
-        return Deferred(_search, finds=_position_dtype)(x, *given, plan=plan, least=least)
-
-    def to_winners(cotangent: Array, winner: Array, given: tuple[Array, Array | None]) -> Array:
-        return put_cells(cotangent, winner, given[0], plan=plan, most=1)
-
-    return search, to_winners
-
-
-def _position_dtype(plan: Plan) -> DTypeLike:
-    return np.int32
+def _searching(plan: Plan, least: bool) -> Callable[..., tuple[Array, Array]]:
+    search = Deferred(_search, finds=np.int32)
+    return searching(
+        lambda x, given: search(x, *given, plan=plan, least=least),
+        lambda cotangent, winner, given: put_cells(cotangent, winner, given[0], plan=plan, most=1),
+    )
 
 
 def _as_numbers(x: Array) -> Array:

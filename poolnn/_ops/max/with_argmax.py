@@ -1,6 +1,6 @@
 """Max pooling that also finds where each maximum lies."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,7 +13,7 @@ from poolnn._geometry.plan import IndexMode, Plan
 from poolnn._geometry.tables import along
 from poolnn._layers.base import Pools
 from poolnn._layers.linen import Layer
-from poolnn._ops.lengths.adaptive import OwnBins, as_lengths, within_lengths
+from poolnn._ops.lengths.adaptive import own_bins
 from poolnn._ops.max.forms import window_argmax
 from poolnn._ops.max.segments import segment_argmax
 from poolnn._ops.max.winners import flat_indices
@@ -64,18 +64,11 @@ def argmax(regions: Regions, index_mode: object = "plane") -> Pooling[MaxWithInd
     by_window = [IndexMode.WINDOW] * isinstance(regions, WindowRegions)
     mode = regions.layout.index_mode(index_mode, *by_window)
 
-    def op(
-        x: Array, mask: Array | None, *ids: Array, plan: Plan, lengths: object = None
-    ) -> MaxWithIndices:
-        if ids:
-            return _of_segments(x, mask, *ids, plan=plan)
+    def op(x: Array, mask: Array | None, plan: Plan, **arrays: Any) -> MaxWithIndices:
         # The options' limit on a window's cells keeps its indices within int32.
-        dims = () if mode is IndexMode.WINDOW else plan.flat_dims(mode, x.ndim)
+        dims = () if mode is IndexMode.WINDOW or "ids" in arrays else plan.flat_dims(mode, x.ndim)
         dtype = index_dtype(check, f"a {mode} of x", [x.shape[dim] for dim in dims])
-        if lengths is not None:
-            checked = as_lengths(regions, lengths, x.shape, plan)
-            return _of_own_bins(x, mask, checked, plan=plan, mode=mode, dtype=dtype)
-        return _argmax(x, mask, plan=plan, mode=mode, dtype=dtype)
+        return _argmax(x, mask, **arrays, plan=plan, mode=mode, dtype=dtype)
 
     return Pooling("max_pool_with_argmax", regions, op)
 
@@ -247,8 +240,24 @@ def segment_max_pool_with_argmax(
 
 @compiled
 def _argmax(
-    x: Array, mask: Array | None, *, plan: Plan, mode: IndexMode, dtype: DTypeLike
+    x: Array,
+    mask: Array | None,
+    ids: Array | None,
+    lengths: Array | None,
+    *,
+    plan: Plan,
+    mode: IndexMode,
+    dtype: DTypeLike,
 ) -> MaxWithIndices:
+    if ids is not None:
+        return MaxWithIndices(*segment_argmax(x, ids, mask, plan))
+    mask, bins = own_bins(mask, lengths, plan)
+    if bins:
+        values, position = bins.search(x)
+        dims = plan.flat_dims(mode, x.ndim)
+        at = (position if d in plan.dims else along(jnp, d, x.shape[d], x.ndim) for d in dims)
+        index = ravel((each.astype(dtype) for each in at), [x.shape[dim] for dim in dims])
+        return MaxWithIndices(values, filled(index, position < 0, -1))
     if plan.zeros:
         values, winner, beaten = argmax_or_zero(x, mask, plan, np.zeros((), x.dtype))
         of_zero = first_zero(plan, x.ndim)[0] if mode is IndexMode.WINDOW else -1
@@ -256,21 +265,3 @@ def _argmax(
         return MaxWithIndices(values, jnp.where(beaten, of_zero, of_cell))
     values, winner = window_argmax(x, mask, plan)
     return MaxWithIndices(values, flat_indices(winner, plan, mode, dtype))
-
-
-@compiled
-def _of_own_bins(
-    x: Array, mask: Array | None, lengths: Array, *, plan: Plan, mode: IndexMode, dtype: DTypeLike
-) -> MaxWithIndices:
-    if plan.is_global:
-        return _argmax(x, within_lengths(mask, lengths, plan), plan=plan, mode=mode, dtype=dtype)
-    values, position = OwnBins.of(mask, lengths, plan).search(x)
-    dims = plan.flat_dims(mode, x.ndim)
-    at = (position if d in plan.dims else along(jnp, d, x.shape[d], x.ndim) for d in dims)
-    index = ravel((each.astype(dtype) for each in at), [x.shape[dim] for dim in dims])
-    return MaxWithIndices(values, filled(index, position < 0, -1))
-
-
-@compiled
-def _of_segments(x: Array, mask: Array | None, ids: Array, *, plan: Plan) -> MaxWithIndices:
-    return MaxWithIndices(*segment_argmax(x, ids, mask, plan))

@@ -2,7 +2,6 @@
 
 import functools
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -14,7 +13,7 @@ from poolnn._geometry.sizes import is_fixed
 from poolnn._geometry.tables import along, library, start, taps_before
 from poolnn._ops.max import winners
 from poolnn._ops.max.forms import window_argmax, window_max
-from poolnn._xla.derivatives import with_jvp
+from poolnn._xla.derivatives import selection
 from poolnn._xla.fences import barrier
 
 _NO_ZERO = np.iinfo(np.int32).max
@@ -56,7 +55,4 @@ def max_or_zero(x: Array, mask: Array | None, plan: Plan, zero: ArrayLike) -> Ar
         beaten = first_zero(plan, x.ndim)[1] & (found < zero)
         return jnp.where(beaten if occupied is None else beaten | ~occupied, zero, found)
 
-    def jvp(x: Array, mask: Array | None, tangent: Array) -> tuple[Array, Array]:
-        return jax.jvp(lambda x: argmax_or_zero(x, mask, plan, zero)[0], (x,), (tangent,))
-
-    return with_jvp(values, jvp)(x, mask)
+    return selection(values, functools.partial(argmax_or_zero, plan=plan, zero=zero))(x, mask)

@@ -24,7 +24,7 @@ from poolnn._options.check import is_int, per_axis
 from poolnn._options.regions import Regions
 from poolnn._options.window import WindowRegions
 from poolnn._windows.reductions import Best
-from poolnn._xla.derivatives import selection
+from poolnn._xla.derivatives import searching, selection
 from poolnn._xla.empty_axes import with_room
 from poolnn._xla.fences import written_out
 from poolnn._xla.indexing import flattened
@@ -59,12 +59,11 @@ def _by_form(
 ) -> Array:
     """The `form` has functions to `find` each window's cell, and to send it its gradient."""
     options: Any = {"plan": plan, "find": form.find, "statistic": statistic}
-    picked = selection(
-        functools.partial(Deferred(_values), **options),
-        functools.partial(Deferred(_search, finds=form.winner_dtype), **options),
+    search = searching(
+        functools.partial(Deferred(_search, finds=form.WINNER_DTYPE), **options),
         lambda cotangent, winner, _: form.to_winners(cotangent, winner, plan=plan),
     )
-    return picked(x, mask)
+    return selection(functools.partial(Deferred(_values), **options), search)(x, mask)
 
 
 def _values(

@@ -13,7 +13,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jax.core import max_dim
-from jax.typing import DTypeLike
 
 from poolnn._geometry.axes import Axes, Windows, cells, pooled_shape, unpooled_shape
 from poolnn._geometry.numbering import ravel, unravel
@@ -34,12 +33,10 @@ from poolnn._xla.masks import or_all, zero_unless
 from poolnn._xla.portable import portable_form
 from poolnn._xla.targets import Target
 
+WINNER_DTYPE = np.int32
+
 Result = TypeVar("Result")
 MOST_HELD = 4  # times the size of the input and output, before the planes are taken in turns
-
-
-def winner_dtype(plan: Plan) -> DTypeLike:
-    return np.int32
 
 
 class Sources(NamedTuple):

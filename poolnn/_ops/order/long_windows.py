@@ -23,7 +23,7 @@ from poolnn._ops.order.bit_vectors import WORD, BitVector
 from poolnn._ops.order.keys import as_keys, has_nan_key
 from poolnn._ops.order.large_windows import in_turns
 from poolnn._ops.order.ranks import Quantile
-from poolnn._ops.sum.forms import window_counts
+from poolnn._ops.sum import window_counts
 from poolnn._windows.execute import fold
 from poolnn._windows.reductions import Max
 from poolnn._xla.by_index import take_cells
@@ -54,7 +54,7 @@ def pool(x: Array, mask: Array | None, plan: Plan, quantiles: list[Quantile]) ->
     plan = _pooling(plan)
     count = jnp.asarray(window_counts(mask, plan, x.ndim, plan.zeros, np.int32))
     count = jnp.broadcast_to(count, pooled_shape(x.shape, plan.axes))
-    search = Deferred(_search, finds=large_windows.winner_dtype)
+    search = Deferred(_search, finds=np.int32)
     winners = search(count, lax.stop_gradient(x), mask, plan=plan, quantiles=tuple(quantiles))
     most = large_windows.most_windows_on_cell(plan)
     return [take_cells(x, winner, plan=plan, most=most) for winner in winners[: len(quantiles)]]

@@ -3,7 +3,6 @@
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.typing import DTypeLike
 
 from poolnn._geometry.axes import cells, numbered
 from poolnn._geometry.plan import Plan, only_windows
@@ -21,14 +20,12 @@ from poolnn._xla.masks import or_all, zero_unless
 from poolnn._xla.primitive import Deferred
 from poolnn._xla.targets import Target
 
+WINNER_DTYPE = np.uint8
+
 
 def suits(plan: Plan, statistic: Statistic) -> bool:
     is_fixed_size = is_fixed(*(axis.size for axis in plan.axes))
     return is_fixed_size and cells(plan.axes) <= statistic.most_taps and not sparse(plan.axes)
-
-
-def winner_dtype(plan: Plan) -> DTypeLike:
-    return np.uint8
 
 
 def find(x: Array, mask: Array | None, plan: Plan, target: Target, statistic: Statistic) -> Best:

@@ -31,7 +31,6 @@ from poolnn._xla.dtypes import as_32_bits, filled, lowest
 from poolnn._xla.empty_axes import with_room
 from poolnn._xla.fences import fence
 from poolnn._xla.indexing import (
-    flattened,
     gather_rows,
     resized,
     take_rows,
@@ -49,7 +48,7 @@ def top(regions: TopRegions, order: object) -> Pooling[Array]:
 
     def op(x: Array, mask: Array | None, plan: Plan) -> Array:
         check_order_limits(regions, plan)
-        return _top_k(x, mask, plan=plan, by_value=by_value).squeeze(plan.dims[1:])
+        return _top_k(x, mask, plan=plan, by_value=by_value)
 
     return Pooling("top_k_pool", regions, op)
 
@@ -107,22 +106,17 @@ class GlobalTopKPool(Pools, Layer, of=global_top_k_pool, ranks="Top-k pooling"):
 
 @compiled
 def _top_k(x: Array, mask: Array | None, *, plan: Plan, by_value: bool) -> Array:
-    return top_k(x, mask, plan, by_value)
-
-
-def top_k(x: Array, mask: Array | None, plan: Plan, by_value: bool) -> Array:
-    """The cells lie along the first pooled axis. Zeros fill its end if too few count."""
-    dim, k = plan.dims[0], plan.axes[0].count
+    (axis,), shape = plan.axes, pooled_shape(x.shape, plan.axes)
     if 0 in x.shape:
-        return jnp.zeros_like(x, shape=pooled_shape(x.shape, plan.axes))
-    cells, valid = flattened(with_room(x, plan.dims), plan.dims), None
-    if mask is not None or not is_fixed(cells.shape[dim]):
-        valid = flattened(with_room(or_all(mask, x, plan), plan.dims), plan.dims)
-    flat = Plan((Bins(dim, cells.shape[dim], k),))
-    like = jnp.zeros_like(cells, np.int32, pooled_shape(cells.shape, flat.axes))
-    winners = Deferred(search)(like, lax.stop_gradient(cells), valid, plan=flat, by_value=by_value)
-    top = take_cells(cells, winners, plan=flat, most=1)
-    return jnp.expand_dims(top, plan.dims[1:])
+        return jnp.zeros_like(x, shape=shape)
+    if not is_fixed(axis.size):
+        x, mask = (with_room(array, plan.dims) for array in (x, or_all(mask, x, plan)))
+    plan, like = (
+        Plan((Bins(axis.dim, x.shape[axis.dim], axis.count),)),
+        jnp.zeros_like(x, np.int32, shape),
+    )
+    winners = Deferred(search)(like, lax.stop_gradient(x), mask, plan=plan, by_value=by_value)
+    return take_cells(x, winners, plan=plan, most=1)
 
 
 def _by_top_k(

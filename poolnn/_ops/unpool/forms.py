@@ -8,7 +8,6 @@ from typing import Any
 
 import jax.numpy as jnp
 from jax import Array, lax
-from jax.typing import DTypeLike
 
 from poolnn._geometry.axes import all_windows, unpooled_shape
 from poolnn._geometry.plan import IndexMode, Plan
@@ -31,14 +30,10 @@ def unpooled(values: Array, indices: Array, plan: Plan, mode: IndexMode, add: bo
     def backward(written: Array, cotangent: Array) -> Array:
         return Deferred(_take, _put_alone)(cotangent, written, plan=plan, mode=mode, add=add)
 
-    deferred = Deferred(_put, _take_written, unpools=True, finds=_index_dtype)
+    deferred = Deferred(_put, _take_written, unpools=True, finds=indices.dtype)
     function = functools.partial(deferred, plan=plan, mode=mode, add=add)
     put = differentiate(function, forward, backward, linear=True)
     return put(values, indices)[0]
-
-
-def _index_dtype(plan: Plan) -> DTypeLike:
-    return jnp.result_type(int)
 
 
 def _overwritten(

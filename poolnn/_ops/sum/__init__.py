@@ -1,1 +1,0 @@
-"""Sum pooling, on which averages and norms build."""
