@@ -12,16 +12,15 @@ from poolnn._geometry.axes import cells, unpooled_shape
 from poolnn._geometry.plan import Plan
 from poolnn._geometry.sizes import is_fixed
 from poolnn._geometry.symbolic import SymbolicWindows
-from poolnn._windows import branchless, gathers, reduce_window, slices
+from poolnn._windows import gathers, reduce_window, slices
 from poolnn._windows.borders import Extension
 from poolnn._windows.converters import plain_fold
-from poolnn._windows.reductions import Max, Reduction, State, Sum, move, shape_of
+from poolnn._windows.reductions import Max, Reduction, State, Sum, VectorMax, move, shape_of
 from poolnn._windows.schedule import (
     Shape,
     Traits,
     by_patches,
     by_table,
-    has_long_rows,
     schedule,
 )
 from poolnn._windows.slices import Edges
@@ -77,7 +76,9 @@ def by_schedule(
     reduction: Reduction[State], state: State, plan: Plan, target: Target, finish: Finish
 ) -> State:
     steps = schedule(Direction.FOLD, plan.trimmed, shape_of(state), _traits(reduction), target)
-    return _executor(reduction, state, plan, target).fold(steps, state, finish=finish)
+    is_float = isinstance(state, Array) and jnp.issubdtype(state.dtype, jnp.floating)
+    merging: Any = VectorMax() if target.is_cpu and reduction == Max() and is_float else reduction
+    return _Executor(merging, target).fold(steps, state, finish=finish)
 
 
 def spread(
@@ -102,7 +103,7 @@ def spread(
     steps = schedule(
         Direction.SPREAD, axes, unpooled_shape(shape, axes), _traits(reduction), target
     )
-    result = _executor(reduction, state, plan, target).spread(steps, state)
+    result = _Executor(reduction, target).spread(steps, state)
     merged = gradient(result, *map(extension.extend, inputs))
     return extension.retract(merged, target)
 
@@ -124,14 +125,6 @@ def _traits(reduction: Reduction[State]) -> Traits:
 def _extension(direction: Direction, plan: Plan, shape: Shape, target: Target) -> Extension:
     untabled = (a for a in Extension.of_all(plan).axes if not by_table(direction, a, shape, target))
     return Extension(tuple(axis for axis in untabled if not by_patches(axis, target)))
-
-
-def _executor(
-    reduction: Reduction[State], state: State, plan: Plan, target: Target
-) -> "_Executor[State]":
-    if target.is_cpu:
-        reduction = branchless.variant(reduction, state, has_long_rows(plan.axes, shape_of(state)))
-    return _Executor(reduction, target)
 
 
 @dataclass(frozen=True)

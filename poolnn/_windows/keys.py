@@ -1,15 +1,17 @@
-"""Maxima of 16-bit floats as those of integer keys, of which a CPU's vector holds twice as many."""
+"""What a maximum compares. A CPU would widen each 16-bit float, so it compares integer keys."""
 
+import functools
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jax.typing import DTypeLike
 
-from poolnn._windows.branchless import ByMaximum
-from poolnn._windows.reductions import Best, select
-from poolnn._xla.dtypes import as_32_bits, lowest, widen
+from poolnn._windows.reductions import Argmax, Best, Place, pairwise, select
+from poolnn._xla.dtypes import as_32_bits, lowest, no_cell, widen
 from poolnn._xla.portable import portable_form
 from poolnn._xla.targets import Target
 
@@ -35,7 +37,7 @@ def decode(keys: Array, dtype: DTypeLike) -> Array:
 
 
 @dataclass(frozen=True)
-class KeyArgmax(ByMaximum):
+class KeyArgmax(Argmax):
     """Different keys may tie: those of all NaNs, and those of all that a CPU takes for 0."""
 
     dtype: np.dtype
@@ -48,6 +50,21 @@ class KeyArgmax(ByMaximum):
         least_zero, least_nan = -1 - nans - flushed, np.int16(0x7FFF) - 2 * nans + 1
         is_zero = (greatest - least_zero).view(np.uint16) <= np.uint16(2 * flushed + 1)
         return keys >= jnp.where(is_zero, least_zero, lax.min(greatest, least_nan))
+
+    def merge_taps(self, read: Callable[[Place], Best], taps: Iterable[Place]) -> Best:
+        """Find the maximum, and then the first tap that ties with it."""
+        bests = list(map(jax.jit(read), taps))
+        greatest = pairwise(lax.max, [best.value for best in bests])
+
+        @jax.jit
+        def earlier(winner: Array, tap: Best) -> Array:
+            found = tap.winner if self.ordered else lax.min(tap.winner, winner)
+            return lax.select(self.ties(tap.value, greatest), found, winner)
+
+        if self.ordered:
+            return Best(greatest, functools.reduce(earlier, bests[-2::-1], bests[-1].winner))
+        nobody = lax.full_like(bests[0].winner, no_cell(bests[0].winner.dtype))
+        return Best(greatest, functools.reduce(earlier, bests, nobody))
 
     def merge(self, a: Best, b: Best) -> Best:
         a_holds, b_holds = self.ties(a.value, b.value), self.ties(b.value, a.value)

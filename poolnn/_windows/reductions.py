@@ -4,7 +4,7 @@ import functools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar, cast
 
 import jax
@@ -182,6 +182,23 @@ class Max(Reduction[Array]):
         return lax.platform_dependent(state, cpu=by(self.merge), default=by(lax.max))
 
 
+class VectorMax(Max):
+    """For floats on a CPU, where `lax.max` takes five instructions because it minds NaN.
+
+    This takes two: one for a maximum that ignores NaN, and one for a sum of squares that shows it.
+    """
+
+    def merge_taps(self, read: Callable[[Place], Array], taps: Iterable[Place]) -> Array:
+        values = list(map(jit(read), taps))
+        squares = functools.reduce(lax.add, map(lax.mul, values, values))
+        return lax.select(lax.ne(squares, squares), squares, pairwise(larger, values))
+
+
+def larger(a: Array, b: Array) -> Array:
+    """A maximum that may drop NaN."""
+    return lax.select(lax.gt(b, a), b, a)
+
+
 class Best(NamedTuple):
     """A maximum, and the number in the window of the first cell that holds it."""
 
@@ -193,10 +210,12 @@ class Masked(Best):
     """The input of a masked search. Until a tap reads it, `winner` holds the mask, as 0 or 1."""
 
 
+@dataclass(frozen=True, kw_only=True)
 class Argmax(Reduction[Best]):
     """Padding counts as cells of the lowest value, so it wins a window with nothing higher."""
 
     traits = Traits(paired=True, numbered=True, idempotent=True)
+    ordered: bool = True  # Whether an earlier tap's cells all come before a later one's.
 
     def identity(self, state: Best) -> Best:
         return type(state)(*scalars(lowest(state.value.dtype), np.zeros((), state.winner.dtype)))
@@ -218,15 +237,12 @@ class Argmax(Reduction[Best]):
         )
 
     def merge_in_order(self, earlier: Best, later: Best) -> Best:
+        if not self.ordered:
+            return self.merge(earlier, later)
         return select(above(later.value, earlier.value), later, earlier)
 
     def unordered(self) -> Reduction[Best]:
-        return _UnorderedArgmax()
-
-
-class _UnorderedArgmax(Argmax):
-    def merge_in_order(self, earlier: Best, later: Best) -> Best:
-        return self.merge(earlier, later)
+        return replace(self, ordered=False)
 
 
 class Routed(NamedTuple):

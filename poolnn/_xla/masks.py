@@ -48,7 +48,10 @@ def zero_unless(mask: Array | None, x: Array) -> Array:
 
 
 def _masked(x: Array, mask: Array, *, plan: Plan, target: Target) -> Array:
-    return jnp.where(mask, x, jnp.zeros((), x.dtype))
+    if not (target.is_cpu and jnp.issubdtype(x.dtype, jnp.floating) and x.itemsize > 1):
+        return jnp.where(mask, x, jnp.zeros((), x.dtype))
+    bits = x.view(f"i{x.itemsize}")  # LLVM may turn a select into a branch around the load.
+    return (bits & -mask.astype(bits.dtype)).view(x.dtype)
 
 
 # JAX's own rule for a select would save the zeros and the mask, each in the size of `x`.

@@ -1,5 +1,6 @@
 """How long sequences are after pooling."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -20,7 +21,11 @@ from poolnn._options.window import Padding, WindowRegions
 from poolnn._xla.empty_axes import not_empty
 
 
-@checked_by(WindowRegions.parse, lambda windows: partial(pooled_lengths, windows), named_rank=1)
+def _counter(windows: WindowRegions) -> Callable[[ArrayLike], Array]:
+    return partial(pooled_lengths, windows)
+
+
+@checked_by(WindowRegions.parse, _counter, named_rank=1)
 def output_lengths(
     lengths: ArrayLike,
     kernel_size: Size,

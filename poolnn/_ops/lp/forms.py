@@ -10,9 +10,8 @@ from jax import Array, lax
 
 from poolnn._geometry.plan import Plan
 from poolnn._ops.lp import in_double
-from poolnn._windows.branchless import larger
 from poolnn._windows.execute import fold, spread
-from poolnn._windows.reductions import Max, Place, Reduction, Sum, pairwise, scalars, select
+from poolnn._windows.reductions import Max, Place, Reduction, Sum, larger, pairwise, scalars, select
 from poolnn._windows.schedule import Traits
 from poolnn._xla.derivatives import differentiate
 from poolnn._xla.dtypes import filled
