@@ -78,7 +78,8 @@ def by_schedule(
     steps = schedule(Direction.FOLD, plan.trimmed, shape_of(state), _traits(reduction), target)
     is_float = isinstance(state, Array) and jnp.issubdtype(state.dtype, jnp.floating)
     merging: Any = VectorMax() if target.is_cpu and reduction == Max() and is_float else reduction
-    return _Executor(merging, target).fold(steps, state, finish=finish)
+    result = _Executor(merging, target).fold(steps, state, finish=finish)
+    return _merged_once(result, steps, target)
 
 
 def spread(
@@ -105,7 +106,7 @@ def spread(
     )
     result = _Executor(reduction, target).spread(steps, state)
     merged = gradient(result, *map(extension.extend, inputs))
-    return extension.retract(merged, target)
+    return extension.retract(_merged_once(merged, steps, target), target)
 
 
 def _has_long_border(state: object, plan: Plan, target: Target) -> bool:
@@ -116,6 +117,10 @@ def _has_long_border(state: object, plan: Plan, target: Target) -> bool:
         is_fixed(size) and border > size and may_drift(border, dtype, target)
         for border, size in lengths
     )
+
+
+def _merged_once(result: State, steps: Schedule, target: Target) -> State:
+    return slow_paths.merged_once(result, target) if Reader.GATHERS in readers(steps) else result
 
 
 def _traits(reduction: Reduction[State]) -> Traits:

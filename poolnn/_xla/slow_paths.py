@@ -124,6 +124,19 @@ def without_shared_taps(spread: Callable[[Any], Any], routed: Any, target: Targe
     return result._replace(winner=spread(unshared).winner)
 
 
+def merged_once(merged: Any, target: Target) -> Any:
+    """The result of gathered taps, divided by a 1 that XLA cannot see. XLA repeats no division.
+
+    Symptom: if two operations read the result, each merges the taps again, so every gathered tap is
+    written out. A `fence` would stop that too, but also the fusion into a single reader. CPU, JAX
+    0.10 to 0.12, but JAX 0.10 repeats a division as well.
+    """
+    is_float = isinstance(merged, Array) and jnp.issubdtype(merged.dtype, jnp.floating)
+    if not (target.is_one_cpu and is_float):
+        return merged
+    return merged / lax.optimization_barrier(jnp.ones((), merged.dtype))
+
+
 def on_all_cores(integers: Array, target: Target) -> Array:
     """`integers`, by way of a dummy sort, so that all cores share the work of a loop's body.
 

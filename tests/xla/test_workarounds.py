@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import poolnn
+from poolnn._xla import slow_paths
 from tests.support.helpers import like, lowered, normal, scratch, training_step
 
 pytestmark = [
@@ -72,6 +73,18 @@ def test_spread_of_two_results_writes_out_no_taps():
     assert scratch(training_step(poolnn.MaxPool2d(7, 1, "same")), X) < 2 * BYTES
 
 
+@pytest.mark.skipif(jax.__version_info__ < (0, 12), reason="JAX 0.10 repeats a division as well.")
+@pytest.mark.parametrize("name", ["AvgPool2d", "MaxPool2d", "LpPool2d"])
+def test_second_reader_of_a_result_or_gradient_writes_out_no_taps(name):
+    def read_twice(function):
+        return lambda x: [(2 * result, abs(result)) for result in jax.tree.leaves(function(x))]
+
+    layer = getattr(poolnn, name)(3, 1, "same")
+    assert scratch(read_twice(layer), X) < BYTES / 2
+    room = 5 if name == "LpPool2d" else 3  # A norm's gradient keeps two arrays of float64.
+    assert scratch(read_twice(training_step(layer)), X) < room * BYTES
+
+
 @pytest.mark.skipif(jax.__version_info__ < (0, 12), reason="JAX 0.10 shares a loop's work anyway.")
 def test_loop_over_pieces_is_not_one_kernel_for_one_core():
     text = compiled(lambda x, boxes: poolnn.roi_align(x, boxes, 7), X, like(4, 50, 4)).as_text()
@@ -98,7 +111,9 @@ def test_gather_moves_no_axis():
     assert scratch(training_step(poolnn.MaxPool2d(3, 2, "same")), X) < BYTES / 2
 
 
-def test_gradient_of_an_average_divides_nothing_of_the_outputs_size():
+def test_gradient_of_an_average_divides_nothing_of_the_outputs_size(monkeypatch):
+    monkeypatch.setattr(slow_paths, "merged_once", lambda merged, _: merged)
+
     def divided_sizes(function):
         return re.findall(r"stablehlo.divide.*tensor<(4x.*)xf32>", lowered(function, X))
 
@@ -107,7 +122,8 @@ def test_gradient_of_an_average_divides_nothing_of_the_outputs_size():
     assert divided_sizes(jax.grad(lambda x: layer(x).sum())) == []
 
 
-def test_table_of_counts_is_hidden_and_its_reciprocals_are_a_constant():
+def test_table_of_counts_is_hidden_and_its_reciprocals_are_a_constant(monkeypatch):
+    monkeypatch.setattr(slow_paths, "merged_once", lambda merged, _: merged)
     layer = poolnn.AvgPool2d(3, 1, "same")
     assert re.search(r"optimization_barrier.*<1x48x48x1xf32>", lowered(layer, X))
     assert "stablehlo.divide" not in lowered(jax.grad(lambda x: layer(x).sum()), X)
