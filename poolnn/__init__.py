@@ -6,7 +6,7 @@ import importlib as _importlib
 import inspect as _inspect
 
 from poolnn import _stored_names, compat, plot
-from poolnn._options.missing_names import missing_name_hint as _missing_name_hint
+from poolnn._options.keywords import missing_name_hint as _missing_name_hint
 from poolnn._ranks import *
 from poolnn._xla.portable import portable
 

@@ -13,7 +13,7 @@ from poolnn._layers.nnx import NNXLayer
 from poolnn._ops.boxes.layer_methods import PoolsBoxes
 from poolnn._ops.fractional_nnx import DrawsSamples
 from poolnn._ops.lengths.api import Sequences as _Sequences
-from poolnn._options.missing_names import missing_name_hint
+from poolnn._options.keywords import missing_name_hint
 
 
 class AdaptiveAvgPool(Pools, NNXLayer, of=poolnn.AdaptiveAvgPool):

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field, replace
 from typing import TypeAlias, TypeGuard
 
 import numpy as np
+from jax.core import max_dim
 
 from poolnn._geometry.borders import Border
-from poolnn._geometry.numbering import place_values
-from poolnn._geometry.sizes import IntArray, Ints, ceil_div, is_fixed
+from poolnn._geometry.sizes import IntArray, Ints, ceil_div, is_fixed, place_values
 
 
 @dataclass(frozen=True)
@@ -263,3 +263,43 @@ def pooled_shape(shape: Sequence[int], axes: Axes) -> tuple[int, ...]:
 def unpooled_shape(shape: Sequence[int], axes: Axes) -> tuple[int, ...]:
     sizes = {axis.dim: axis.size for axis in axes}
     return tuple(sizes.get(dim, size) for dim, size in enumerate(shape))
+
+
+@dataclass(frozen=True)
+class SymbolicWindows(Windows):
+    """Windows on an axis of symbolic size. `count` may turn out to be 0.
+
+    The last window may reach up to `overhang` cells beyond the padding.
+    """
+
+    overhang: int = 0
+
+    @property
+    def padding(self) -> tuple[int, int]:
+        return self.before, self.after + self.overhang
+
+    @property
+    def exact_stride(self) -> int:
+        return self.stride
+
+    def trimmed(self) -> "SymbolicWindows":
+        return self
+
+    def fitted(self) -> Windows:
+        """At least one window, on a copy that is padded or cut to hold just the windows.
+
+        Every difference between its sizes is a plain int, so it pools as a fixed axis does.
+        """
+        count = max_dim(self.count, 1)
+        size = (count - 1) * self.stride + self.extent
+        window = self.kernel, self.stride, self.dilation
+        plain = Windows(self.dim, size, count, *window, first=self.first, span=self.span)
+        return replace(plain, weights=self.weights)
+
+
+@dataclass(frozen=True)
+class SymbolicWhole(Windows):
+    """One window over an axis of symbolic size, so that its kernel is a symbol too."""
+
+    def trimmed(self) -> "SymbolicWhole":
+        return self

@@ -5,9 +5,8 @@ from enum import Enum, StrEnum, auto
 
 from jax import lax
 
-from poolnn._geometry.axes import Windows
+from poolnn._geometry.axes import SymbolicWindows, Windows
 from poolnn._geometry.sizes import Ints, ceil_div, is_fixed
-from poolnn._geometry.symbolic import SymbolicWindows
 
 
 class PadMode(StrEnum):

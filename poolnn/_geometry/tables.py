@@ -4,6 +4,7 @@ The functions take NumPy arrays as well as traced ones, and `library` says which
 """
 
 import math
+from collections.abc import Sequence
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -14,7 +15,7 @@ from jax.typing import DTypeLike
 
 from poolnn._geometry import irregular
 from poolnn._geometry.axes import Axes, Axis, Bins, Pieces, Windows, is_irregular
-from poolnn._geometry.sizes import ceil_div, is_fixed, surely_at_most
+from poolnn._geometry.sizes import ceil_div, is_fixed, ravel, surely_at_most
 
 MAX_CONSTANT = 1024
 
@@ -44,6 +45,11 @@ def along(xp: ModuleType, dim: int, size: int, ndim: int) -> Array:
     # jax2onnx's `arange` loses track of a symbolic size.
     steps: Array = xp.arange(size) if is_fixed(size) else lax.iota(jnp.result_type(int), size)
     return steps.reshape([size if d == dim else 1 for d in range(ndim)])
+
+
+def cell_numbers(axes: Sequence[Axis], ndim: int) -> Array:
+    """Each cell's row-major number over these axes, shaped to broadcast against the input."""
+    return ravel((along(jnp, a.dim, a.size, ndim) for a in axes), [a.size for a in axes])
 
 
 def scaled_divmod(

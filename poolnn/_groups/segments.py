@@ -15,6 +15,7 @@ from poolnn._groups.whole_axes import greatest
 from poolnn._windows import keys
 from poolnn._windows.execute import fold
 from poolnn._windows.reductions import Max, Sum
+from poolnn._xla.arithmetic import divide
 from poolnn._xla.by_index import take_cells
 from poolnn._xla.dtypes import (
     filled,
@@ -32,7 +33,6 @@ from poolnn._xla.masks import zero_unless
 from poolnn._xla.miscompiles import within_32_bits
 from poolnn._xla.portable import portable_form
 from poolnn._xla.primitive import Deferred
-from poolnn._xla.quotients import divide
 from poolnn._xla.slow_paths import in_vectors
 from poolnn._xla.targets import Target
 
@@ -75,9 +75,8 @@ def _sums(x: Array, ids: Array, sizes: Array | None = None, *, plan: Plan, targe
     add = functools.partial(scatter_sums, plan=plan, target=target)
 
     def of_runs(runs: Runs, ids: Array) -> Array:
-        return add(
-            runs.listed(fold(Sum(), widen(x), runs.blocks, target), widen(runs.cells(x))), ids
-        )
+        of_blocks = fold(Sum(), widen(x), runs.blocks, target)
+        return add(runs.listed(of_blocks, widen(runs.cells(x))), ids)
 
     sums = by_runs(of_runs, lambda: add(widen(x), ids), x, ids, plan, target)
     return (sums if sizes is None else divide(sums, sizes.astype(sums.dtype))).astype(x.dtype)
@@ -147,10 +146,8 @@ def unless_empty(
 
     def of_runs(runs: Runs, ids: Array) -> Array:
         cells = contenders(x if x.itemsize > 1 else widen(x))  # A float8 may have no infinity.
-        of_blocks = keys.as_given(
-            fold(Max(), keys.comparable(as_maximum(cells, least), target), runs.blocks, target),
-            cells.dtype,
-        )
+        compared = keys.comparable(as_maximum(cells, least), target)
+        of_blocks = keys.as_given(fold(Max(), compared, runs.blocks, target), cells.dtype)
         listed = runs.listed(as_maximum(of_blocks, least), runs.cells(cells))
         return scattered(widen(listed), ids, plan, least)
 

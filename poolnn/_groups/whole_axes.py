@@ -11,9 +11,10 @@ from jax import Array, lax
 from poolnn._geometry.axes import Windows, unpooled_shape, whole
 from poolnn._geometry.plan import Plan
 from poolnn._geometry.sizes import is_fixed
+from poolnn._geometry.tables import cell_numbers
 from poolnn._windows.execute import fold
 from poolnn._windows.reductions import Max, Sum
-from poolnn._xla.by_index import cell_numbers, take_cells
+from poolnn._xla.by_index import take_cells
 from poolnn._xla.dtypes import filled
 from poolnn._xla.empty_axes import not_empty
 from poolnn._xla.fences import fence
@@ -31,7 +32,7 @@ def end_cell(x: Array, mask: Array | None, plan: Plan, last: bool = False) -> Ar
         for dim, size in zip(plan.dims, sizes, strict=True):
             x = lax.slice_in_dim(x, (size - 1) * last, (size - 1) * last + 1, axis=dim)
         return x
-    number = cell_numbers(x, plan.dims)
+    number = cell_numbers(whole(plan.dims, x.shape), x.ndim)
     score = jnp.where(mask, number + 1 if last else math.prod(sizes) - number, 0)
     return best_cell(x, score, greatest(score, plan.dims), plan.dims, last)
 

@@ -30,12 +30,12 @@ from poolnn._options.regions import (
 from poolnn._options.spellings import BorderName, CeilMode, DataFormat, Implementation, PadModeName
 from poolnn._options.window import Padding, WindowRegions
 from poolnn._windows.converters import plain_average
+from poolnn._xla.arithmetic import divide
 from poolnn._xla.compiled import compiled
 from poolnn._xla.derivatives import with_jvp
 from poolnn._xla.dtypes import inexact, widen
 from poolnn._xla.masks import zero_unless
 from poolnn._xla.portable import portable_form
-from poolnn._xla.quotients import divide
 
 
 def average(

@@ -21,9 +21,9 @@ from poolnn._options.check import Size
 from poolnn._options.parameters import Parameter
 from poolnn._options.regions import GlobalRegions
 from poolnn._options.spellings import DataFormat
+from poolnn._xla.arithmetic import exp_less
 from poolnn._xla.compiled import compiled
 from poolnn._xla.dtypes import filled, inexact, nan_where, widen
-from poolnn._xla.exponentials import exp_less
 
 TINY_P = 0.01  # A plain mean of powers has a relative error of 1e-7 / p in float32.
 

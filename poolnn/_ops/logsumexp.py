@@ -18,10 +18,10 @@ from poolnn._options.check import Int, Size
 from poolnn._options.parameters import Parameter
 from poolnn._options.regions import GlobalRegions, Regions, SegmentRegions
 from poolnn._options.spellings import DataFormat
+from poolnn._xla.arithmetic import exp_less
 from poolnn._xla.compiled import compiled
 from poolnn._xla.derivatives import with_jvp
 from poolnn._xla.dtypes import filled, inexact, nan_where, widen
-from poolnn._xla.exponentials import exp_less
 from poolnn._xla.fences import written_out
 
 VANISHING = -1000.0  # The exponential of this is 0, in float64 too.

@@ -14,7 +14,6 @@ from poolnn._options.arrays import as_array, as_integers, as_mask, as_real, broa
 from poolnn._options.check import per_axis
 from poolnn._options.layout import Layout
 from poolnn._options.regions import AdaptiveRegions, Regions, SegmentRegions
-from poolnn._options.segment_ids import may_be_a_map, may_lack_channels
 from poolnn._xla.dtypes import in_whole_bytes, is_narrow
 from poolnn._xla.masks import under_signed_mask
 from poolnn._xla.vmap_guard import refuse_if_mapped, refuse_unless_mapped
@@ -73,11 +72,11 @@ def with_known_axes(x: Array, layout: Layout, name: str = "x") -> Array:
 
 
 def _unless_ids_are_ambiguous(x: Array, ids: Array, regions: SegmentRegions) -> Array:
-    if error := may_be_a_map(regions, x.shape, ids.shape, mapped=False):
+    if error := _may_be_a_map(regions, x.shape, ids.shape, mapped=False):
         raise error
-    if error := may_lack_channels(regions, x.shape, ids.shape):
+    if error := _may_lack_channels(regions, x.shape, ids.shape):
         x = refuse_unless_mapped(x, str(error))
-    if error := may_be_a_map(regions, x.shape, ids.shape, mapped=True):
+    if error := _may_be_a_map(regions, x.shape, ids.shape, mapped=True):
         x = refuse_if_mapped(x, str(error))
     return x
 
@@ -98,3 +97,40 @@ def _as_lengths(regions: Regions, lengths: object, shape: Sequence[int], plan: P
         hint = "Give one number for each sequence. A keras.Input for them has the shape ()."
         raise check.bad_value("the shape of lengths", rule, array.shape, hint)
     return jnp.expand_dims(array, range(len(batch), len(shape)))
+
+
+def _may_lack_channels(
+    regions: SegmentRegions, shape: Sequence[int], ids: Sequence[int]
+) -> ValueError | None:
+    """The error if `x` may be one example with ids for each channel, or a batch without any."""
+    if len(ids) != len(shape):
+        return None
+    layout = replace(regions.layout, has_batch=regions.given.has_batch)
+    return layout.lacks_batch(shape, when=f", when segment_ids has {len(ids)} axes too")
+
+
+def _may_be_a_map(
+    regions: SegmentRegions, shape: Sequence[int], ids: Sequence[int], mapped: bool
+) -> ValueError | None:
+    """The error if nothing names the number of pooled axes, and the ids vary along several.
+
+    If `vmap` has `mapped` the input, its first axis may be one of them.
+    """
+    if regions.given.rank:
+        return None
+    sizes, channels_last = list(ids if mapped else ids[1:]), regions.layout.channels_last
+    if len(ids) == len(shape):
+        sizes = sizes[:-1] if channels_last else sizes[1:]
+    elif len(ids) != len(shape) - 1:
+        return None
+    elif sizes and not (channels_last or mapped or sizes[0] == shape[2]):
+        sizes = sizes[1:]  # It is no side of a map, so it can only be a second batch axis.
+    if sum(size not in (0, 1) for size in sizes) < 2:
+        return None
+    hint = (
+        f"{'Inside vmap, the' if mapped else 'The'} shape of x is {tuple(shape)}, and that of "
+        f"segment_ids is {tuple(ids)}. Pass spatial_dims=2 for an image's map of labels, "
+        "spatial_dims=3 for a volume's, or spatial_dims=1 to pool each row or sequence by itself."
+    )
+    rule = "be given when segment_ids varies along several axes"
+    return regions.layout.check.bad_value("spatial_dims", rule, None, hint)

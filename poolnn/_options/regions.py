@@ -5,10 +5,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar, TypeAlias
 
-from poolnn._geometry.axes import Axis, Bins, Windows, in_array_order, whole
+from poolnn._geometry.axes import (
+    Axis,
+    Bins,
+    SymbolicWhole,
+    SymbolicWindows,
+    Windows,
+    in_array_order,
+    whole,
+)
 from poolnn._geometry.plan import Plan
 from poolnn._geometry.sizes import is_fixed
-from poolnn._geometry.symbolic import SymbolicWhole, SymbolicWindows
 from poolnn._options.check import Int, PerAxis, is_int, is_sequence, is_size, per_axis
 from poolnn._options.layout import Layout
 

@@ -8,21 +8,14 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from poolnn._geometry.axes import cells, unpooled_shape
+from poolnn._geometry.axes import SymbolicWindows, cells, unpooled_shape
 from poolnn._geometry.plan import Plan
 from poolnn._geometry.sizes import is_fixed
-from poolnn._geometry.symbolic import SymbolicWindows
 from poolnn._windows import gathers, reduce_window, slices
 from poolnn._windows.borders import Extension
 from poolnn._windows.converters import plain_fold
 from poolnn._windows.reductions import Max, Reduction, State, Sum, VectorMax, move, shape_of
-from poolnn._windows.schedule import (
-    Shape,
-    Traits,
-    by_patches,
-    by_table,
-    schedule,
-)
+from poolnn._windows.schedule import Shape, Traits, by_patches, by_table, schedule
 from poolnn._windows.slices import Edges
 from poolnn._windows.steps import Chain, Direction, Fit, Pass, Reader, Renumber, Schedule, readers
 from poolnn._xla import slow_paths

@@ -16,7 +16,7 @@ import numpy as np
 from jax import Array, lax
 
 from poolnn._geometry.axes import Axes, is_irregular
-from poolnn._geometry.numbering import place_values
+from poolnn._geometry.sizes import place_values
 from poolnn._geometry.tables import (
     Links,
     cells_of_windows,

@@ -12,6 +12,7 @@ from poolnn._geometry.axes import (
     Axis,
     Bins,
     Pieces,
+    SymbolicWindows,
     Windows,
     all_windows,
     cells,
@@ -23,7 +24,6 @@ from poolnn._geometry.axes import (
 from poolnn._geometry.plan import only_windows
 from poolnn._geometry.sizes import is_fixed
 from poolnn._geometry.splits import Split
-from poolnn._geometry.symbolic import SymbolicWindows
 from poolnn._geometry.tables import clamps_into_window, most_cells, most_windows
 from poolnn._windows.steps import Chain, Direction, Fit, Pass, Reader, Renumber, Schedule
 from poolnn._xla.targets import Target

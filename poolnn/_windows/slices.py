@@ -11,9 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from poolnn._geometry.axes import Windows, pooled_shape, unpooled_shape
+from poolnn._geometry.axes import SymbolicWhole, Windows, pooled_shape, unpooled_shape
 from poolnn._geometry.sizes import ceil_div, is_fixed
-from poolnn._geometry.symbolic import SymbolicWhole
 from poolnn._geometry.tables import along, library, tap_at
 from poolnn._windows.reductions import Reduction, State, move, shape_of
 from poolnn._windows.schedule import MAX_BLOCK, MIN_ROW, has_long_rows

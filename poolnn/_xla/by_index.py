@@ -12,9 +12,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from poolnn._geometry.axes import unpooled_shape
-from poolnn._geometry.numbering import ravel
 from poolnn._geometry.plan import Plan
-from poolnn._geometry.tables import along
+from poolnn._geometry.tables import cell_numbers
 from poolnn._xla.dtypes import filled, moved_as_bits, widen
 from poolnn._xla.empty_axes import not_empty
 from poolnn._xla.fences import fence
@@ -58,11 +57,6 @@ def added(
     return unflattened(sums, dims, shape).astype(values.dtype)
 
 
-def cell_numbers(x: Array, dims: Sequence[int]) -> Array:
-    """Each cell's index, shaped to broadcast against `x`."""
-    return ravel((along(jnp, d, x.shape[d], x.ndim) for d in dims), [x.shape[d] for d in dims])
-
-
 def _take(x: Array, index: Array, *_: Array, plan: Plan, target: Target, most: int | None) -> Array:
     return taken(x, index, plan.dims, target)
 
@@ -85,7 +79,9 @@ def _put(
 
     def selected(values: Array) -> Array:  # Unlike a scatter, this needs no array of zeros first.
         sent = jnp.broadcast_to(of_owner(values), shape)
-        return filled(sent, cell_numbers(sent, plan.dims).astype(index.dtype) != of_owner(index), 0)
+        return filled(
+            sent, cell_numbers(plan.axes, sent.ndim).astype(index.dtype) != of_owner(index), 0
+        )
 
     return moved_as_bits(selected, values, target)
 

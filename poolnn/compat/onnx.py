@@ -15,8 +15,8 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from poolnn._geometry.numbering import ravel, unravel
 from poolnn._geometry.plan import IndexMode
+from poolnn._geometry.sizes import ravel, unravel
 from poolnn._ops.average import average
 from poolnn._ops.boxes.api import align, box_maximum
 from poolnn._ops.boxes.options import BoxRegions

@@ -7,13 +7,7 @@ import keras
 
 import poolnn
 from poolnn.keras import Pooling
-from tests.every_op.layers import (
-    built,
-    calls_of,
-    each_family,
-    options_of,
-    program,
-)
+from tests.every_op.layers import built, calls_of, each_family, options_of, program
 
 
 @each_family

@@ -7,12 +7,7 @@ import re
 from flax import nnx
 
 import poolnn
-from tests.every_op.layers import (
-    each_family,
-    options_of,
-    program,
-    with_every_option,
-)
+from tests.every_op.layers import each_family, options_of, program, with_every_option
 from tests.support.public import LINEN
 
 

@@ -7,7 +7,7 @@ import pytest
 
 import poolnn
 from poolnn._ops.order import long_windows
-from poolnn._ops.order.ranks import sorted_at
+from poolnn._ops.order.statistic import sorted_at
 from tests.support.comparison import check, window_case
 from tests.support.helpers import like, normal, scratch, training_step
 

@@ -10,13 +10,7 @@ from jax.experimental import checkify
 
 import poolnn
 from tests.support.catalogue import CALLS
-from tests.support.helpers import (
-    assert_row,
-    grad_of_sum,
-    normal,
-    row,
-    training_step,
-)
+from tests.support.helpers import assert_row, grad_of_sum, normal, row, training_step
 
 pytestmark = pytest.mark.usefixtures("strict")
 X, V = normal(2, 4, 4, 8), normal(2, 4, 4, 8, seed=1)

@@ -11,14 +11,7 @@ import pytest
 import poolnn
 from poolnn._options import spellings
 from tests.support.helpers import ROOT, normal
-from tests.support.public import (
-    FUNCTIONS,
-    LAYERS,
-    POOLINGS,
-    declared,
-    parameters,
-    resolved,
-)
+from tests.support.public import FUNCTIONS, LAYERS, POOLINGS, declared, parameters, resolved
 from tools.generated_files import generated
 
 # How many wordings an argument has, where its meaning depends on the family.

@@ -9,8 +9,8 @@ import pytest
 import poolnn
 from poolnn._geometry import tables
 from poolnn._geometry.axes import cells, pooled_shape
-from poolnn._geometry.numbering import ravel, unravel
 from poolnn._geometry.plan import Plan
+from poolnn._geometry.sizes import ravel, unravel
 from poolnn._windows.reductions import Argmax, Max
 from poolnn._windows.schedule import MAX_TAPS, Traits, schedule
 from poolnn._windows.steps import Chain, Direction, Pass, Reader, Renumber

@@ -14,8 +14,8 @@ import numpy as np
 from jax import Array, lax
 
 from poolnn._geometry.sizes import ceil_div, is_fixed
+from poolnn._xla.arithmetic import rounded_quotient
 from poolnn._xla.dtypes import filled
-from poolnn._xla.quotients import rounded_quotient
 
 FARTHEST = 2**24  # Beyond this, float32 skips whole cells.
 MOST_BINS = 2**12  # in a strip, unless one row of bins has more

@@ -24,6 +24,7 @@ from poolnn._windows import keys
 from poolnn._windows.execute import fold
 from poolnn._windows.reductions import Max, Reduction, Sum, pairwise
 from poolnn._windows.schedule import MAX_BLOCK
+from poolnn._xla.arithmetic import divide
 from poolnn._xla.by_index import taken
 from poolnn._xla.derivatives import selection
 from poolnn._xla.dtypes import filled, widen
@@ -32,7 +33,6 @@ from poolnn._xla.index_sums import sum_by_index
 from poolnn._xla.indexing import gather_rows, scatter_rows, take_rows
 from poolnn._xla.masks import both, zero_unless
 from poolnn._xla.primitive import Deferred
-from poolnn._xla.quotients import divide
 from poolnn._xla.targets import Target
 
 

@@ -17,9 +17,7 @@ from poolnn._windows import keys
 from poolnn._windows.converters import infinite_where_empty
 from poolnn._windows.execute import fold
 from poolnn._windows.reductions import Max
-from poolnn._windows.schedule import (
-    selects_and_scatters,
-)
+from poolnn._windows.schedule import selects_and_scatters
 from poolnn._xla import targets
 from poolnn._xla.derivatives import differentiate
 from poolnn._xla.masks import zero_unless
@@ -60,9 +58,8 @@ def window_argmax(x: Array, mask: Array | None, plan: Plan) -> tuple[Array, Arra
         values, winner = window_argmax(x, mask, plan)
         return (values, winner), (x, mask) if _saves_input(x, plan) else winner
 
-    search = functools.partial(
-        Deferred(winners.search, finds=winners.winner_dtype(plan)), plan=plan
-    )
+    deferred = Deferred(winners.search, finds=winners.winner_dtype(plan))
+    search = functools.partial(deferred, plan=plan)
     return differentiate(search, forward, functools.partial(_backward, plan))(x, mask)
 
 

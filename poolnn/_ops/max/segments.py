@@ -11,21 +11,11 @@ from jax import Array, lax
 
 from poolnn._geometry.plan import Plan
 from poolnn._groups.runs import Runs, by_runs, cell_positions
-from poolnn._groups.segments import (
-    as_maximum,
-    merged,
-    scattered,
-    unless_empty,
-    with_mask,
-    worst,
-)
+from poolnn._groups.segments import as_maximum, merged, scattered, unless_empty, with_mask, worst
 from poolnn._ops.max import winners
 from poolnn._xla.by_index import put_cells
 from poolnn._xla.derivatives import searching, selection
-from poolnn._xla.dtypes import (
-    filled,
-    widen,
-)
+from poolnn._xla.dtypes import filled, widen
 from poolnn._xla.fences import fence
 from poolnn._xla.indexing import gather_rows
 from poolnn._xla.masks import zero_unless

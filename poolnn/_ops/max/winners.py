@@ -13,9 +13,8 @@ from jax import Array, lax
 from jax.typing import DTypeLike
 
 from poolnn._geometry.axes import Windows, cells, pooled_shape, unpooled_shape
-from poolnn._geometry.numbering import ravel, unravel
 from poolnn._geometry.plan import IndexMode, Plan, only_windows
-from poolnn._geometry.sizes import ceil_div, is_fixed, may_be_empty, surely_at_most
+from poolnn._geometry.sizes import ceil_div, is_fixed, may_be_empty, ravel, surely_at_most, unravel
 from poolnn._geometry.tables import (
     along,
     cell_counts,

@@ -8,8 +8,8 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike, DTypeLike
 
-from poolnn._geometry.numbering import ravel
 from poolnn._geometry.plan import IndexMode, Plan
+from poolnn._geometry.sizes import ravel
 from poolnn._geometry.tables import along
 from poolnn._layers.base import Pools
 from poolnn._layers.linen import Layer

@@ -1,4 +1,7 @@
-"""Maxima under a border of zeros: those without a border, unless a zero beats them."""
+"""Maxima under a border of zeros: those without a border, unless a zero beats them.
+
+A padded copy would take twice as long, and could be far larger than the input.
+"""
 
 import functools
 

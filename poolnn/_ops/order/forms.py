@@ -18,8 +18,7 @@ from poolnn._geometry.plan import Plan, only_windows
 from poolnn._groups.whole_axes import end_cell
 from poolnn._ops.order import large_windows, long_windows, small_windows
 from poolnn._ops.order.keys import as_keys, has_nan_key
-from poolnn._ops.order.ranks import Quantile
-from poolnn._ops.order.statistic import Statistic
+from poolnn._ops.order.statistic import Quantile, Statistic
 from poolnn._options.check import is_int, per_axis
 from poolnn._options.regions import Regions
 from poolnn._options.window import WindowRegions

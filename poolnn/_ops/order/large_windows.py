@@ -15,9 +15,8 @@ from jax import Array, lax
 from jax.core import max_dim
 
 from poolnn._geometry.axes import Axes, Windows, cells, pooled_shape, unpooled_shape
-from poolnn._geometry.numbering import ravel, unravel
 from poolnn._geometry.plan import Plan, only_windows
-from poolnn._geometry.sizes import ceil_div, is_fixed
+from poolnn._geometry.sizes import ceil_div, is_fixed, ravel, unravel
 from poolnn._groups.whole_axes import greatest
 from poolnn._ops.order.keys import as_keys, from_keys, has_nan_key
 from poolnn._ops.order.statistic import Statistic

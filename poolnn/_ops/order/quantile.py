@@ -12,7 +12,7 @@ from poolnn._geometry.plan import Plan
 from poolnn._layers.base import Pools
 from poolnn._layers.linen import Layer
 from poolnn._ops.order.forms import check_order_limits, picked_cells, window_statistic
-from poolnn._ops.order.ranks import Quantile, of_position
+from poolnn._ops.order.statistic import Quantile, of_position
 from poolnn._ops.pooling import Pooling
 from poolnn._ops.sum import window_counts
 from poolnn._options.chain import checked_by, run

@@ -16,8 +16,7 @@ from poolnn._layers.base import Pools
 from poolnn._layers.linen import Layer
 from poolnn._ops.order.bit_vectors import BitVector
 from poolnn._ops.order.forms import check_order_limits
-from poolnn._ops.order.keys import as_keys
-from poolnn._ops.order.search import key_of_rank
+from poolnn._ops.order.keys import as_keys, key_of_rank
 from poolnn._ops.pooling import Pooling
 from poolnn._options.chain import checked_by, run
 from poolnn._options.check import Int, Size
@@ -30,11 +29,7 @@ from poolnn._xla.compiled import compiled
 from poolnn._xla.dtypes import as_32_bits, filled, lowest
 from poolnn._xla.empty_axes import with_room
 from poolnn._xla.fences import fence
-from poolnn._xla.indexing import (
-    gather_rows,
-    resized,
-    take_rows,
-)
+from poolnn._xla.indexing import gather_rows, resized, take_rows
 from poolnn._xla.masks import or_all
 from poolnn._xla.portable import portable_form
 from poolnn._xla.primitive import Deferred

@@ -1,17 +1,25 @@
-"""Put values at flat indices, and read them back. An index out of range points at nothing."""
+"""Put values at flat indices, and read them back. An index out of range points at nothing.
+
+A CPU scatters on one thread. So it selects instead if each index lies in the block of one stride at
+its own position, as after windows that do not overlap, or one cell outside it, as after 3 at stride
+2. Each way gives the result, and the indices that were not overwritten.
+"""
 
 import functools
+import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import jax.numpy as jnp
 from jax import Array, lax
 
-from poolnn._geometry.axes import all_windows, unpooled_shape
+from poolnn._geometry.axes import Windows, all_windows, unpooled_shape
 from poolnn._geometry.plan import IndexMode, Plan
-from poolnn._ops.unpool import blocks
+from poolnn._geometry.sizes import unravel
+from poolnn._geometry.tables import along, cell_numbers, library
+from poolnn._windows import gathers
 from poolnn._windows.schedule import has_long_rows
 from poolnn._xla.by_index import added, taken
 from poolnn._xla.derivatives import differentiate
@@ -74,13 +82,13 @@ def _put(
         if add:  # Only a block and its neighbours then reach a cell, so each sum is short.
             fill = functools.partial(anywhere, most=3 ** len(axes))
         elif has_long_rows(axes, values.shape):
-            fill = functools.partial(blocks.fill_overlapping, values, indices, axes, target)
+            fill = functools.partial(_from_near_blocks, values, indices, axes, target)
         else:
             return anywhere()
-        return lax.cond(blocks.hold(indices, axes, overlapping=True), fill, anywhere)
+        return lax.cond(_lie_in_blocks(indices, axes, overlapping=True), fill, anywhere)
 
-    fill = functools.partial(blocks.fill, values, indices, axes)
-    return lax.cond(blocks.hold(indices, axes), fill, overlapping)
+    fill = functools.partial(_from_own_block, values, indices, axes)
+    return lax.cond(_lie_in_blocks(indices, axes), fill, overlapping)
 
 
 def _take(
@@ -99,3 +107,60 @@ def _take_written(array: Array, indices: Array, **options: Any) -> Array:
     """The transpose of `_put`."""
     _, written = _put(jnp.zeros_like(array, shape=indices.shape), indices, **options)
     return _take(array, written, **options)
+
+
+def _margin(axis: Windows) -> int:
+    return int(axis.kernel > 1)
+
+
+def _padded(array: Array, fill: int, edges: Iterable[tuple[int, int, int]]) -> Array:
+    """Each edge is an axis, an amount before and one after."""
+    amounts = [(0, 0, 0)] * array.ndim
+    for dim, before, after in edges:
+        amounts[dim] = before, after, 0
+    return lax.pad(array, jnp.array(fill, array.dtype), amounts)
+
+
+def _lie_in_blocks(indices: Array, axes: Sequence[Windows], overlapping: bool = False) -> Array:
+    """Whether each plane index lies in its own block, or nowhere."""
+    sizes, unsigned = [axis.size for axis in axes], indices.astype(jnp.uint32)
+    inside: Array | bool = True
+    for axis, cell in zip(axes, unravel(unsigned, sizes), strict=True):
+        start = along(jnp, axis.dim, axis.count, indices.ndim).astype(cell.dtype) * axis.kernel
+        margin = overlapping * _margin(axis)
+        inside &= cell + margin - start < axis.kernel + 2 * margin  # Below 0, it wraps around.
+    return jnp.all(inside | (unsigned >= math.prod(sizes)))
+
+
+def _from_own_block(values: Array, indices: Array, axes: Sequence[Windows]) -> tuple[Array, Array]:
+    """Each cell takes its own block's value, if the block's index names it."""
+
+    def stretch(array: Array, fill: int) -> Array:
+        for axis in axes:
+            array = jnp.repeat(array, axis.kernel, axis.dim)
+        return _padded(array, fill, ((a.dim, 0, a.size - array.shape[a.dim]) for a in axes))
+
+    is_here = stretch(indices, -1) == cell_numbers(axes, values.ndim)
+    return jnp.where(is_here, stretch(values, 0), jnp.zeros((), values.dtype)), indices
+
+
+def _from_near_blocks(
+    values: Array, indices: Array, axes: tuple[Windows, ...], target: Target
+) -> tuple[Array, Array]:
+    """Each cell asks the blocks of the cells before and after it, and the last write wins."""
+    margins, cells = list(map(_margin, axes)), cell_numbers(axes, values.ndim)
+    result = jnp.zeros((), values.dtype)
+    for steps in itertools.product(*(sorted({-margin, margin}) for margin in margins)):
+        asked = [
+            ((library(a.size).arange(a.size) + step) // a.kernel).clip(0, a.count - 1)
+            for a, step in zip(axes, steps, strict=True)
+        ]
+        value, index = gathers.at((values, indices), axes, asked, target)
+        result = jnp.where(index == cells, value, result)
+
+    written = indices
+    neighbours = list(itertools.product(*(range(-margin, margin + 1) for margin in margins)))
+    for steps in neighbours[len(neighbours) // 2 + 1 :]:
+        edges = ((axis.dim, -step, step) for axis, step in zip(axes, steps, strict=True))
+        written = jnp.where(_padded(indices, -1, edges) == indices, -1, written)
+    return result, written

@@ -15,14 +15,7 @@ from tests.ops.boxes.comparison import compare
 from tests.ops.boxes.test_forms import TARGETS
 from tests.support import box_reference as reference
 from tests.support.catalogue import CALLS
-from tests.support.helpers import (
-    assert_row,
-    grad_of_sum,
-    like,
-    normal,
-    scratch,
-    training_step,
-)
+from tests.support.helpers import assert_row, grad_of_sum, like, normal, scratch, training_step
 
 pytestmark = pytest.mark.usefixtures("strict")
 
