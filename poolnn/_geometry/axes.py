@@ -52,6 +52,10 @@ class Windows(_Pooled):
     def position(self, window: Ints, tap: Ints | int) -> Ints:
         return window * self.stride + tap * self.dilation - self.before
 
+    def taps_before(self, window: IntArray, bound: int) -> IntArray:
+        """How many of each window's taps lie before position `bound`."""
+        return ceil_div(bound - self.position(window, 0), self.dilation).clip(0, self.kernel)
+
     def source(self, position: IntArray) -> IntArray:
         """The cell that lies at each position, or is copied there."""
         return self.border.source(position, self.size) if self.border else position
@@ -60,9 +64,8 @@ class Windows(_Pooled):
         """The same windows on an input to which its border has been joined."""
         if not self.border:
             return self
-        return replace(
-            self, size=self.before + self.size + self.after, before=0, after=0, border=None
-        )
+        size = self.before + self.size + self.after
+        return replace(self, size=size, before=0, after=0, border=None)
 
     def border_taps(self) -> list[tuple[int, int, int]]:
         """Each window and tap that reads the border, and the cell whose copy it finds there."""
@@ -149,9 +152,8 @@ class Windows(_Pooled):
         last_start = (self.count - 1) * stride - self.before
         first = min(max(ceil_div(-last_start, self.dilation), 0), self.kernel - 1)
         stop = min(ceil_div(self.size + self.before, self.dilation), self.kernel)
-        axis = replace(
-            self, kernel=max(stop - first, 1), before=self.before - first * self.dilation
-        )
+        before = self.before - first * self.dilation
+        axis = replace(self, kernel=max(stop - first, 1), before=before)
         if self.count == 1:  # One window has no stride, so take one that overlaps nothing.
             stride = axis.extent
         return replace(axis, stride=stride)
@@ -248,11 +250,6 @@ def numbered(axes: Sequence[Axis], unit: int = 1) -> Axes:
     """Number the window's cells row-major over `axes` as listed, in steps of `unit`."""
     spans = place_values([axis.kernel for axis in axes])
     return tuple(replace(axis, span=span * unit) for axis, span in zip(axes, spans, strict=True))
-
-
-def shifted(axes: Axes) -> Axes:
-    """The same axes in an array that has gained one in front."""
-    return tuple(replace(axis, dim=axis.dim + 1) for axis in axes)
 
 
 def pooled_shape(shape: Sequence[int], axes: Axes) -> tuple[int, ...]:

@@ -27,18 +27,14 @@ def distinct_taps(axis: Windows) -> int:
 
 def _weighted_taps(axis: Windows, window: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The listed taps of each window, and how much each counts. In the overhang that is 0."""
-
-    def taps_before(bound: int) -> np.ndarray:
-        return ceil_div(bound - axis.position(window, 0), axis.dilation).clip(0, axis.kernel)
-
     listed = distinct_taps(axis)
-    tap, live = np.arange(listed), taps_before(axis.size + axis.after)
+    tap, live = np.arange(listed), axis.taps_before(window, axis.size + axis.after)
     if axis.weights:
         return tap, np.array(axis.weights) * (tap < live)
     if axis.border is not Border.EDGE:
         return tap, ceil_div(live - tap, listed).clip(min=0)
     # The first stands for all taps before the input, and the last for all after it.
-    tap = np.minimum((tap + (taps_before(0) - 1).clip(min=0)) * (tap > 0), live)
+    tap = np.minimum((tap + (axis.taps_before(window, 0) - 1).clip(min=0)) * (tap > 0), live)
     return tap, np.diff(tap, append=live)
 
 

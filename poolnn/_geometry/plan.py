@@ -4,7 +4,7 @@ import functools
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
-from poolnn._geometry.axes import Axes, Windows, numbered, shifted
+from poolnn._geometry.axes import Axes, Windows, numbered
 
 
 class IndexMode(StrEnum):
@@ -70,7 +70,8 @@ class Plan:
     def batched(self) -> "Plan":
         """The same call on an array that has gained an axis in front."""
         channel = None if self.channel is None else self.channel + 1
-        return replace(self, axes=shifted(self.axes), channel=channel, mapped=self.mapped + 1)
+        axes = tuple(replace(axis, dim=axis.dim + 1) for axis in self.axes)
+        return replace(self, axes=axes, channel=channel, mapped=self.mapped + 1)
 
     @functools.cached_property
     def trimmed(self) -> Axes:

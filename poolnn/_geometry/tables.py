@@ -87,11 +87,6 @@ def position(axis: Axis, window: Array, tap: Array) -> Array:
     return start(axis, window) + tap if isinstance(axis, Bins) else axis.position(window, tap)
 
 
-def taps_before(axis: Windows, window: Array, bound: int) -> Array:
-    """How many of each window's taps lie before position `bound`."""
-    return ceil_div(bound - start(axis, window), axis.dilation).clip(0, axis.kernel)
-
-
 def _counted(axis: Windows, include_padding: bool) -> tuple[int, int]:
     counts = include_padding or axis.border
     return (-axis.before, axis.size + axis.after) if counts else (0, axis.size)
@@ -112,7 +107,7 @@ def cell_counts(axis: Axis, window: Array, include_padding: bool = False) -> Arr
     if always_full(axis, include_padding):
         return axis.kernel
     low, high = _counted(axis, include_padding)
-    return taps_before(axis, window, high) - taps_before(axis, window, low)
+    return axis.taps_before(window, high) - axis.taps_before(window, low)
 
 
 def divisors(axes: Axes, ndim: int, include_padding: bool, dtype: DTypeLike, xp: ModuleType) -> Any:
@@ -167,7 +162,7 @@ def cells_of_windows(axis: Axis, allowance: int = 0) -> Links:
     rows = most_cells(axis)
     tap, window = _grid(rows, axis.count, allowance)
     if isinstance(axis, Windows) and rows < axis.kernel:
-        tap = tap + taps_before(axis, window, 0).clip(max=axis.kernel - rows)
+        tap = tap + axis.taps_before(window, 0).clip(max=axis.kernel - rows)
     cell = position(axis, window, tap)
     nearest = cell.clip(0, (_stop(axis, window) if isinstance(axis, Bins) else axis.size) - 1)
     if clamps_into_window(axis):
@@ -186,9 +181,8 @@ def windows_of_cells(axis: Axis, allowance: int = 0) -> Links:
     # Solve `window * stride + tap * dilation == offset`, whose taps lie a period apart.
     offset, unit, period = cell + axis.before, math.gcd(axis.stride, axis.dilation), axis.period
     inverse = pow(axis.dilation // unit, -1, period)
-    tap = (
-        scaled_divmod(offset // unit % period, inverse, period, period * inverse)[1] + nth * period
-    )
+    _, first_tap = scaled_divmod(offset // unit % period, inverse, period, period * inverse)
+    tap = first_tap + nth * period
     window = (offset - tap * axis.dilation) // axis.stride
     nearest = window.clip(0, axis.count - 1)
     exists = (window == nearest) & (tap < axis.kernel) & (offset % unit == 0)

@@ -106,9 +106,8 @@ class _Segments(Groups):
         return replace(super().among(mask), beyond_ids=both(self.beyond_ids, mask))
 
     def count(self, dtype: DTypeLike) -> Array:
-        ones = (
-            jnp.ones_like(self.ids) if self.beyond_ids is None else self.beyond_ids.astype(np.int32)
-        )
+        mask = self.beyond_ids
+        ones = jnp.ones_like(self.ids) if mask is None else mask.astype(np.int32)
         return self.sum(ones).astype(dtype)
 
     def sum(self, x: Array) -> Array:
@@ -118,14 +117,12 @@ class _Segments(Groups):
         return self.sum(zero_unless(self.beyond_ids, x))
 
     def greatest(self, x: Array) -> Array:
-        return segments.segment_greatest(
-            _kept(self.beyond_ids, self._for_each_id(x), -np.inf), self.ids, self.plan
-        )
+        cells = _kept(self.beyond_ids, self._for_each_id(x), -np.inf)
+        return segments.segment_greatest(cells, self.ids, self.plan)
 
     def scale_for_squares(self, x: Array) -> Array:
-        return segments.scale_for_squares(
-            _kept(self.beyond_ids, self._for_each_id(x), 0), self.ids, self.plan
-        )
+        cells = lax.stop_gradient(zero_unless(self.beyond_ids, self._for_each_id(x)))
+        return segments.scale_for_squares(cells, self.ids, plan=self.plan)
 
     def end(self, x: Array, last: bool = False) -> Array:
         assert self.mask is not None

@@ -110,10 +110,6 @@ def segment_greatest(x: Array, ids: Array, plan: Plan) -> Array:
     return Deferred(unless_empty)(lax.stop_gradient(x), ids, plan=plan, least=False)
 
 
-def scale_for_squares(x: Array, ids: Array, plan: Plan) -> Array:
-    return Deferred(_scale_for_squares)(lax.stop_gradient(x), ids, plan=plan)
-
-
 def segment_ends(x: Array, ids: Array, mask: Array, plan: Plan, last: bool) -> Array:
     """Each segment's first or last cell in the mask, or 0."""
     (axis,) = plan.axes
@@ -156,7 +152,8 @@ def unless_empty(
     )
 
 
-def _scale_for_squares(x: Array, ids: Array, *, plan: Plan, target: Target) -> Array:
+@Deferred
+def scale_for_squares(x: Array, ids: Array, *, plan: Plan, target: Target) -> Array:
     def of_greatest() -> Array:
         magnitudes = unless_empty(jnp.abs(x), ids, plan=plan, target=target, least=False)
         return toward_one(magnitudes.clip(min=0))

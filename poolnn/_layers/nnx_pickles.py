@@ -45,9 +45,8 @@ def restored(stored: object) -> object:
     if not isinstance(stored, deque):
         return stored
     if isinstance(fields := stored[0], dict):  # The first layer that shares it makes it.
-        stored[0] = (
-            _stream(**fields) if "key" in fields else nnx.Param(jnp.asarray(fields["value"]))
-        )
+        is_stream = "key" in fields
+        stored[0] = _stream(**fields) if is_stream else nnx.Param(jnp.asarray(fields["value"]))
     return stored[0]
 
 

@@ -36,7 +36,7 @@ def gem(regions: GlobalRegions, p: ArrayLike, eps: object) -> Pooling[Array]:
     def op(x: Array, mask: Array | None, plan: Plan) -> Array:
         if floor:
             check_in_float_range(check, "eps", floor, x)
-        known = exponent.known
+        known = exponent.value if isinstance(exponent.value, np.ndarray) else None
         if known is not None and not known.ndim and known in MULTIPLIED:
             return _gem(x, mask, None, plan=plan, eps=floor, whole_p=int(known))
         aligned = exponent.aligned(x, plan)

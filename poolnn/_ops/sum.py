@@ -220,9 +220,8 @@ def _sum_gradient(cotangent: Array, *, plan: Plan, target: Target) -> Array:
     axes = plan.trimmed
     # At stride 1 the gradient is a sum over mirrored windows. A CPU runs that faster than a spread,
     # unless the spread gathers a few float32 taps.
-    keeps_up = (
-        target.has_fast_gather and not plan.narrow and all(a.kernel in (1, 2, 3) for a in axes)
-    )
+    has_few_taps = all(axis.kernel in (1, 2, 3) for axis in axes)
+    keeps_up = target.has_fast_gather and not plan.narrow and has_few_taps
     if target.is_cpu and all_windows(axes) and all(map(_is_dense, axes)) and not keeps_up:
         mirrored = replace(plan, axes=tuple(axis.transposed() for axis in axes))
         return fold(Sum(), cotangent, mirrored, target)

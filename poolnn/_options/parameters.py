@@ -43,10 +43,6 @@ class Parameter(NamedTuple):
             raise check.bad_value(name, "be above 0 and finite", given)
         return cls(check, name, array)
 
-    @property
-    def known(self) -> np.ndarray | None:
-        return self.value if isinstance(self.value, np.ndarray) else None
-
     def aligned(self, x: Array, plan: Plan) -> Array:
         """The value with the rank of `x`, and size 1 on the pooled axes."""
         check, name, value = self

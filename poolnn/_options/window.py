@@ -70,9 +70,8 @@ class WindowRegions(Regions):
         steps = kernel if stride is None else check.size("stride", stride)
         gaps = check.size("dilation", dilation)
         if implementation is not None:
-            check.choice(
-                "implementation", implementation, ["reduce_window"], "None is the default."
-            )
+            hint = "None is the default."
+            check.choice("implementation", implementation, ["reduce_window"], hint)
         regions = cls(
             layout.with_sizes(kernel_size=kernel, stride=steps, dilation=gaps),
             kernel,
@@ -106,9 +105,8 @@ class WindowRegions(Regions):
         for axis in axes:
             if axis.extent > MAX_SIZE:
                 rule = f"keep the window's extent within the limit of {MAX_SIZE:,}"
-                raise check.bad_value(
-                    "kernel_size and dilation", rule, (self.kernel, self.dilation)
-                )
+                got = self.kernel, self.dilation
+                raise check.bad_value("kernel_size and dilation", rule, got)
             if any(axis.padding) and self.pad_mode is not PadMode.VALID:
                 rule = f"be 0 with pad_mode='{self.pad_mode}'"
                 hint = "Explicit padding goes with pad_mode='valid'."

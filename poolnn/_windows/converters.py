@@ -42,10 +42,9 @@ def plain_fold(reduction: Max | Sum, x: Array, plan: Plan) -> Array | None:
         few = sum(filter(is_fixed, (axis.count for axis in axes))) <= MAX_BINS
         return functools.reduce(functools.partial(_by_bin, reduction), axes, x) if few else None
     if isinstance(reduction, Sum):
-        slides = _sum_slides(x, axes)
-        return (
-            reduce_window.fold(reduction, _hiding_transpose(x), axes, CONVERTER) if slides else None
-        )
+        if not _sum_slides(x, axes):
+            return None
+        return reduce_window.fold(reduction, _hiding_transpose(x), axes, CONVERTER)
     if jax2onnx_plugin.is_converting() and not all(map(clamps_into_window, axes)):
         return None  # For a window with no cell, MaxPool gives the lowest finite float.
     return _as_one_node(reduction, x, plan) if _flax_can(x, plan) else None

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, TypeAlias
 
@@ -30,11 +30,13 @@ def pad(reduction: Reduction[State], state: State, edges: Edges) -> State:
     if all(amounts == (0, 0) for amounts in edges.values()):
         return state
     amounts = [edges.get(dim, (0, 0)) for dim in range(len(shape_of(state)))]
+    fills = reduction.identity(state)
+    return _move_with(lambda array, fill: pad_or_crop(array, fill, amounts), state, fills)
 
-    def pad_one(array: Array, fill: Array) -> Array:
-        return pad_or_crop(array, fill, amounts) if array.ndim else array
 
-    return jax.tree.map(pad_one, state, reduction.identity(state))
+def _move_with(function: Callable[[Array, Array], Array], state: State, other: State) -> State:
+    """`move`, whose function also gets the matching array of an `other` state."""
+    return jax.tree.map(lambda a, b: function(a, b) if a.ndim else a, state, other)
 
 
 def _padded_copy(reduction: Reduction[State], state: State, edges: Edges, target: Target) -> State:
@@ -46,15 +48,13 @@ def _padded_copy(reduction: Reduction[State], state: State, edges: Edges, target
         return pad(reduction, state, edges)
 
     def pad_one(array: Array, fill: Array) -> Array:
-        if not array.ndim:
-            return array
         amounts = [edges.get(d, (0, 0)) for d in range(array.ndim)]
         if array.itemsize < 4:
             array = fence(padded_by_copies(array, fill, dim, *edges[dim]), target)
             amounts[dim] = 0, 0
         return pad_or_crop(array, fill, amounts)
 
-    return jax.tree.map(pad_one, state, reduction.identity(state))
+    return _move_with(pad_one, state, reduction.identity(state))
 
 
 def _inner_dims(axes: Sequence[Windows]) -> list[int]:
@@ -93,14 +93,12 @@ def _seen_with_own_padding(
     inside = replace(axis, count=stop - first)
 
     def seen(array: Array, fill: Array) -> Array:
-        if not array.ndim:
-            return array
         if first == stop:
             return lax.full_like(array, fill, shape=pooled_shape(array.shape, (axis,)))
         cells = seen_by(array, [inside], [0], axis.position(first, tap))
         return padded_in_loop(cells, fill, axis.dim, first, axis.count - stop, origin)
 
-    return jax.tree.map(seen, state, reduction.identity(state))
+    return _move_with(seen, state, reduction.identity(state))
 
 
 def _pads_each_tap(state: object, axes: tuple[Windows, ...], target: Target) -> bool:
@@ -123,11 +121,9 @@ def _patched(state: State, index: int, patch: State, dim: int) -> State:
     """`state`, with `patch` at one `index` of `dim`. Unlike a `concatenate`, this is no copy."""
 
     def patched(array: Array, patch: Array) -> Array:
-        if not array.ndim:
-            return array
         return jnp.where(lax.broadcasted_iota(np.int32, array.shape, dim) == index, patch, array)
 
-    return jax.tree.map(patched, state, patch)
+    return _move_with(patched, state, patch)
 
 
 def fold(

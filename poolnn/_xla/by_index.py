@@ -26,9 +26,8 @@ from poolnn._xla.targets import Target
 def taken(x: Array, index: Array, dims: Sequence[int], target: Target) -> Array:
     cells, flat = not_empty(flattened(x, dims), dims[:1]), flattened(index, dims)
     if cells.shape[dims[0]] == 0:
-        return jnp.zeros_like(
-            x, shape=[(index if d in dims else x).shape[d] for d in range(x.ndim)]
-        )
+        shape = [(index if d in dims else x).shape[d] for d in range(x.ndim)]
+        return jnp.zeros_like(x, shape=shape)
     found = moved_as_bits(lambda cells: gather_rows(cells, flat, dims[0]), cells, target)
     found = unflattened(found, dims, index.shape)
     # A CPU gathers one value at a time, and whatever reads them might redo that for each tap.
@@ -79,9 +78,8 @@ def _put(
 
     def selected(values: Array) -> Array:  # Unlike a scatter, this needs no array of zeros first.
         sent = jnp.broadcast_to(of_owner(values), shape)
-        return filled(
-            sent, cell_numbers(plan.axes, sent.ndim).astype(index.dtype) != of_owner(index), 0
-        )
+        cell = cell_numbers(plan.axes, sent.ndim).astype(index.dtype)
+        return filled(sent, cell != of_owner(index), 0)
 
     return moved_as_bits(selected, values, target)
 

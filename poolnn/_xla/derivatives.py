@@ -7,10 +7,9 @@ from typing import Any, TypeAlias, TypeVar
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.core import ShapedArray
 from jax.custom_derivatives import zero_from_primal
 
-from poolnn._xla.jax_compat import Arrays, Equation, Mapped, MaybeArrays, Placement
+from poolnn._xla.jax_compat import Arrays, Identity, Mapped, MaybeArrays
 from poolnn._xla.portable import portable_form, unchanged
 from poolnn._xla.primitive import vary_together
 
@@ -46,10 +45,16 @@ def differentiate(
         (tangent,) = jax.linear_transpose(pull, y)((tangents[0],))
         return (y, found), (tangent, zero_from_primal(found))
 
-    def call(x: Array, given: Given) -> tuple[Array, Found]:
+    return _if_inexact(either, function)
+
+
+def _if_inexact(derived: Callable[..., Any], plain: Callable[..., Any]) -> Callable[..., Any]:
+    """`derived`, but `plain` for integers and booleans, which have no derivative."""
+
+    def call(x: Array, given: object) -> Any:
         # In `shard_map`, the gradient varies wherever `given` does.
         x = vary_together(x, *jax.tree.leaves(given))[0]
-        return (either if jnp.issubdtype(x.dtype, jnp.inexact) else function)(x, given)
+        return (derived if jnp.issubdtype(x.dtype, jnp.inexact) else plain)(x, given)
 
     return call
 
@@ -78,13 +83,7 @@ def selection(
     def jvp(x: Array, given: Given, tangent: Array) -> tuple[Array, Array]:
         return jax.jvp(lambda x: searched(x, given)[0], (x,), (tangent,))
 
-    derived = with_jvp(values, jvp)
-
-    def call(x: Array, given: Given) -> Array:
-        x = vary_together(x, *jax.tree.leaves(given))[0]
-        return (derived if jnp.issubdtype(x.dtype, jnp.inexact) else values)(x, given)
-
-    return call
+    return _if_inexact(with_jvp(values, jvp), values)
 
 
 @portable_form(unchanged)
@@ -105,26 +104,16 @@ def stationary(x: Array) -> Array:
     the rounding of the other tangents would not cancel. A second derivative needs the true
     dependence on the input, so only the first is cut off.
     """
-    return with_jvp(lambda x, _: x, lambda x, _, tangent: (x, _Untransposed().bind(tangent)[0]))(
-        x, None
-    )
+    identity = with_jvp(lambda x, _: x, lambda x, _, tangent: (x, _Untransposed().bind(tangent)[0]))
+    return identity(x, None)
 
 
 @dataclass(frozen=True)
-class _Untransposed(Equation):
+class _Untransposed(Identity):
     """The identity, with a transpose of 0."""
-
-    def result_types(self, *arrays: ShapedArray) -> Sequence[ShapedArray]:
-        return arrays
-
-    def run(self, placement: Placement, *arrays: Array) -> Arrays:
-        return arrays
 
     def batch(self, mapped: Mapped) -> tuple[Arrays, int | None]:
         return self.bind(*mapped.arrays), mapped.dims[0]
-
-    def jvp(self, primals: Arrays, tangents: MaybeArrays) -> tuple[Arrays, MaybeArrays]:
-        return self.bind(*primals), tangents
 
     def transpose(self, cotangent: Array, others: MaybeArrays) -> None:
         return None

@@ -45,9 +45,8 @@ def _reduced(x: Array) -> Array:
     if jnp.iscomplexobj(x) or x.dtype == bool:
         return x
     bits = x.view(f"u{x.itemsize}")
-    zeros = (
-        lax.broadcasted_iota(bits.dtype, (2, *x.shape), 0) >> 1
-    )  # XLA would fold constant zeros.
+    # XLA would fold constant zeros away, so these are 0 and 1, shifted.
+    zeros = lax.broadcasted_iota(bits.dtype, (2, *x.shape), 0) >> 1
     return lax.reduce_or(bits[None] ^ zeros, [0]).view(x.dtype)
 
 

@@ -79,15 +79,27 @@ class Equation:
         raise NotImplementedError
 
 
+class Identity(Equation):
+    """Returns its first array, and vanishes when it is lowered. A subclass changes some rule."""
+
+    def result_types(self, *arrays: ShapedArray) -> Sequence[ShapedArray]:
+        return arrays[:1]
+
+    def run(self, placement: Placement, *arrays: Array) -> Arrays:
+        return arrays[:1]
+
+    def jvp(self, primals: Arrays, tangents: MaybeArrays) -> tuple[Arrays, MaybeArrays]:
+        return self.bind(*primals), tangents
+
+
 def _run_eagerly(*arrays: Array, work: Equation) -> Arrays:
     return work.run(Placement(None, whole=False), *map(jax.numpy.asarray, arrays))
 
 
 def _batch(axis: Any, arrays: Arrays, dims: Dims, *, work: Equation) -> tuple[Arrays, Dims]:
+    mapped = Mapped(arrays, dims, axis)
     is_mapped = any(dim is not None for dim in dims)
-    results, dim = (
-        work.batch(Mapped(arrays, dims, axis)) if is_mapped else (work.bind(*arrays), None)
-    )
+    results, dim = work.batch(mapped) if is_mapped else (work.bind(*arrays), None)
     return results, [dim] * len(results)
 
 

@@ -10,7 +10,7 @@ long sum to XLA, and fail on a loop whose length is traced.
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, field, replace
-from typing import Generic, TypeAlias, TypeVar, cast
+from typing import Generic, TypeVar, cast
 
 import jax
 import numpy as np
@@ -26,7 +26,6 @@ from poolnn._xla.portable import portable_form, switch
 from poolnn._xla.targets import Target
 
 Result = TypeVar("Result", Array, tuple[Array, Array])
-Options: TypeAlias = tuple[tuple[str, object], ...]
 
 
 @dataclass(frozen=True)
@@ -94,7 +93,7 @@ class _OnPlan(Work):
     """A call of a deferred function, or of its transpose, but for the arrays and the target."""
 
     function: Deferred[Array] | Deferred[tuple[Array, Array]]
-    options: Options
+    options: tuple[tuple[str, object], ...]
     plan: Plan
     transposed: bool = False
 

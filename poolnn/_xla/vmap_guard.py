@@ -11,7 +11,7 @@ import jax
 from jax import Array, lax
 from jax.core import ShapedArray
 
-from poolnn._xla.jax_compat import Arrays, Equation, Mapped, MaybeArrays, Placement
+from poolnn._xla.jax_compat import Arrays, Equation, Identity, Mapped, MaybeArrays, Placement
 from poolnn._xla.portable import portable_form
 
 
@@ -37,25 +37,16 @@ def refuse_unless_mapped(x: Array, message: str) -> Array:
 
 
 @dataclass(frozen=True)
-class _Unmapped(Equation):
-    """`x -> x`, which vanishes when it is lowered."""
+class _Unmapped(Identity):
+    """Raises if a `vmap` maps `x`. Its tangent is not guarded, since `jacfwd` maps that."""
 
     message: str
 
     def __str__(self) -> str:
         return "check_axes"
 
-    def result_types(self, *arrays: ShapedArray) -> list[ShapedArray]:
-        return [arrays[0]]
-
-    def run(self, placement: Placement, *arrays: Array) -> Arrays:
-        return arrays
-
     def batch(self, mapped: Mapped) -> tuple[Arrays, int | None]:
         raise ValueError(self.message)
-
-    def jvp(self, primals: Arrays, tangents: MaybeArrays) -> tuple[Arrays, MaybeArrays]:
-        return self.bind(*primals), tangents  # A tangent may be mapped, as by `jacfwd`.
 
     def transpose(self, cotangent: Array, others: MaybeArrays) -> Array:
         return cotangent

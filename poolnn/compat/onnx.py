@@ -158,9 +158,8 @@ def _roi_align(
         raise check.bad_value("mode", "be 'avg'", "max", hint)
     shift = _word(check, attributes, _SHIFT, "half_pixel", "output_half_pixel")
     size = [check.size(name, attributes.get(name, 1)) for name in _GRID]
-    pool = align(
-        _boxes(check, attributes, x, size), attributes.get("sampling_ratio"), shift == "half_pixel"
-    )
+    regions = _boxes(check, attributes, x, size)
+    pool = align(regions, attributes.get("sampling_ratio"), shift == "half_pixel")
     return (pool(x, rois, batch_indices),)
 
 

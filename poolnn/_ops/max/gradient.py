@@ -49,9 +49,8 @@ def at_winners(tangent: Array, winner: Array, *, plan: Plan, target: Target) -> 
     if is_small:
         # JAX 0.10 would first copy 16-bit floats as float32.
         bits = tangent.view(np.uint16) if tangent.itemsize == 2 else tangent
-        return slices.fold(_AtWinner(winner), extension.extend(bits), axes, target).view(
-            tangent.dtype
-        )
+        picked = slices.fold(_AtWinner(winner), extension.extend(bits), axes, target)
+        return picked.view(tangent.dtype)
     if not plan.sliding and any(axis.count != 1 for axis in axes):
         return _gathered(tangent, winner, plan)  # Adaptive pooling promises no halos.
     # A gather cannot exchange halos, but the gradient's passes of slices can, run backwards.
@@ -67,9 +66,8 @@ def _gathered(tangent: Array, winner: Array, plan: Plan) -> Array:
     index = jnp.stack(coordinates(winner, plan, plan.dims), -1)
     others = tuple(dim for dim in range(winner.ndim) if dim not in plan.dims)
     numbers = lax.GatherDimensionNumbers((), plan.dims, plan.dims, others, others)
-    found = lax.gather(
-        not_empty(tangent, plan.dims), index, numbers, (1,) * tangent.ndim, mode="clip"
-    )
+    tangent = not_empty(tangent, plan.dims)
+    found = lax.gather(tangent, index, numbers, (1,) * tangent.ndim, mode="clip")
     return filled(found, ~has_winner(winner), 0)
 
 

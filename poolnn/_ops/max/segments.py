@@ -83,9 +83,8 @@ def _search(
 
     def of_runs(runs: Runs, ids: Array) -> tuple[Array, Array]:
         cells = x if x.itemsize > 1 else widen(x)
-        values, winner = winners.search(
-            as_maximum(cells, least), mask, plan=runs.blocks, target=target
-        )
+        contenders = as_maximum(cells, least)
+        values, winner = winners.search(contenders, mask, plan=runs.blocks, target=target)
         starts = cell_positions(winner, axis.dim) * runs.blocks.axes[0].kernel
         of_blocks, cells = starts + winner.astype(np.int32), runs.cells(cells)
         of_cells = jnp.broadcast_to(runs.positions, cells.shape)

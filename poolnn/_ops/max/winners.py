@@ -15,14 +15,7 @@ from jax.typing import DTypeLike
 from poolnn._geometry.axes import Windows, cells, pooled_shape, unpooled_shape
 from poolnn._geometry.plan import IndexMode, Plan, only_windows
 from poolnn._geometry.sizes import ceil_div, is_fixed, may_be_empty, ravel, surely_at_most, unravel
-from poolnn._geometry.tables import (
-    along,
-    cell_counts,
-    clamps_into_window,
-    library,
-    position,
-    taps_before,
-)
+from poolnn._geometry.tables import along, cell_counts, clamps_into_window, library, position
 from poolnn._windows import keys
 from poolnn._windows.converters import infinite_where_empty
 from poolnn._windows.execute import fold
@@ -101,10 +94,10 @@ def _first_cells(plan: Plan, shape: tuple[int, ...], dtype: DTypeLike) -> Array 
 def _skipped(axis: Windows, dtype: DTypeLike) -> Any:
     """This axis's share of the number of each window's first cell."""
     if not is_fixed(axis.size, axis.span):
-        return axis.number(taps_before(axis, along(jnp, 0, axis.count, 1), 0)).astype(dtype)
+        return axis.number(axis.taps_before(along(jnp, 0, axis.count, 1), 0)).astype(dtype)
     # Only windows that start in the padding skip a tap, so a constant serves any input.
     early: Any = np.arange(min(ceil_div(axis.before, axis.stride), axis.count))
-    skipped = axis.number(taps_before(axis, early, 0)).astype(dtype)
+    skipped = axis.number(axis.taps_before(early, 0)).astype(dtype)
     return library(axis.count).pad(skipped, (0, axis.count - len(early)))
 
 
@@ -133,9 +126,8 @@ def flat_indices(winner: Array, plan: Plan, mode: IndexMode, dtype: DTypeLike) -
     """Turn each window's winner into an index of the given mode, or -1 where there is none."""
     if mode is IndexMode.WINDOW:
         skipped = map(_taps_trimmed_in_front, only_windows(plan.axes), only_windows(plan.trimmed))
-        index = ravel(
-            map(jnp.add, _taps(winner, plan), skipped), [axis.kernel for axis in plan.axes]
-        )
+        taps = map(jnp.add, _taps(winner, plan), skipped)
+        index = ravel(taps, [axis.kernel for axis in plan.axes])
     else:
         dims, shape = plan.flat_dims(mode, winner.ndim), unpooled_shape(winner.shape, plan.axes)
         index = ravel(coordinates(winner, plan, dims), [shape[dim] for dim in dims])

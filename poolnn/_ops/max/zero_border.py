@@ -13,7 +13,7 @@ from jax.typing import ArrayLike
 from poolnn._geometry.axes import numbered
 from poolnn._geometry.plan import IndexMode, Plan, only_windows
 from poolnn._geometry.sizes import is_fixed
-from poolnn._geometry.tables import along, library, start, taps_before
+from poolnn._geometry.tables import along, library, start
 from poolnn._ops.max import winners
 from poolnn._ops.max.forms import window_argmax, window_max
 from poolnn._xla.derivatives import selection
@@ -29,7 +29,7 @@ def first_zero(plan: Plan, ndim: int) -> tuple[Array, Array]:
     for axis in only_windows(numbered(plan.axes)):
         xp = library(axis.count) if is_fixed(axis.size) else jnp
         window = along(xp, axis.dim, axis.count, ndim)
-        inside, live = (taps_before(axis, window, axis.size + n) for n in (0, axis.after))
+        inside, live = (axis.taps_before(window, axis.size + n) for n in (0, axis.after))
         first = xp.where(inside < live, axis.number(inside), _NO_ZERO)
         firsts.append(xp.where(start(axis, window) < 0, 0, first).astype(np.int32))
         holds_cells = holds_cells & (live > 0)

@@ -33,9 +33,8 @@ class BitVector(NamedTuple):
         bits <<= lax.broadcasted_iota(np.int32, bits.shape, dim + 1)
         if dim == flags.ndim - 1:
             return cls._of_words(lax.reduce_sum(bits, [dim + 1]), dim, target)
-        return cls._of_words(
-            functools.reduce(lax.add, jnp.unstack(bits, axis=dim + 1)), dim, target
-        )
+        words = functools.reduce(lax.add, jnp.unstack(bits, axis=dim + 1))
+        return cls._of_words(words, dim, target)
 
     @classmethod
     def _of_words(cls, words: Array, dim: int, target: Target) -> "BitVector":
@@ -57,9 +56,8 @@ class BitVector(NamedTuple):
     def ones_before_each(self) -> Array:
         """The number of ones before each place of the words."""
         words, before = (jnp.expand_dims(a, self.dim + 1) for a in (self.words, self.before))
-        place = jnp.expand_dims(
-            jnp.arange(WORD, dtype=np.int32), [d for d in range(words.ndim) if d != self.dim + 1]
-        )
+        others = [d for d in range(words.ndim) if d != self.dim + 1]
+        place = jnp.expand_dims(jnp.arange(WORD, dtype=np.int32), others)
         ones = before + lax.population_count(words & ((1 << place) - 1))
         return lax.collapse(ones, self.dim, self.dim + 2)
 

@@ -19,6 +19,7 @@ from poolnn._groups.whole_axes import end_cell
 from poolnn._ops.order import large_windows, long_windows, small_windows
 from poolnn._ops.order.keys import as_keys, has_nan_key
 from poolnn._ops.order.statistic import Quantile, Statistic
+from poolnn._ops.pooling import Pooling
 from poolnn._options.check import is_int, per_axis
 from poolnn._options.regions import Regions
 from poolnn._options.window import WindowRegions
@@ -33,6 +34,17 @@ from poolnn._xla.slow_paths import searched_once
 from poolnn._xla.targets import Target
 
 MAX_CELLS = 2**14  # For most windows the work grows with their cells, and not with the logarithm.
+
+
+def within_limits(name: str, regions: Regions, body: Callable[..., Array]) -> Pooling[Array]:
+    """The op that runs `body`, and refuses windows and planes that are too large to order."""
+    _check_limits(regions)
+
+    def op(x: Array, mask: Array | None, plan: Plan) -> Array:
+        _check_limits(regions, plan)
+        return body(x, mask, plan=plan)
+
+    return Pooling(name, regions, op)
 
 
 def window_statistic(x: Array, mask: Array | None, plan: Plan, statistic: Statistic) -> Array:
@@ -103,7 +115,7 @@ def _key(
     return jnp.expand_dims(key, plan.dims[1:])
 
 
-def check_order_limits(regions: Regions, plan: Plan | None = None) -> None:
+def _check_limits(regions: Regions, plan: Plan | None = None) -> None:
     """Without a plan, check as much as the options alone show."""
     check = regions.layout.check
     rank = len(plan.axes) if plan else regions.layout.rank or 1

@@ -32,9 +32,9 @@ from poolnn._xla.masks import or_all, zero_unless
 from poolnn._xla.portable import portable_form
 from poolnn._xla.targets import Target
 
-WINNER_DTYPE = np.int32
-
 Result = TypeVar("Result")
+
+WINNER_DTYPE = np.int32
 MOST_HELD = 4  # times the size of the input and output, before the planes are taken in turns
 
 
@@ -119,9 +119,8 @@ def _of_stack(
     """The key among the taps on the first axis, and its first tap, or else their number."""
     taps, *shape = keys.shape
     if target.is_one_cpu:  # A CPU fills its vectors only along the last axis.
-        keys, valid = fence(
-            [jnp.broadcast_to(a, keys.shape).reshape(taps, -1) for a in (keys, valid)], target
-        )
+        flat = [jnp.broadcast_to(a, keys.shape).reshape(taps, -1) for a in (keys, valid)]
+        keys, valid = fence(flat, target)
     key = statistic.of_axis(keys, valid, 0, has_nan, target)
     to_go = taps - lax.broadcasted_iota(np.int32, keys.shape, 0)
     tap = taps - greatest(zero_unless(valid & (keys == key), to_go), [0])

@@ -7,7 +7,6 @@ ranges, and it follows the one that holds its rank. In the end its range holds o
 their first order.
 """
 
-import functools
 import math
 from dataclasses import replace
 
@@ -62,9 +61,8 @@ def pool(x: Array, mask: Array | None, plan: Plan, quantiles: list[Quantile]) ->
 
 def _pooling(plan: Plan) -> Plan:
     """The plan without those axes on which each window is just its own cell."""
-    return replace(
-        plan, axes=tuple(a for a in plan.axes if (a.kernel, a.count) != (1, a.size) or a.padded)
-    )
+    axes = (a for a in plan.axes if (a.kernel, a.count) != (1, a.size) or a.padded)
+    return replace(plan, axes=tuple(axes))
 
 
 def _phases(axis: Windows) -> int:
@@ -83,30 +81,20 @@ def _search(
 ) -> tuple[Array, Array]:
     """The winners of the first quantile and of the last, in windows that hold `count` cells."""
     (axis,) = only_windows(plan.axes)
-    search = functools.partial(_winners, plan=plan, target=target, quantiles=quantiles)
+
+    def search(x: Array, mask: Array | None, count: Array) -> tuple[Array, Array]:
+        keys = as_keys(x)
+        ranks = jnp.stack([quantile.rank(count, axis.kernel, target) for quantile in quantiles])
+        if has_nan_key(x.dtype):  # NaN wins its window, and has the last rank there.
+            has_nan = fold(Max(), zero_unless(mask, keys), plan, target) == highest(keys.dtype)
+            ranks = jnp.where(has_nan[None], count[None] - 1, ranks)
+        keys, mask = (jnp.moveaxis(array, axis.dim, -1) for array in (keys, or_all(mask, x, plan)))
+        ranks = jnp.moveaxis(ranks, (0, axis.dim + 1), (-2, -1))
+        winners = _in_blocks(keys, mask, ranks, axis, plan.zeros, target)
+        winners = jnp.moveaxis(winners, (-2, -1), (0, axis.dim + 1))
+        return filled(winners[0], count == 0, -1), filled(winners[-1], count == 0, -1)
+
     return in_turns(search, axis.kernel * _phases(axis), plan, x, mask, count)
-
-
-def _winners(
-    x: Array,
-    mask: Array | None,
-    count: Array,
-    *,
-    plan: Plan,
-    target: Target,
-    quantiles: tuple[Quantile, ...],
-) -> tuple[Array, Array]:
-    (axis,), keys = only_windows(plan.axes), as_keys(x)
-    ranks = jnp.stack([quantile.rank(count, axis.kernel, target) for quantile in quantiles])
-    if has_nan_key(x.dtype):
-        has_nan = fold(Max(), zero_unless(mask, keys), plan, target) == highest(keys.dtype)
-        ranks = jnp.where(has_nan[None], count[None] - 1, ranks)
-    keys, mask = (jnp.moveaxis(array, axis.dim, -1) for array in (keys, or_all(mask, x, plan)))
-    ranks = jnp.moveaxis(ranks, (0, axis.dim + 1), (-2, -1))
-    winners = jnp.moveaxis(
-        _in_blocks(keys, mask, ranks, axis, plan.zeros, target), (-2, -1), (0, axis.dim + 1)
-    )
-    return filled(winners[0], count == 0, -1), filled(winners[-1], count == 0, -1)
 
 
 def _in_blocks(

@@ -13,7 +13,7 @@ from poolnn._geometry.plan import Plan
 from poolnn._groups.whole_axes import greatest
 from poolnn._layers.base import Pools
 from poolnn._layers.linen import Layer
-from poolnn._ops.order.forms import check_order_limits, window_statistic
+from poolnn._ops.order.forms import window_statistic, within_limits
 from poolnn._ops.order.statistic import Statistic
 from poolnn._ops.pooling import Pooling
 from poolnn._options.chain import checked_by, run
@@ -30,13 +30,7 @@ MOST_COMPARED = 512  # Among more cells, comparing all pairs takes a CPU longer 
 
 
 def mode(regions: WindowRegions) -> Pooling[Array]:
-    check_order_limits(regions)
-
-    def op(x: Array, mask: Array | None, plan: Plan) -> Array:
-        check_order_limits(regions, plan)
-        return _mode(x, mask, plan=plan)
-
-    return Pooling("mode_pool", regions, op)
+    return within_limits("mode_pool", regions, _mode)
 
 
 @checked_by(WindowRegions.parse, mode)

@@ -1,5 +1,6 @@
 """Quantile pooling, of which the median is one."""
 
+import functools
 from typing import Any, get_args
 
 import jax.numpy as jnp
@@ -11,7 +12,7 @@ from poolnn._geometry.axes import cells
 from poolnn._geometry.plan import Plan
 from poolnn._layers.base import Pools
 from poolnn._layers.linen import Layer
-from poolnn._ops.order.forms import check_order_limits, picked_cells, window_statistic
+from poolnn._ops.order.forms import picked_cells, window_statistic, within_limits
 from poolnn._ops.order.statistic import Quantile, of_position
 from poolnn._ops.pooling import Pooling
 from poolnn._ops.sum import window_counts
@@ -44,13 +45,7 @@ def quantile(
     check = regions.layout.check
     fraction = check.fraction("q", q)
     chosen = check.choice("method", method, get_args(QuantileMethod))
-    check_order_limits(regions)
-
-    def op(x: Array, mask: Array | None, plan: Plan) -> Array:
-        check_order_limits(regions, plan)
-        return _quantile(x, mask, plan=plan, q=fraction, method=chosen)
-
-    return Pooling(name, regions, op)
+    return within_limits(name, regions, functools.partial(_quantile, q=fraction, method=chosen))
 
 
 @checked_by(WindowRegions.parse, median)
@@ -259,26 +254,17 @@ def _quantile(
 ) -> Array:
     if method in ("lower", "higher"):
         return window_statistic(x, mask, plan, Quantile(q, upper=method == "higher"))
-    return window_quantile(x, mask, plan, q, midway=method == "midpoint")
-
-
-def window_quantile(x: Array, mask: Array | None, plan: Plan, q: float, midway: bool) -> Array:
-    """Each window's quantile, between the two nearest cells or `midway` between them, or 0."""
     count = window_counts(mask, plan, x.ndim, plan.zeros, np.int32)
-    is_always_whole = (
-        not isinstance(count, Array) and not _fraction(q * (count - 1).clip(min=0)).any()
-    )
-    if q in (0, 1) or is_always_whole:
+    may_lie_between = isinstance(count, Array) or _fraction(q * (count - 1).clip(min=0)).any()
+    if q in (0, 1) or not may_lie_between:
         return inexact(window_statistic(x, mask, plan, Quantile(q, upper=False)))
     sides = picked_cells(x, mask, plan, [Quantile(q, upper=False), Quantile(q, upper=True)])
     lower, upper = (widen(inexact(side)) for side in sides)
     count = lax.broadcast_to_rank(jnp.asarray(count), x.ndim)
     weights = [jnp.full_like(count, 0.5, lower.dtype)] * 2
-    if not midway:
-        options: Any = {"plan": Plan(()), "q": q, "most": cells(plan.axes)}
-        weights = [
-            Deferred(_weight)(weights[0], count, part=p, **options) for p in (_rest, _fraction)
-        ]
+    if method == "linear":
+        weight = functools.partial(Deferred(_weight), plan=Plan(()), q=q, most=cells(plan.axes))
+        weights = [weight(weights[0], count, part=part) for part in (_rest, _fraction)]
     return _between([lower, upper], weights).astype(inexact(x).dtype)
 
 

@@ -63,9 +63,8 @@ def _taps(array: Array, in_zeros: int, plan: Plan, target: Target) -> list[Array
     array = slices.pad(Sum(), array, edges)
     # A CPU would redo the keys and the padding for each tap.
     array = fence(array, target) if target.is_cpu else array
-    return [
-        slices.seen_by(array, axes, taps) for taps in np.ndindex(*(axis.kernel for axis in axes))
-    ]
+    all_taps = np.ndindex(*(axis.kernel for axis in axes))
+    return [slices.seen_by(array, axes, taps) for taps in all_taps]
 
 
 to_winners = Deferred(_to_winners, _at_winners, unpools=True)

@@ -1,5 +1,6 @@
 """Top-k pooling, or k-max pooling. NaN is the greatest, and an earlier cell wins a tie."""
 
+import functools
 import math
 from typing import get_args
 
@@ -15,7 +16,7 @@ from poolnn._geometry.tables import along
 from poolnn._layers.base import Pools
 from poolnn._layers.linen import Layer
 from poolnn._ops.order.bit_vectors import BitVector
-from poolnn._ops.order.forms import check_order_limits
+from poolnn._ops.order.forms import within_limits
 from poolnn._ops.order.keys import as_keys, key_of_rank
 from poolnn._ops.pooling import Pooling
 from poolnn._options.chain import checked_by, run
@@ -40,12 +41,7 @@ LEAST_BLOCK = 4
 
 def top(regions: TopRegions, order: object) -> Pooling[Array]:
     by_value = regions.layout.check.choice("order", order, get_args(TopKOrder)) == "value"
-
-    def op(x: Array, mask: Array | None, plan: Plan) -> Array:
-        check_order_limits(regions, plan)
-        return _top_k(x, mask, plan=plan, by_value=by_value)
-
-    return Pooling("top_k_pool", regions, op)
+    return within_limits("top_k_pool", regions, functools.partial(_top_k, by_value=by_value))
 
 
 @checked_by(TopRegions.of, top)
@@ -106,22 +102,14 @@ def _top_k(x: Array, mask: Array | None, *, plan: Plan, by_value: bool) -> Array
         return jnp.zeros_like(x, shape=shape)
     if not is_fixed(axis.size):
         x, mask = (with_room(array, plan.dims) for array in (x, or_all(mask, x, plan)))
-    plan, like = (
-        Plan((Bins(axis.dim, x.shape[axis.dim], axis.count),)),
-        jnp.zeros_like(x, np.int32, shape),
-    )
+    plan = Plan((Bins(axis.dim, x.shape[axis.dim], axis.count),))
+    like = jnp.zeros_like(x, np.int32, shape)  # A deferred result has its first array's dtype.
     winners = Deferred(search)(like, lax.stop_gradient(x), mask, plan=plan, by_value=by_value)
     return take_cells(x, winners, plan=plan, most=1)
 
 
 def _by_top_k(
-    like: Array,
-    x: Array,
-    valid: Array | None = None,
-    *,
-    plan: Plan,
-    target: Target,
-    by_value: bool,
+    like: Array, x: Array, valid: Array | None = None, *, plan: Plan, target: Target, by_value: bool
 ) -> Array:
     """Converters know `lax.top_k`, but no sort by several keys."""
     (axis,), x = plan.axes, as_32_bits(x)
@@ -144,13 +132,7 @@ def _by_top_k(
 
 @portable_form(_by_top_k)
 def search(
-    like: Array,
-    x: Array,
-    valid: Array | None = None,
-    *,
-    plan: Plan,
-    target: Target,
-    by_value: bool,
+    like: Array, x: Array, valid: Array | None = None, *, plan: Plan, target: Target, by_value: bool
 ) -> Array:
     """The winners' positions, `like` this array. A missing one lies beyond the axis.
 

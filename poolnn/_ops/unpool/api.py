@@ -72,9 +72,8 @@ class Unpooling:
         hint = "Say how many axes are pooled with spatial_dims." * is_guess
         if any(whole[dim] not in (size, None) for dim, size in enumerate(shape) if dim not in dims):
             rule = f"match the shape of values, {tuple(shape)}, on all axes but {dims}"
-            raise check.bad_value(
-                "output_size", rule, whole, f"{self.layout.reading} {hint}".strip()
-            )
+            hint = f"{self.layout.reading} {hint}".strip()
+            raise check.bad_value("output_size", rule, whole, hint)
         if is_guess and len(dims) > 1 and whole[dims[0]] == shape[dims[0]]:
             rule = f"show whether axis {dims[0]}, which keeps its size, is pooled or a batch axis"
             raise check.bad_value("output_size", rule, whole, hint)
