@@ -22,6 +22,8 @@ from poolnn._options.layout import Layout
 OutputSize: TypeAlias = Int | Sequence[Int | None] | None
 Shape: TypeAlias = tuple[int | None, ...]
 
+_STATIC_HINT = "It sets the result's shape, so an array of one number needs int() around it."
+
 
 @dataclass(frozen=True)
 class Regions(ABC):
@@ -125,24 +127,33 @@ class GlobalRegions(Regions):
 
 
 @dataclass(frozen=True)
-class TopRegions(GlobalRegions):
-    """Whole axes. The first of them gets `k` outputs, and the others are dropped afterwards."""
+class _OnOneAxis(Regions):
+    """`count` outputs on the first pooled axis. The result lacks the other pooled axes."""
 
-    k: int
+    count: int
+
+    def plan(self, shape: Sequence[int]) -> Plan:
+        plan = super().plan(shape)
+        first, *others = whole(plan.dims, shape)
+        return replace(plan, axes=(replace(first, count=self.count), *others), flat=bool(others))
+
+    def output_shape(self, shape: Sequence[int | None]) -> Shape:
+        sizes = list(super().output_shape(shape))
+        first, *dropped = sorted(self.layout.locate(shape).dims)
+        sizes[first] = self.count
+        return tuple(size for dim, size in enumerate(sizes) if dim not in dropped)
+
+
+@dataclass(frozen=True)
+class TopRegions(_OnOneAxis, GlobalRegions):
+    """Whole axes, of which `count` cells are kept."""
 
     @classmethod
     def of(cls, layout: Layout, k: object) -> "TopRegions":
         if not is_int(k):
-            hint = "It sets the result's shape, so an array of one number needs int() around it."
-            raise layout.check.bad_type("k", "be a static int", k, hint)
+            raise layout.check.bad_type("k", "be a static int", k, _STATIC_HINT)
         layout.check.size("k", k, limit=2**31 - 1)
-        return cls(layout, keepdims=True, k=int(k))
-
-    def plan(self, shape: Sequence[int]) -> Plan:
-        return _into_first_axis(super().plan(shape), shape, self.k)
-
-    def output_shape(self, shape: Sequence[int | None]) -> Shape:
-        return _with_one_axis(self.layout, super().output_shape(shape), self.k)
+        return cls(layout, keepdims=True, count=int(k))
 
 
 @dataclass(frozen=True)
@@ -174,22 +185,17 @@ class FractionalRegions(Regions):
 
 
 @dataclass(frozen=True)
-class SegmentRegions(Regions):
-    """A given number of outputs, on one axis in place of all that are pooled.
-
-    Which cells they pool is known only at run time. `given` is the layout as the user gave it.
-    """
+class SegmentRegions(_OnOneAxis):
+    """An output for each segment. Which cells it pools is known only at run time."""
 
     prefix = "segment_"
-    count: int
-    given: Layout
+    given: Layout  # As the user gave it. `layout` has defaults filled in.
 
     @classmethod
     def parse(cls, layout: Layout, num_segments: object) -> "SegmentRegions":
         check = layout.check
         if not is_size(num_segments):
-            hint = "It sets the result's shape, so an array of one number needs int() around it."
-            raise check.bad_type("num_segments", "be a static int", num_segments, hint)
+            raise check.bad_type("num_segments", "be a static int", num_segments, _STATIC_HINT)
         size = check.size("num_segments", num_segments, allow_symbols=True, limit=2**31 - 1)
         (count,) = per_axis(size, 1)
         # The ids show whether there is a batch axis.
@@ -200,21 +206,3 @@ class SegmentRegions(Regions):
 
     def _axis(self, dim: int, size: int, index: int, rank: int) -> Axis:
         return Bins(dim, size, self.count)
-
-    def plan(self, shape: Sequence[int]) -> Plan:
-        return _into_first_axis(super().plan(shape), shape, self.count)
-
-    def output_shape(self, shape: Sequence[int | None]) -> Shape:
-        return _with_one_axis(self.layout, super().output_shape(shape), self.count)
-
-
-def _into_first_axis(plan: Plan, shape: Sequence[int], count: int) -> Plan:
-    """The first pooled axis gets `count` outputs, and each of the others one."""
-    first, *others = whole(plan.dims, shape)
-    return replace(plan, axes=(replace(first, count=count), *others), flat=bool(others))
-
-
-def _with_one_axis(layout: Layout, shape: Shape, count: int) -> Shape:
-    """`count` in place of the pooled axes, where the first of them is."""
-    first, *dropped = sorted(layout.locate(shape).dims)
-    return tuple(count if d == first else size for d, size in enumerate(shape) if d not in dropped)
