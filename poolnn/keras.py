@@ -76,7 +76,7 @@ class _Wrapper:
             # Before format 8, such a layer pooled one axis, whatever the shape of its ids.
             layer = layer.clone(spatial_dims=1)
         wrapper = cls(**config | {"layer": layer})
-        wrapper.layer = layer  # The stored layout holds, whatever Keras's default is now.
+        wrapper.layer = layer  # Keep the stored layout, whatever Keras's default is now.
         return wrapper
 
 

@@ -14,7 +14,10 @@ from poolnn._geometry.sizes import IntArray, Ints, ceil_div, is_fixed, place_val
 
 @dataclass(frozen=True)
 class _Pooled:
-    """Axis `dim` of an array, whose `size` cells are pooled into `count`."""
+    """Axis `dim` of an array, whose `size` cells are pooled into `count`.
+
+    Cells are numbered within their window. Tap 0 adds `first` to that, and each next tap `span`.
+    """
 
     dim: int
     size: int
@@ -90,7 +93,7 @@ class Windows(_Pooled):
 
     @property
     def past_end(self) -> int:
-        """Cells that the last window reaches beyond the input. Below 0, it stops short."""
+        """How far the last window reaches beyond the input. It is negative if that stops short."""
         return self.length - self.before - self.size
 
     @property
@@ -100,7 +103,7 @@ class Windows(_Pooled):
 
     @property
     def exact_stride(self) -> int:
-        """A stride at which no further window fits."""
+        """The stride, but for a lone window one so long that no second window fits."""
         return max(1 - self.past_end, 1) if self.count == 1 else self.stride
 
     @property

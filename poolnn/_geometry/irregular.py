@@ -26,7 +26,7 @@ def distinct_taps(axis: Windows) -> int:
 
 
 def _weighted_taps(axis: Windows, window: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The listed taps of each window, and how much each counts. In the overhang that is 0."""
+    """The listed taps of each window, and how much each counts. Beyond the padding that is 0."""
     listed = distinct_taps(axis)
     tap, live = np.arange(listed), axis.taps_before(window, axis.size + axis.after)
     if axis.weights:

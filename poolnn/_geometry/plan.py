@@ -29,7 +29,7 @@ class Plan:
         narrow: Whether the result is rounded to 16 bits or fewer.
         raw: Whether the input is pooled as it lies in memory, with no mask or conversion first.
         flat: Whether the pooled axes are first merged into one, in the place of the first.
-        name: The public function's, for profiles and HLO dumps.
+        name: The public function's name, for profiles and HLO dumps.
     """
 
     axes: Axes

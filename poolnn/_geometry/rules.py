@@ -76,7 +76,7 @@ class WindowRule:
         return Windows(dim, size, count, self.kernel, self.stride, self.dilation, before, after)
 
     def _place_symbolic(self, dim: int, size: int) -> SymbolicWindows:
-        # By JAX's own formulas, or it could not tell that a convolution's result has the same size.
+        # With other formulas than its own, JAX could not prove this size equal to a convolution's.
         window = [size], [self.extent], [self.stride]
         before, after = self.padding
         if self.pad_mode is PadMode.CAUSAL:

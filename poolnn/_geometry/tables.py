@@ -31,7 +31,7 @@ class Links(NamedTuple):
 
 
 def library(entries: int, allowance: int = 0) -> ModuleType:
-    """What to make a table with.
+    """`np` or `jnp`, whichever should make a table with so many `entries`.
 
     A small one is a constant, which takes no time to trace and no GPU kernel to compute. A large
     one is computed, so that the program does not grow with the input. An `allowance` counts more
@@ -58,7 +58,7 @@ def scaled_divmod(
     """`divmod(index * factor, divisor)`, even if the product wraps."""
     if largest_product < 2**30:
         return divmod(index * factor, divisor)
-    # The estimate's error is small, so integers that wrap around still give it exactly.
+    # Estimate the quotient in floats. What is left over is small, and so exact despite wrapping.
     ratio = (factor.astype(float) if isinstance(factor, Array) else factor) / divisor
     estimate = (index.astype(float) * ratio).astype(index.dtype)
     correction, remainder = divmod(index * factor - estimate * divisor, divisor)
@@ -156,7 +156,7 @@ def _grid(rows: int, columns: int, allowance: int) -> tuple[Array, Array]:
 
 
 def cells_of_windows(axis: Axis, allowance: int = 0) -> Links:
-    """The cells that each window reads. A missing one stands in for the nearest cell."""
+    """The cells that each window reads. Where one is missing, the nearest cell stands in."""
     if is_irregular(axis):
         return Links(*irregular.table(axis, by_cell=False))
     rows = most_cells(axis)
@@ -171,7 +171,7 @@ def cells_of_windows(axis: Axis, allowance: int = 0) -> Links:
 
 
 def windows_of_cells(axis: Axis, allowance: int = 0) -> Links:
-    """The windows that cover each cell. A missing one stands in for the nearest window."""
+    """The windows that cover each cell. Where one is missing, the nearest window stands in."""
     if is_irregular(axis):
         return Links(*irregular.table(axis, by_cell=True))
     nth, cell = _grid(most_windows(axis), axis.size, allowance)

@@ -97,7 +97,7 @@ class _WholeAxes(Groups):
 
 @dataclass(frozen=True)
 class _Segments(Groups):
-    """A scatter skips ids out of range by itself, so only the mask `beyond_ids` is applied."""
+    """`beyond_ids` masks the cells to hide besides those with bad ids, which a scatter skips."""
 
     ids: Array
     beyond_ids: Array | None

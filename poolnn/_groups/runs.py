@@ -27,7 +27,7 @@ from poolnn._xla.targets import Target
 Result = TypeVar("Result")
 
 MIN_BLOCK, MAX_BLOCK = 16, 64
-LONG_ROW = 64  # With so many channels for each id, somewhat shorter runs pay too.
+LONG_ROW = 64  # From this many channels for each id on, blocks below `MIN_BLOCK` pay too.
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ def by_runs(
     plan: Plan,
     target: Target,
 ) -> Result:
-    """`short(runs, their ids)` pools the short list if the `ids` allow it, else `long()` all."""
+    """`short(runs, ids of the short list)` if the `ids` form long runs, or else `long()`."""
     (axis,) = plan.axes
     dim, size, segments = axis.dim, axis.size, axis.count
     if not (target.is_one_cpu and is_fixed(size, segments, *x.shape)):

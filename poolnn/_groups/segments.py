@@ -38,9 +38,9 @@ from poolnn._xla.targets import Target
 
 
 def with_mask(ids: Array, mask: Array | None, plan: Plan) -> tuple[Array, Array | None]:
-    """The ids as int32, and the mask unless they can express it.
+    """The ids as int32, with -1 in masked cells, and None in place of the mask.
 
-    They do not take over a mask for each channel, or rows would have to move one value at a time.
+    A mask with axes that the ids lack is returned instead, or rows would move one value at a time.
     """
     ids = within_32_bits(ids, plan.axes[0].count).astype(np.int32)
     if mask is None or lax.broadcast_shapes(ids.shape, mask.shape) != ids.shape:
@@ -88,7 +88,7 @@ def _to_cells(
     if sizes is not None:
         wide = widen(cotangent)
         cotangent = (wide * (1 / sizes.astype(wide.dtype))).astype(cotangent.dtype)
-    if sizes is not None or target.is_cpu:  # or XLA would compute it again for each cell
+    if sizes is not None or target.is_cpu:  # Otherwise XLA recomputes it for each cell.
         cotangent = fence(cotangent, target)
     return moved_as_bits(lambda rows: gather_rows(rows, ids, plan.dims[0]), cotangent, target)
 
@@ -160,7 +160,7 @@ def scale_for_squares(x: Array, ids: Array, *, plan: Plan, target: Target) -> Ar
 
     if not target.is_one_cpu:
         return of_greatest()
-    # Looking at every value costs far less than scattering it.
+    # Values of ordinary size need no scale. Testing for that costs far less than the scatter.
     is_extreme = (jnp.abs(x) > 2.0**40) | ((jnp.abs(x) < 2.0**-40) & (x != 0))
     has_extreme = greatest(greatest(is_extreme.astype(x.dtype), plan.dims), range(x.ndim)) > 0
     ones = functools.partial(lax.full_like, x, 1, shape=pooled_shape(x.shape, plan.axes))

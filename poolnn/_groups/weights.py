@@ -101,7 +101,7 @@ def _of_weights(weights: Array, groups: Groups, dtype: DTypeLike) -> Shares:
 
 def _of_logits(logits: Array, groups: Groups, dtype: DTypeLike) -> Shares:
     logits = logits.astype(np.float64 if logits.itemsize == 8 else dtype)
-    # A `-inf` cannot raise the maximum, so this pass need not test for it.
+    # The maximum is taken before `-inf` is masked, since that cannot change it.
     top = groups.greatest(_with_shape_of_mask(logits, groups)).clip(min=jnp.finfo(logits.dtype).min)
     groups = groups.among(logits != -np.inf)
     logits = _with_shape_of_mask(logits, groups)

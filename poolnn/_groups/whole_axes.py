@@ -25,7 +25,7 @@ from poolnn._xla.targets import Target
 
 
 def end_cell(x: Array, mask: Array | None, plan: Plan, last: bool = False) -> Array:
-    """The first or last cell that counts, or 0. It reads no other."""
+    """The first or last cell that counts, or 0. A NaN in another cell does not reach it."""
     x, mask = jax.tree.map(lambda array: not_empty(array, plan.dims), (x, mask))
     sizes = [x.shape[dim] for dim in plan.dims]
     if mask is None:
@@ -38,7 +38,7 @@ def end_cell(x: Array, mask: Array | None, plan: Plan, last: bool = False) -> Ar
 
 
 def _by_masked_sum(x: Array, score: Array, best: Array, dims: tuple[int, ...], last: bool) -> Array:
-    """TFLite gathers from no array whose batch is symbolic."""
+    """A sum in place of the gather, which TFLite cannot do with a symbolic batch."""
     return zero_unless((score > 0) & (score == best), x).sum(dims, keepdims=True).astype(x.dtype)
 
 
@@ -61,7 +61,7 @@ def greatest(x: Array, dims: Sequence[int]) -> Array:
 
 
 def stretched(x: Array, shape: Sequence[int]) -> Array:
-    """`broadcast_to(x, shape)`, for an `x` of the same rank, with such a sum as its gradient."""
+    """`broadcast_to(x, shape)`, for an `x` of the same rank, whose gradient is `summed`."""
     dims = [dim for dim, size in enumerate(shape) if x.shape[dim] != size]
     stretch = Deferred(_broadcast, _total, unpools=True)
     return stretch(x, plan=Plan(whole(dims, shape))) if dims else x
@@ -88,5 +88,5 @@ def _in_passes(plan: Plan, target: Target) -> Plan | None:
 
 
 def _broadcast(x: Array, *, plan: Plan, target: Target) -> Array:
-    x = fence(x, target) if target.is_cpu else x  # or a CPU would compute it for each copy
+    x = fence(x, target) if target.is_cpu else x  # Otherwise it is recomputed for each copy.
     return jnp.broadcast_to(x, unpooled_shape(x.shape, plan.axes))

@@ -17,12 +17,12 @@ from poolnn._options.regions import Shape
 class AnyLayer:
     """A linen or NNX layer. Its options are its dataclass fields.
 
-    A subclass that is no module, such as `Pools`, gives its methods to a family in both frameworks.
+    A subclass that is no module, such as `Pools`, is a mixin for both the linen and the NNX class.
     """
 
     _family: ClassVar[Family]
     _rank: ClassVar[int | None] = None  # The 2 of `MaxPool2d`.
-    # These three are described in `Family`.
+    # The call's extra positional arguments, and its docstring's summary and "Returns:".
     _by_position: ClassVar[tuple[str, ...]] = ()
     _call_summary: ClassVar[str | None] = None
     _call_result: ClassVar[str | None] = None

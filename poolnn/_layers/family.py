@@ -72,7 +72,7 @@ class Family:
 
     @cached_property
     def bind(self) -> Callable[..., dict[str, Any]]:
-        """Takes a layer and the arguments of a call, and returns the arguments by name."""
+        """For Keras: takes a layer and a call's arguments, and returns those by name."""
         return self.call.calling(lambda layer, arguments: arguments)
 
     @cached_property
@@ -84,7 +84,7 @@ class Family:
 
     @cached_property
     def options(self) -> list[str]:
-        """Their names, positional ones first. Layers print and store them in this order."""
+        """The options' names, positional ones first. Layers print and store them in this order."""
         return [each.name for each in sorted(self.fields, key=lambda each: each.kind)]
 
     def declare_fields(self, layer: type) -> None:

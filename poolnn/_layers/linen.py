@@ -33,7 +33,7 @@ class Layer(AnyLayer, nn.Module, metaclass=PublicClass, kw_only=True):
         rank: int | None = None,
         **options: Any,
     ) -> None:
-        """Make the class of a family, or of one of its ranks. Any other follows Flax's rules.
+        """Make the class of a family, or of one rank. A user's subclass is left to Flax.
 
         Args:
             of: The function whose arguments and docs the family takes.
@@ -65,7 +65,7 @@ class Layer(AnyLayer, nn.Module, metaclass=PublicClass, kw_only=True):
 
     @nn.nowrap
     def __setattr__(self, name: str, value: object) -> None:
-        # Caches such as `nnx.jit`'s hold the layer itself, and would miss the change.
+        # If an option could be set, caches such as `nnx.jit`'s would go on using its old value.
         if "_is_built" in vars(self) and any(name == field.name for field in self._fields()):
             raise frozen_error(self, name, value)
         super().__setattr__(name, value)

@@ -124,7 +124,7 @@ def _steps(plan: Plan, target: Target) -> Iterator[tuple[Plan, float]]:
     """Sums over windows, each with a factor, that make up the filter."""
     axes = only_windows(plan.axes)
     if target.is_tpu and is_fixed(*(axis.size for axis in axes)):
-        # A TPU has dedicated code only for plain sums. Those of pairs build Pascal's triangle.
+        # A TPU has dedicated code only for plain sums. Repeated sums of pairs are binomial.
         while any(axis.kernel > 2 for axis in axes):
             pairs, axes = zip(*map(_pairs_first, axes), strict=True)
             yield replace(plan, axes=pairs), 1 / math.prod(axis.kernel for axis in pairs)

@@ -178,7 +178,7 @@ def _deviation(
 
 
 def _from_a_cell(x: Array, among: Groups) -> Array:
-    """`x` less its group's first cell. Less a rounded mean, constant input would not be 0."""
+    """`x` minus its group's first cell. Minus a rounded mean, constant input would not give 0."""
     cell = among.end(lax.stop_gradient(x))
     if x.itemsize < 4 or jnp.issubdtype(x.dtype, jnp.floating):
         return widen(inexact(x)) - among.to_cells(widen(inexact(cell)), x.shape)

@@ -156,7 +156,7 @@ def _root_of_mean(
     is_empty = (mean + offset <= 0) | (count == 0)
     mean = filled(mean, is_empty, 1)
     half = mean ** (0.5 / p) if not may_be_tiny else _root(mean, is_tiny, 0.5 / p)
-    return filled(scale * half * half, is_empty, 0)  # The whole root could underflow.
+    return filled(scale * half * half, is_empty, 0)  # `half * half` alone could underflow.
 
 
 def _root(mean: Array, is_offset: Array, exponent: Array) -> Array:

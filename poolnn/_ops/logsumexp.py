@@ -207,7 +207,7 @@ class _Terms(NamedTuple):
         shrink = filled(jnp.ones_like(t), fixed_t > 1, 0.25)
         top = groups.greatest(x).clip(limits.min, limits.max) * shrink
         z = (x * shrink - groups.to_cells(top, x.shape)) * (1 / (fixed_t * shrink))
-        # A 1 that carries the derivative in `t`, after any infinite `z` is gone: that gives NaN.
+        # This 1 carries the derivative in `t`. An infinite `z` would make that NaN: clip first.
         one = lax.exp(lax.log(fixed_t) - lax.log(t))
         z = groups.among(~(z < VANISHING)).kept(z, VANISHING) * stretched(one, x.shape)
 

@@ -62,7 +62,7 @@ class Pooling(Generic[Result]):
 
 
 def with_known_axes(x: Array, layout: Layout, name: str = "x") -> Array:
-    """Refuse an input whose axes can be read in two ways. That depends on whether it is mapped."""
+    """Refuse an input whose axes can be read in two ways, which may depend on a `vmap`."""
     layout.locate(x.shape, name)
     if error := layout.lacks_batch(x.shape, name):
         return refuse_unless_mapped(x, str(error))
@@ -124,7 +124,7 @@ def _may_be_a_map(
     elif len(ids) != len(shape) - 1:
         return None
     elif sizes and not (channels_last or mapped or sizes[0] == shape[2]):
-        sizes = sizes[1:]  # It is no side of a map, so it can only be a second batch axis.
+        sizes = sizes[1:]  # It differs from the side of a map, so it is a second batch axis.
     if sum(size not in (0, 1) for size in sizes) < 2:
         return None
     hint = (

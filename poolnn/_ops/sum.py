@@ -255,7 +255,7 @@ def window_counts(
 
 def _kept(mask: Array, *, plan: Plan, target: Target) -> Array:
     counts = fold(Sum(), mask, plan, target)
-    return fence(counts, target) if target.is_cpu else counts  # or the gradient would count again
+    return fence(counts, target) if target.is_cpu else counts  # Else the gradient recounts.
 
 
 @portable_form(lambda plan, ndim, padding, dtype: divisors(plan.axes, ndim, padding, dtype, np))

@@ -92,7 +92,7 @@ def as_key(check: Check, key: Any) -> Array:
 
 
 def as_mask(check: Check, mask: object, shape: Sequence[int], plan: Plan) -> Array | None:
-    """Return `mask`, shaped by `per_cell`, as booleans unless it may hold a negative number."""
+    """`mask` as booleans, shaped by `per_cell`. Traced signed integers keep their dtype."""
     if mask is None:
         return None
     array = as_array(check, "mask", mask != 0 if is_wide_numpy(mask) else mask)

@@ -17,7 +17,7 @@ class Chain:
     """A function's checks. Each gets the last one's result, and the arguments that it names.
 
     Attributes:
-        fixed: The arguments of the checks that the function does not leave to its caller.
+        fixed: Arguments of the checks that users do not pass, such as `last=True`.
         steps: Each check, with the names of the arguments that it takes.
         options: The arguments that some check takes. A layer gets these when it is built.
         arrays: The other arguments. The checked op gets these, and so does a layer's call.
@@ -37,7 +37,7 @@ class Chain:
 
         Args:
             owner: The function or layer that the user called, which errors name.
-            options: It may hold other arguments too.
+            options: The value of each option, by name. Other entries are ignored.
             rank: The number of pooled axes, if the layer's name gives it.
         """
         values = tuple([options[name] for name in self.options])

@@ -87,7 +87,7 @@ def _positional_hint(owner: str, signature: inspect.Signature, count: int) -> st
 
 
 def average_hint(owner: str) -> str:
-    """A call copied from PyTorch or Flax would give other averages once its error is mended."""
+    """Without this, a user would mend a call from PyTorch or Flax and get different averages."""
     hint = " PyTorch and Flax count padding in an average. To match, pass count_include_pad=True."
     return hint * owner.lower().startswith(("avgpool", "avg_pool"))
 
@@ -148,7 +148,7 @@ _OUR_WORDS = {
 }
 
 
-# PyTorch Geometric's pooling of this name takes each node's graph, and so is by segment.
+# In PyTorch Geometric these pool each graph of a batch, which poolnn calls pooling by segment.
 _OF_GRAPHS = ("global_mean_pool", "global_add_pool")
 
 

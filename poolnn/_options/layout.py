@@ -7,7 +7,7 @@ from typing import NamedTuple
 from poolnn._geometry.plan import IndexMode
 from poolnn._options.check import MAX_RANK, Check, is_int
 
-# Each spelling's channel position, and the number of pooled axes that it implies.
+# For each spelling: whether channels come last, and the number of pooled axes that it implies.
 _FORMATS = {
     "channels_last": (True, None),
     "channels_first": (False, None),

@@ -198,7 +198,7 @@ class SegmentRegions(_OnOneAxis):
             raise check.bad_type("num_segments", "be a static int", num_segments, _STATIC_HINT)
         size = check.size("num_segments", num_segments, allow_symbols=True, limit=2**31 - 1)
         (count,) = per_axis(size, 1)
-        # The ids show whether there is a batch axis.
+        # Do not insist on a batch axis: the shape of the ids shows whether there is one.
         return cls(replace(layout, rank=layout.rank or 1, has_batch=False), count, layout)
 
     def _count_for_any_size(self, index: int, rank: int) -> int:

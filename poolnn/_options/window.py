@@ -50,7 +50,7 @@ class WindowRegions(Regions):
     rounding: Rounding
     border: Border | None
     native: bool
-    centred: bool = False  # Whether each axis is padded by its kernel less 1, in two halves.
+    centred: bool = False  # Whether to ignore `padding`, and pad by `kernel - 1` in two halves.
 
     @classmethod
     def parse(
@@ -83,7 +83,7 @@ class WindowRegions(Regions):
             _parse_border(check, border),
             native=implementation is not None,
         )
-        # Where only the input can tell the rank, the rules can still be checked on a likely one.
+        # Raise errors now, and not at the first call. If the rank is unknown, go by `padding`.
         regions.rules(regions.layout.rank or len(per_axis(regions.padding, 1)))
         return regions
 

@@ -27,7 +27,7 @@ from poolnn._windows.schedule import sparse
 from poolnn._xla import jax2onnx_plugin
 from poolnn._xla.targets import CONVERTER
 
-# Each bin is a few nodes. More bins than this gather.
+# Each bin takes a few nodes of the graph, so more bins than this are gathered instead.
 MAX_BINS = 256
 
 
@@ -148,7 +148,7 @@ def _as_one_node(reduction: Max | Sum, x: Array, plan: Plan, **options: bool) ->
     """Each window's maximum or, for a `Sum`, its average."""
     axes = only_windows(plan.trimmed)
     padding = _named_padding(plan)
-    if padding is None:  # jax2onnx would drop amounts without a word.
+    if padding is None:  # Pad here, since jax2onnx silently ignores explicit padding.
         x = slices.pad(reduction, x, {axis.dim: axis.padding for axis in axes})
     # Flax wants one batch axis and then channels last. TFLite wants two pooled axes.
     channel = [] if plan.channel is None else [plan.channel]
@@ -179,7 +179,7 @@ def _as_one_node(reduction: Max | Sum, x: Array, plan: Plan, **options: bool) ->
 
 
 def infinite_where_empty(maxima: Array, plan: Plan) -> Array:
-    """Let each window with no cell overflow to `-inf`. TFLite makes that constant a finite one."""
+    """TFLite turns an empty window's `-inf` into a finite number. Doubled, it overflows again."""
     axes, is_float = plan.trimmed, jnp.issubdtype(maxima.dtype, jnp.floating)
     if jax2onnx_plugin.is_converting() or not is_float or all(map(clamps_into_window, axes)):
         return maxima

@@ -1,4 +1,4 @@
-"""Which lowering runs: a pure function of the geometry, the reduction's traits and the target."""
+"""Choose the passes: a pure function of the geometry, the reduction's traits and the target."""
 
 import itertools
 import math
@@ -80,7 +80,7 @@ def schedule(
             schedule(direction, outer, pooled_shape(shape, inner), traits, target),
         )
     if (native and _one_window(axes)) or not is_fixed(cells(axes)):
-        return Pass(Reader.TILES if folding else Reader.SLICES, axes)  # A reduction, a broadcast.
+        return Pass(Reader.TILES if folding else Reader.SLICES, axes)  # `reduce` or broadcast.
     if native and folding and _fixed_padding(axes):
         return Pass(Reader.NATIVE, axes)
     if any(isinstance(axis, SymbolicWindows) for axis in axes):
@@ -200,7 +200,7 @@ class _Scheduler:
     def _most_taps(self, axes: Axes) -> int:
         if _overlap(axes) >= LOW_OVERLAP:
             return self.max_taps
-        # A raw float32 sum has no conversion or mask that more taps could unfuse.
+        # `MAX_FUSED` is for a converted or masked input, which a raw float32 sum does not have.
         is_raw = self.traits.raw and not self.traits.narrow
         is_fused = self.target.is_cpu and self.direction is Direction.FOLD and not is_raw
         return MAX_FUSED if is_fused else MAX_TAPS
@@ -242,7 +242,7 @@ class _Scheduler:
         return is_short and cells(axes) > MAX_TAPS and not self._takes_chunks(axes[-1:], shape)
 
     def _takes_pieces(self, bins: Bins) -> bool:
-        """Whether one CPU would not vectorize a loop that gathers whole bins."""
+        """Whether to cut bins into pieces, since one CPU vectorizes no loop with many gathers."""
         most = MAX_BLOCK if self.traits.numbered else self.max_taps
         is_uncut = not isinstance(bins, Pieces)
         return self.target.is_one_cpu and is_uncut and bins.kernel > most
@@ -288,7 +288,7 @@ class _Scheduler:
         shrinks |= _growth(axes) < 1 / MAX_BLOCK and _row(axes, shape) < MIN_ROW
         streamed = self.target.is_cpu and (shrinks or not self.traits.paired)
         preferred = axes[0] if streamed else axes[-1]
-        if _growth([preferred]) > 2 * max(_growth(axes), 1):  # Its result would dwarf both ends.
+        if _growth([preferred]) > 2 * max(_growth(axes), 1):  # It would make a huge array.
             return min(axes, key=lambda axis: _growth([axis]))
         return preferred
 

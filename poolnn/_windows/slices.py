@@ -58,7 +58,7 @@ def _padded_copy(reduction: Reduction[State], state: State, edges: Edges, target
 
 
 def _inner_dims(axes: Sequence[Windows]) -> list[int]:
-    """Where the second of each pair lies, once every pooled axis has become two."""
+    """Once each pooled axis is reshaped to `(blocks, stride)`, where the stride axes lie."""
     return [axis.dim + index + 1 for index, axis in enumerate(axes)]
 
 
@@ -75,7 +75,7 @@ def _weighted(
 
 
 def seen_by(padded: Array, axes: Sequence[Windows], taps: Sequence[int], at: int = 0) -> Array:
-    """What each window reads through one tap, from an array in which the first starts `at`."""
+    """What each window reads through one tap. The first window starts at index `at`."""
     start, stop, step = [0] * padded.ndim, list(padded.shape), [1] * padded.ndim
     for axis, number in zip(axes, taps, strict=True):
         start[axis.dim], step[axis.dim] = at + number * axis.dilation, axis.stride

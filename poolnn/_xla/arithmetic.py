@@ -44,8 +44,8 @@ def _times_reciprocal(
 def _divide(
     sums: Array, count: Array, table: Array | None = None, *, plan: Plan, target: Target
 ) -> Array:
-    """A barrier hides a constant count from XLA. Only the gradient reads the `table`."""
-    # A CPU's division is exact. JAX 0.10 turns any by a broadcast count into a product, though.
+    """A barrier keeps XLA from multiplying by `1 / count`. That `table` is for the gradient."""
+    # A CPU divides exactly, but before JAX 0.12 a broadcast count becomes a product even so.
     is_kept = jax.__version_info__ >= (0, 12) or count.shape == sums.shape
     if target.is_cpu and is_kept and not jnp.iscomplexobj(sums):
         return sums / lax.optimization_barrier(count)
@@ -66,7 +66,7 @@ def _keeping_whole(sums: Array, count: Array) -> Array:
 
 @portable_form(operator.truediv)
 def rounded_quotient(a: Array, b: Array) -> Array:
-    """`a / b`, correctly rounded on a GPU too. For few values, which a comparison will meet.
+    """`a / b`, correctly rounded on a GPU too, where it takes float64. So use it on few values.
 
     `b` is a count, and gets no derivative.
     """

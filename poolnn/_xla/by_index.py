@@ -42,7 +42,7 @@ def added(
     target: Target,
     most: int | None = None,
 ) -> Array:
-    """An array of `shape` with the sum of the values at each index, of which there are `most`."""
+    """An array of `shape` that sums the values at each index. Up to `most` share an index."""
     sent, flat, dim = flattened(values, dims), flattened(index, dims), dims[0]
     rows = math.prod(shape[d] for d in dims)
 

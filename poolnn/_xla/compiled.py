@@ -61,8 +61,8 @@ def _on_one_axis(
     plan: Plan,
     **options: object,
 ) -> object:
-    """`op` on the merged axes. Its result keeps the others among them, with size 1."""
-    # JAX cannot merge a symbolic axis that may be empty. The mask hides the cell that it gains.
+    """`op` with the pooled axes merged into the first. The others come back with size 1."""
+    # JAX cannot merge a symbolic axis that may be empty, so an empty one gets a masked cell.
     dims = [dim for dim in plan.dims if may_be_empty(x.shape[dim])]
     arrays = x, or_all(mask, x, plan) if dims else mask, *more
     x, *others = jax.tree.map(lambda array: flattened(not_empty(array, dims), plan.dims), arrays)

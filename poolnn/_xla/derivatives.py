@@ -14,7 +14,7 @@ from poolnn._xla.portable import portable_form, unchanged
 from poolnn._xla.primitive import vary_together
 
 Given = TypeVar("Given")  # Masks or indices, or None. They get no derivative.
-Found = TypeVar("Found")  # Likewise, as a second result.
+Found = TypeVar("Found")  # A second result, such as winners. It gets no derivative.
 Moving = TypeVar("Moving")  # An array, or several, with derivatives.
 Saved = TypeVar("Saved")
 Function: TypeAlias = Callable[[Array, Given], tuple[Array, Found]]

@@ -45,7 +45,7 @@ def in_whole_bytes(pool: Callable[[Array], Result], x: Array) -> Result:
         return pool(x)
     byte = np.int8 if info.min else np.uint8
 
-    def narrowed(y: Array) -> Array:  # The clip is for a window without cells.
+    def narrowed(y: Array) -> Array:  # Without the clip, an empty window's value would wrap.
         return y.clip(info.min, info.max).astype(x.dtype) if y.dtype == byte else y
 
     result: Result = jax.tree.map(narrowed, pool(x.astype(byte)))

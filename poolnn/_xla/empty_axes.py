@@ -35,7 +35,7 @@ def with_room(x: Array, dims: Iterable[int]) -> Array:
     return _at_least(2, x, (dim for dim in dims if not is_fixed(x.shape[dim])))
 
 
-@portable_form(unchanged)  # TFLite pads by no symbol.
+@portable_form(unchanged)  # TFLite cannot pad by a symbolic amount.
 def with_other_axes_not_empty(
     op: Callable[..., Result], pooled: Sequence[int]
 ) -> Callable[..., Result]:

@@ -51,7 +51,7 @@ def _reduced(x: Array) -> Array:
 
 
 def _rounded(x: Array) -> Array:
-    """Converters know no barrier. Should XLA run this, the select ends a fused multiply-add."""
+    """Converters know no barrier. A dummy select at least stops XLA's fused multiply-add."""
     return lax.select(x == x, x, -x) if jnp.issubdtype(x.dtype, jnp.floating) else x
 
 

@@ -26,9 +26,10 @@ def or_all(mask: Array | None, x: Array, plan: Plan) -> Array:
 
 
 def under_signed_mask(pool: Callable[[Array, Array], Result], x: Array, mask: Array) -> Result:
-    """`pool` under a traced mask of integers, in which a negative one counts and stands for NaN.
+    """`pool` under a traced mask of integers. A negative entry turns float results into NaN.
 
-    Such a mask is likely an additive one, which means the opposite, and it cannot be refused.
+    Such a mask is likely an additive one, which means the opposite. A traced value cannot raise an
+    error, so NaN shows the mistake.
     """
     # This is 0 or NaN. A literal NaN would trip `jax_debug_nans` for every mask.
     poison = lax.sqrt(mask.astype(np.float32).clip(max=0))

@@ -71,7 +71,7 @@ class Work(Equation):
         return self._as_traced(self.target(placement), *arrays)
 
     def _as_traced(self, target: Target, *arrays: Array) -> Arrays:
-        # What was traced outside `portable()` may be lowered inside it.
+        # Restore the settings of tracing: lowering may happen inside a later `portable()` block.
         with jax.enable_x64(self.x64), switch(False):
             return self.compute(target, *arrays)
 
@@ -90,7 +90,7 @@ def vary_together(*arrays: Array) -> list[Array]:
 
 @dataclass(frozen=True)
 class _OnPlan(Work):
-    """A call of a deferred function, or of its transpose, but for the arrays and the target."""
+    """One call of a deferred function or its transpose. It lacks only arrays and a target."""
 
     function: Deferred[Array] | Deferred[tuple[Array, Array]]
     options: tuple[tuple[str, object], ...]

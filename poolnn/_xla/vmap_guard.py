@@ -16,7 +16,7 @@ from poolnn._xla.portable import portable_form
 
 
 def _refuse_at_once(x: Array, message: str, if_mapped: bool) -> Array:
-    """A converter would not know the equation, so only a `vmap` that is in sight counts."""
+    """A converter would not know the equation, so check now. A `jit` may then hide the `vmap`."""
     if _is_mapped_now(x) == if_mapped:
         raise ValueError(message)
     return x
@@ -63,8 +63,8 @@ class _AwaitsMap(_Unmapped):
         return self.bind(*arrays) if dims[1] is None else arrays[:1], dims[0]
 
     def jvp(self, primals: Arrays, tangents: MaybeArrays) -> tuple[Arrays, MaybeArrays]:
-        # The tangent is guarded too, since an average's gradient never reads its input. An empty
-        # witness leaves that gradient nothing to save.
+        # Guard the tangent too, or an average's gradient, which never reads `x`, would not raise.
+        # The witness is emptied, so that the gradient saves no data.
         witness = lax.broadcast(primals[1], (0,))
         guarded = [None] if tangents[0] is None else self.bind(tangents[0], witness)
         return self.bind(primals[0], witness), guarded

@@ -216,7 +216,7 @@ def _sample(check: Check, layout: Layout, x: ArrayLike, channel: int) -> Array:
     is_plane = array.ndim == layout.rank or (layout.rank is None and array.ndim < 3)
     if is_plane and not layout.axis:
         array = jnp.expand_dims(array, (0, -1) if layout.channels_last else (0, 1))
-    if layout.lacks_batch(array.shape):  # A picture shows how it was read.
+    if layout.lacks_batch(array.shape):  # No error is needed: the picture shows how it was read.
         array = array[None]
     dims, channel_dim = layout.locate(array.shape)
     if len(dims) > 2 or not array.size:

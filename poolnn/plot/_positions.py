@@ -84,7 +84,7 @@ def around_box(ends: np.ndarray, size: int) -> range:
 
 def turned(points: Sequence[Any], angle: float, centre: np.ndarray) -> list[Any]:
     """Points `(y, x)` after a turn about `centre`, from x towards y."""
-    if not angle:  # Even that would round them.
+    if not angle:  # Even a turn by 0 would round the points.
         return list(points)
     moved = (points[1] - centre[1] + 1j * (points[0] - centre[0])) * np.exp(1j * angle)
     return [centre[0] + moved.imag, centre[1] + moved.real]

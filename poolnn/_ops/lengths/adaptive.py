@@ -53,7 +53,7 @@ class OwnBins(NamedTuple):
         cells = _cells(_clipped(lengths, axis.size), windows)
         if mask is not None:
             mask = jnp.broadcast_to(mask, lax.broadcast_shapes(mask.shape, lengths.shape))
-            mask = take_rows(mask, cells.clip(min=0), axis.dim)  # or `checkify` would report a -1
+            mask = take_rows(mask, cells.clip(min=0), axis.dim)  # `checkify` would report a -1.
         bins = replace(plan, axes=(Bins(axis.dim, axis.size, axis.count),))
         return cls(bins, replace(plan, axes=(windows,)), cells, both(mask, cells >= 0))
 
@@ -85,7 +85,7 @@ class OwnBins(NamedTuple):
 def own_bins(
     mask: Array | None, lengths: Array | None, plan: Plan
 ) -> tuple[Array | None, OwnBins | None]:
-    """The mask, and the bins of any `lengths`. With just one bin, the mask stands for those."""
+    """The mask, and the bins of any `lengths`. A single bin needs none, but only a mask."""
     if lengths is None:
         return mask, None
     if not plan.is_global:
@@ -189,7 +189,7 @@ def _from_slots(cotangent: Array, cells: Array, *, plan: Plan, target: Target, s
     later_bin = gather_rows(slot_of_cell, shared, dim, -1) // slots
     extra = sum_by_index(widen(sent), later_bin, bins, dim, target)
     bin_of_cell = filled(slot_of_cell // slots, slot_of_cell % slots != 0, -1)
-    if target.is_one_cpu:  # It would divide again for each channel.
+    if target.is_one_cpu:  # Without the barrier, it would divide again for each channel.
         bin_of_cell = barrier(bin_of_cell)
     gradient = widen(gather_rows(cotangent, slot_of_cell, dim))
     return (gradient + gather_rows(extra, bin_of_cell, dim)).astype(cotangent.dtype)

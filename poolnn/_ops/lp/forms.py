@@ -59,7 +59,7 @@ def _root_of_powers(x: Array, *, plan: Plan, target: Target, p: float) -> Array:
 def _by_plain_reductions(x: Array, plan: Plan, target: Target, p: float) -> Array:
     if not plan.is_global:
         return power_sum_root.general(x, plan, target, p)
-    scale = lax.stop_gradient(fold(Max(), x, plan, target))  # With one window, two reductions do.
+    scale = lax.stop_gradient(fold(Max(), x, plan, target))  # One window needs only one scale.
     powers = power_of_ratio(x, jnp.broadcast_to(scale, x.shape), p)
     return root(Scaled(scale, fold(Sum(), powers, plan, target)), p)
 
@@ -84,7 +84,7 @@ def _nonzero(x: Array) -> Array:
 def _norm_gradient(
     cotangent: Array, x: Array, y: Array, *, plan: Plan, target: Target, p: float
 ) -> Array:
-    # Where no windows overlap, there is nothing to add up, and a ratio is the cheaper.
+    # If no windows overlap, each cell needs just one ratio, which costs less than float64.
     if in_double.applies(x, p, target) and any(axis.reach > 1 for axis in plan.trimmed):
         return in_double.gradient(cotangent, x, y, plan, target, int(p))
 

@@ -1,7 +1,7 @@
 """Each window's maximum, and the gradient that goes to the cell that holds it.
 
-The gradient saves the winners or, for a TPU, the input. Finding a winner by `x == y` would pay a
-tie twice, and could miss an `x` that was recomputed.
+The gradient saves the winners or, for a TPU, the input. Finding a winner by `x == y` would send
+the gradient to every cell of a tie, and could miss an `x` that was recomputed.
 """
 
 import functools

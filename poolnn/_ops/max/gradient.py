@@ -33,7 +33,7 @@ def to_winners(cotangent: Array, winner: Array, *, plan: Plan, target: Target) -
 
     axes = plan.trimmed
     if all_windows(axes) and is_fixed(cells(axes)) and all(axis.reach == 1 for axis in axes):
-        return moved_as_bits(send, cotangent, target)  # No cell gets more than one.
+        return moved_as_bits(send, cotangent, target)  # No windows overlap, so nothing is added.
     return send(cotangent)
 
 
@@ -52,7 +52,7 @@ def at_winners(tangent: Array, winner: Array, *, plan: Plan, target: Target) -> 
         picked = slices.fold(_AtWinner(winner), extension.extend(bits), axes, target)
         return picked.view(tangent.dtype)
     if not plan.sliding and any(axis.count != 1 for axis in axes):
-        return _gathered(tangent, winner, plan)  # Adaptive pooling promises no halos.
+        return _gathered(tangent, winner, plan)  # Adaptive bins need not shard by halos.
     # A gather cannot exchange halos, but the gradient's passes of slices can, run backwards.
     # A CPU's own form works on bits, which JAX cannot transpose.
     back = functools.partial(to_winners, winner=winner, plan=plan, target=ANY_DEVICE)
@@ -62,7 +62,7 @@ def at_winners(tangent: Array, winner: Array, *, plan: Plan, target: Target) -> 
 
 
 def _gathered(tangent: Array, winner: Array, plan: Plan) -> Array:
-    """By a coordinate for each axis, since a flat index might not fit 32 bits."""
+    """Gather by a coordinate for each axis, since a flat index might not fit 32 bits."""
     index = jnp.stack(coordinates(winner, plan, plan.dims), -1)
     others = tuple(dim for dim in range(winner.ndim) if dim not in plan.dims)
     numbers = lax.GatherDimensionNumbers((), plan.dims, plan.dims, others, others)

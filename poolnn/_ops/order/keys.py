@@ -19,7 +19,7 @@ from poolnn._xla.indexing import take_rows
 from poolnn._xla.portable import portable_form
 from poolnn._xla.targets import Target
 
-MAX_SLICES = 64  # One loop counts in so many slices of the axis.
+MAX_SLICES = 64  # The most slices of the axis that one loop compares and adds up.
 LEAST_ROW = 32  # The bytes in a vector.
 
 

@@ -35,11 +35,11 @@ from poolnn._xla.targets import Target
 Result = TypeVar("Result")
 
 WINNER_DTYPE = np.int32
-MOST_HELD = 4  # times the size of the input and output, before the planes are taken in turns
+MOST_HELD = 4  # A search may hold this many times its input and output before it takes turns.
 
 
 class Sources(NamedTuple):
-    """The flat index of the cell at some positions, whether there is one, and whether a 0."""
+    """For each position: its cell's flat index, whether it has one, or holds a border's 0."""
 
     cell: Array
     inside: Array
@@ -116,7 +116,7 @@ def in_chunks(x: Array, mask: Array, plan: Plan, target: Target, statistic: Stat
 def _of_stack(
     keys: Array, valid: Array, statistic: Statistic, has_nan: bool, target: Target
 ) -> Best:
-    """The key among the taps on the first axis, and its first tap, or else their number."""
+    """The key picked along axis 0, and the first tap that holds it. With none, that is `taps`."""
     taps, *shape = keys.shape
     if target.is_one_cpu:  # A CPU fills its vectors only along the last axis.
         flat = [jnp.broadcast_to(a, keys.shape).reshape(taps, -1) for a in (keys, valid)]
@@ -135,7 +135,7 @@ def to_winners(cotangent: Array, winner: Array, *, plan: Plan) -> Array:
 
 
 def most_windows_on_cell(plan: Plan) -> int | None:
-    """A border copies a cell any number of times, and so leaves no bound."""
+    """How many windows may pick one cell. A border may copy it any number of times: None."""
     return None if Extension.of_all(plan).axes else cells(plan.axes)
 
 

@@ -140,7 +140,7 @@ class Mode(Statistic):
 
 
 def _by_comparing(keys: Array, valid: Array, count: Array, dim: int) -> Array:
-    """The cells that do not count vote for 0, which is cheaper to undo than to prevent."""
+    """Cells that do not count vote for the key 0. Subtracting those votes beats masking each."""
 
     def vote(votes: Array, key: Array) -> tuple[Array, None]:
         return votes + (keys == jnp.expand_dims(key, dim)).astype(np.int32), None

@@ -281,7 +281,7 @@ def _rest(position: Any) -> Any:
 def _weight(
     like: Array, count: Array, *, plan: Plan, target: Target, part: Any, q: float, most: int
 ) -> Array:
-    """`part` of each position, in the dtype `like` this array."""
+    """`part` of each position, in the dtype of `like`."""
     return of_position(part, q, count, most, like.dtype, target)
 
 

@@ -1,4 +1,4 @@
-"""Rules that pick one key of a window. In all, NaN wins, and the first cell that holds the key."""
+"""Rules that pick one key of a window. NaN always wins, and so does the first of equal cells."""
 
 import functools
 from abc import ABC, abstractmethod
@@ -20,7 +20,7 @@ from poolnn._xla.dtypes import filled, highest, lowest, no_cell
 from poolnn._xla.portable import portable_form
 from poolnn._xla.targets import Target
 
-MAX_TABLE = 2**14
+MAX_TABLE = 2**14  # For more cells, positions are computed where there is float64.
 
 
 class Statistic(ABC):
@@ -117,7 +117,7 @@ class Quantile(Statistic):
 
 
 def _by_lookup(flags: list[int], valid: Sequence[Array]) -> Iterator[Array]:
-    """TFLite compares no unsigned integers."""
+    """A table in place of the shifts, since TFLite cannot compare unsigned integers."""
     missing = lax.full_like(valid[0], 0, np.int32)
     for is_valid in valid:
         yield jnp.take(np.array([*flags, 0], np.int32), missing, mode="clip") == 1

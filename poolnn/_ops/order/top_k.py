@@ -36,7 +36,7 @@ from poolnn._xla.portable import portable_form
 from poolnn._xla.primitive import Deferred
 from poolnn._xla.targets import Target
 
-LEAST_BLOCK = 4
+LEAST_BLOCK = 4  # The fewest cells in a block whose maximum is taken first.
 
 
 def top(regions: TopRegions, order: object) -> Pooling[Array]:
@@ -134,7 +134,7 @@ def _by_top_k(
 def search(
     like: Array, x: Array, valid: Array | None = None, *, plan: Plan, target: Target, by_value: bool
 ) -> Array:
-    """The winners' positions, `like` this array. A missing one lies beyond the axis.
+    """The winners' positions, in the shape of `like`. A missing one lies beyond the axis.
 
     An ascending sort of inverted keys puts the greatest first.
     """
@@ -161,7 +161,7 @@ def _hidden_lowest(keys: Array, valid: Array | None) -> Array:
 def _in_best_blocks(x: Array, valid: Array | None, dim: int, k: int, target: Target) -> Array:
     """The winners in the order of their positions. They all lie in the top `k` blocks of cells."""
     size = x.shape[dim]
-    length = math.isqrt(size // k)  # This makes blocks and their cells equally many.
+    length = math.isqrt(size // k)  # As many blocks as there are cells in `k` of them.
     if length < LEAST_BLOCK:
         return _above_threshold(as_keys(x), valid, dim, k, target)
     length = min(2 ** round(math.log2(length)), size // k)

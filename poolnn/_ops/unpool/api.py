@@ -47,7 +47,7 @@ class Unpooling:
         if self.add and values.dtype == jnp.bool:
             raise check.bad_type("values", "be numbers with duplicates='add'", values.dtype)
         is_whole = is_sequence(output_size) and len(output_size) == values.ndim
-        if is_whole:  # Such a shape does not say how many axes are pooled.
+        if is_whole:  # A whole shape does not say how many axes are pooled.
             values = with_known_axes(values, self.layout, "values")
             output_size = self._pooled_sizes(output_size, values.shape)
         size = check.size("output_size", output_size, allow_symbols=True, limit=2**62)

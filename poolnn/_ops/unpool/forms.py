@@ -50,7 +50,7 @@ def _overwritten(
     sources, targets, dim = flattened(values, dims), flattened(indices, dims), dims[0]
     flat = list(sources.shape)
     flat[dim] = math.prod(shape[d] for d in dims)
-    # Which of several writes lasts is up to the device, but which position is highest is not.
+    # A plain scatter may keep any of several writes. The highest position picks the last one.
     position = lax.broadcasted_iota(targets.dtype, targets.shape, dim)
     last = scatter_rows(lax.scatter_max, jnp.full(flat, -1, position.dtype), targets, position, dim)
     written = jnp.where(gather_rows(last, targets, dim, -1) == position, targets, -1)
@@ -122,7 +122,7 @@ def _padded(array: Array, fill: int, edges: Iterable[tuple[int, int, int]]) -> A
 
 
 def _lie_in_blocks(indices: Array, axes: Sequence[Windows], overlapping: bool = False) -> Array:
-    """Whether each plane index lies in its own block, or nowhere."""
+    """Whether each index in range lies in its own block, or if `overlapping` beside it."""
     sizes, unsigned = [axis.size for axis in axes], indices.astype(jnp.uint32)
     inside: Array | bool = True
     for axis, cell in zip(axes, unravel(unsigned, sizes), strict=True):
