@@ -243,3 +243,10 @@ def test_an_array_as_an_option_is_kept_as_plain_numbers(array):
     assert nnx.graphdef(got) == nnx.graphdef(want)
     pooled = nnx.eval_shape(lambda pool: pool([X, X[:, ::2, ::2]], np.ones((2, 1, 4))), got[0])
     assert pooled.shape == (2, 1, 2, 2, 3)
+
+
+@pytest.mark.parametrize("module", [poolnn, poolnn.nnx], ids=["linen", "nnx"])
+def test_a_call_is_named_after_its_class_and_pickles(module):
+    call = module.MaxPool.__call__
+    assert call.__qualname__ == "MaxPool.__call__"
+    assert pickle.loads(pickle.dumps(call)) is call

@@ -50,7 +50,7 @@ class Layer(AnyLayer, nn.Module, metaclass=PublicClass, kw_only=True):
             return super().__init_subclass__(**options)
         cls._rank = rank
         # Flax's `tabulate` and scopes see only the methods of a module's own class.
-        setattr(cls, cls._family.call.name, cls._family.call.calling(cls._run))
+        cls._family.call.add_to(cls, cls._run)
         # Without `kw_only`, a stray positional argument would be taken for Flax's `parent`.
         super().__init_subclass__(kw_only=True, **options)
         _document(cls)

@@ -75,6 +75,12 @@ class Method:
         vars(method)["__signature__"] = signature
         return explains_keywords(method)
 
+    def add_to(self, layer: type, body: Callable[[Any, dict[str, Any]], Any]) -> None:
+        method = self.calling(body)
+        # Pickle finds a function by these two names.
+        method.__module__, method.__qualname__ = layer.__module__, f"{layer.__name__}.{self.name}"
+        setattr(layer, self.name, method)
+
 
 def help_text(description: str | None, constructor: Method, call: Method) -> str:
     """A layer's whole docstring. `help` and Jupyter's `?` show that, and not its methods'."""

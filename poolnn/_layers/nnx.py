@@ -46,8 +46,8 @@ class NNXLayer(AnyLayer, nnx.Module):
             description += "\n\n" + explanation(of).replace("poolnn.", "poolnn.nnx.")
         cls.__doc__ = help_text(description, constructor, call)
         if cls._rank is None:  # The 1d, 2d and 3d classes inherit these.
-            setattr(cls, constructor.name, constructor.calling(cls._set_up))
-            setattr(cls, call.name, call.calling(cls._run))
+            constructor.add_to(cls, cls._set_up)
+            call.add_to(cls, cls._run)
             # This also leaves each default on the class, for pickles that predate the option.
             cls._family.declare_fields(cls)
             dataclasses.dataclass(cls, init=False, eq=False, repr=False)
