@@ -29,11 +29,11 @@ from poolnn._xla.dtypes import (
 )
 from poolnn._xla.empty_axes import not_empty
 from poolnn._xla.fences import fence
-from poolnn._xla.index_sums import sum_by_index
 from poolnn._xla.indexing import gather_rows, scatter_rows, take_rows
 from poolnn._xla.masks import zero_unless
 from poolnn._xla.miscompiles import within_32_bits
 from poolnn._xla.portable import portable_form
+from poolnn._xla.precise_sums import sum_by_index
 from poolnn._xla.primitive import Deferred
 from poolnn._xla.quotients import divide
 from poolnn._xla.slow_paths import in_vectors

@@ -11,8 +11,8 @@ from poolnn._geometry.plan import Plan
 from poolnn._geometry.sizes import is_fixed
 from poolnn._groups.whole_axes import stretched, summed
 from poolnn._xla.derivatives import with_jvp
-from poolnn._xla.long_sums import LONGEST_CHAIN
 from poolnn._xla.masks import zero_unless
+from poolnn._xla.precise_sums import LONGEST_CHAIN
 from poolnn._xla.primitive import Deferred
 from poolnn._xla.targets import Target
 

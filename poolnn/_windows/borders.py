@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from poolnn._geometry.axes import Windows, unpooled_shape
@@ -14,8 +15,7 @@ from poolnn._geometry.sizes import is_fixed
 from poolnn._geometry.tables import along, library
 from poolnn._xla.empty_axes import not_empty
 from poolnn._xla.fences import fence
-from poolnn._xla.index_sums import sum_by_index
-from poolnn._xla.long_sums import may_drift
+from poolnn._xla.precise_sums import may_drift, sum_by_index
 from poolnn._xla.targets import Target
 
 
@@ -47,13 +47,22 @@ class Extension:
 
 def _retract(gradient: Array, axis: Windows, target: Target) -> Array:
     dim, size = axis.dim, axis.size
-    if not is_fixed(size) and may_drift(axis.extent, gradient.dtype, target):
-        # The axis may turn out to be far shorter than its border.
+    if _has_many_copies(axis, gradient.dtype, target):
         position = along(jnp, dim, gradient.shape[dim], gradient.ndim) - axis.before
         return sum_by_index(gradient, axis.source(position).astype(jnp.int32), size, dim, target)
     like = jnp.zeros_like(gradient, shape=unpooled_shape(gradient.shape, (axis,)))
     result: Array = jax.linear_transpose(lambda x: _extend(x, axis), like)(gradient)[0]
     return result
+
+
+def _has_many_copies(axis: Windows, dtype: np.dtype, target: Target) -> bool:
+    """Whether JAX's transpose might add up the copies of one cell in too long a chain."""
+    if not is_fixed(axis.size):  # The axis may turn out to be far shorter than its border.
+        return may_drift(axis.extent, dtype, target)
+    border = axis.before + axis.after
+    # An edge's copies meet in a `reduce`, which XLA's own compilers add up as a tree.
+    is_chain = axis.border is Border.EDGE and target.platform == "other"
+    return (is_chain or border > axis.size) and may_drift(border, dtype, target)
 
 
 def _extend(x: Array, axis: Windows) -> Array:

@@ -4,13 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeAlias, assert_never, cast
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
 from poolnn._geometry.axes import cells, unpooled_shape
 from poolnn._geometry.plan import Plan
-from poolnn._geometry.sizes import is_fixed
 from poolnn._geometry.symbolic import SymbolicWindows
 from poolnn._windows import branchless, gathers, reduce_window, slices
 from poolnn._windows.borders import Extension
@@ -28,7 +26,6 @@ from poolnn._windows.slices import Edges
 from poolnn._windows.steps import Chain, Direction, Fit, Pass, Reader, Renumber, Schedule, readers
 from poolnn._xla import slow_paths
 from poolnn._xla.fences import fence
-from poolnn._xla.long_sums import in_double, may_drift
 from poolnn._xla.portable import portable_form
 from poolnn._xla.targets import Target
 
@@ -55,8 +52,6 @@ def fold(
     reduction: Reduction[State], state: State, plan: Plan, target: Target, finish: Finish = _as_is
 ) -> State:
     """Merge the cells of each window. `finish` maps each result, within the last pass's loop."""
-    if not reduction.traits.idempotent and _has_long_border(state, plan, target):
-        return in_double(lambda state: fold(reduction, state, plan, target, finish), state)
     extension = _extension(Direction.FOLD, plan, shape_of(state), target)
     return by_schedule(
         reduction, move(extension.extend, state), extension.plan(plan), target, finish
@@ -93,10 +88,6 @@ def spread(
 
     `gradient` maps each cell's result, and its value in each of the `inputs`, to one number.
     """
-    if _has_long_border(state, plan, target):
-        return in_double(
-            lambda s, *xs: spread(reduction, s, plan, target, gradient, *xs), state, *inputs
-        )
     shape = unpooled_shape(shape_of(state), plan.axes)
     extension = _extension(Direction.SPREAD, plan, shape, target)
     axes = extension.plan(plan).trimmed
@@ -106,16 +97,6 @@ def spread(
     result = _executor(reduction, state, plan, target).spread(steps, state)
     merged = gradient(result, *map(extension.extend, inputs))
     return extension.retract(_merged_once(merged, steps, target), target)
-
-
-def _has_long_border(state: object, plan: Plan, target: Target) -> bool:
-    """Whether a border is longer than its axis, so that a loop or a scatter adds up its cells."""
-    dtype = jax.tree.leaves(state)[0].dtype
-    lengths = ((axis.before + axis.after, axis.size) for axis in Extension.of_all(plan).axes)
-    return any(
-        is_fixed(size) and border > size and may_drift(border, dtype, target)
-        for border, size in lengths
-    )
 
 
 def _traits(reduction: Reduction[State]) -> Traits:

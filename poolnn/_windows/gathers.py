@@ -12,11 +12,13 @@ from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
 from poolnn._geometry.axes import Axes, is_irregular
 from poolnn._geometry.numbering import place_values
+from poolnn._geometry.sizes import ceil_div
 from poolnn._geometry.tables import (
     Links,
     cells_of_windows,
@@ -32,6 +34,7 @@ from poolnn._xla.portable import jit
 from poolnn._xla.targets import Target
 
 MAX_UNROLLED = 32
+LONGEST_LOOP = 32  # of a sum. Four such loops within each other still lose less than 1e-5.
 
 Rows: TypeAlias = Sequence[Links]  # A row of each axis's table, or all rows of the only axis's.
 
@@ -106,6 +109,13 @@ def _rows(tables: State, index: int | slice) -> State:
     return jax.tree.map(lambda array: array[index], tables)
 
 
+def _in_blocks(table: Array) -> Array:
+    """A table's rows as `LONGEST_LOOP` blocks at most. The zeros that fill the last link nothing."""
+    length = ceil_div(len(table), LONGEST_LOOP)
+    padded = jnp.pad(table, [(0, -len(table) % length), (0, 0)])
+    return padded.reshape(-1, length, table.shape[1])
+
+
 def _merged(
     reduction: Reduction[State],
     state: State,
@@ -128,12 +138,23 @@ def _merged(
     def merge(total: State, rows: Rows) -> State:
         return reduction.merge_tap(total, _read(reduction, state, axes, rows, target, origin), span)
 
+    def in_loops(total: State, tables: Rows) -> State:
+        """Many rows of a sum go to an inner loop, a block at a time, to keep each chain short."""
+        merge_next, count = merge, len(tables[0].source)
+        if count > LONGEST_LOOP and not reduction.traits.idempotent:
+            tables = jax.tree.map(_in_blocks, tables)
+
+            def merge_next(total: State, block: Rows) -> State:
+                return reduction.merge(total, in_loops(reduction.where(False, total), block))
+
+        return lax.scan(lambda total, rows: (merge_next(total, rows), None), total, tables)[0]
+
     if len(tables[0].source) > MAX_UNROLLED:
         if not (target.has_general_reduce and is_irregular(axes[0])):
             return reduction.reduce_precisely(read(tables), [axes[0].dim], target)
         # Under a long border most windows hold most cells, and a stack would dwarf the data.
         head, tail = _rows(tables, 0), _rows(tables, slice(1, None))
-        return lax.scan(lambda total, rows: (merge(total, rows), None), read(head), tail)[0]
+        return in_loops(read(head), tail)
     by_axis = ([_rows(links, row) for row in range(len(links.source))] for links in tables)
     taps = list(itertools.product(*by_axis))
     if rereads or reduction.traits.at_once:

@@ -12,14 +12,19 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from poolnn._geometry.sizes import ceil_div, is_fixed
 from poolnn._geometry.tables import Links
 from poolnn._windows.schedule import Traits
 from poolnn._xla.dtypes import filled, lowest, no_cell
-from poolnn._xla.long_sums import in_double, may_drift
+from poolnn._xla.fences import barrier
+from poolnn._xla.indexing import flattened
 from poolnn._xla.miscompiles import max_with_nan, sum_in_short_chains
 from poolnn._xla.portable import jit
+from poolnn._xla.precise_sums import may_drift
 from poolnn._xla.slow_paths import above, not_below
 from poolnn._xla.targets import Target
+
+BLOCK = 16  # The cells that one level of a long `reduce` merges. Eight levels lose less than 1e-5.
 
 # An array, or a named tuple of arrays of one shape. Before a fold, a second one may be a scalar.
 State = TypeVar("State")
@@ -106,10 +111,25 @@ class Reduction(ABC, Generic[State]):
         # A GPU reduces in trees. For 16 bits any order will do, and another would cost a copy.
         if self.traits.idempotent or target.is_gpu or self.narrow or not is_long:
             return self.reduce(state, dims)
-        return self._reduce_long(state, dims)
+        return self._reduce_long(state, dims, target)
 
-    def _reduce_long(self, state: State, dims: Sequence[int]) -> State:
-        return in_double(lambda state: self.reduce(state, dims), state)
+    def _reduce_long(self, state: State, dims: Sequence[int], target: Target) -> State:
+        """`reduce` in levels of short blocks, so that no order of the compiler's is a long chain."""
+        state, dim = move(lambda array: flattened(array, dims), state), dims[0]
+
+        def in_blocks(array: Array, fill: Array) -> Array:
+            blocks = ceil_div(array.shape[dim], BLOCK)
+            edges = [
+                (0, (blocks * BLOCK - size) * (d == dim), 0) for d, size in enumerate(array.shape)
+            ]
+            shape = (*array.shape[:dim], blocks, BLOCK, *array.shape[dim + 1 :])
+            return lax.pad(array, fill, edges).reshape(shape)
+
+        size = shape_of(state)[dim]
+        for _ in range(math.ceil(math.log(size if is_fixed(size) else 2**31, BLOCK)) - 1):
+            blocks = jax.tree.map(in_blocks, state, self.identity(state))
+            state = barrier(self.reduce(blocks, [dim + 1]))  # or XLA would join the levels again
+        return self.reduce(state, [dim])
 
     def reduce_window(self, state: State, **window: Any) -> Any:
         return lax.reduce_window(state, self.identity(state), self.merge, **window)
@@ -153,8 +173,10 @@ class Sum(Reduction[Array]):
     def reduce(self, state: Array, dims: Sequence[int]) -> Array:
         return lax.reduce_sum(state, dims)  # Unlike a general `reduce`, it transposes.
 
-    def _reduce_long(self, state: Array, dims: Sequence[int]) -> Array:
-        return sum_in_short_chains(state, dims)
+    def _reduce_long(self, state: Array, dims: Sequence[int], target: Target) -> Array:
+        if target.is_cpu:
+            return sum_in_short_chains(state, dims)
+        return super()._reduce_long(state, dims, target)
 
     def reduce_window(self, state: Array, **window: Any) -> Any:
         return lax.reduce_window(state, self.identity(state), lax.add, **window)  # Likewise.

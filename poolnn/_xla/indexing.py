@@ -5,6 +5,7 @@ range points at nothing.
 """
 
 import itertools
+import math
 import operator
 from collections.abc import Callable, Sequence
 
@@ -13,10 +14,13 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
+from poolnn._geometry.numbering import ravel
 from poolnn._geometry.sizes import is_fixed
 from poolnn._xla import jax2onnx_plugin
 from poolnn._xla.dtypes import filled
+from poolnn._xla.fences import fence
 from poolnn._xla.portable import portable_form
+from poolnn._xla.targets import Target
 
 
 def _pad_then_slice(array: Array, fill: ArrayLike, amounts: Sequence[tuple[int, int]]) -> Array:
@@ -96,20 +100,28 @@ def take_rows(array: Array, indices: Array, dim: int) -> Array:
     return lax.gather(array, indices, lax.GatherDimensionNumbers(*numbers), piece, mode="clip")
 
 
-# A table is `(*batch, rows, channels)`, and indices into it are `(*batch, n)`.
 def rows_of(table: Array, indices: Array) -> Array:
+    """`take_rows` of a table `(*batch, rows, channels)`, at indices `(*batch, n)`."""
     return take_rows(table, indices[..., None], table.ndim - 2)
 
 
-def merge_into(table: Array, scatter: Callable[..., Array], indices: Array, rows: Array) -> Array:
-    return scatter_rows(scatter, table, indices[..., None], rows, table.ndim - 2)
+def add_rows(into: Array, indices: Array, values: Array, dim: int, target: Target) -> Array:
+    """`scatter_rows` that adds. On one device, it has one index for each row, or for each value.
 
-
-def add_runs(flat: Array, starts: Array, runs: Array) -> Array:
-    """Add each of `runs` to a flat array from its start on. A CPU copies no array for this form."""
-    numbers = lax.ScatterDimensionNumbers((1,), (), (0,))
-    return lax.scatter_add(flat, starts[:, None], runs, numbers, mode="drop")
-
-
-def full_table(like: Array, rows: int, fill: ArrayLike) -> Array:
-    return lax.full_like(like, fill, shape=(*like.shape[:-2], rows, like.shape[-1]))
+    In any other form, a CPU copies the values first, and XLA writes out all coordinates of each.
+    """
+    own = max(d for d, size in enumerate(indices.shape) if size != 1 or d == dim) + 1
+    if not target.has_fast_gather or indices.shape[:own] != values.shape[:own]:
+        return scatter_rows(lax.scatter_add, into, indices, values, dim)
+    if own > 1:
+        places = [lax.broadcasted_iota(np.int32, indices.shape, d) for d in range(own)]
+        places[dim] = indices.astype(np.int32)
+        is_outside = (indices < 0) | (indices >= into.shape[dim])
+        indices = filled(ravel(places, into.shape[:own]), is_outside, -1)
+        if target.is_cpu:  # Fused with the reshape below, each index would cost a division.
+            indices = fence(indices, target)
+    table = into.reshape(math.prod(into.shape[:own]), math.prod(into.shape[own:]))
+    rows = values.reshape(indices.size, 1, table.shape[1])
+    numbers = lax.ScatterDimensionNumbers((1, 2), (), (0,))
+    table = lax.scatter_add(table, indices.reshape(-1, 1), rows, numbers, mode="drop")
+    return table.reshape(into.shape)

@@ -14,8 +14,8 @@ from jax import Array, lax
 
 from poolnn._geometry.plan import Plan
 from poolnn._xla.derivatives import with_jvp
-from poolnn._xla.long_sums import in_double
 from poolnn._xla.portable import portable_form
+from poolnn._xla.precise_sums import in_double
 from poolnn._xla.primitive import Deferred
 from poolnn._xla.targets import Target
 

@@ -14,6 +14,7 @@ optimized = pytest.mark.optimized
 
 TENTH = float(np.float32(0.1))
 TARGETS = {"one_cpu": None, "several_cpus": targets.SHARDED_CPU, "one_gpu": targets.ONE_GPU}
+TARGETS["other"] = targets.ANY_DEVICE
 
 
 @pytest.fixture

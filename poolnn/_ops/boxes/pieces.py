@@ -65,6 +65,16 @@ class Chunk(NamedTuple):
         box = _with_rank_of(per_piece, self.box)
         return scatter_rows(scatter[op], per_box, box, per_piece, self.box.ndim - 1)
 
+    def owners(self, per_piece: Array, dim: int) -> Array:
+        """Each piece's box, as indices for an array that has the pieces along `dim`."""
+        in_order = lax.broadcasted_iota(np.int32, per_piece.shape[: dim + 1], dim)
+        return _with_rank_of(per_piece, in_order if self.box is None else self.box)
+
+    def on_all_cores(self, target: Target) -> "Chunk":
+        """Let a CPU's cores share the loop that visits this. That pays unless it mostly scatters."""
+        first, *others = self.first
+        return self._replace(first=[on_all_cores(first, target), *others])
+
 
 Visit: TypeAlias = Callable[[State, Chunk], State]
 
@@ -88,16 +98,6 @@ def worth_a_trip(task: Task, taps: int) -> int:
     """A number of pieces, with so many `taps` for each bin, that is worth a trip of a loop."""
     in_map = task.cells // (taps * task.grid.strip_bins)
     return max_dim(task.boxes.number, in_map // CHUNKS_IN_MAP)
-
-
-def shared(visit: Visit[State], target: Target) -> Visit[State]:
-    """`visit`, on all of a CPU's cores. That pays unless most of its work is a scatter."""
-
-    def with_all(state: State, chunk: Chunk) -> State:
-        first, *others = chunk.first
-        return visit(state, chunk._replace(first=[on_all_cores(first, target), *others]))
-
-    return with_all
 
 
 def of_equal_boxes(

@@ -1,28 +1,25 @@
 """RoIAlign and its gradients, which move whole rows of a table `(*batch, cells, channels)`."""
 
 import functools
-import math
 import operator
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
-from jax.core import min_dim
+from jax.core import max_dim, min_dim
 
-from poolnn._ops.boxes import pieces, taps
+from poolnn._ops.boxes import taps
 from poolnn._ops.boxes.on_boxes import Factor, Task
 from poolnn._ops.boxes.pieces import Chunk
-from poolnn._ops.boxes.sampler import CELLS, Sampler
+from poolnn._ops.boxes.sampler import Sampler
 from poolnn._xla.dtypes import filled, widen
 from poolnn._xla.fences import fence
-from poolnn._xla.index_sums import LEAST_ROW, Copies, in_single, pays_to_count, unless_long
-from poolnn._xla.indexing import add_runs, merge_into
 from poolnn._xla.jax_compat import Arrays
-from poolnn._xla.long_sums import in_double, may_drift
+from poolnn._xla.precise_sums import LEAST_ROW, SHARE, Add, Table, Terms, may_drift, sum_of_terms
 
-CELLS_OF_COUNT = 16  # that share one count, where few taps fall on a large table
+USUAL_PIECES = 2  # With the adaptive ratio, spare rows are set aside for so many of each box.
 
 
 @dataclass(frozen=True)
@@ -42,106 +39,84 @@ class RoIAlign:
         return [bodies[task.wanted](Sampler(task, self.ratio, self.aligned))]
 
 
+def _sum_of_pieces(
+    sampler: Sampler, of_pieces: Callable[[Chunk], Array], zeros: Array, written: int, copies: int
+) -> Array:
+    """Add up the results `of_pieces` for each box. The last two are for `pieces.chunk_length`."""
+    task, dim, most = sampler.task, sampler.task.boxes.pose.ndim - 2, sampler.most_pieces
+
+    def merge(total: Array, chunk: Chunk) -> Array:
+        return chunk.merge(lax.add, total, of_pieces(chunk))
+
+    def feed(add: Add, table: Table) -> Table:
+        def visit(table: Table, chunk: Chunk) -> Table:
+            return add(table, chunk.owners(results := of_pieces(chunk), dim), results)
+
+        return sampler.fold(visit, table, written, copies)
+
+    if not may_drift(most, zeros.dtype, task.target):
+        return sampler.fold(merge, zeros, written, copies)
+    # Spare rows for so many pieces take as much memory as the result, or as the map.
+    number = SHARE * max_dim(task.boxes.number, task.cells // task.grid.strip_bins)
+    terms = Terms(feed, zeros, Chunk(None, []).owners(zeros, dim), dim, most, number, False)
+    # So large a box is too rare to be worth the wait for spare rows to compile.
+    return sum_of_terms(terms, task.boxes.number, task.target, prefers_double=True)
+
+
 def _pooled(sampler: Sampler) -> Array:
     task, table = sampler.task, sampler.task.factors[Factor.TABLE]
     target, strip, channels = task.target, task.grid.strip, table.shape[-1]
+    has_taps = bool(task.directions) or task.boxes.angle is not None  # for each bin
+    own = sampler.taps * has_taps
+    # One pass saves a copy of the result, and is taken if its taps are no larger than that.
+    at_once = sampler.ratio and min_dim(2 * own, channels) == 2 * own  # `<=` fails on symbols.
+    written = 0 if at_once else own + channels
 
     def term(values: Array, weight: Array) -> Array:
         return filled(values * weight.astype(values.dtype), weight == 0, 0)
 
-    def visit(total: Array, chunk: Chunk) -> Array:
+    def of_pieces(chunk: Chunk) -> Array:
+        if written or sampler.most_pieces > 1:
+            chunk = chunk.on_all_cores(target)
         if task.directions:  # A derivative is no product of one weight for each axis.
             joined = fence(sampler.joined(chunk), target)
             rows, weights = (taps.as_one_axis(array, table.ndim - 1, strip) for array in joined)
         else:
             rows, weights, _ = sampler.on_axes(chunk, chunk.boxes(task.boxes))
-        sums = taps.merged(jnp.add, term, table, rows, weights, strip, target)
-        return chunk.merge(lax.add, total, sums.astype(total.dtype))
+        return taps.merged(jnp.add, term, table, rows, weights, strip, target)
 
-    def add(zeros: Array, _: Copies) -> Array:
-        has_taps = bool(task.directions) or task.boxes.angle is not None  # for each bin
-        own = sampler.taps * has_taps
-        # One pass saves a copy of the result, and is taken if its taps are no larger than that.
-        at_once = sampler.ratio and min_dim(2 * own, channels) == 2 * own  # `<=` fails on symbols.
-        written = 0 if at_once else own + channels
-        loops = written or sampler.most_pieces > 1
-        return sampler.fold(pieces.shared(visit, target) if loops else visit, zeros, written, 1)
-
-    *batch, count, _ = task.boxes.pose.shape
-    like = lax.full_like(widen(table), 0, shape=(*batch, count, *strip, channels))
-    if may_drift(sampler.most_pieces, like.dtype, target):
-        total = unless_long(add, sampler.pieces_of_boxes(), like, Copies(count, len(batch)))
-    else:
-        total = in_single(add, like, Copies(count, len(batch)))
+    zeros = lax.full_like(widen(table), 0, shape=(*task.boxes.pose.shape[:-1], *strip, channels))
+    total = _sum_of_pieces(sampler, of_pieces, zeros, written, 1)
     return fence(total.astype(table.dtype), target)
 
 
 def _to_cells(sampler: Sampler) -> Array:
-    """The table's gradient. A cell's chain of terms may be of any length."""
-    task, pooled = sampler.task, sampler.task.factors[Factor.POOLED]
-    batch, channels, target = task.boxes.pose.shape[:-2], pooled.shape[-1], task.target
-    bins, copies = task.boxes.number * task.grid.strip_bins, Copies(task.cells, len(batch))
-    like, chains = lax.full_like(widen(pooled), 0, shape=(*batch, 1, channels)), None
-    drifts = may_drift(bins * sampler.most_on_cell, like.dtype, target)
-    if drifts and pays_to_count(channels, math.prod(batch), target):
-        copies = Copies.for_terms(bins * CELLS**task.grid.rank, task.cells, len(batch))
-        chains = _counted(sampler, copies)
-    elif drifts and target.is_one_cpu and task.cells > bins * sampler.taps:
-        # A table in float64 would cost more than the taps, and so would one count for each cell.
-        chains = _counted(sampler, Copies(task.cells // CELLS_OF_COUNT | 1, 0))
-    add = functools.partial(_added_flat if target.is_one_cpu else _added, sampler)
-    if target.is_one_cpu:
-        like, copies = like.ravel(), replace(copies, rows=task.cells * channels)
-    total = unless_long(add, chains, like, copies) if drifts else in_single(add, like, copies)
-    return total.reshape(*batch, task.cells, channels).astype(pooled.dtype)
+    """The table's gradient: each tap adds its share of its bin's value to its cell."""
+    task, target, pooled = sampler.task, sampler.task.target, sampler.task.factors[Factor.POOLED]
+    dim, bins = task.boxes.pose.ndim - 2, task.boxes.number * task.grid.strip_bins
+    channels = width = pooled.shape[-1]
+    if target.is_one_cpu and channels < LEAST_ROW:
+        # A short row is added as one vector only if its length is a power of two.
+        width = 2 ** (channels - 1).bit_length()
+        pooled = jnp.pad(pooled, [*[(0, 0)] * (pooled.ndim - 1), (0, width - channels)])
 
+    def feed(add: Add, table: Table) -> Table:
+        def visit(table: Table, chunk: Chunk) -> Table:
+            rows, weights = sampler.joined(chunk)
+            sent = widen(taps.for_joined(chunk.look_up(pooled), rows, dim + 1))
+            return add(table, rows[..., None], sent * weights[..., None].astype(sent.dtype))
 
-def _counted(sampler: Sampler, copies: Copies) -> Array:
-    """The taps on each row of `copies`. If it has fewer rows than the table, they wrap around."""
+        if table.only_counts:
+            return sampler.fold(visit, table, sampler.taps, 1)
+        return sampler.fold(visit, table, sampler.taps * (width + 1), sampler.taps)
 
-    def visit(counts: Array, chunk: Chunk) -> Array:
-        rows = sampler.joined(chunk)[0]
-        rows = rows if copies.rows == sampler.task.cells else lax.rem(rows, np.int32(copies.rows))
-        return copies.count(counts, rows, sampler.task.target)
-
-    zeros = copies.zeros(sampler.task.boxes.first_row[..., 0])
-    return sampler.fold(visit, zeros, sampler.taps, 1)
-
-
-def _shares(sampler: Sampler, chunk: Chunk, pooled: Array, total: Array) -> tuple[Array, Array]:
-    """Each tap's row, and its share of its bin's value."""
-    rows, weights = sampler.joined(chunk)
-    sent = taps.for_joined(chunk.look_up(pooled), rows, sampler.task.boxes.pose.ndim - 1)
-    return rows, sent.astype(total.dtype) * weights[..., None].astype(total.dtype)
-
-
-def _added(sampler: Sampler, zeros: Array, copies: Copies) -> Array:
-    def visit(total: Array, chunk: Chunk) -> Array:
-        rows, shares = _shares(sampler, chunk, sampler.task.factors[Factor.POOLED], total)
-        flat = (lax.collapse(a, copies.dim, rows.ndim) for a in (copies.dealt(rows), shares))
-        return merge_into(total, lax.scatter_add, *flat)
-
-    return sampler.fold(visit, zeros, sampler.taps * zeros.shape[-1], sampler.taps)
-
-
-def _added_flat(sampler: Sampler, zeros: Array, copies: Copies) -> Array:
-    """`_added` on one CPU, which would copy a table that is not flat, and the shares too."""
-    task, pooled = sampler.task, sampler.task.factors[Factor.POOLED]
-    channels, copies = pooled.shape[-1], replace(copies, rows=task.cells)
-    # A short row is added as one vector only if its length is a power of two. A table in float64
-    # is copied at the end anyway, and can then drop the channels that make it so.
-    is_copied = zeros.dtype != widen(pooled).dtype
-    width = 2 ** (channels - 1).bit_length() if is_copied and channels < LEAST_ROW else channels
-    pooled = jnp.pad(pooled, [*[(0, 0)] * (pooled.ndim - 1), (0, width - channels)])
-
-    def visit(total: Array, chunk: Chunk) -> Array:
-        rows, shares = _shares(sampler, chunk, pooled, total)
-        starts, shares = fence((copies.dealt(rows) * width, shares), task.target)
-        return add_runs(total, starts.ravel(), shares.reshape(-1, width))
-
-    wider = lax.full_like(zeros, 0, shape=(len(zeros) // channels * width,))
-    total = sampler.fold(visit, wider, sampler.taps * (width + 1), sampler.taps)
-    return total if width == channels else total.reshape(-1, width)[:, :channels].ravel()
+    has_ratio = sampler.ratio is not None
+    number = bins * sampler.taps * (sampler.most_pieces if has_ratio else USUAL_PIECES)
+    values, most = widen(lax.collapse(pooled, dim, -1)), bins * sampler.most_on_cell
+    terms = Terms(feed, values, task.boxes.first_row, dim, most, number, is_bound=has_ratio)
+    # Without a bound, spare rows take two more loops, in each of which a GPU waits for its host.
+    total = sum_of_terms(terms, task.cells, target, not (has_ratio or target.is_one_cpu))
+    return total[..., :channels].astype(pooled.dtype)
 
 
 def _to_boxes(sampler: Sampler) -> Array:
@@ -161,7 +136,7 @@ def _to_boxes(sampler: Sampler) -> Array:
         products = (x[..., 0] * sent[..., c] for c, x in enumerate(values))
         return functools.reduce(lax.add, products).real
 
-    def visit(total: Array, chunk: Chunk) -> Array:
+    def of_pieces(chunk: Chunk) -> Array:
         boxes = chunk.boxes(task.boxes)
         on_axes = sampler.on_axes(chunk, boxes)
         rows = taps.joined(operator.add, on_axes.rows, strip)
@@ -172,14 +147,9 @@ def _to_boxes(sampler: Sampler) -> Array:
         _, pull = jax.vjp(
             lambda pose: sampler.weights(chunk, boxes._replace(pose=pose)), boxes.pose
         )
-        (gradient,) = pull(fence(slopes.astype(boxes.pose.dtype), target))
-        return chunk.merge(lax.add, total, gradient.astype(total.dtype))
+        gradient: Array = pull(fence(slopes.astype(boxes.pose.dtype), target))[0]
+        return gradient
 
-    def add(zeros: Array) -> Array:
-        written = sampler.taps * (2 if is_short else channels)
-        return sampler.fold(visit, zeros, written, sampler.taps)
-
+    written = sampler.taps * (2 if is_short else channels)
     zeros = jnp.zeros_like(task.boxes.pose)
-    return (
-        in_double(add, zeros) if may_drift(sampler.most_pieces, zeros.dtype, target) else add(zeros)
-    )
+    return _sum_of_pieces(sampler, of_pieces, zeros, written, sampler.taps)

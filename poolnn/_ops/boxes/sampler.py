@@ -68,12 +68,6 @@ class Sampler:
             return math.prod(ceil_div(self.ratio, side) for side in self.sides)
         return self.task.cells * self.most_on_cell
 
-    def pieces_of_boxes(self) -> Array | None:
-        """How many each box has, unless that is `most_pieces`."""
-        if self.ratio:
-            return None
-        return functools.reduce(operator.mul, pieces.counts_of(self._reach, self.sides))
-
     @functools.cached_property
     def _reach(self) -> list[Cells]:
         """With the adaptive ratio, the points that each bin's pieces must cover."""

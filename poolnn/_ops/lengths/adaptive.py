@@ -31,9 +31,9 @@ from poolnn._windows.schedule import MAX_BLOCK
 from poolnn._xla.derivatives import with_jvp
 from poolnn._xla.dtypes import filled, moved_as_bits, widen
 from poolnn._xla.fences import barrier, fence
-from poolnn._xla.index_sums import sum_by_index
 from poolnn._xla.indexing import gather_rows, scatter_rows, take_rows
 from poolnn._xla.masks import both, zero_unless
+from poolnn._xla.precise_sums import sum_by_index
 from poolnn._xla.primitive import Deferred
 from poolnn._xla.quotients import divide
 from poolnn._xla.slow_paths import looked_up

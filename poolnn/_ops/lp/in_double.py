@@ -13,7 +13,7 @@ from poolnn._windows.execute import fold, spread
 from poolnn._windows.reductions import Sum
 from poolnn._xla.dtypes import filled
 from poolnn._xla.fences import fence
-from poolnn._xla.long_sums import in_double
+from poolnn._xla.precise_sums import in_double
 from poolnn._xla.targets import Target
 
 # Powers are clipped to between this and its reciprocal, so that 0 / 0 and inf / inf give 1. The

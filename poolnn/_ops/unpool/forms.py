@@ -16,8 +16,8 @@ from poolnn._ops.unpool import blocks
 from poolnn._windows.schedule import has_long_rows
 from poolnn._xla.derivatives import differentiate
 from poolnn._xla.fences import fence
-from poolnn._xla.index_sums import sum_by_index
 from poolnn._xla.indexing import flattened, gather_rows, scatter_rows, unflattened
+from poolnn._xla.precise_sums import sum_by_index
 from poolnn._xla.primitive import Deferred
 from poolnn._xla.targets import Target
 
