@@ -24,7 +24,7 @@ from jax.typing import DTypeLike
 
 from poolnn._geometry.sizes import is_fixed
 from poolnn._xla.dtypes import filled
-from poolnn._xla.fences import barrier, fence
+from poolnn._xla.fences import fence
 from poolnn._xla.indexing import add_rows, gather_rows, scatter_rows, take_rows
 from poolnn._xla.targets import Target
 
@@ -70,7 +70,8 @@ class Table(NamedTuple):
         return self.sums.dtype == np.int32
 
 
-# Adds terms, given their indices and values. They may lie along several axes in place of `dim`.
+# Adds terms, given their indices and values. They may lie along several axes in place of `dim`, and
+# the indices may lack their last axes of size 1.
 Add: TypeAlias = Callable[[Table, Array, Array], Table]
 
 
@@ -149,11 +150,11 @@ def _zeros(like: Array, dim: int, rows: int, dtype: DTypeLike | None = None) -> 
     return lax.full_like(like, 0, dtype, (*like.shape[:dim], rows, *like.shape[dim + 1 :]))
 
 
-def _listed(array: Array, terms: Terms, target: Target) -> Array:
-    """The indices or values that `Add` gets, along one axis."""
-    if target.is_one_cpu:  # Fused with the reshape, each element would cost a division.
-        array = fence(array, target)
-    return lax.collapse(array, terms.dim, terms.dim + 1 + array.ndim - terms.values.ndim)
+def _listed(terms: Terms, indices: Array, values: Array) -> tuple[Array, Array]:
+    """What an `Add` is given, with the terms along one axis, and both of one rank."""
+    end = terms.dim + 1 + values.ndim - terms.values.ndim
+    indices = jnp.expand_dims(indices, range(indices.ndim, values.ndim))
+    return lax.collapse(indices, terms.dim, end), lax.collapse(values, terms.dim, end)
 
 
 def _scattered(
@@ -168,7 +169,9 @@ def _scattered(
 
     def add(table: Table, indices: Array, values: Array) -> Table:
         sums, seen = table
-        indices, values = (_listed(a, terms, target) for a in (indices, values.astype(sums.dtype)))
+        given = indices, values.astype(sums.dtype)
+        # Fused with the reshape that lists them, each element would cost a CPU a division.
+        indices, values = _listed(terms, *(fence(given, target) if target.is_one_cpu else given))
         if slot is not None:
             indices = slot(indices, seen + lax.broadcasted_iota(np.uint32, indices.shape, dim))
             seen += jnp.asarray(indices.shape[dim], np.uint32)
@@ -184,10 +187,10 @@ def _scattered_in_double(terms: Terms, rows: int, target: Target) -> Array:
 def _counted(terms: Terms, rows: int, target: Target, wraps: bool = False) -> Array:
     """How many terms each row gets. If it `wraps`, those of later rows count for earlier ones."""
 
-    def add(table: Table, indices: Array, _: Array) -> Table:
+    def add(table: Table, indices: Array, values: Array) -> Table:
         indices = lax.rem(indices, lax.full_like(indices, rows)) if wraps else indices
-        # Without the barrier, XLA would count constant indices while it compiles, very slowly.
-        indices = barrier(_listed(indices, terms, target))
+        # The fence also keeps XLA from counting constant indices while it compiles, very slowly.
+        indices, _ = _listed(terms, fence(indices, target), values)
         ones = lax.full_like(indices, 1, np.int32)
         return table._replace(sums=add_rows(table.sums, indices, ones, terms.dim, target))
 

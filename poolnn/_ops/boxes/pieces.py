@@ -65,11 +65,6 @@ class Chunk(NamedTuple):
         box = _with_rank_of(per_piece, self.box)
         return scatter_rows(scatter[op], per_box, box, per_piece, self.box.ndim - 1)
 
-    def owners(self, per_piece: Array, dim: int) -> Array:
-        """Each piece's box, as indices for an array that has the pieces along `dim`."""
-        in_order = lax.broadcasted_iota(np.int32, per_piece.shape[: dim + 1], dim)
-        return _with_rank_of(per_piece, in_order if self.box is None else self.box)
-
     def on_all_cores(self, target: Target) -> "Chunk":
         """Let a CPU's cores share the loop that visits this. That pays unless it mostly scatters."""
         first, *others = self.first

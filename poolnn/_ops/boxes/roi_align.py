@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jax.core import max_dim, min_dim
 
@@ -44,13 +45,14 @@ def _sum_of_pieces(
 ) -> Array:
     """Add up the results `of_pieces` for each box. The last two are for `pieces.chunk_length`."""
     task, dim, most = sampler.task, sampler.task.boxes.pose.ndim - 2, sampler.most_pieces
+    in_order = lax.broadcasted_iota(np.int32, zeros.shape[: dim + 1], dim)
 
     def merge(total: Array, chunk: Chunk) -> Array:
         return chunk.merge(lax.add, total, of_pieces(chunk))
 
     def feed(add: Add, table: Table) -> Table:
         def visit(table: Table, chunk: Chunk) -> Table:
-            return add(table, chunk.owners(results := of_pieces(chunk), dim), results)
+            return add(table, in_order if chunk.box is None else chunk.box, of_pieces(chunk))
 
         return sampler.fold(visit, table, written, copies)
 
@@ -58,7 +60,8 @@ def _sum_of_pieces(
         return sampler.fold(merge, zeros, written, copies)
     # Spare rows for so many pieces take as much memory as the result, or as the map.
     number = SHARE * max_dim(task.boxes.number, task.cells // task.grid.strip_bins)
-    terms = Terms(feed, zeros, Chunk(None, []).owners(zeros, dim), dim, most, number, False)
+    indices = jnp.expand_dims(in_order, range(dim + 1, zeros.ndim))
+    terms = Terms(feed, zeros, indices, dim, most, number, is_bound=False)
     # So large a box is too rare to be worth the wait for spare rows to compile.
     return sum_of_terms(terms, task.boxes.number, task.target, prefers_double=True)
 
@@ -104,7 +107,7 @@ def _to_cells(sampler: Sampler) -> Array:
         def visit(table: Table, chunk: Chunk) -> Table:
             rows, weights = sampler.joined(chunk)
             sent = widen(taps.for_joined(chunk.look_up(pooled), rows, dim + 1))
-            return add(table, rows[..., None], sent * weights[..., None].astype(sent.dtype))
+            return add(table, rows, sent * weights[..., None].astype(sent.dtype))
 
         if table.only_counts:
             return sampler.fold(visit, table, sampler.taps, 1)
