@@ -10,8 +10,8 @@ several times, or take exponentials. These uses are slower than the means sugges
   does not vectorize short rows. On few channels or with channels first, a border of 3 costs a copy.
 - Unpooling runs on one thread if it adds, if overlapping windows have channels first or fewer than
   8 channels, or if an index lies over one element outside its value's stride-sized patch.
-- Sums fall back on float64 if a few segments are far longer than the rest, or if over 150 samples
-  of boxes read one element. Long segments are faster if the elements of each lie together.
+- Sums take longer if a segment has over 150 elements, or if over 150 samples of boxes read one, and
+  most run in float64 on fewer than 8 channels. Long segments are faster if each lies in one piece.
 - A quantile slows down above 49 elements, unless it slides along one axis, and a mode above 25.
 - A deviation or a log-sum-exp writes out an input that other arithmetic computes, or that has a
   traced mask of signed integers.

@@ -110,7 +110,7 @@ def _rows(tables: State, index: int | slice) -> State:
 
 
 def _in_blocks(table: Array) -> Array:
-    """A table's rows as `LONGEST_LOOP` blocks at most. The zeros that fill the last link nothing."""
+    """A table's rows in up to `LONGEST_LOOP` blocks, filled up with links that do not exist."""
     length = ceil_div(len(table), LONGEST_LOOP)
     padded = jnp.pad(table, [(0, -len(table) % length), (0, 0)])
     return padded.reshape(-1, length, table.shape[1])

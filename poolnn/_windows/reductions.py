@@ -114,7 +114,7 @@ class Reduction(ABC, Generic[State]):
         return self._reduce_long(state, dims, target)
 
     def _reduce_long(self, state: State, dims: Sequence[int], target: Target) -> State:
-        """`reduce` in levels of short blocks, so that no order of the compiler's is a long chain."""
+        """`reduce` in levels of short blocks, so that the compiler can make no long chain of it."""
         state, dim = move(lambda array: flattened(array, dims), state), dims[0]
 
         def in_blocks(array: Array, fill: Array) -> Array:

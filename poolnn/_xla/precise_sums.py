@@ -33,7 +33,9 @@ Result = TypeVar("Result")
 LONGEST_CHAIN = 150  # It loses less than 9e-6 of its terms' magnitudes.
 SHARE = 64  # By chance a spare row may get twice as many, and the tree adds a few steps to those.
 LEAST_ROW = 8  # If an index moves fewer values, counting costs about as much as the sum.
-ROWS_OF_COUNTER = 16  # in a table with far more rows than terms
+# In a large table of short rows, so many share a counter. Counting too many only picks float64
+# sooner, while a counter for each row would take as long to clear as the table.
+ROWS_OF_COUNTER = 16
 
 _DOUBLED = {np.dtype("f4"): np.dtype("f8"), np.dtype("c8"): np.dtype("c16")}
 _HALVED = {double: single for single, double in _DOUBLED.items()}
@@ -126,21 +128,22 @@ def sum_of_terms(terms: Terms, rows: int, target: Target, prefers_double: bool =
     zeros = _zeros(terms.values, terms.dim, rows)
     if not may_drift(terms.most, zeros.dtype, target) or 0 in zeros.shape:
         return _scattered(terms, rows, target)
-    precise = functools.partial(_scattered_in_double, terms, rows, target)
-    if not (target.has_float64 and (prefers_double or terms.are_narrow)):
-        counts = _counted(terms, rows, target)
-        precise = functools.partial(_dealt, terms, counts, target)
-    elif target.is_one_cpu and not terms.are_narrow:
-        counts = _counted(terms, rows, target)
-    elif target.is_one_cpu and rows > 2 * terms.number:
-        # Float64, or a counter for each row, would cost more than so few terms. Counting too many
-        # only chooses float64 sooner.
-        counts = _counted(terms, rows // ROWS_OF_COUNTER | 1, target, wraps=True)
-    else:
-        return precise()
-    if not target.is_one_cpu:
-        return precise()
-    # XLA would copy a result that has an axis of size 1, to change its layout.
+    is_double = target.has_float64 and (prefers_double or terms.are_narrow)
+    is_coarse = is_double and terms.are_narrow
+    # Narrow terms are worth counting only if a table in float64 would cost more than they do.
+    tries_plain = target.is_one_cpu and (not is_coarse or rows > 2 * terms.number)
+    if is_double and not tries_plain:
+        return _scattered_in_double(terms, rows, target)
+    counts = _counted(terms, rows, rows // ROWS_OF_COUNTER | 1 if is_coarse else rows, target)
+    if not tries_plain:
+        return _dealt(terms, counts, target)
+
+    def precise() -> Array:
+        if is_double:
+            return _scattered_in_double(terms, rows, target)
+        return _dealt(terms, counts, target)
+
+    # Unless it is flat, XLA copies a result that has an axis of size 1, to change its layout.
     branches = lambda: precise().ravel(), lambda: _scattered(terms, rows, target).ravel()
     flat: Array = lax.cond(counts.max() > LONGEST_CHAIN, *branches)
     return flat.reshape(zeros.shape)
@@ -184,17 +187,18 @@ def _scattered_in_double(terms: Terms, rows: int, target: Target) -> Array:
     return in_double(lambda: _scattered(terms, rows, target, _DOUBLED[terms.values.dtype]))
 
 
-def _counted(terms: Terms, rows: int, target: Target, wraps: bool = False) -> Array:
-    """How many terms each row gets. If it `wraps`, those of later rows count for earlier ones."""
+def _counted(terms: Terms, rows: int, counters: int, target: Target) -> Array:
+    """How many terms each row gets. If there are fewer `counters`, several rows share each."""
 
     def add(table: Table, indices: Array, values: Array) -> Table:
-        indices = lax.rem(indices, lax.full_like(indices, rows)) if wraps else indices
+        if counters != rows:
+            indices = lax.rem(indices, lax.full_like(indices, counters))
         # The fence also keeps XLA from counting constant indices while it compiles, very slowly.
         indices, _ = _listed(terms, fence(indices, target), values)
         ones = lax.full_like(indices, 1, np.int32)
         return table._replace(sums=add_rows(table.sums, indices, ones, terms.dim, target))
 
-    zeros = _zeros(terms.indices, terms.dim, rows, np.int32)
+    zeros = _zeros(terms.indices, terms.dim, counters, np.int32)
     return terms.feed(add, Table(zeros, jnp.uint32(0))).sums
 
 
@@ -203,8 +207,7 @@ def _dealt(terms: Terms, counts: Array, target: Target) -> Array:
     dim, rows, room = terms.dim, counts.shape[terms.dim], terms.number // SHARE + 1
     spares = filled(counts // SHARE, counts <= LONGEST_CHAIN, 0)  # how many each row gets
     ends, zeros = lax.cumsum(spares, dim), _zeros(terms.values, dim, rows)
-    # Other devices need a loop of known length, or they would wait for their host at each trip.
-    longest = spares.max() if target.is_one_cpu else min_dim(room, terms.most // SHARE + 1)
+    longest = min_dim(room, terms.most // SHARE + 1)
 
     def serve(offset: Array | int, so_far: Array) -> Array:
         """Add the terms of the spare rows from number `offset` on, as far as there is room."""
@@ -242,7 +245,7 @@ def _drawn(position: Array, choices: Array) -> Array:
     return (fraction * choices.astype(np.float32)).astype(np.int32)
 
 
-def _sums_to_end(rows: Array, ends: Array, longest: Array | int, dim: int) -> Array:
+def _sums_to_end(rows: Array, ends: Array, longest: int, dim: int) -> Array:
     """The sum of each row and the later ones of its run. A run stops before each of the `ends`.
 
     Each row links to the next of its run. A trip adds that row and takes over its link, which
@@ -256,8 +259,5 @@ def _sums_to_end(rows: Array, ends: Array, longest: Array | int, dim: int) -> Ar
     links = _zeros(ends, dim, rows.shape[dim])
     links += lax.broadcasted_iota(np.int32, links.shape, dim) + 1
     links = scatter_rows(lax.scatter_min, links, ends - 1, lax.full_like(ends, -1), dim)
-    if isinstance(longest, Array):
-        trips = 32 - lax.clz(longest - 1)
-    else:
-        trips = (longest if is_fixed(longest) else 2**31 // SHARE).bit_length()
+    trips = (longest if is_fixed(longest) else 2**31 // SHARE).bit_length()
     return cast(Array, lax.fori_loop(0, trips, trip, (rows, links))[0])

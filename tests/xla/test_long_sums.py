@@ -1,5 +1,7 @@
 """A float32 sum errs by at most 1e-5 of its terms' magnitudes, however many there are."""
 
+import re
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -7,7 +9,8 @@ import pytest
 
 import poolnn
 from poolnn._xla import targets
-from tests.support.helpers import normal
+from tests.support.each import in_turns
+from tests.support.helpers import normal, training_step
 
 # The compiler chooses the order of a `reduce`. That of a scatter or a loop is poolnn's own.
 optimized = pytest.mark.optimized
@@ -49,6 +52,10 @@ def pulled(function, x, *others):
     return jax.jit(gradient)(x, *others)
 
 
+def for_mps(function, *arrays):
+    return jax.jit(function).trace(*arrays).lower(lowering_platforms=("mps",)).as_text()
+
+
 def pushed(function, x, tangent):
     return jax.jit(lambda x, tangent: jax.jvp(function, (x,), (tangent,))[1])(x, tangent)
 
@@ -62,16 +69,16 @@ def test_totals_do_not_stall_at_the_end_of_float32s_whole_numbers():
     assert poolnn.segment_avg_pool(ones, jnp.zeros(len(ones), int), 1).item() == 1
 
 
+@pytest.mark.slow_but_for("one_cpu-30000-*", "other-*")
 @pytest.mark.parametrize(
     ("target", "cells", "channels", "segments", "longest"),
     [
         ("one_cpu", 1_000_000, 1, 1, [1_000_000]),  # Few segments.
-        ("one_cpu", 30_000, 8, 100, [300, 25_000]),  # All are long and alike, or one takes most.
-        ("one_cpu", 30_000, 8, 10_000, [400, 3]),  # Among many short ones, one is long, or none.
-        ("one_cpu", 30_000, 2, 10_000, [20_000]),
-        ("several_cpus", 100_000, 1, 1, [100_000]),
+        ("one_cpu", 30_000, 8, 10_000, [400, 20_000, 3]),  # One among many is long, or none.
+        ("one_cpu", 3000, 2, 10_000, [2000, 3]),
         ("several_cpus", 30_000, 8, 10_000, [400, 20_000, 3]),
         ("one_gpu", 30_000, 8, 100, [300, 25_000]),
+        ("other", 1_000_000, 1, 100, [300, 900_000]),
     ],
 )
 def test_segments(cells, channels, segments, longest, on_target):
@@ -93,6 +100,17 @@ def test_segments(cells, channels, segments, longest, on_target):
             close(average, exact[:segments] / sizes[:segments, None].clip(1))
 
 
+@pytest.mark.slow_but_for("other")
+@pytest.mark.parametrize("target", TARGETS)
+def test_skewed_ids_and_those_at_regular_distances(on_target):
+    ids = np.stack([np.random.default_rng(0).zipf(1.3, 2**16) - 2, np.arange(2**16) % 64])
+    ids = ids.clip(max=2**31 - 1).astype("int32")
+    sums = jax.jit(lambda x, ids: poolnn.segment_sum_pool(x, ids, 500))(tenths(2, 2**16, 8), ids)
+    sizes = [np.bincount(own[(own >= 0) & (own < 500)], minlength=500) for own in ids]
+    close(sums, np.array(sizes)[..., None] * TENTH)
+
+
+@pytest.mark.slow
 def test_segments_of_a_batch_of_complex_numbers_in_an_export():
     (length,), ids = jax.export.symbolic_shape("n"), np.zeros((2, 100_000), "int32")
     likes = jax.ShapeDtypeStruct((2, length, 8), "c8"), jax.ShapeDtypeStruct((2, length), "i4")
@@ -134,6 +152,40 @@ def test_whole_axes(shape, axes):
         close(result, signed.std(axes, "float64"))
 
 
+def test_an_unknown_compiler_is_left_no_long_reduce():
+    """It might add the terms in one chain, which a CPU's would not show."""
+
+    def pools(x):
+        edges = training_step(poolnn.SumPool((401, 1), 1, "same", border="edge"))
+        return poolnn.global_sum_pool(x), poolnn.global_lp_pool(x), edges(x)
+
+    text = for_mps(pools, tenths(1, 500, 41, 2))
+    assert "f64" not in text
+    reduces = re.findall(r"stablehlo.reduce.*dimensions = \[(.*?)\] : \(tensor<(\S*)xf32>", text)
+    lengths = [
+        np.take(shape.split("x"), list(map(int, dims.split(",")))) for dims, shape in reduces
+    ]
+    assert 0 < max(length.astype(int).prod() for length in lengths) <= 16
+
+
+@pytest.mark.parametrize("target", ["other"])
+def test_whole_axes_in_blocks(on_target):
+    x, axes = dwarfed((2000, 2, 11), (0, 2)), (0, 2)
+    pools = jax.jit(
+        lambda x: (
+            poolnn.global_sum_pool(x, axis=axes),
+            poolnn.global_lp_pool(x**0.5, axis=axes) ** 2,
+        )
+    )
+    for result in pools(x):
+        close(result, x.sum(axes, "float64"))
+
+
+@in_turns(3)
+def test_an_unknown_platform_gets_no_float64(call):
+    assert "f64" not in for_mps(training_step(call), call.x)
+
+
 @optimized
 @pytest.mark.slow_but_for("8")
 @pytest.mark.parametrize("channels", [1, 8])
@@ -153,10 +205,12 @@ def test_gradients_of_what_is_broadcast():
     close(by_p[0], 100_000 * by_p[1])
 
 
-@pytest.mark.slow_but_for("edge")
+@pytest.mark.slow_but_for("edge-other")
+@pytest.mark.parametrize("target", ["one_cpu", "other"])
 @pytest.mark.parametrize("border", ["edge", "reflect"])
-def test_a_border_longer_than_its_axis(border):
-    close(poolnn.avg_pool(tenths(1, 20_000, 1), 100_001, 10_000, "same", border=border), TENTH)
+def test_a_border_longer_than_its_axis(border, on_target):
+    layer = poolnn.AvgPool(100_001, 10_000, "same", border=border)
+    close(jax.jit(lambda x: layer(x))(tenths(1, 20_000, 1)), TENTH)
     gradient = pulled(poolnn.SumPool(20_001, 1, "same", border=border), tenths(1, 1500, 1))
     np.testing.assert_allclose(np.sum(gradient.tolist()), 1500 * 20_001 * TENTH, rtol=2e-6)
 
@@ -167,6 +221,7 @@ def test_a_median_that_many_windows_share():
     np.testing.assert_allclose(gradient[0, 750], 1501 * TENTH, rtol=1e-6)
 
 
+@pytest.mark.slow_but_for("other")
 @pytest.mark.parametrize("target", TARGETS)
 def test_unpooling_that_adds(on_target):
     unpool = jax.jit(lambda x, i: poolnn.max_unpool(x, i, (1, 200_000, 2), duplicates="add"))
@@ -174,10 +229,16 @@ def test_unpooling_that_adds(on_target):
     close(unpool(x, np.zeros(x.shape, "int32"))[0, 0], 100_000 * TENTH)
 
 
-@pytest.mark.slow_but_for("one_cpu-8-*")
+@pytest.mark.slow_but_for("one_cpu-8-None")
 @pytest.mark.parametrize(
     ("target", "channels", "ratio"),
-    [("one_cpu", 8, None), ("one_cpu", 8, 300), ("several_cpus", 1, None), ("one_gpu", 1, 300)],
+    [
+        ("one_cpu", 8, None),
+        ("one_cpu", 8, 300),
+        ("one_gpu", 1, 300),
+        ("other", 1, None),
+        ("other", 1, 300),
+    ],
 )
 def test_a_large_bin(ratio, channels, on_target):
     layer = poolnn.RoIAlign(1, sampling_ratio=ratio)
@@ -192,7 +253,7 @@ BOX_LAYERS = {
 }
 
 
-@pytest.mark.slow_but_for("one_cpu-2-1-max")
+@pytest.mark.slow_but_for("other-2-1-fixed")
 @pytest.mark.parametrize(
     ("target", "side", "channels", "name"),
     [
@@ -207,6 +268,9 @@ BOX_LAYERS = {
         ("one_gpu", 2, 1, "fixed"),
         ("one_gpu", 300, 8, "adaptive"),
         ("one_gpu", 300, 8, "max"),
+        ("other", 2, 1, "fixed"),
+        ("other", 2, 8, "adaptive"),
+        ("other", 2, 1, "max"),
     ],
 )
 def test_a_cell_that_many_boxes_read(name, side, channels, on_target):
@@ -216,12 +280,11 @@ def test_a_cell_that_many_boxes_read(name, side, channels, on_target):
     close(gradient[0, 0, 0], 500 * layer.output_size**2 * TENTH)
 
 
-@pytest.mark.slow_but_for("1")
-@pytest.mark.parametrize("ratio", [None, 1])
-def test_cells_that_are_crowded_but_not_in_each_copy_of_the_gradient(ratio):
-    boxes = np.tile(np.float32([0, 0, 8, 8]), (1, 200, 1))
-    layer = poolnn.RoIAlign(8, sampling_ratio=ratio)
-    close(pulled(layer, tenths(1, 8, 8, 8), boxes), 200 * TENTH)
+@pytest.mark.slow
+@pytest.mark.parametrize("target", ["one_cpu", "other"])
+def test_more_taps_than_there_are_spare_rows_for(on_target):
+    boxes = np.tile(np.float32([0, 0, 16, 16]), (1, 2000, 1))
+    close(pulled(poolnn.RoIAlign(1), tenths(1, 16, 16, 8), boxes), 2000 * TENTH / 256)
 
 
 @pytest.mark.slow_but_for("one_cpu-2")
@@ -234,7 +297,7 @@ def test_a_crowded_cell_of_a_large_map_with_one_channel(ratio, on_target):
     close(gradient[0, 0, 0], 20_000 * TENTH)
 
 
-@pytest.mark.slow_but_for("one_cpu-False-None-1")
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("target", "turned", "ratio", "bins"),
     [
@@ -244,6 +307,7 @@ def test_a_crowded_cell_of_a_large_map_with_one_channel(ratio, on_target):
         ("several_cpus", False, 3, 64),
         ("one_gpu", True, None, 1),
         ("one_gpu", False, 1, 300),
+        ("other", False, None, 1),
     ],
 )
 def test_the_gradient_of_a_large_box(turned, ratio, bins, on_target):
@@ -272,9 +336,9 @@ LONG = {
 }
 
 
-@pytest.mark.slow_but_for("average, *", "norm")
+@pytest.mark.slow_but_for("norm")
 @pytest.mark.parametrize("pool", LONG.values(), ids=LONG)
-def test_float64_is_no_obstacle_to_derivatives_and_exports(pool):
+def test_long_sums_have_all_derivatives_and_can_be_exported(pool):
     def loss(x):
         return (pool(x) ** 2).sum()
 
@@ -295,7 +359,9 @@ def test_float64_is_no_obstacle_to_derivatives_and_exports(pool):
     exported = jax.export.export(jax.jit(first))(any_length).call(x)
     for actual, expected in zip(exported, (forward, reverse), strict=True):
         np.testing.assert_allclose(actual, expected, rtol=1e-4)
-    assert "f64" not in jax.export.export(jax.jit(second), platforms=["tpu"])(x).mlir_module()
+    assert (
+        "f64" not in jax.export.export(jax.jit(second), platforms=["tpu", "mps"])(x).mlir_module()
+    )
 
 
 @pytest.mark.slow_but_for("2")

@@ -18,8 +18,8 @@ from poolnn._xla.dtypes import filled
 from poolnn._xla.quotients import rounded_quotient
 
 FARTHEST = 2**24  # Beyond this, float32 skips whole cells.
-MOST_BINS = 2**12  # in a strip, unless one row of bins has more
-MOST_VALUES = 2**16  # the same, counting each channel of a bin
+MOST_BINS = 2**12  # A strip has no more, unless one row of bins does.
+MOST_VALUES = 2**16  # Likewise for bins times channels. More would not stay in a CPU's cache.
 
 
 class Grid(NamedTuple):
@@ -30,11 +30,11 @@ class Grid(NamedTuple):
 
     @classmethod
     def in_strips(cls, bins: tuple[int, ...], channels: int) -> "Grid":
-        """Strips bound the memory for a box's taps. The last ends as little past it as it can."""
+        """Strips bound the memory for a box's taps. As few bins as can be lie past its end."""
         (first, *others), row = bins, math.prod(bins[1:])
         most = min(max(MOST_BINS // row, 1), first)
         rows = min(range(most, most // 2, -1), key=lambda n: -first % n)
-        if is_fixed(channels):  # An even split adds no bins, and keeps wide ones in the cache.
+        if is_fixed(channels):  # Split again for the cache, but only evenly, which adds no bins.
             fitting = range(1, min(rows, MOST_VALUES // max(row * channels, 1)) + 1)
             rows = max((n for n in fitting if rows % n == 0), default=1)
         return cls(bins, (rows, *others))
@@ -119,7 +119,8 @@ def levels(boxes: Array, least_sides: Sequence[float]) -> Array:
 def parts(length: Array, size: int) -> Array:
     """`ceil(length / size)`, where no length is negative.
 
-    jax2onnx has no `//` for a symbolic batch, and takes half of a sum for a mean of floats.
+    jax2onnx has no `//` for a symbolic batch. It would also mistake `(length + 1) / 2` for a mean,
+    and compute that in floats, so this subtracts.
     """
     return lax.div(length - (1 - size), np.int32(size))
 

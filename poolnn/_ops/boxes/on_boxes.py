@@ -106,7 +106,7 @@ class OnBoxes(Work):
         end = count + len(Boxes._fields)
         factors, boxes, winners = arrays[:count], Boxes(*arrays[count:end]), arrays[end:]
         batch = boxes.pose.shape[:-2]
-        if batch and target.has_fast_gather:  # As one image, all share one list of pieces.
+        if batch and target.has_fast_gather:  # As one tall image, all boxes can share each loop.
             images = math.prod(batch)
             offsets = np.arange(images, dtype=np.int32).reshape(*batch, 1, 1) * np.int32(self.cells)
             arrays = *factors, *boxes._replace(first_row=boxes.first_row + offsets), *winners
@@ -120,7 +120,7 @@ class OnBoxes(Work):
         return self.body(Task(self.wanted, *given, self.grid, self.cells, target))
 
     def jvp(self, primals: Arrays, tangents: MaybeArrays) -> tuple[Arrays, MaybeArrays]:
-        """A tangent takes its factor's place. That of the pose, which comes next, is a new one."""
+        """A factor's tangent takes its place. The pose's tangent becomes one more direction."""
         count, terms = len(self.given), list[Array]()
         for moved, factor in enumerate((*self.given, Factor.DIRECTION)):
             if (tangent := tangents[moved]) is not None:
@@ -140,7 +140,7 @@ class OnBoxes(Work):
         table = self.given.index(Factor.TABLE) if Factor.TABLE in self.given else None
         if table is None or mapped.dims[table] is not None:
             return self.bind(*mapped.all_in_front()), 0
-        # More boxes, and not a copy of the map for each.
+        # Only the boxes are mapped. Treat them as more boxes, or each would get a copy of the map.
         dim, per_box = mapped.arrays[table].ndim - 2, set(range(len(mapped.arrays))) - {table}
         moved = {index: jnp.moveaxis(mapped.in_front(index), 0, dim) for index in per_box}
         merged = {index: lax.collapse(array, dim, dim + 2) for index, array in moved.items()}
@@ -151,8 +151,8 @@ class OnBoxes(Work):
     def run(self, placement: Placement, *arrays: Array) -> Arrays:
         """On a mesh that looks like that of data parallelism, each device takes its own images.
 
-        Otherwise XLA has the devices agree on each loop's length. Which axis of an array an
-        automatic mesh axis splits is not known yet.
+        Otherwise XLA makes the devices agree on each loop's length. This has to guess, since XLA
+        decides only later which axis of an array an automatic mesh axis splits.
         """
         mesh, batch = jax.typeof(arrays[0]).sharding.mesh, arrays[len(self.given)].shape[:-2]
         is_unnamed = mesh.empty and jax.sharding.get_abstract_mesh().empty

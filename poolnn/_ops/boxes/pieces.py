@@ -28,9 +28,9 @@ from poolnn._xla.targets import Target
 State = TypeVar("State")
 Tree = TypeVar("Tree")
 
-LONGEST_CHUNK = 2**15  # Its square fits int32.
-CHUNKS_IN_MAP = 16  # A few boxes may still cover the map, and should not take many trips.
-CACHED_VALUES = 2**18
+LONGEST_CHUNK = 2**15  # A chunk adds up so many counts, each as large. More would overflow int32.
+CHUNKS_IN_MAP = 16  # Even a lone box that covers the map takes only about so many trips.
+CACHED_VALUES = 2**18  # A chunk that writes more on a CPU has left the cache before it is read.
 
 
 class Chunk(NamedTuple):
@@ -66,7 +66,7 @@ class Chunk(NamedTuple):
         return scatter_rows(scatter[op], per_box, box, per_piece, self.box.ndim - 1)
 
     def on_all_cores(self, target: Target) -> "Chunk":
-        """Let a CPU's cores share the loop that visits this. That pays unless it mostly scatters."""
+        """Let all of a CPU's cores share the loop that uses this. A scatter would gain nothing."""
         first, *others = self.first
         return self._replace(first=[on_all_cores(first, target), *others])
 
@@ -81,8 +81,8 @@ def _with_rank_of(array: Array, box: Array) -> Array:
 def chunk_length(task: Task, pieces: int, written: int, copies: int) -> int:
     """How many of `pieces` to take at a time, if so many values are `written` for each bin of one.
 
-    A piece writes `copies` times the size of its result. So a chunk takes that fraction of the
-    pieces, and needs no more memory than all their results. On a CPU it also stays in the cache.
+    Work on a piece takes `copies` times the memory of its result. So the pieces are split into that
+    many chunks, and one needs no more than the whole result. On a CPU it also fits the cache.
     """
     if task.target.is_cpu and is_fixed(pieces, written):
         copies = max(copies, ceil_div(pieces * written * task.grid.strip_bins, CACHED_VALUES))
@@ -90,7 +90,7 @@ def chunk_length(task: Task, pieces: int, written: int, copies: int) -> int:
 
 
 def worth_a_trip(task: Task, taps: int) -> int:
-    """A number of pieces, with so many `taps` for each bin, that is worth a trip of a loop."""
+    """How many pieces, with so many `taps` for each bin, a loop of unknown length should take."""
     in_map = task.cells // (taps * task.grid.strip_bins)
     return max_dim(task.boxes.number, in_map // CHUNKS_IN_MAP)
 
@@ -157,6 +157,7 @@ def of_any_boxes(
 
     def trip(carry: tuple[Array, Array, State]) -> tuple[Array, Array, State]:
         first_box, done, state = carry  # So many pieces of the first box are done.
+        # No more boxes than pieces fit in a chunk. Of the next so many, these pieces are `left`.
         left = filled(rows_of(totals, first_box + index)[..., 0], first_box + index >= boxes, 0)
         skipped = done * (1 - index.clip(max=1))
         left = (left - skipped).clip(max=room + 1)
@@ -178,10 +179,10 @@ def of_any_boxes(
 
 
 def _numbered(like: Array, length: int) -> Array:
+    """`0, 1, ...` for each image. Adding zeros makes it vary in a `shard_map` as `like` does."""
     shape = (*like.shape[:-2], length)
-    return lax.full_like(like, 0, shape=shape) + lax.broadcasted_iota(
-        np.int32, shape, like.ndim - 2
-    )
+    steps = lax.broadcasted_iota(np.int32, shape, like.ndim - 2)
+    return lax.full_like(like, 0, shape=shape) + steps
 
 
 def _firsts(piece: Array, counts: Sequence[Any], sides: Sequence[int]) -> list[Array]:

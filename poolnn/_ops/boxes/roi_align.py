@@ -9,8 +9,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.core import max_dim, min_dim
+from jax.core import max_dim
 
+from poolnn._geometry.sizes import surely_at_most
 from poolnn._ops.boxes import taps
 from poolnn._ops.boxes.on_boxes import Factor, Task
 from poolnn._ops.boxes.pieces import Chunk
@@ -20,7 +21,7 @@ from poolnn._xla.fences import fence
 from poolnn._xla.jax_compat import Arrays
 from poolnn._xla.precise_sums import LEAST_ROW, SHARE, Add, Table, Terms, may_drift, sum_of_terms
 
-USUAL_PIECES = 2  # With the adaptive ratio, spare rows are set aside for so many of each box.
+USUAL_PIECES = 2  # of a box with the adaptive ratio. A precise sum sets memory aside for so many.
 
 
 @dataclass(frozen=True)
@@ -58,30 +59,32 @@ def _sum_of_pieces(
 
     if not may_drift(most, zeros.dtype, task.target):
         return sampler.fold(merge, zeros, written, copies)
-    # Spare rows for so many pieces take as much memory as the result, or as the map.
+    # For so many pieces, a precise sum sets aside as much memory as the result takes, or the map.
     number = SHARE * max_dim(task.boxes.number, task.cells // task.grid.strip_bins)
     indices = jnp.expand_dims(in_order, range(dim + 1, zeros.ndim))
     terms = Terms(feed, zeros, indices, dim, most, number, is_bound=False)
-    # So large a box is too rare to be worth the wait for spare rows to compile.
+    # A box of so many pieces is rare, and spare rows would take longer to compile than float64.
     return sum_of_terms(terms, task.boxes.number, task.target, prefers_double=True)
 
 
 def _pooled(sampler: Sampler) -> Array:
     task, table = sampler.task, sampler.task.factors[Factor.TABLE]
     target, strip, channels = task.target, task.grid.strip, table.shape[-1]
-    has_taps = bool(task.directions) or task.boxes.angle is not None  # for each bin
-    own = sampler.taps * has_taps
-    # One pass saves a copy of the result, and is taken if its taps are no larger than that.
-    at_once = sampler.ratio and min_dim(2 * own, channels) == 2 * own  # `<=` fails on symbols.
-    written = 0 if at_once else own + channels
+    # An upright box's bins share their taps along each axis. Other taps are stored for each bin.
+    stored = sampler.taps if task.directions or task.boxes.angle is not None else 0
+    # A loop over chunks would copy the result, so all boxes go at once, unless their taps' rows and
+    # weights would take more memory than that copy.
+    at_once = sampler.ratio and surely_at_most(2 * stored, channels)
+    written = 0 if at_once else stored + channels
 
     def term(values: Array, weight: Array) -> Array:
+        """A plain product would spread the NaN of a cell that weighs nothing."""
         return filled(values * weight.astype(values.dtype), weight == 0, 0)
 
     def of_pieces(chunk: Chunk) -> Array:
         if written or sampler.most_pieces > 1:
             chunk = chunk.on_all_cores(target)
-        if task.directions:  # A derivative is no product of one weight for each axis.
+        if task.directions:  # The weights' derivative cannot be kept apart by axis.
             joined = fence(sampler.joined(chunk), target)
             rows, weights = (taps.as_one_axis(array, table.ndim - 1, strip) for array in joined)
         else:
@@ -99,7 +102,7 @@ def _to_cells(sampler: Sampler) -> Array:
     dim, bins = task.boxes.pose.ndim - 2, task.boxes.number * task.grid.strip_bins
     channels = width = pooled.shape[-1]
     if target.is_one_cpu and channels < LEAST_ROW:
-        # A short row is added as one vector only if its length is a power of two.
+        # A CPU adds a short row as one vector only if its length is a power of two.
         width = 2 ** (channels - 1).bit_length()
         pooled = jnp.pad(pooled, [*[(0, 0)] * (pooled.ndim - 1), (0, width - channels)])
 
@@ -109,7 +112,7 @@ def _to_cells(sampler: Sampler) -> Array:
             sent = widen(taps.for_joined(chunk.look_up(pooled), rows, dim + 1))
             return add(table, rows, sent * weights[..., None].astype(sent.dtype))
 
-        if table.only_counts:
+        if table.only_counts:  # Without their values, many more taps fit in a chunk.
             return sampler.fold(visit, table, sampler.taps, 1)
         return sampler.fold(visit, table, sampler.taps * (width + 1), sampler.taps)
 
@@ -117,8 +120,9 @@ def _to_cells(sampler: Sampler) -> Array:
     number = bins * sampler.taps * (sampler.most_pieces if has_ratio else USUAL_PIECES)
     values, most = widen(lax.collapse(pooled, dim, -1)), bins * sampler.most_on_cell
     terms = Terms(feed, values, task.boxes.first_row, dim, most, number, is_bound=has_ratio)
-    # Without a bound, spare rows take two more loops, in each of which a GPU waits for its host.
-    total = sum_of_terms(terms, task.cells, target, not (has_ratio or target.is_one_cpu))
+    # Spare rows for an unknown number of taps take two more loops, at whose trips a GPU must wait.
+    prefers_double = not (has_ratio or target.is_one_cpu)
+    total = sum_of_terms(terms, task.cells, target, prefers_double)
     return total[..., :channels].astype(pooled.dtype)
 
 
@@ -130,11 +134,12 @@ def _to_boxes(sampler: Sampler) -> Array:
     is_short = target.is_one_cpu and channels < LEAST_ROW
 
     def over_channels(rows: Array, sent: Array) -> Array:
+        """The gradient of each tap's weight: its cell times what its bin was `sent`."""
         if not is_short:
             terms = (taps.read(table, rows) * sent).real
-            # A CPU's `reduce` is several times slower if it has to broadcast a factor.
+            # Fused with the product, which broadcasts `sent`, a CPU's `reduce` is much slower.
             return (fence(terms, target) if target.is_cpu else terms).sum(-1)
-        # One loop, where a `reduce` would have the rows written out.
+        # For a `reduce` over so few channels, a CPU would first write out every row that it reads.
         values = (taps.read(table.reshape(-1, 1), rows * channels + c) for c in range(channels))
         products = (x[..., 0] * sent[..., c] for c, x in enumerate(values))
         return functools.reduce(lax.add, products).real

@@ -20,7 +20,7 @@ from poolnn._xla.jax_compat import Arrays
 from poolnn._xla.precise_sums import Add, Table, Terms, sum_of_terms
 from poolnn._xla.primitive import bind
 
-SIDES = 3, 3  # the cells of a piece
+SIDES = 3, 3  # A piece holds so many cells of each bin, down and across.
 
 
 def bin_maxima(table: Array, boxes: Boxes, grid: Grid) -> Array:
@@ -75,6 +75,7 @@ class _Greatest:
             return [best.astype(table.dtype)]
 
         def search(winner: Array, chunk: Chunk, rows: Sequence[Array]) -> Array:
+            """The first row that holds the maximum. A NaN, if there is one, is the maximum."""
             wanted = chunk.look_up(best)
 
             def if_it_holds(x: Array, row: Array) -> Array:
@@ -90,7 +91,7 @@ class _Greatest:
 
 
 def _cells(line: Cells, first: Array, side: int) -> Array:
-    """Past a bin's end, its last cell is repeated."""
+    """A piece's cells on one axis. Past a bin's end its last is repeated, which needs no mask."""
     last = taps.for_taps(line.start + line.number - 1)
     return jnp.minimum(taps.numbered(line.start + first, side), last)
 
@@ -116,7 +117,7 @@ def _rows(boxes: Boxes, winner: Array) -> Array:
 
 
 def _to_winners(task: Task, pooled: Array, winner: Array) -> Array:
-    """A few boxes at a time, since a CPU writes out the indices and the values that it scatters."""
+    """Add each value to its winner, a few boxes at a time: a CPU writes out what it scatters."""
     dim, bins = task.boxes.pose.ndim - 2, task.boxes.number * task.grid.strip_bins
     length = pieces.chunk_length(task, task.boxes.number, 2 * pooled.shape[-1], 1)
 

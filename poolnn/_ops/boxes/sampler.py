@@ -21,15 +21,15 @@ from poolnn._xla.fences import fence
 
 State = TypeVar("State")
 
-CELLS = 3  # along a piece that is made of cells
-MOST_TAPS = 36  # in a piece that holds a whole bin
-SAMPLES = {1: (8,), 2: (2, 2), 3: (1, 2, 2)}  # along any other piece, for each number of axes
-TURNED_ON_CELL = 64  # More of a turned bin's adaptive samples than can lie near one cell.
+CELLS = 3  # A piece that is made of cells holds so many on each axis.
+MOST_TAPS = 36  # A bin with no more is one piece. More would take long to compile.
+SAMPLES = {1: (8,), 2: (2, 2), 3: (1, 2, 2)}  # The sides of any other piece, by the map's rank.
+TURNED_ON_CELL = 64  # No cell is read by so many adaptive samples of one turned bin.
 
 
 @dataclass(frozen=True)
 class Sampler:
-    """A `ratio` of None is the adaptive one."""
+    """A `ratio` of None is the adaptive one, which takes about one sample for each cell."""
 
     task: Task
     ratio: int | None
@@ -51,7 +51,7 @@ class Sampler:
 
     @property
     def taps(self) -> int:
-        """Those that a piece has for each bin."""
+        """How many cells a piece reads for each bin. A sample reads two on each axis."""
         return math.prod(side * (1 if self.by_cells else 2) for side in self.sides)
 
     @property
@@ -63,7 +63,7 @@ class Sampler:
 
     @property
     def most_pieces(self) -> int:
-        """A bound on those of one box that reach the map."""
+        """A bound on the pieces of one box. Adaptive ones are made only where they meet the map."""
         if self.ratio:
             return math.prod(ceil_div(self.ratio, side) for side in self.sides)
         return self.task.cells * self.most_on_cell
@@ -104,7 +104,7 @@ class Sampler:
         return Taps(*(list(map(self._fence, each)) for each in arrays))
 
     def _fence(self, array: Array) -> Array:
-        """The one kind of fence that `weights` can be differentiated through."""
+        """Without `gathered`, a fence may work on bits, and `weights` would lose its derivative."""
         return fence(array, self.task.target, gathered=True)
 
     def weights(self, chunk: Chunk, boxes: Boxes) -> Array:

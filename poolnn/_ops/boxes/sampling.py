@@ -17,8 +17,8 @@ from poolnn._ops.boxes.geometry import Boxes, Cells, Samples, product
 from poolnn._ops.boxes.taps import for_taps, numbered
 from poolnn._xla.dtypes import filled
 
-# Adaptive samples are over half a cell apart, so at most four lie within a cell of any point. The
-# search starts one sample early.
+# Adaptive samples are over half a cell apart, so at most four lie within a cell of any point. One
+# more is tried, before those, lest rounding make the search miss the first.
 NEAR_SAMPLES = 5
 
 
@@ -106,7 +106,7 @@ def turned(
         arrays = _position(line, k), _share(line.number, k < line.number, line.start.dtype)
         return [fence(array[..., 0, :, :]) for array in arrays]
 
-    # In these two forms the last four axes are samples and bins, each 2-D.
+    # Both give the last four axes: samples down, samples across, bins down, bins across.
     down, across = (functools.partial(jnp.expand_dims, axis=a) for a in ((-3, -1), (-4, -2)))
 
     def flat(array: Array) -> Array:
@@ -143,7 +143,8 @@ def samples_near_map(boxes: Boxes, lines: Sequence[Samples]) -> list[Cells]:
         size / 2 - line.origin.astype(cos.dtype) - line.centre
         for size, line in zip((height, width), lines, strict=True)
     )
-    spare = 4 + 1e-6 * (jnp.abs(y) + jnp.abs(x) + height + width)  # for the rim, and for rounding
+    # A sample counts up to a cell beyond the map, and far positions are rounded coarsely.
+    spare = 4 + 1e-6 * (jnp.abs(y) + jnp.abs(x) + height + width)
 
     def along(line: Samples, down: Array, across: Array) -> Cells:
         middle = y * down + x * across - line.start

@@ -67,14 +67,14 @@ def joined(op: Callable[..., Array], axes: Sequence[Array], strip: tuple[int, ..
 
 
 def for_joined(per_bin: Array, taps: Array, dim: int) -> Array:
-    """Rows `(*batch, pieces, *strip, channels)`, with the axes of joined `taps` from `dim` on."""
+    """`(*batch, pieces, *strip, channels)`, with axes of size 1 to broadcast against `taps`."""
     return jnp.expand_dims(per_bin, range(dim, dim + taps.ndim + 1 - per_bin.ndim))
 
 
 def _each(
     op: Callable[..., Array], axes: Sequence[Array], strip: tuple[int, ...]
 ) -> Iterator[Array]:
-    """Each tap of `joined`, which is then never written out."""
+    """The taps of `joined` one by one, so that no array of them all has to be written out."""
 
     def placed(axis: int, array: Array, shared: int) -> list[Array]:
         shape = (*array.shape[:-3], *_bins(array, axis, strip))
@@ -86,6 +86,7 @@ def _each(
 
 
 def _bins(array: Array, axis: int, strip: tuple[int, ...]) -> Sequence[int]:
+    """The shape of an array's bins, which are all of a strip's, or those along one `axis`."""
     if array.shape[-1] == math.prod(strip):
         return strip
     return [bins if other == axis else 1 for other, bins in enumerate(strip)]
@@ -118,7 +119,7 @@ def merged(
     with a last axis for the channels. The result is `(*batch, pieces, *strip, channels)`.
     """
     given = [(operator.add, rows), (operator.mul, weights) if weights else (operator.add, rows)]
-    if not target.is_gpu:
+    if not target.is_gpu:  # A CPU would write out all rows for a `reduce`, but fuses single taps.
         taps = zip(*(_each(op, axes, strip) for op, axes in given), strict=True)
         return functools.reduce(merge, (term(read(table, a), b[..., None]) for a, b in taps))
     dim = table.ndim - 1
