@@ -31,6 +31,7 @@ from poolnn._windows.reductions import Reduction, State, Tap, move, shape_of
 from poolnn._windows.schedule import constant_entries
 from poolnn._xla import slow_paths
 from poolnn._xla.portable import jit
+from poolnn._xla.precise_sums import may_drift
 from poolnn._xla.targets import Target
 
 MAX_UNROLLED = 32
@@ -127,7 +128,8 @@ def _merged(
 ) -> State:
     """Merge every result's neighbours. Many of them are read as one stack."""
     tables = jax.tree.map(lambda table: slow_paths.looked_up(table, target), tables)
-    span = axes[-1].span
+    span, dtype = axes[-1].span, jax.tree.leaves(state)[0].dtype
+    drifts = not reduction.traits.idempotent and may_drift(len(tables[0].source), dtype, target)
 
     def read(rows: Rows) -> State:
         tap = _read(reduction, state, axes, rows, target, origin)
@@ -139,15 +141,15 @@ def _merged(
         return reduction.merge_tap(total, _read(reduction, state, axes, rows, target, origin), span)
 
     def in_loops(total: State, tables: Rows) -> State:
-        """Many rows of a sum go to an inner loop, a block at a time, to keep each chain short."""
-        merge_next, count = merge, len(tables[0].source)
-        if count > LONGEST_LOOP and not reduction.traits.idempotent:
-            tables = jax.tree.map(_in_blocks, tables)
+        """The rows of a long sum go to an inner loop in blocks, to keep each chain short."""
+        if not drifts or len(tables[0].source) <= LONGEST_LOOP:
+            return lax.scan(lambda total, rows: (merge(total, rows), None), total, tables)[0]
+        nothing = reduction.where(jnp.asarray(False), total)
 
-            def merge_next(total: State, block: Rows) -> State:
-                return reduction.merge(total, in_loops(reduction.where(False, total), block))
+        def merge_block(total: State, block: Rows) -> tuple[State, None]:
+            return reduction.merge(total, in_loops(nothing, block)), None
 
-        return lax.scan(lambda total, rows: (merge_next(total, rows), None), total, tables)[0]
+        return lax.scan(merge_block, total, jax.tree.map(_in_blocks, tables))[0]
 
     if len(tables[0].source) > MAX_UNROLLED:
         if not (target.has_general_reduce and is_irregular(axes[0])):
