@@ -103,7 +103,7 @@ def of_equal_boxes(
     like, each = boxes.first_row, math.prod(map(int, counts))
     if length == like.shape[-2]:
         return _in_step(like, counts, sides, visit, state)
-    index = _numbered(like, length)
+    index = numbered(like, length)
 
     def trip(number: Array, state: State) -> State:
         block, piece = (op(number, np.int32(each)) for op in (lax.div, lax.rem))
@@ -152,7 +152,7 @@ def of_any_boxes(
     """
     counts = counts_of(reach, sides)
     totals, length = functools.reduce(lax.mul, counts), min_dim(length, LONGEST_CHUNK)
-    index, dim = _numbered(totals, length), totals.ndim - 2
+    index, dim = numbered(totals, length), totals.ndim - 2
     boxes, room = (jnp.asarray(size, np.int32) for size in (totals.shape[-2], length))
 
     def trip(carry: tuple[Array, Array, State]) -> tuple[Array, Array, State]:
@@ -178,7 +178,7 @@ def of_any_boxes(
     return lax.while_loop(lambda carry: carry[0].min() < boxes, trip, (zero, zero, state))[2]
 
 
-def _numbered(like: Array, length: int) -> Array:
+def numbered(like: Array, length: int) -> Array:
     """`0, 1, ...` for each image. Adding zeros makes it vary in a `shard_map` as `like` does."""
     shape = (*like.shape[:-2], length)
     steps = lax.broadcasted_iota(np.int32, shape, like.ndim - 2)

@@ -7,12 +7,11 @@ from dataclasses import dataclass
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 from jax.core import max_dim
 
 from poolnn._geometry.sizes import surely_at_most
-from poolnn._ops.boxes import taps
+from poolnn._ops.boxes import pieces, taps
 from poolnn._ops.boxes.on_boxes import Factor, Task
 from poolnn._ops.boxes.pieces import Chunk
 from poolnn._ops.boxes.sampler import Sampler
@@ -46,7 +45,7 @@ def _sum_of_pieces(
 ) -> Array:
     """Add up the results `of_pieces` for each box. The last two are for `pieces.chunk_length`."""
     task, dim, most = sampler.task, sampler.task.boxes.pose.ndim - 2, sampler.most_pieces
-    in_order = lax.broadcasted_iota(np.int32, zeros.shape[: dim + 1], dim)
+    in_order = pieces.numbered(task.boxes.first_row, task.boxes.number)
 
     def merge(total: Array, chunk: Chunk) -> Array:
         return chunk.merge(lax.add, total, of_pieces(chunk))

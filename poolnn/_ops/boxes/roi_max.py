@@ -1,4 +1,4 @@
-"""RoIPool on a table `(*batch, cells, channels)`. A winner is a cell of its own map, or -1."""
+"""RoIPool on a table `(*batch, cells, channels)`. A winner is a cell of its map, or negative."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -83,11 +83,11 @@ class _Greatest:
                 return jnp.where(holds, row, no_cell(np.int32))
 
             first = taps.merged(jnp.minimum, if_it_holds, table, rows, None, strip, target)
-            return chunk.merge(lax.min, winner, first)
+            own_map = chunk.look_up(task.boxes.first_row)[..., None, None]
+            return chunk.merge(lax.min, winner, first - own_map)
 
-        winner = fold(search, lax.full_like(best, no_cell(np.int32), np.int32))
-        winner -= task.boxes.first_row[..., None, None]
-        return [best.astype(table.dtype), filled(winner, empty, -1)]
+        undecided = lax.full_like(best, no_cell(np.int32), np.int32)
+        return [best.astype(table.dtype), fold(search, filled(undecided, empty, -1))]
 
 
 def _cells(line: Cells, first: Array, side: int) -> Array:

@@ -374,8 +374,10 @@ def test_memory_is_of_the_order_of_map_and_output(name, mapped):
         return y, gradient, (y + 1).sum(), (y * y).sum()
 
     one_map, output = 4 * 256 * 200 * 304, 4 * 256 * 1000 * 49
+    # A max keeps its winners, and adds up its gradient in float64.
+    allowed = 2 * one_map + 1.1 * output if name == "max" else 1.5 * (one_map + output)
     # For the sums, JAX 0.10 on a CPU may copy a result that has an axis of size 1.
-    allowed = 1.5 * (one_map + output) + mapped * output
+    allowed += mapped * output
     assert scratch(step, like(200, 304, 256), like(1000, 4)) < allowed
 
 
