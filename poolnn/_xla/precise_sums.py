@@ -98,11 +98,10 @@ class Terms:
     is_bound: bool = True
 
     @property
-    def are_narrow(self) -> bool:
-        """Whether each index moves only a few values."""
+    def width(self) -> int:
+        """How many values each index moves."""
         shared = (d for d, size in enumerate(self.indices.shape) if size == 1 and d != self.dim)
-        row = math.prod(self.values.shape[d] for d in shared)
-        return is_fixed(row) and row < LEAST_ROW
+        return math.prod(self.values.shape[d] for d in shared)
 
 
 def sum_by_index(
@@ -128,10 +127,11 @@ def sum_of_terms(terms: Terms, rows: int, target: Target, prefers_double: bool =
     zeros = _zeros(terms.values, terms.dim, rows)
     if not may_drift(terms.most, zeros.dtype, target) or 0 in zeros.shape:
         return _scattered(terms, rows, target)
-    is_double = target.has_float64 and (prefers_double or terms.are_narrow)
-    is_coarse = is_double and terms.are_narrow
+    is_narrow = is_fixed(terms.width) and terms.width < LEAST_ROW
+    is_double = target.has_float64 and (prefers_double or is_narrow)
+    is_coarse = is_double and is_narrow
     # Narrow terms are worth counting only if a table in float64 would cost more than they do.
-    tries_plain = target.is_one_cpu and (not is_coarse or rows > 2 * terms.number)
+    tries_plain = target.is_one_cpu and (not is_coarse or rows * terms.width > 2 * terms.number)
     if is_double and not tries_plain:
         return _scattered_in_double(terms, rows, target)
     counts = _counted(terms, rows, rows // ROWS_OF_COUNTER | 1 if is_coarse else rows, target)
@@ -207,7 +207,8 @@ def _dealt(terms: Terms, counts: Array, target: Target) -> Array:
     dim, rows, room = terms.dim, counts.shape[terms.dim], terms.number // SHARE + 1
     spares = filled(counts // SHARE, counts <= LONGEST_CHAIN, 0)  # how many each row gets
     ends, zeros = lax.cumsum(spares, dim), _zeros(terms.values, dim, rows)
-    longest = min_dim(room, terms.most // SHARE + 1)
+    # The most that one row has. A GPU gets a bound, or it would wait for its host at each trip.
+    longest = spares.max() if target.is_one_cpu else min_dim(room, terms.most // SHARE + 1)
 
     def serve(offset: Array | int, so_far: Array) -> Array:
         """Add the terms of the spare rows from number `offset` on, as far as there is room."""
@@ -245,7 +246,7 @@ def _drawn(position: Array, choices: Array) -> Array:
     return (fraction * choices.astype(np.float32)).astype(np.int32)
 
 
-def _sums_to_end(rows: Array, ends: Array, longest: int, dim: int) -> Array:
+def _sums_to_end(rows: Array, ends: Array, longest: Array | int, dim: int) -> Array:
     """The sum of each row and the later ones of its run. A run stops before each of the `ends`.
 
     Each row links to the next of its run. A trip adds that row and takes over its link, which
@@ -259,5 +260,8 @@ def _sums_to_end(rows: Array, ends: Array, longest: int, dim: int) -> Array:
     links = _zeros(ends, dim, rows.shape[dim])
     links += lax.broadcasted_iota(np.int32, links.shape, dim) + 1
     links = scatter_rows(lax.scatter_min, links, ends - 1, lax.full_like(ends, -1), dim)
-    trips = (longest if is_fixed(longest) else 2**31 // SHARE).bit_length()
+    if isinstance(longest, Array):
+        trips = 32 - lax.clz(longest - 1)
+    else:
+        trips = (longest if is_fixed(longest) else 2**31 // SHARE).bit_length()
     return cast(Array, lax.fori_loop(0, trips, trip, (rows, links))[0])
