@@ -106,20 +106,19 @@ def rows_of(table: Array, indices: Array) -> Array:
 
 
 def add_rows(into: Array, indices: Array, values: Array, dim: int, target: Target) -> Array:
-    """`scatter_rows` that adds. On one device, it has one index for each row, or for each value.
+    """`scatter_rows` that adds. One CPU gets a 2-D table, and a single index for each row of it.
 
-    In any other form, a CPU copies the values first, and XLA writes out all coordinates of each.
+    In any other form, it would first copy the values, and write out all coordinates of each.
     """
     own = max(d for d, size in enumerate(indices.shape) if size != 1 or d == dim) + 1
-    if not target.has_fast_gather or indices.shape[:own] != values.shape[:own]:
+    if not target.is_one_cpu or indices.shape[:own] != values.shape[:own]:
         return scatter_rows(lax.scatter_add, into, indices, values, dim)
     if own > 1:
         places = [lax.broadcasted_iota(np.int32, indices.shape, d) for d in range(own)]
         places[dim] = indices.astype(np.int32)
         is_outside = (indices < 0) | (indices >= into.shape[dim])
-        indices = filled(ravel(places, into.shape[:own]), is_outside, -1)
-        if target.is_cpu:  # Fused with the reshape below, each index would cost a division.
-            indices = fence(indices, target)
+        # Fused with the reshape below, each index would cost a division.
+        indices = fence(filled(ravel(places, into.shape[:own]), is_outside, -1), target)
     table = into.reshape(math.prod(into.shape[:own]), math.prod(into.shape[own:]))
     rows = values.reshape(indices.size, 1, table.shape[1])
     numbers = lax.ScatterDimensionNumbers((1, 2), (), (0,))

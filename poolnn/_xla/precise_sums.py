@@ -261,7 +261,7 @@ def _sums_to_end(rows: Array, ends: Array, longest: Array | int, dim: int) -> Ar
     links += lax.broadcasted_iota(np.int32, links.shape, dim) + 1
     links = scatter_rows(lax.scatter_min, links, ends - 1, lax.full_like(ends, -1), dim)
     if isinstance(longest, Array):
-        trips = 32 - lax.clz(longest - 1)
+        trips: Array | int = 32 - lax.clz(longest - 1)
     else:
         trips = (longest if is_fixed(longest) else 2**31 // SHARE).bit_length()
     return cast(Array, lax.fori_loop(0, trips, trip, (rows, links))[0])
