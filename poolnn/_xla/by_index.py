@@ -17,8 +17,8 @@ from poolnn._geometry.tables import cell_numbers
 from poolnn._xla.dtypes import filled, moved_as_bits, widen
 from poolnn._xla.empty_axes import not_empty
 from poolnn._xla.fences import fence
-from poolnn._xla.index_sums import sum_by_index
 from poolnn._xla.indexing import flattened, gather_rows, scatter_rows, unflattened
+from poolnn._xla.precise_sums import sum_by_index
 from poolnn._xla.primitive import Deferred
 from poolnn._xla.targets import Target
 

@@ -5,6 +5,7 @@ range points at nothing.
 """
 
 import itertools
+import math
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -14,10 +15,12 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from poolnn._geometry.sizes import is_fixed
+from poolnn._geometry.sizes import is_fixed, ravel
 from poolnn._xla import jax2onnx_plugin
 from poolnn._xla.dtypes import filled
+from poolnn._xla.fences import fence
 from poolnn._xla.portable import portable_form
+from poolnn._xla.targets import Target
 
 
 def _pad_then_slice(array: Array, fill: ArrayLike, amounts: Sequence[tuple[int, int]]) -> Array:
@@ -107,20 +110,27 @@ def take_rows(array: Array, indices: Array, dim: int) -> Array:
     return lax.gather(array, indices, lax.GatherDimensionNumbers(*numbers), piece, mode="clip")
 
 
-# A table is `(*batch, rows, channels)`, and indices into it are `(*batch, n)`.
 def rows_of(table: Array, indices: Array) -> Array:
+    """`take_rows` of a table `(*batch, rows, channels)`, at indices `(*batch, n)`."""
     return take_rows(table, indices[..., None], table.ndim - 2)
 
 
-def merge_into(table: Array, scatter: Callable[..., Array], indices: Array, rows: Array) -> Array:
-    return scatter_rows(scatter, table, indices[..., None], rows, table.ndim - 2)
+def add_rows(into: Array, indices: Array, values: Array, dim: int, target: Target) -> Array:
+    """`scatter_rows` that adds. One CPU gets a 2-D table, and a single index for each row of it.
 
-
-def add_runs(flat: Array, starts: Array, runs: Array) -> Array:
-    """Add each of `runs` to a flat array from its start on. A CPU copies no array for this form."""
-    numbers = lax.ScatterDimensionNumbers((1,), (), (0,))
-    return lax.scatter_add(flat, starts[:, None], runs, numbers, mode="drop")
-
-
-def full_table(like: Array, rows: int, fill: ArrayLike) -> Array:
-    return lax.full_like(like, fill, shape=(*like.shape[:-2], rows, like.shape[-1]))
+    In any other form, it would first copy the values, and write out all coordinates of each.
+    """
+    own = max(d for d, size in enumerate(indices.shape) if size != 1 or d == dim) + 1
+    if not target.is_one_cpu or indices.shape[:own] != values.shape[:own]:
+        return scatter_rows(lax.scatter_add, into, indices, values, dim)
+    if own > 1:
+        places = [lax.broadcasted_iota(np.int32, indices.shape, d) for d in range(own)]
+        places[dim] = indices.astype(np.int32)
+        is_outside = (indices < 0) | (indices >= into.shape[dim])
+        # Fused with the reshape below, each index would cost a division.
+        indices = fence(filled(ravel(places, into.shape[:own]), is_outside, -1), target)
+    table = into.reshape(math.prod(into.shape[:own]), math.prod(into.shape[own:]))
+    rows = values.reshape(indices.size, 1, table.shape[1])
+    numbers = lax.ScatterDimensionNumbers((1, 2), (), (0,))
+    table = lax.scatter_add(table, indices.reshape(-1, 1), rows, numbers, mode="drop")
+    return table.reshape(into.shape)

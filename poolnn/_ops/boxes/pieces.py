@@ -28,9 +28,9 @@ from poolnn._xla.targets import Target
 State = TypeVar("State")
 Tree = TypeVar("Tree")
 
-LONGEST_CHUNK = 2**15  # Its square fits int32.
-CHUNKS_IN_MAP = 16  # A few boxes may still cover the map, and should not take many trips.
-CACHED_VALUES = 2**18
+LONGEST_CHUNK = 2**15  # A chunk adds up so many counts, each as large. More would overflow int32.
+CHUNKS_IN_MAP = 16  # Even a lone box that covers the map takes only about so many trips.
+CACHED_VALUES = 2**18  # A chunk that writes more on a CPU has left the cache before it is read.
 
 
 class Chunk(NamedTuple):
@@ -65,6 +65,11 @@ class Chunk(NamedTuple):
         box = _with_rank_of(per_piece, self.box)
         return scatter_rows(scatter[op], per_box, box, per_piece, self.box.ndim - 1)
 
+    def on_all_cores(self, target: Target) -> "Chunk":
+        """Let all of a CPU's cores share the loop that uses this. A scatter would gain nothing."""
+        first, *others = self.first
+        return self._replace(first=[on_all_cores(first, target), *others])
+
 
 Visit: TypeAlias = Callable[[State, Chunk], State]
 
@@ -76,8 +81,8 @@ def _with_rank_of(array: Array, box: Array) -> Array:
 def chunk_length(task: Task, pieces: int, written: int, copies: int) -> int:
     """How many of `pieces` to take at a time, if so many values are `written` for each bin of one.
 
-    A piece writes `copies` times the size of its result. So a chunk takes that fraction of the
-    pieces, and needs no more memory than all their results. On a CPU it also stays in the cache.
+    Work on a piece takes `copies` times the memory of its result. So the pieces are split into that
+    many chunks, and one needs no more than the whole result. On a CPU it also fits the cache.
     """
     if task.target.is_cpu and is_fixed(pieces, written):
         copies = max(copies, ceil_div(pieces * written * task.grid.strip_bins, CACHED_VALUES))
@@ -85,19 +90,9 @@ def chunk_length(task: Task, pieces: int, written: int, copies: int) -> int:
 
 
 def worth_a_trip(task: Task, taps: int) -> int:
-    """A number of pieces, with so many `taps` for each bin, that is worth a trip of a loop."""
+    """How many pieces, with so many `taps` for each bin, a loop of unknown length should take."""
     in_map = task.cells // (taps * task.grid.strip_bins)
     return max_dim(task.boxes.number, in_map // CHUNKS_IN_MAP)
-
-
-def shared(visit: Visit[State], target: Target) -> Visit[State]:
-    """`visit`, on all of a CPU's cores. That pays unless most of its work is a scatter."""
-
-    def with_all(state: State, chunk: Chunk) -> State:
-        first, *others = chunk.first
-        return visit(state, chunk._replace(first=[on_all_cores(first, target), *others]))
-
-    return with_all
 
 
 def of_equal_boxes(
@@ -108,7 +103,7 @@ def of_equal_boxes(
     like, each = boxes.first_row, math.prod(map(int, counts))
     if length == like.shape[-2]:
         return _in_step(like, counts, sides, visit, state)
-    index = _numbered(like, length)
+    index = numbered(like, length)
 
     def trip(number: Array, state: State) -> State:
         block, piece = (op(number, np.int32(each)) for op in (lax.div, lax.rem))
@@ -157,11 +152,12 @@ def of_any_boxes(
     """
     counts = counts_of(reach, sides)
     totals, length = functools.reduce(lax.mul, counts), min_dim(length, LONGEST_CHUNK)
-    index, dim = _numbered(totals, length), totals.ndim - 2
+    index, dim = numbered(totals, length), totals.ndim - 2
     boxes, room = (jnp.asarray(size, np.int32) for size in (totals.shape[-2], length))
 
     def trip(carry: tuple[Array, Array, State]) -> tuple[Array, Array, State]:
         first_box, done, state = carry  # So many pieces of the first box are done.
+        # No more boxes than pieces fit in a chunk. Of the next so many, these pieces are `left`.
         left = filled(rows_of(totals, first_box + index)[..., 0], first_box + index >= boxes, 0)
         skipped = done * (1 - index.clip(max=1))
         left = (left - skipped).clip(max=room + 1)
@@ -182,11 +178,11 @@ def of_any_boxes(
     return lax.while_loop(lambda carry: carry[0].min() < boxes, trip, (zero, zero, state))[2]
 
 
-def _numbered(like: Array, length: int) -> Array:
+def numbered(like: Array, length: int) -> Array:
+    """`0, 1, ...` for each image. Adding zeros makes it vary in a `shard_map` as `like` does."""
     shape = (*like.shape[:-2], length)
-    return lax.full_like(like, 0, shape=shape) + lax.broadcasted_iota(
-        np.int32, shape, like.ndim - 2
-    )
+    steps = lax.broadcasted_iota(np.int32, shape, like.ndim - 2)
+    return lax.full_like(like, 0, shape=shape) + steps
 
 
 def _firsts(piece: Array, counts: Sequence[Any], sides: Sequence[int]) -> list[Array]:

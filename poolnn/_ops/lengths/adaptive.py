@@ -29,9 +29,9 @@ from poolnn._xla.by_index import taken
 from poolnn._xla.derivatives import selection
 from poolnn._xla.dtypes import filled, widen
 from poolnn._xla.fences import barrier, fence
-from poolnn._xla.index_sums import sum_by_index
 from poolnn._xla.indexing import gather_rows, scatter_rows, take_rows
 from poolnn._xla.masks import both, zero_unless
+from poolnn._xla.precise_sums import sum_by_index
 from poolnn._xla.primitive import Deferred
 from poolnn._xla.targets import Target
 
