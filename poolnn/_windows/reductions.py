@@ -119,9 +119,7 @@ class Reduction(ABC, Generic[State]):
 
         def in_blocks(array: Array, fill: Array) -> Array:
             blocks = ceil_div(array.shape[dim], BLOCK)
-            edges = [
-                (0, (blocks * BLOCK - size) * (d == dim), 0) for d, size in enumerate(array.shape)
-            ]
+            edges = [(0, (blocks * BLOCK - n) * (d == dim), 0) for d, n in enumerate(array.shape)]
             shape = (*array.shape[:dim], blocks, BLOCK, *array.shape[dim + 1 :])
             return lax.pad(array, fill, edges).reshape(shape)
 

@@ -2,12 +2,15 @@
 
 import itertools
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
 import poolnn
 from poolnn._ops.order import long_windows
-from poolnn._ops.order.statistic import sorted_at
+from poolnn._ops.order.statistic import of_position, sorted_at
+from poolnn._xla.targets import ANY_DEVICE
 from tests.support.comparison import check, window_case
 from tests.support.helpers import like, normal, scratch, training_step
 
@@ -109,3 +112,17 @@ def test_median_stacks_no_taps(kernel):
 def test_masked_median_writes_out_no_taps(kernel):
     x, layer = like(2, 64, 64, 4), poolnn.MedianPool2d(kernel, 1, "same")
     assert scratch(lambda x: layer(x, mask=x > 0), x) < 6 * 4 * x.size
+
+
+@pytest.mark.parametrize("q", [0.07, 0.6, 1 / 3, 0.999, 0.123456789, 1e-9])
+def test_a_position_is_numpys_where_no_table_or_float64_can_hold_it(q):
+    counts = np.int32([*range(3000), *np.geomspace(3000, 2**22, 3000)])
+    (any_size,) = jax.export.symbolic_shape("n")
+    parts = [(jnp.floor, np.int32), (jnp.ceil, np.int32), (lambda at: at % 1, np.float32)]
+    found = jax.jit(
+        lambda n: [of_position(part, q, n, any_size, dtype, ANY_DEVICE) for part, dtype in parts]
+    )
+    assert "f64" not in found.lower(counts).as_text()
+    (below, above, fraction), position = found(counts), q * (counts - 1).clip(0)
+    np.testing.assert_array_equal([below, above], [np.floor(position), np.ceil(position)])
+    np.testing.assert_allclose(fraction, position % 1, atol=2e-7)

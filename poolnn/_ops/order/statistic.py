@@ -4,6 +4,7 @@ import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import Any, ClassVar
 
 import jax
@@ -13,6 +14,7 @@ from jax import Array, lax
 from jax.typing import DTypeLike
 
 from poolnn._geometry.sizes import is_fixed
+from poolnn._geometry.tables import scaled_divmod
 from poolnn._groups.whole_axes import greatest, summed
 from poolnn._ops.order.keys import key_of_rank
 from poolnn._windows.reductions import Best, pairwise
@@ -76,8 +78,23 @@ def of_position(
     if is_fixed(most) and (most <= MAX_TABLE or not target.has_float64):
         table = part(q * np.arange(-1, most).clip(min=0)).astype(dtype)
         return jnp.take(table, count, mode="clip")
+    gaps = (count - 1).clip(min=0)
+    if target.platform == "other":
+        whole, rest = _without_float64(q, gaps)
+        return part(rest).astype(dtype) + (whole if jnp.issubdtype(dtype, jnp.integer) else 0)
     with jax.enable_x64(True):
-        return part(q * (count - 1).clip(min=0).astype(np.float64)).astype(dtype)
+        return part(q * gaps.astype(np.float64)).astype(dtype)
+
+
+def _without_float64(q: float, gaps: Array) -> tuple[Array, Array]:
+    """`q * gaps` as a whole number and a rest, which is 0 where float64 would round it away."""
+    near = Fraction(q).limit_denominator(2**22)
+    whole, over = scaled_divmod(gaps, near.numerator, near.denominator, largest_product=2**53)
+    error = float(Fraction(q) - near)
+    rest = over.astype(np.float32) / near.denominator + gaps.astype(np.float32) * error
+    bits = 32 - lax.clz(whole - (rest < 0).astype(whole.dtype))
+    is_lost = (whole > 0) & (jnp.abs(rest) <= jnp.ldexp(np.float32(1), bits - 54))
+    return whole, filled(rest, is_lost, 0)
 
 
 @dataclass(frozen=True)
