@@ -12,7 +12,16 @@ from poolnn._geometry.plan import Plan
 from poolnn._windows import gathers, reduce_window, slices
 from poolnn._windows.borders import Extension
 from poolnn._windows.converters import plain_fold
-from poolnn._windows.reductions import Max, Reduction, State, Sum, VectorMax, move, shape_of
+from poolnn._windows.reductions import (
+    Max,
+    Reduction,
+    State,
+    Sum,
+    VectorMax,
+    VectorSum,
+    move,
+    shape_of,
+)
 from poolnn._windows.schedule import Shape, Traits, by_patches, by_table, schedule
 from poolnn._windows.slices import Edges
 from poolnn._windows.steps import Chain, Direction, Fit, Pass, Reader, Renumber, Schedule, readers
@@ -64,9 +73,7 @@ def by_schedule(
     reduction: Reduction[State], state: State, plan: Plan, target: Target, finish: Finish
 ) -> State:
     steps = schedule(Direction.FOLD, plan.trimmed, shape_of(state), _traits(reduction), target)
-    is_float = isinstance(state, Array) and jnp.issubdtype(state.dtype, jnp.floating)
-    merging: Any = VectorMax() if target.is_cpu and reduction == Max() and is_float else reduction
-    result = _Executor(merging, target).fold(steps, state, finish=finish)
+    result = _executor(reduction, state, target).fold(steps, state, finish=finish)
     return _merged_once(result, steps, target)
 
 
@@ -88,7 +95,7 @@ def spread(
     steps = schedule(
         Direction.SPREAD, axes, unpooled_shape(shape, axes), _traits(reduction), target
     )
-    result = _Executor(reduction, target).spread(steps, state)
+    result = _executor(reduction, state, target).spread(steps, state)
     merged = gradient(result, *map(extension.extend, inputs))
     return extension.retract(_merged_once(merged, steps, target), target)
 
@@ -104,6 +111,13 @@ def _traits(reduction: Reduction[State]) -> Traits:
 def _extension(direction: Direction, plan: Plan, shape: Shape, target: Target) -> Extension:
     untabled = (a for a in Extension.of_all(plan).axes if not by_table(direction, a, shape, target))
     return Extension(tuple(axis for axis in untabled if not by_patches(axis, target)))
+
+
+def _executor(reduction: Reduction[Any], state: State, target: Target) -> "_Executor[State]":
+    if target.is_cpu and isinstance(state, Array) and jnp.issubdtype(state.dtype, jnp.floating):
+        for_vectors = {Max: VectorMax(), Sum: VectorSum(narrow=reduction.narrow)}
+        reduction = for_vectors.get(type(reduction), reduction)
+    return _Executor(reduction, target)
 
 
 @dataclass(frozen=True)

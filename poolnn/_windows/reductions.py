@@ -180,6 +180,19 @@ class Sum(Reduction[Array]):
         return lax.reduce_window(state, self.identity(state), lax.add, **window)  # It transposes.
 
 
+class VectorSum(Sum):
+    """For floats on a CPU, where a select by one flag for all channels would become a branch."""
+
+    def links(self, links: Links, state: Array) -> Links:
+        return links._replace(exists=-links.exists.astype(np.dtype(f"i{state.itemsize}")))
+
+    def alone(self, tap: Tap[Array], span: int) -> Array:
+        return (tap.state.view(tap.exists.dtype) & tap.exists).view(tap.state.dtype)
+
+    def merge_tap(self, total: Array, tap: Tap[Array], span: int) -> Array:
+        return total + self.alone(tap, span)
+
+
 class Max(Reduction[Array]):
     traits = Traits(idempotent=True)
 
