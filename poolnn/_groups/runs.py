@@ -21,7 +21,7 @@ from poolnn._geometry.sizes import is_fixed
 from poolnn._windows.execute import fold
 from poolnn._windows.reductions import Max
 from poolnn._xla.dtypes import filled
-from poolnn._xla.indexing import gather_rows, scatter_rows, take_rows
+from poolnn._xla.indexing import gather_rows, lengthened, scatter_rows, take_rows
 from poolnn._xla.targets import Target
 
 Result = TypeVar("Result")
@@ -73,7 +73,7 @@ def by_runs(
     first = lax.slice_in_dim(ids, 0, size - size % length, length, dim)
     slot = filled(filled(first, (first < 0) | (first >= segments), segments), ~is_mixed, -1)
     empty = jnp.full_like(ids, -1, shape=pooled_shape(ids.shape, plan.axes))
-    slots = lax.pad(empty, np.int32(-1), [(0, int(d == dim), 0) for d in range(ids.ndim)])
+    slots = lengthened(empty, dim, empty.shape[dim] + 1, np.int32(-1))
     mixed = scatter_rows(lax.scatter_max, slots, slot, cell_positions(slot, dim), dim)
 
     def shortened() -> Result:

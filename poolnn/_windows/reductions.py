@@ -17,7 +17,7 @@ from poolnn._geometry.tables import Links
 from poolnn._windows.schedule import Traits
 from poolnn._xla.dtypes import filled, lowest, no_cell
 from poolnn._xla.fences import barrier
-from poolnn._xla.indexing import flattened
+from poolnn._xla.indexing import flattened, lengthened
 from poolnn._xla.miscompiles import max_with_nan, sum_in_short_chains
 from poolnn._xla.portable import jit
 from poolnn._xla.precise_sums import may_drift
@@ -119,9 +119,8 @@ class Reduction(ABC, Generic[State]):
 
         def in_blocks(array: Array, fill: Array) -> Array:
             blocks = ceil_div(array.shape[dim], BLOCK)
-            edges = [(0, (blocks * BLOCK - n) * (d == dim), 0) for d, n in enumerate(array.shape)]
             shape = (*array.shape[:dim], blocks, BLOCK, *array.shape[dim + 1 :])
-            return lax.pad(array, fill, edges).reshape(shape)
+            return lengthened(array, dim, blocks * BLOCK, fill).reshape(shape)
 
         size = shape_of(state)[dim]
         for _ in range(math.ceil(math.log(size if is_fixed(size) else 2**31, BLOCK)) - 1):

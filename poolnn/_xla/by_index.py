@@ -1,8 +1,8 @@
 """Read cells at indices, and its transpose, which sends values back to them.
 
-Every op that picks cells at run time shares this pair: first and last, quantiles, the top k, the
-winners of segments, and unpooling. An index is flat over the pooled axes, in row-major order. One
-that is out of range reads 0 and writes nothing.
+First and last, quantiles, the top k, the winners of segments, and unpooling share this pair. An
+index is flat over the pooled axes, in row-major order. One that is out of range reads 0 and writes
+nothing.
 """
 
 import math

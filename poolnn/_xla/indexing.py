@@ -51,6 +51,12 @@ def resized(array: Array, shape: Sequence[int], fill: Any = 0) -> Array:
     )
 
 
+def lengthened(array: Array, dim: int, size: int, fill: ArrayLike) -> Array:
+    """Pad the end of `dim` to `size`, with a `fill` of the array's dtype that may be traced."""
+    added = [(0, (size - n) * (d == dim), 0) for d, n in enumerate(array.shape)]
+    return lax.pad(array, fill, added)
+
+
 def _together(dims: Sequence[int]) -> range:
     return range(dims[0], dims[0] + len(dims))
 

@@ -9,7 +9,7 @@ from jax import Array, lax
 
 from poolnn._geometry.sizes import ceil_div
 from poolnn._xla.fences import fence
-from poolnn._xla.indexing import take_rows
+from poolnn._xla.indexing import lengthened, take_rows
 from poolnn._xla.targets import Target
 
 WORD = 32
@@ -27,8 +27,7 @@ class BitVector(NamedTuple):
     def along(cls, flags: Array, dim: int, target: Target) -> "BitVector":
         size, shape = flags.shape[dim], flags.shape
         count = ceil_div(size, WORD)
-        amounts = [(0, (count * WORD - size) * (d == dim), 0) for d in range(flags.ndim)]
-        bits = lax.pad(flags.astype(np.int32), np.int32(0), amounts)
+        bits = lengthened(flags.astype(np.int32), dim, count * WORD, np.int32(0))
         bits = bits.reshape(*shape[:dim], count, WORD, *shape[dim + 1 :])
         bits <<= lax.broadcasted_iota(np.int32, bits.shape, dim + 1)
         if dim == flags.ndim - 1:

@@ -15,7 +15,7 @@ from poolnn._geometry.sizes import ceil_div, is_fixed
 from poolnn._groups.whole_axes import summed
 from poolnn._xla.dtypes import as_32_bits, highest, lowest, widen
 from poolnn._xla.fences import fence
-from poolnn._xla.indexing import take_rows
+from poolnn._xla.indexing import lengthened, take_rows
 from poolnn._xla.portable import portable_form
 from poolnn._xla.targets import Target
 
@@ -67,8 +67,8 @@ def _by_counting(keys: Array, rank: Array, dim: int, target: Target) -> Array:
     size, is_last = keys.shape[dim], dim == keys.ndim - 1
     length = max(ceil_div(size, MAX_SLICES), LEAST_ROW if is_last else 1)
     slices, unsigned = ceil_div(size, length), np.dtype(f"u{keys.itemsize}")
-    amounts = [(0, (slices * length - size) * (d == dim), 0) for d in range(keys.ndim)]
-    ordered = (lax.pad(keys, highest(keys.dtype), amounts) ^ lowest(keys.dtype)).view(unsigned)
+    padded = lengthened(keys, dim, slices * length, highest(keys.dtype))
+    ordered = (padded ^ lowest(keys.dtype)).view(unsigned)
 
     def with_byte(found: Array, shift: Array) -> tuple[Array, None]:
         # This byte of each key, but 0 or 255 if its earlier bytes are below or above those found.
