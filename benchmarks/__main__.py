@@ -14,7 +14,7 @@ import jax
 from benchmarks import chart, report, rivals
 from benchmarks.case import in_each_dtype, on_gpu
 from benchmarks.race import Suite
-from benchmarks.suites import boxes, cliffs, models, peers, statistics, variants, windows
+from benchmarks.suites import boxes, by_hand, cliffs, models, peers, statistics, variants, windows
 
 
 def all_suites() -> dict[str, Suite]:
@@ -22,9 +22,12 @@ def all_suites() -> dict[str, Suite]:
     return {
         "main": Suite(typed(windows.MAIN), windows.groups),
         "other": Suite(typed(windows.OTHER), windows.groups),
+        "by-hand": Suite(by_hand.CASES, by_hand.groups, ranked=True),
+        "eager": Suite(by_hand.EAGER),
         "models": Suite(models.NETWORKS),
         "mnist": Suite(models.MNIST),
         "boxes": Suite(boxes.CASES, boxes.groups),
+        "skewed-boxes": Suite(boxes.SKEWED, title="time over that of evenly spread boxes"),
         "peers": Suite(peers.CASES),
         "statistics": Suite(statistics.CASES),
         "filters": Suite(statistics.FILTERS),

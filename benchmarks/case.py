@@ -45,12 +45,20 @@ def values_agree(case: "Case", results: Sequence[Any], ours: Sequence[Any]) -> b
     return all_agree(case, results[:1], ours)
 
 
+def close_values(case: "Case", results: Sequence[Any], ours: Sequence[Any]) -> bool:
+    """A line by hand rounds in its own dtype, and gives no 0 for an empty segment."""
+    theirs, right = (np.asarray(each[0], np.float32) for each in (results, ours))
+    tolerance = 1e-3 if case.dtype == "float32" else 0.05
+    return bool((np.isclose(theirs, right, tolerance, tolerance) | np.isinf(theirs)).all())
+
+
 @dataclass(frozen=True, eq=False)
 class Case:
     """The call `pool(x, *others(case), **options)`. Declare an op once, and put it `on` shapes.
 
     Its modes are "forward", "training", which takes a cotangent before the arrays, "jvp", which
-    takes a tangent of `x` there, and "first call", which is the wait for "forward" to compile.
+    takes a tangent of `x` there, and "eager", which has no `jit`. "first call" and "first step" are
+    the waits for "forward" and "training" to compile.
     """
 
     op: str

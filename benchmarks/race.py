@@ -64,6 +64,7 @@ class Suite(NamedTuple):
     cases: Sequence[Case]
     groups: Callable[[Result], report.Groups] = Result.by_contender
     title: str = "time over poolnn's"
+    ranked: bool = False  # whether the rows wait for the end, to list the worst first
 
     def run(self, only: str, outside: Sequence[str]) -> list[Result]:
         """Race the cases whose name holds `only`, with a batch that keeps this device busy."""
@@ -72,6 +73,10 @@ class Suite(NamedTuple):
         for case in (case.with_batch(8 if on_gpu() else 1) for case in self.cases):
             if only in str(case):
                 results.append(race(case, outside))
-                print(results[-1].row(names[1:]))
+                if not self.ranked:
+                    print(results[-1].row(names[1:]))
+        if self.ranked:
+            for result in sorted(results, key=lambda result: min(result.speedups()[:2])):
+                print(result.row(names[1:]))
         print(report.summary(self.title, map(self.groups, results)))
         return results

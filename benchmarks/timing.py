@@ -16,6 +16,7 @@ SLOW_TURN_SECONDS = 0.3  # A call that takes longer gets fewer turns, but at lea
 # On a GPU, each timed call walks through this many bytes of inputs: far more than its L2 cache.
 GPU_INPUT_BYTES = 2**30
 MOST_GPU_INPUTS = 16  # Each one is another copy of the pooling to compile.
+WAITS = {"first call": "forward", "first step": "training"}  # What each of these modes compiles.
 
 
 class Runner(NamedTuple):
@@ -46,10 +47,14 @@ def device_inputs(case: Case, mode: str) -> list[Any]:
 
 def jax_runner(case: Case, mode: str) -> Runner:
     """All inputs go through one program, so that no launch gap lies between them."""
-    function, inputs = case.function(mode), device_inputs(case, mode)
+    work = WAITS.get(mode, mode)
+    function, inputs = case.function(work), device_inputs(case, work)
+    if mode == "eager":
+        return Runner(lambda: jax.block_until_ready(function(*inputs[0])))
     jitted = jax.jit(lambda inputs: [function(*each) for each in inputs])
-    if mode == "first call":
-        return Runner(lambda: jitted.lower(inputs).compile(), prepare=jax.clear_caches)
+    if mode in WAITS:
+        first = inputs[:1]
+        return Runner(lambda: jitted.lower(first).compile(), prepare=jax.clear_caches)
     program: Any = jitted.lower(inputs).compile()
     return Runner(lambda: jax.block_until_ready(program(inputs)), len(inputs))
 

@@ -5,9 +5,12 @@ one image.
 """
 
 import functools
+import itertools
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
+import jax
 import numpy as np
 from jax import Array
 
@@ -44,6 +47,15 @@ def _others(case: Case) -> list[Any]:
     # Every box stays on the map, so that `grid_sample` needs no mask.
     room = np.linalg.norm(extent, axis=1, keepdims=True) if angles else extent
     centre = room / 2 + rng.random(extent.shape) * (whole - room)
+    number = np.arange(count) % case.facts["boxes"]
+    if case.facts.get("clustered"):  # Three boxes in eight are proposals for one of two objects.
+        like = np.where(number % 8 < 3, np.arange(count) - number + number % 2, np.arange(count))
+        extent = extent[like] * rng.uniform(0.9, 1, extent.shape)
+        centre = centre[like] + extent * rng.uniform(-0.05, 0.05, extent.shape)
+    if case.facts.get("far"):  # One box in 64 covers the map, and reaches far beyond it.
+        is_far = (number % 64 == 0)[:, None]
+        centre = np.where(is_far, whole / 2, centre)
+        extent = np.where(is_far, 10 * whole, extent)
     boxes = np.hstack([centre - extent / 2, centre + extent / 2]).astype(np.float32)
     return [*maps, boxes, np.arange(images, dtype=np.int32).repeat(count // images), *angles]
 
@@ -58,6 +70,23 @@ def _align(x: Array, *arrays: Array, to: int, ratio: int | None, **keys: Any) ->
     boxes, images, *angles = arrays
     layer = poolnn.RoIAlign(to, spatial_scale=spatial_scale(x.shape), sampling_ratio=ratio, **keys)
     return layer(x, boxes, images, angles=angles[0] if angles else None)
+
+
+def align_by_hand(x: Array, boxes: Array, images: Array, to: int, ratio: int) -> Array:
+    """Read the four cells around every sample, and average the samples of each bin."""
+    steps = (np.arange(to * ratio, dtype=np.float32) + 0.5) / (to * ratio)
+
+    def beside(low: Array, high: Array, size: int) -> list[tuple[Array, Array]]:
+        at = (low + steps * (high - low)).clip(0, size - 1)
+        return [(at.astype(int), 1 - at % 1), ((at.astype(int) + 1).clip(max=size - 1), at % 1)]
+
+    def one(box: Array, image: Array) -> Array:
+        left, top, right, bottom = box * spatial_scale(x.shape) - 0.5
+        taps = itertools.product(beside(top, bottom, x.shape[1]), beside(left, right, x.shape[2]))
+        terms = [x[image, r[:, None], c] * (a[:, None] * b)[..., None] for (r, a), (c, b) in taps]
+        return sum(terms[1:], terms[0]).reshape(to, ratio, to, ratio, -1).mean((1, 3))
+
+    return jax.vmap(one)(boxes, images)
 
 
 def _pyramid(*arrays: Array, to: int, ratio: int | None) -> Array:
@@ -103,6 +132,23 @@ CASES = [
     ROTATED.on(MASKS, {"boxes": 8}, to=28, ratio=2),
     VOLUME.on((2, 64, 128, 128, 1), {"boxes": 16}, to=16, ratio=2),
     CROP.on(PHOTOS, {"boxes": 4}, to=128, ratio=1),
+]
+
+
+def _with_skew(case: Case) -> Case:
+    kinds = ("clustered", "far")
+    return case.versus({kind: replace(case, facts=case.facts | {kind: True}) for kind in kinds})
+
+
+# A detector's boxes cluster on objects, and early in its training a few are wild.
+_USUAL = STRIDE_8, {"boxes": 256}
+SKEWED = [
+    _with_skew(case)
+    for case in (
+        *(ALIGN.on(*_USUAL, to=7, ratio=ratio) for ratio in (2, None)),
+        ROTATED.on(*_USUAL, to=7, ratio=None),
+        MAX.on(*_USUAL, to=7),
+    )
 ]
 # An accelerator's compiler is given the first of each kind.
 _KINDS = {(case.op, bool(case.options.get("ratio"))): case for case in reversed(CASES)}

@@ -51,7 +51,7 @@ def _gem(x: Array, p: Any = 3) -> Array:
     return (powers.mean(_spatial(x)) ** (1 / p)).astype(x.dtype)
 
 
-def _segment_avg(x: Array, ids: Array, n: int) -> Array:
+def segment_avg(x: Array, ids: Array, n: int) -> Array:
     sizes = jax.ops.segment_sum(jnp.ones((len(x), 1), x.dtype), ids, n)
     return jax.ops.segment_sum(x, ids, n) / sizes.clip(min=1)
 
@@ -63,8 +63,13 @@ def _samples(case: Case) -> list[np.ndarray]:
 
 
 def segment_ids(case: Case) -> list[np.ndarray]:
-    ids = np.random.default_rng(1).integers(0, case.options["n"], case.shape[0], np.int32)
-    return [np.sort(ids) if case.facts["sorted"] else ids]
+    """Under a "power law" the `n`th largest segment has a share of `1 / n`, as a graph has hubs."""
+    rng, segments, kind = np.random.default_rng(1), case.options["n"], case.facts["ids"]
+    if kind == "power law":
+        shares = rng.permutation(1 / np.arange(1, segments + 1))
+        return [rng.choice(segments, case.shape[0], p=shares / shares.sum()).astype(np.int32)]
+    ids = rng.integers(0, segments, case.shape[0], np.int32)
+    return [np.sort(ids) if kind == "sorted" else ids]
 
 
 def segments(op: str, ours: Any, by_hand: Any, rival: str = "PyTorch") -> Case:
@@ -73,8 +78,8 @@ def segments(op: str, ours: Any, by_hand: Any, rival: str = "PyTorch") -> Case:
 
 
 def on_long_and_short_segments(*ops: Case) -> list[Case]:
-    sizes = ((50000, 128), 512, True), ((200000, 16), 10000, False)
-    return [op.on(shape, {"sorted": order}, n=n) for op in ops for shape, n, order in sizes]
+    sizes = ((50000, 128), 512, "sorted"), ((200000, 16), 10000, "even")
+    return [op.on(shape, {"ids": kind}, n=n) for op in ops for shape, n, kind in sizes]
 
 
 def _bordered(op: str, ours: Callable[..., Any], flax: Callable[..., Any]) -> Case:
@@ -112,7 +117,7 @@ CASES = [
     BORDERED_AVG.on((32, 720, 64), k=25, s=1, border="edge"),
     *on_long_and_short_segments(
         segments("sum", poolnn.segment_sum_pool, jax.ops.segment_sum, "JAX"),
-        segments("avg", poolnn.segment_avg_pool, _segment_avg, "JAX"),
+        segments("avg", poolnn.segment_avg_pool, segment_avg, "JAX"),
         segments("max", poolnn.segment_max_pool, jax.ops.segment_max, "JAX"),
     ),
 ]

@@ -22,7 +22,7 @@ def _lengths(case: Case) -> list[np.ndarray]:
     return [np.random.default_rng(1).integers(length // 2, length + 1, batch, np.int32)]
 
 
-def _mask(case: Case) -> list[np.ndarray]:
+def padding_mask(case: Case) -> list[np.ndarray]:
     return [np.arange(case.shape[1]) < _lengths(case)[0][:, None]]
 
 
@@ -145,13 +145,15 @@ def _with_logits(op: str, ours: Any, by_hand: Any, rest: Callable[[Case], list[A
         shape = case.shape if op == "attentive statistics" else case.shape[:-1]
         return [normal(shape, case.dtype, seed=2), *rest(case)]
 
-    pool = call(ours, "logits", "mask" if rest is _mask else "segment_ids")
+    pool = call(ours, "logits", "mask" if rest is padding_mask else "segment_ids")
     return Case(op, pool, by_hand, others, learned=2)
 
 
-ATTENTION = _with_logits("attention", poolnn.global_avg_pool, _attention, _mask)
-STATISTICS = _with_logits("attentive statistics", _our_statistics, _statistics, _mask)
-LOGSUMEXP = Case("log-sum-exp", call(poolnn.global_logsumexp_pool, "mask"), _logsumexp, _mask)
+ATTENTION = _with_logits("attention", poolnn.global_avg_pool, _attention, padding_mask)
+STATISTICS = _with_logits("attentive statistics", _our_statistics, _statistics, padding_mask)
+LOGSUMEXP = Case(
+    "log-sum-exp", call(poolnn.global_logsumexp_pool, "mask"), _logsumexp, padding_mask
+)
 SEGMENT_STD = segments("std", poolnn.segment_std_pool, _segment_std)
 SEGMENT_ATTENTION = _with_logits(
     "segment attention", poolnn.segment_avg_pool, _segment_attention, segment_ids
