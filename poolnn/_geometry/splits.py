@@ -37,12 +37,12 @@ def into_blocks(axis: Windows, block: int) -> Split:
     return Split((inner,), (outer,), _last_taps(axis, spare))
 
 
-def into_chunks(axis: Windows, chunks: int) -> Split:
-    """Cut a lone window into equal `chunks`, merge those cell by cell, and pool the result.
+def into_chunks(axis: Windows, length: int) -> Split:
+    """Cut a lone window into chunks of this `length`, merge them cell by cell, and pool that.
 
     With 2 chunks of 3 cells, the inner windows hold cells 0 and 3, 1 and 4, and 2 and 5.
     """
-    length, spare = divmod(axis.kernel, chunks)
+    chunks, spare = divmod(axis.kernel, length)
     inner = replace(
         axis,
         count=length,

@@ -13,7 +13,7 @@ from poolnn._geometry.plan import Plan
 from poolnn._geometry.sizes import is_fixed
 from poolnn._geometry.tables import cell_numbers
 from poolnn._windows.execute import fold
-from poolnn._windows.reductions import Max, Sum
+from poolnn._windows.reductions import Max, Sum, larger
 from poolnn._xla.by_index import take_cells
 from poolnn._xla.dtypes import filled
 from poolnn._xla.empty_axes import not_empty
@@ -73,9 +73,19 @@ def _total(x: Array, *, plan: Plan, target: Target) -> Array:
     return jnp.expand_dims(Sum().reduce_precisely(x, plan.dims, target), plan.dims)
 
 
+class _Greatest(Max):
+    """Without the tests for NaN, which take as long as the maximum."""
+
+    def merge_in_order(self, earlier: Array, later: Array) -> Array:
+        return larger(earlier, later)
+
+    def reduce(self, state: Array, dims: Sequence[int]) -> Array:
+        return lax.reduce_max(state, dims)
+
+
 def _greatest(x: Array, *, plan: Plan, target: Target) -> Array:
     if windows := _in_passes(plan, target):
-        return fence(fold(Max(), x, windows, target), target)
+        return fence(fold(_Greatest(), x, windows, target), target)
     return lax.expand_dims(lax.reduce_max(x, plan.dims), plan.dims)
 
 

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeAlias
 
 from poolnn._geometry import irregular, splits
@@ -44,8 +44,8 @@ HIGH_OVERLAP = 16
 MIN_ROW = 8
 # The most taps that are pooled first, where one axis takes several passes.
 MAX_BLOCK = 8
-# The fewest cells in a chunk of a window that is cut into several.
-MIN_CHUNK = 16
+# For an array with fewer values, a CPU's passes cost more to start than a `reduce` takes.
+MIN_PASSED = 2**15
 # The most taps of all windows that are read from a border one by one.
 MAX_PATCHES = 8
 # A padded copy may be this many times the size of input and output together.
@@ -65,6 +65,7 @@ class Traits(NamedTuple):
     at_once: bool = False  # Merging many taps together is cheaper than one by one.
     narrow: bool = False  # The values have 16 bits, or the result is rounded to them.
     raw: bool = False  # It is a sum that reads its input as it lies in memory.
+    plain: bool = False  # It is a sum or max of float32, for which a CPU has a library.
 
 
 def schedule(
@@ -142,6 +143,7 @@ class _Scheduler:
     traits: Traits
     target: Target
     max_taps: int  # in a pass whose windows overlap much
+    is_first: bool = True  # Whether no pass has run yet, so that arithmetic may fuse into this one.
 
     def schedule(self, axes: Axes, shape: Shape) -> Schedule:
         if reader := self._reader(axes, shape):
@@ -152,7 +154,9 @@ class _Scheduler:
         if isinstance(axis, Bins):
             return self._chain(splits.into_pieces(axis, MAX_BLOCK), shape)
         if self._takes_chunks(axes, shape):
-            return self._chain(splits.into_chunks(axis, _block_size(axis)), shape, interleaved=True)
+            return self._chain(
+                splits.into_chunks(axis, _chunk_length(axis)), shape, interleaved=True
+            )
         if not sparse(axes):
             return self._chain(splits.into_blocks(axis, _block_size(axis)), shape)
         # The windows are mostly padding. Split them until they share no cell and all overlap the
@@ -172,6 +176,8 @@ class _Scheduler:
             return self._irregular_reader(only_windows(axes), shape)
         if sparse(axes):
             return None
+        if folding and self._is_not_worth_a_pass(axes, shape):
+            return Reader.TILES
         rows = self._gathers_rows(axes, shape)
         reach = math.prod(axis.reach for axis in axes)
         gains_rows = self.target.is_cpu and len(axes) > 1 and self._gains_rows(axes, shape, reach)
@@ -182,6 +188,14 @@ class _Scheduler:
         if all_windows(axes) and not (rows and pads):
             return Reader.NATIVE if pads and self._slides(axes) else Reader.SLICES
         return Reader.GATHERS if _adjacent(axes) else None
+
+    def _is_not_worth_a_pass(self, axes: Axes, shape: Shape) -> bool:
+        """Whether a CPU should `reduce` one window's few values. Each pass is a loop to compile."""
+        is_lone = self.target.is_cpu and _one_window(axes) and _are_tiles(axes)
+        if not is_lone or self.traits.paired or not is_fixed(*shape):
+            return False
+        is_left_over = self.traits.plain and not self.is_first and _row(axes, shape) >= MIN_ROW
+        return is_left_over or (math.prod(shape) < MIN_PASSED and cells(axes) > MAX_FUSED)
 
     def _gains_rows(self, axes: Axes, shape: Shape, reach: int) -> bool:
         """Whether a CPU should split by axis, so that all passes but one have long rows."""
@@ -229,14 +243,14 @@ class _Scheduler:
 
     def _tiles(self, axes: Axes, shape: Shape) -> bool:
         """Whether a `reduce` suits, which is one pass for any size."""
-        if not (all_windows(axes) and all(axis.extent <= axis.stride for axis in axes)):
-            return False
-        if not self.target.has_general_reduce:
+        if not (_are_tiles(axes) and self.target.has_general_reduce):
             return False
         if not self.target.is_cpu:
             return not self._gathers_rows(axes, shape)
-        # A CPU vectorizes it only in a library, which sums whole axes as they lie in memory.
-        if self.traits.raw and _one_window(axes):
+        # A CPU vectorizes it only in a library, which needs its input written out.
+        if self.traits.plain and _one_window(axes) and not self.is_first:
+            return True
+        if self.traits.raw and self.traits.narrow and _one_window(axes):  # It reads 16 bits too.
             return not self._gathers_rows(axes, shape)
         is_short = _row(axes[:1], shape) < MIN_ROW
         return is_short and cells(axes) > MAX_TAPS and not self._takes_chunks(axes[-1:], shape)
@@ -251,7 +265,7 @@ class _Scheduler:
         """Whether a long, lone window has short rows, so that only its chunks fill vectors."""
         (axis,) = axes
         is_lone = all_windows(axes) and axis.count == 1 and not (axis.padded or sparse(axes))
-        is_short = _row(axes, shape) < MIN_ROW and axis.kernel >= MIN_CHUNK * MAX_BLOCK
+        is_short = _row(axes, shape) < MIN_ROW and axis.kernel >= 2 * MIN_ROW
         return self.target.is_cpu and self.direction is Direction.FOLD and is_lone and is_short
 
     def _gathers_rows(self, axes: Axes, shape: Shape) -> bool:
@@ -295,7 +309,7 @@ class _Scheduler:
     def _chain(self, split: Split, shape: Shape, interleaved: bool = False) -> Chain:
         return Chain(
             self.schedule(split.inner, shape),
-            self.schedule(split.outer, pooled_shape(shape, split.inner)),
+            replace(self, is_first=False).schedule(split.outer, pooled_shape(shape, split.inner)),
             self.schedule(split.rest, shape) if split.rest else None,
             interleaved,
         )
@@ -318,6 +332,10 @@ def _one_window(axes: Axes) -> bool:
     return all(axis.count == 1 for axis in axes)
 
 
+def _are_tiles(axes: Axes) -> bool:
+    return all_windows(axes) and all(axis.extent <= axis.stride for axis in axes)
+
+
 def _adjacent(axes: Axes) -> bool:
     return all(b.dim == a.dim + 1 for a, b in itertools.pairwise(axes))
 
@@ -338,6 +356,13 @@ def sparse(axes: Axes) -> bool:
     axes = tuple(axis for axis in axes if is_fixed(axis.size))
     data = math.prod(axis.size for axis in axes) + math.prod(axis.count for axis in axes)
     return math.prod(axis.footprint for axis in axes) > MAX_FOOTPRINT * data
+
+
+def _chunk_length(axis: Windows) -> int:
+    """Whole vectors, since a scalar loop mispredicts an activation's branches. Few cells remain."""
+    counts = range(2, min(MAX_FUSED, axis.kernel // MIN_ROW) + 1)
+    lengths = (axis.kernel // (count * MIN_ROW) * MIN_ROW for count in counts)
+    return min(lengths, key=lambda length: length + MIN_ROW * (axis.kernel % length))
 
 
 def _block_size(axis: Windows) -> int:

@@ -111,8 +111,10 @@ def _jvp(primals: Arrays, tangents: Arrays, *, work: Equation) -> tuple[Arrays, 
 
 
 def _transpose(cotangents: Arrays, _: object, *others: Array, work: Equation) -> MaybeArrays:
+    if isinstance(cotangents[0], ad.Zero):
+        return [None] * (1 + len(others))
     known = [None if ad.is_undefined_primal(array) else array for array in others]
-    return [work.transpose(ad.instantiate_zeros(cotangents[0]), known), *[None] * len(others)]
+    return [work.transpose(cotangents[0], known), *[None] * len(others)]
 
 
 def _placement(platform: str | None, context: Any) -> Placement:

@@ -12,7 +12,7 @@ import numpy as np
 from jax import Array, lax
 
 from poolnn._geometry.sizes import is_fixed
-from poolnn._xla.dtypes import lowest, nan_where
+from poolnn._xla.dtypes import lowest
 from poolnn._xla.jax_compat import not_inlined
 from poolnn._xla.portable import portable_form
 
@@ -36,15 +36,16 @@ def max_with_nan(x: Array, dims: Sequence[int]) -> Array:
     """`x.max(dims)`, and NaN where there is one.
 
     Symptom: a large `reduce` by plain `max` goes to a library that drops NaN, and on JAX 0.10 so
-    does a `reduce_window`. That library is so fast that it pays to use it, and to look for NaN in
-    a second pass. CPU, JAX 0.10 to 0.12.
+    does a `reduce_window`. That library is so fast that it pays to use it, and to look for NaN with
+    a sum of magnitudes. CPU, JAX 0.10 to 0.12.
     """
 
     def plain(x: Array) -> Array:
         return lax.reduce_max(x, dims)
 
     def checked(x: Array) -> Array:
-        return nan_where(jnp.isnan(x).any(dims), plain(x))
+        total = lax.reduce_sum(jnp.abs(x), dims)
+        return lax.select(jnp.isnan(total), total, plain(x))
 
     if not jnp.issubdtype(x.dtype, jnp.floating):
         return plain(x)
