@@ -10,6 +10,7 @@ from jax.typing import ArrayLike
 
 from poolnn._geometry.axes import pooled_shape
 from poolnn._geometry.plan import Plan
+from poolnn._geometry.sizes import is_fixed
 from poolnn._groups.runs import Runs, by_runs, cell_positions
 from poolnn._groups.whole_axes import greatest
 from poolnn._windows import keys
@@ -85,12 +86,21 @@ def _sums(x: Array, ids: Array, sizes: Array | None = None, *, plan: Plan, targe
 def _to_cells(
     cotangent: Array, ids: Array, sizes: Array | None = None, *, plan: Plan, target: Target
 ) -> Array:
+    (axis,) = plan.axes
+    if sizes is not None and is_fixed(axis.count, axis.size) and axis.count > axis.size:
+        # Dividing the cells is then less work than dividing the segments.
+        cells = _to_cells(cotangent, ids, plan=plan, target=target)
+        return _shares(cells, gather_rows(sizes, ids, axis.dim, 1))
     if sizes is not None:
-        wide = widen(cotangent)
-        cotangent = (wide * (1 / sizes.astype(wide.dtype))).astype(cotangent.dtype)
+        cotangent = _shares(cotangent, sizes)
     if sizes is not None or target.is_cpu:  # Otherwise XLA recomputes it for each cell.
         cotangent = fence(cotangent, target)
     return moved_as_bits(lambda rows: gather_rows(rows, ids, plan.dims[0]), cotangent, target)
+
+
+def _shares(cotangent: Array, sizes: Array) -> Array:
+    wide = widen(cotangent)
+    return (wide * (1 / sizes.astype(wide.dtype))).astype(cotangent.dtype)
 
 
 def _to_members(of_segments: Array, ids: Array, *, plan: Plan, target: Target) -> Array:

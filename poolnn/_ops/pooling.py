@@ -1,5 +1,6 @@
 """What every pooling op shares: its input, its mask, and the step from options to a plan."""
 
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
@@ -40,8 +41,7 @@ class Pooling(Generic[Result]):
         check = self.regions.layout.check
         x = (as_array if self.takes_complex else as_real)(check, "x", x)
         x = with_known_axes(x, self.regions.layout)
-        name = self.regions.prefix + self.name
-        plan = replace(self.regions.plan(x.shape), narrow=is_narrow(x), name=name)
+        plan = _plan(self.regions, x.shape, is_narrow(x), self.name)
         mask = as_mask(check, mask, x.shape, plan)
         if isinstance(self.regions, SegmentRegions):
             given = as_integers(check, "segment_ids", arrays.pop("segment_ids"))
@@ -59,6 +59,12 @@ class Pooling(Generic[Result]):
         if mask is None or mask.dtype == bool:
             return pool(x, mask)
         return under_signed_mask(pool, x, mask)
+
+
+@functools.lru_cache(maxsize=1024)
+def _plan(regions: Regions, shape: Sequence[int], narrow: bool, name: str) -> Plan:
+    """Placing the windows would be half the time of a small call outside `jit`."""
+    return replace(regions.plan(shape), narrow=narrow, name=regions.prefix + name)
 
 
 def with_known_axes(x: Array, layout: Layout, name: str = "x") -> Array:

@@ -362,7 +362,8 @@ def _chunk_length(axis: Windows) -> int:
     """Whole vectors, since a scalar loop mispredicts an activation's branches. Few cells remain."""
     counts = range(2, min(MAX_FUSED, axis.kernel // MIN_ROW) + 1)
     lengths = (axis.kernel // (count * MIN_ROW) * MIN_ROW for count in counts)
-    return min(lengths, key=lambda length: length + MIN_ROW * (axis.kernel % length))
+    fitting = (length for length in lengths if axis.kernel // length <= MAX_FUSED)
+    return min(fitting, key=lambda length: length + MIN_ROW * (axis.kernel % length))
 
 
 def _block_size(axis: Windows) -> int:

@@ -87,6 +87,7 @@ class Terms:
         indices: Likewise.
         most: No row gets more terms than this.
         number: How many there are in all. Unless it `is_bound`, more may come, and take longer.
+        longest: The most that a row gets at run time, if that is known without counting.
     """
 
     feed: Callable[[Add, Table], Table]
@@ -96,6 +97,7 @@ class Terms:
     most: int
     number: int
     is_bound: bool = True
+    longest: Array | None = None
 
     @property
     def width(self) -> int:
@@ -134,7 +136,10 @@ def sum_of_terms(terms: Terms, rows: int, target: Target, prefers_double: bool =
     tries_plain = target.is_one_cpu and (not is_coarse or rows * terms.width > 2 * terms.number)
     if is_double and not tries_plain:
         return _scattered_in_double(terms, rows, target)
-    counts = _counted(terms, rows, rows // ROWS_OF_COUNTER | 1 if is_coarse else rows, target)
+    counters = rows // ROWS_OF_COUNTER | 1 if is_coarse else rows
+    is_known = is_double and terms.longest is not None
+    counts = terms.longest if is_known else _counted(terms, rows, counters, target)
+    assert counts is not None
     if not tries_plain:
         return _dealt(terms, counts, target)
 
@@ -143,10 +148,15 @@ def sum_of_terms(terms: Terms, rows: int, target: Target, prefers_double: bool =
             return _scattered_in_double(terms, rows, target)
         return _dealt(terms, counts, target)
 
-    # Unless it is flat, XLA copies a result that has an axis of size 1, to change its layout.
-    branches = lambda: precise().ravel(), lambda: _scattered(terms, rows, target).ravel()
-    flat: Array = lax.cond(counts.max() > LONGEST_CHAIN, *branches)
-    return flat.reshape(zeros.shape)
+    # XLA would copy a result that has an axis of size 1, to change its layout.
+    branches = lambda: precise().squeeze(), lambda: _scattered(terms, rows, target).squeeze()
+    sums: Array = lax.cond(_largest(counts) > LONGEST_CHAIN, *branches)
+    return sums.reshape(zeros.shape)
+
+
+def _largest(counts: Array) -> Array:
+    """Exact up to 2**24. As floats they go to a CPU's library, which spares compiling a tree."""
+    return counts.astype(np.float32).max().astype(np.int32)
 
 
 def _zeros(like: Array, dim: int, rows: int, dtype: DTypeLike | None = None) -> Array:
@@ -208,7 +218,7 @@ def _dealt(terms: Terms, counts: Array, target: Target) -> Array:
     spares = filled(counts // SHARE, counts <= LONGEST_CHAIN, 0)  # how many each row gets
     ends, zeros = lax.cumsum(spares, dim), _zeros(terms.values, dim, rows)
     # The most that one row has. A GPU gets a bound, or it would wait for its host at each trip.
-    longest = spares.max() if target.is_one_cpu else min_dim(room, terms.most // SHARE + 1)
+    longest = _largest(spares) if target.is_one_cpu else min_dim(room, terms.most // SHARE + 1)
 
     def serve(offset: Array | int, so_far: Array) -> Array:
         """Add the terms of the spare rows from number `offset` on, as far as there is room."""
@@ -228,7 +238,7 @@ def _dealt(terms: Terms, counts: Array, target: Target) -> Array:
     if terms.is_bound:
         return serve(0, zeros)
     step = jnp.asarray(room, np.int32)
-    rounds = ends.max() // step + 1
+    rounds = lax.slice_in_dim(ends, -1, None, axis=dim).max() // step + 1
     if target.is_one_cpu:  # Each round computes all terms again, so float64 beats even two.
         double = functools.partial(_scattered_in_double, terms, rows, target)
         return cast(Array, lax.cond(rounds > 1, double, lambda: serve(0, zeros)))

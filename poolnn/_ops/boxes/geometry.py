@@ -146,8 +146,10 @@ def posed(boxes: Array, angles: Array | None, scale: Array, has_map: Array) -> t
     return filled(jnp.concatenate(columns, boxes.ndim - 1), ~good, 0), good
 
 
-def sampled(boxes: Boxes, grid: Grid, ratio: int | None, aligned: bool) -> list[Samples]:
-    """The bins of RoIAlign on each axis. A `ratio` of None follows each bin's side.
+def sampled(
+    boxes: Boxes, grid: Grid, ratio: int | None, aligned: bool, chosen: Sequence[Array] = ()
+) -> list[Samples]:
+    """RoIAlign's bins on each axis, or the `chosen` ones. A `ratio` of None follows their side.
 
     Quotients are correctly rounded, since a sample on the map's rim counts, but none past it.
     """
@@ -162,7 +164,7 @@ def sampled(boxes: Boxes, grid: Grid, ratio: int | None, aligned: bool) -> list[
         # A constant divisor would become a rounded reciprocal, which can move a sample off the map.
         each = rounded_quotient(side, (good * bins).clip(min=1).astype(side.dtype))
         step = rounded_quotient(each, (good * wanted).clip(min=1).astype(side.dtype))
-        index, is_real = _numbered(boxes, grid, axis)
+        index, is_real = _numbered(boxes, grid, axis, chosen)
         start = (low if boxes.angle is None else -side / 2) + product(index.astype(low.dtype), each)
         return Samples(start, step, is_real * wanted, low + side / 2, origin.astype(np.int32))
 
@@ -192,9 +194,11 @@ def _rounded(corner: Array) -> Array:
     return jnp.sign(corner).astype(np.int32) * parts(doubled, 2)
 
 
-def _numbered(boxes: Boxes, grid: Grid, axis: int) -> tuple[Array, Array]:
-    """The numbers of a strip's bins, and 1 for each that is part of a good box."""
+def _numbered(
+    boxes: Boxes, grid: Grid, axis: int, chosen: Sequence[Array] = ()
+) -> tuple[Array, Array]:
+    """The numbers in the box of a strip's bins, and 1 for each that is part of a good box."""
     shape = (*boxes.good.shape[:-1], grid.strip[axis])
-    index = lax.broadcasted_iota(np.int32, shape, len(shape) - 1)
-    index = index + boxes.first_bin if axis == 0 else index
-    return index, (boxes.good & (index < grid.bins[axis])).astype(np.int32)
+    own = chosen[axis] if chosen else lax.broadcasted_iota(np.int32, shape, len(shape) - 1)
+    index = own + boxes.first_bin if axis == 0 else own
+    return index, (boxes.good & (own >= 0) & (index < grid.bins[axis])).astype(np.int32)

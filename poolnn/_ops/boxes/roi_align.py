@@ -46,24 +46,32 @@ def _sum_of_pieces(
     """Add up the results `of_pieces` for each box. The last two are for `pieces.chunk_length`."""
     task, dim, most = sampler.task, sampler.task.boxes.pose.ndim - 2, sampler.most_pieces
     in_order = pieces.numbered(task.boxes.first_row, task.boxes.number)
+    by_bin = task.wanted is Factor.POOLED and bool(sampler.reach and sampler.reach.bins)
+
+    def owners(chunk: Chunk) -> Chunk:
+        return chunk if by_bin else chunk._replace(bins=())
 
     def merge(total: Array, chunk: Chunk) -> Array:
-        return chunk.merge(lax.add, total, of_pieces(chunk))
+        return owners(chunk).merge(lax.add, total, of_pieces(chunk))
 
     def feed(add: Add, table: Table) -> Table:
         def visit(table: Table, chunk: Chunk) -> Table:
-            return add(table, in_order if chunk.box is None else chunk.box, of_pieces(chunk))
+            places = in_order if chunk.box is None else owners(chunk).places(task.boxes.number)
+            return add(table, places, of_pieces(chunk))
 
         return sampler.fold(visit, table, written, copies)
 
     if not may_drift(most, zeros.dtype, task.target):
         return sampler.fold(merge, zeros, written, copies)
+    like = lax.collapse(zeros, dim, -1) if by_bin else zeros
     # For so many pieces, a precise sum sets aside as much memory as the result takes, or the map.
-    number = SHARE * max_dim(task.boxes.number, task.cells // task.grid.strip_bins)
-    indices = jnp.expand_dims(in_order, range(dim + 1, zeros.ndim))
-    terms = Terms(feed, zeros, indices, dim, most, number, is_bound=False)
+    number = SHARE * max_dim(like.shape[dim], task.cells // (1 if by_bin else task.grid.strip_bins))
+    indices = jnp.expand_dims(in_order, range(dim + 1, like.ndim))
+    longest = sampler.reach.most_in_a_bin if sampler.reach else jnp.asarray(most)
+    terms = Terms(feed, like, indices, dim, most, number, is_bound=False, longest=longest)
     # A box of so many pieces is rare, and spare rows would take longer to compile than float64.
-    return sum_of_terms(terms, task.boxes.number, task.target, prefers_double=True)
+    sums = sum_of_terms(terms, like.shape[dim], task.target, prefers_double=True)
+    return sums.reshape(zeros.shape)
 
 
 def _pooled(sampler: Sampler) -> Array:
@@ -108,7 +116,7 @@ def _to_cells(sampler: Sampler) -> Array:
     def feed(add: Add, table: Table) -> Table:
         def visit(table: Table, chunk: Chunk) -> Table:
             rows, weights = sampler.joined(chunk)
-            sent = widen(taps.for_joined(chunk.look_up(pooled), rows, dim + 1))
+            sent = widen(taps.for_joined(chunk.of_bins(pooled), rows, dim + 1))
             return add(table, rows, sent * weights[..., None].astype(sent.dtype))
 
         if table.only_counts:  # Without their values, many more taps fit in a chunk.
@@ -148,7 +156,7 @@ def _to_boxes(sampler: Sampler) -> Array:
         on_axes = sampler.on_axes(chunk, boxes)
         rows = taps.joined(operator.add, on_axes.rows, strip)
         slopes = over_channels(
-            rows, widen(taps.for_joined(chunk.look_up(pooled), rows, table.ndim - 1))
+            rows, widen(taps.for_joined(chunk.of_bins(pooled), rows, table.ndim - 1))
         )
         slopes = filled(slopes, ~taps.joined(operator.and_, on_axes.are_read, strip), 0)
         _, pull = jax.vjp(

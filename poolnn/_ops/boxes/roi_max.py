@@ -51,23 +51,24 @@ class _Greatest:
     def __call__(self, task: Task) -> Arrays:
         table, target = fence(task.factors[Factor.TABLE], task.target), task.target
         strip, lines = task.grid.strip, geometry.covered(task.boxes, task.grid)
-        down, across = (line.number == 0 for line in lines)
-        empty = (down[..., :, None] | across[..., None, :])[..., None]
+        empty, reach = _are_empty(lines), pieces.Reach.of(task, lines, SIDES)
         count = pieces.worth_a_trip(task, math.prod(SIDES))
         length = pieces.chunk_length(task, count, table.shape[-1], 1)
 
         def fold(merge: Callable[[Array, Chunk, Sequence[Array]], Array], state: Array) -> Array:
             def visit(state: Array, chunk: Chunk) -> Array:
                 chunk = chunk.on_all_cores(target)
-                cells = map(_cells, chunk.look_up(lines), chunk.first, SIDES)
+                cells = map(_cells, chunk.look_up(reach.slots), chunk.first, SIDES)
                 rows = taps.rows(chunk.look_up(task.boxes), list(cells))
                 return merge(state, chunk, fence(rows, target))
 
-            return pieces.of_any_boxes(lines, SIDES, length, visit, state)
+            return pieces.of_any_boxes(reach, SIDES, length, visit, state)
 
         def greater(best: Array, chunk: Chunk, rows: Sequence[Array]) -> Array:
             found = taps.merged(jnp.maximum, lambda x, _: x, table, rows, None, strip, target)
-            return chunk.merge(lax.max, best, filled(found, chunk.look_up(empty), 0))
+            return chunk.merge(
+                lax.max, best, filled(found, _are_empty(chunk.look_up(reach.slots)), 0)
+            )
 
         zeros = lax.full_like(widen(table), 0, shape=(*empty.shape[:-1], table.shape[-1]))
         best = fold(greater, filled(zeros, ~empty, lowest(zeros.dtype)))
@@ -76,7 +77,7 @@ class _Greatest:
 
         def search(winner: Array, chunk: Chunk, rows: Sequence[Array]) -> Array:
             """The first row that holds the maximum. A NaN, if there is one, is the maximum."""
-            wanted = chunk.look_up(best)
+            wanted = chunk.of_bins(best)
 
             def if_it_holds(x: Array, row: Array) -> Array:
                 holds = (x == lax.broadcast_to_rank(wanted, x.ndim)) | (x != x)
@@ -88,6 +89,11 @@ class _Greatest:
 
         undecided = lax.full_like(best, no_cell(np.int32), np.int32)
         return [best.astype(table.dtype), fold(search, filled(undecided, empty, -1))]
+
+
+def _are_empty(lines: Sequence[Cells]) -> Array:
+    down, across = (line.number == 0 for line in lines)
+    return (down[..., :, None] | across[..., None, :])[..., None]
 
 
 def _cells(line: Cells, first: Array, side: int) -> Array:

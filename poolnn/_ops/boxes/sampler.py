@@ -4,7 +4,6 @@ import functools
 import math
 import operator
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import TypeVar
 
 import jax
@@ -12,9 +11,9 @@ from jax import Array
 
 from poolnn._geometry.sizes import ceil_div
 from poolnn._ops.boxes import geometry, pieces, sampling, taps
-from poolnn._ops.boxes.geometry import Boxes, Cells
+from poolnn._ops.boxes.geometry import Boxes
 from poolnn._ops.boxes.on_boxes import Factor, Task
-from poolnn._ops.boxes.pieces import Chunk
+from poolnn._ops.boxes.pieces import Chunk, Reach
 from poolnn._ops.boxes.taps import Taps
 from poolnn._xla.dtypes import filled
 from poolnn._xla.fences import fence
@@ -27,13 +26,14 @@ SAMPLES = {1: (8,), 2: (2, 2), 3: (1, 2, 2)}  # The sides of any other piece, by
 TURNED_ON_CELL = 64  # No cell is read by so many adaptive samples of one turned bin.
 
 
-@dataclass(frozen=True)
 class Sampler:
     """A `ratio` of None is the adaptive one, which takes about one sample for each cell."""
 
-    task: Task
-    ratio: int | None
-    aligned: bool
+    def __init__(self, task: Task, ratio: int | None, aligned: bool) -> None:
+        self.task, self.ratio, self.aligned = task, ratio, aligned
+        self.reach = None if ratio else self._reach()
+        bins = self.reach.bins if self.reach else ()
+        self._lines = geometry.sampled(task.boxes, task.grid, ratio, aligned, bins)
 
     @property
     def by_cells(self) -> bool:
@@ -68,32 +68,39 @@ class Sampler:
             return math.prod(ceil_div(self.ratio, side) for side in self.sides)
         return self.task.cells * self.most_on_cell
 
-    @functools.cached_property
-    def _reach(self) -> list[Cells]:
+    @property
+    def _has_slopes(self) -> bool:
+        return bool(self.task.directions) or self.task.wanted is Factor.DIRECTION
+
+    def _reach(self) -> Reach:
         """With the adaptive ratio, the points that each bin's pieces must cover."""
         task, boxes = self.task, self.task.boxes
         lines = geometry.sampled(boxes, task.grid, None, self.aligned)
         if not self.by_cells:
-            return sampling.samples_near_map(boxes, lines)
-        slopes = bool(task.directions) or task.wanted is Factor.DIRECTION
-        return [sampling.cells_reached(line, boxes.size(d), slopes) for d, line in enumerate(lines)]
+            return Reach.of(task, sampling.samples_near_map(boxes, lines), self.sides)
+        reached = functools.partial(sampling.cells_reached, with_slopes=self._has_slopes)
+        return Reach.of(task, [reached(a, boxes.size(d)) for d, a in enumerate(lines)], self.sides)
 
     def fold(self, visit: pieces.Visit[State], state: State, written: int, copies: int) -> State:
         """Visit all pieces. For `written` and `copies`, see `pieces.chunk_length`."""
         task = self.task
         count = task.boxes.number if self.ratio else pieces.worth_a_trip(task, self.taps)
-        length = pieces.chunk_length(task, count, written, copies)
-        if self.ratio:
-            return pieces.of_equal_boxes(task.boxes, self.ratio, self.sides, length, visit, state)
-        return pieces.of_any_boxes(self._reach, self.sides, length, visit, state)
+        # A GPU fuses a piece's terms into its scatter, and waits for each trip of unknown number.
+        is_fused = task.target.is_gpu and not self.ratio and task.wanted is Factor.TABLE
+        length = pieces.chunk_length(task, count, written, 1 if is_fused else copies)
+        if self.reach:
+            return pieces.of_any_boxes(self.reach, self.sides, length, visit, state)
+        assert self.ratio
+        return pieces.of_equal_boxes(task.boxes, self.ratio, self.sides, length, visit, state)
 
     def on_axes(self, chunk: Chunk, boxes: Boxes) -> Taps:
         """The taps of a chunk whose pieces have these `boxes`."""
-        lines = geometry.sampled(boxes, self.task.grid, self.ratio, self.aligned)
-        first = chunk.first
-        if not self.ratio:
-            starts = chunk.look_up([line.start for line in self._reach])
-            first = list(map(operator.add, first, starts))
+        starts = [line.start for line in self.reach.slots] if self.reach else []
+        lines, starts = chunk.look_up((self._lines, starts))
+        if self._has_slopes:  # They must then follow from the pose.
+            lines = geometry.sampled(boxes, self.task.grid, self.ratio, self.aligned, chunk.bins)
+        lines = [line._replace(number=filled(line.number, ~boxes.good, 0)) for line in lines]
+        first = list(map(operator.add, chunk.first, starts)) if starts else chunk.first
         if boxes.angle is None:
             along = sampling.by_cells if self.by_cells else sampling.by_samples
             axes = list(map(along, lines, map(boxes.size, range(len(lines))), first, self.sides))

@@ -44,9 +44,12 @@ class _Axis(NamedTuple):
         """The cell at a `whole` position."""
         return whole.astype(np.int32) + self.origin
 
+    def reaches(self, first: Array, last: Array) -> Array:
+        """Whether a sample between these positions may count."""
+        return (last >= self.at(-1, last.dtype)) & (first <= self.at(self.size, first.dtype))
+
     def holds(self, position: Array) -> Array:
-        low, high = self.at(-1, position.dtype), self.at(self.size, position.dtype)
-        return (position >= low) & (position <= high)
+        return self.reaches(position, position)
 
     def has_begun(self, position: Array) -> Array:
         return position >= self.at(0, position.dtype)
@@ -127,11 +130,13 @@ def turned(
 def cells_reached(line: Samples, size: Array, with_slopes: bool) -> Cells:
     """The cells between each bin's first and last samples. The map's size bounds their number."""
     axis, ends = _Axis(line.origin, size), (jnp.zeros_like(line.number), line.number - 1)
-    first, last = (axis.clamped(_position(line, k)) for k in ends)
+    first, last = (_position(line, k) for k in ends)
+    is_off = (line.number == 0) | ~axis.reaches(first, last)
+    first, last = axis.clamped(first), axis.clamped(last)
     start, stop = axis.cell(jnp.floor(first)), axis.cell(jnp.ceil(last)) + 1
     if with_slopes:  # A sample that lies on a cell has a slope towards the next.
         stop = jnp.minimum(axis.cell(jnp.floor(last)) + 2, size)
-    return Cells(start, (stop - start) * line.number.clip(max=1))
+    return Cells(start, filled(stop - start, is_off, 0))
 
 
 def samples_near_map(boxes: Boxes, lines: Sequence[Samples]) -> list[Cells]:

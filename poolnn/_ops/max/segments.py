@@ -55,16 +55,9 @@ def _extremes(
     x: Array, ids: Array, mask: Array | None = None, *, plan: Plan, target: Target, least: bool
 ) -> Array:
     found = unless_empty(x, ids, mask, plan=plan, target=target, least=least)
-
-    def with_zeros() -> Array:
-        ones = jnp.ones_like(ids)
-        ones = ones if mask is None else ones * mask.astype(ones.dtype)
-        return zero_unless(merged(lax.scatter_add, 0, ones, ids, plan) > 0, found)
-
-    if not target.is_one_cpu:  # Only one CPU can skip the count by a cheap branch.
-        return with_zeros().astype(x.dtype)
-    result: Array = lax.cond((found == worst(found, least)).any(), with_zeros, lambda: found)
-    return result.astype(x.dtype)
+    ones = jnp.ones_like(ids)
+    ones = ones if mask is None else ones * mask.astype(ones.dtype)
+    return zero_unless(merged(lax.scatter_add, 0, ones, ids, plan) > 0, found).astype(x.dtype)
 
 
 def _search(

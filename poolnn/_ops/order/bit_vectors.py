@@ -25,32 +25,20 @@ class BitVector(NamedTuple):
 
     @classmethod
     def along(cls, flags: Array, dim: int, target: Target) -> "BitVector":
-        size, shape = flags.shape[dim], flags.shape
-        count = ceil_div(size, WORD)
-        bits = lengthened(flags.astype(np.int32), dim, count * WORD, np.int32(0))
-        bits = bits.reshape(*shape[:dim], count, WORD, *shape[dim + 1 :])
-        bits <<= lax.broadcasted_iota(np.int32, bits.shape, dim + 1)
-        if dim == flags.ndim - 1:
-            return cls._of_words(lax.reduce_sum(bits, [dim + 1]), dim, target)
-        words = functools.reduce(lax.add, jnp.unstack(bits, axis=dim + 1))
-        return cls._of_words(words, dim, target)
+        words = _packed(flags, dim)
+        return cls(dim, *fence((words, *_counts(words, dim)), target))
 
     @classmethod
-    def _of_words(cls, words: Array, dim: int, target: Target) -> "BitVector":
-        in_word = lax.population_count(words)
-        through = lax.cumsum(in_word, dim)
-        total = lax.slice_in_dim(through, -1, None, axis=dim)
-        return cls(dim, *fence((words, through - in_word, total), target))
-
-    def union(self, other: "BitVector", target: Target) -> "BitVector":
-        return self._of_words(self.words | other.words, self.dim, target)
-
-    def first(self, count: Array) -> "BitVector":
-        """Only the first `count` ones."""
-        wanted = count - self.before
-        kept = self.words & ((1 << _place_in_word(self.words, wanted)) - 1)
-        words = jnp.where(wanted < lax.population_count(self.words), kept, self.words)
-        return BitVector(self.dim, words, self.before.clip(max=count), self.ones.clip(max=count))
+    def filled_up(cls, sure: Array, spare: Array, k: int, dim: int, target: Target) -> "BitVector":
+        """The `sure` flags, and the first few of the other, `spare` ones, to make `k` in all."""
+        both = jnp.stack(fence([_packed(flags, dim) for flags in (sure, spare)], target))
+        before, ones = _counts(both, dim + 1)  # One `cumsum` for both, as each is slow to compile.
+        missing = k - ones[0]
+        wanted = missing - before[1]
+        kept = both[1] & ((1 << _place_in_word(both[1], wanted)) - 1)
+        words = both[0] | jnp.where(wanted < lax.population_count(both[1]), kept, both[1])
+        counts = (each[0] + each[1].clip(max=missing) for each in (before, ones))
+        return cls(dim, *fence((words, *counts), target))
 
     def ones_before_each(self) -> Array:
         """The number of ones before each place of the words."""
@@ -74,6 +62,24 @@ class BitVector(NamedTuple):
         word, _ = lax.scan(with_bit, jnp.zeros_like(self.words, shape=shape), bits)
         bits, before = take_rows(self.words, word, dim), take_rows(self.before, word, dim)
         return word * WORD + _place_in_word(bits, nth - before), nth >= self.ones
+
+
+def _packed(flags: Array, dim: int) -> Array:
+    count, shape = ceil_div(flags.shape[dim], WORD), flags.shape
+    bits = lengthened(flags.astype(np.uint8), dim, count * WORD, np.uint8(0))
+    bits = bits.reshape(*shape[:dim], count, WORD, *shape[dim + 1 :])
+    if dim == flags.ndim - 1:
+        places = lax.broadcasted_iota(np.int32, bits.shape, dim + 1)
+        return lax.reduce_sum(bits.astype(np.int32) << places, [dim + 1])
+    parts = enumerate(jnp.unstack(bits, axis=dim + 1))  # XLA writes them out, so they are bytes.
+    return functools.reduce(lax.add, (part.astype(np.int32) << place for place, part in parts))
+
+
+def _counts(words: Array, dim: int) -> tuple[Array, Array]:
+    """The ones before each word, and in all."""
+    in_word = lax.population_count(words)
+    through = lax.cumsum(in_word, dim)
+    return through - in_word, lax.slice_in_dim(through, -1, None, axis=dim)
 
 
 def _place_in_word(words: Array, nth: Array) -> Array:

@@ -19,7 +19,7 @@ from poolnn._xla.indexing import lengthened, take_rows
 from poolnn._xla.portable import portable_form
 from poolnn._xla.targets import Target
 
-MAX_SLICES = 64  # The most slices of the axis that one loop compares and adds up.
+MAX_SLICES = 32  # The most slices of the axis that one loop compares and adds up.
 LEAST_ROW = 32  # The bytes in a vector.
 
 
@@ -67,14 +67,13 @@ def _by_counting(keys: Array, rank: Array, dim: int, target: Target) -> Array:
     size, is_last = keys.shape[dim], dim == keys.ndim - 1
     length = max(ceil_div(size, MAX_SLICES), LEAST_ROW if is_last else 1)
     slices, unsigned = ceil_div(size, length), np.dtype(f"u{keys.itemsize}")
-    padded = lengthened(keys, dim, slices * length, highest(keys.dtype))
-    ordered = (padded ^ lowest(keys.dtype)).view(unsigned)
+    keys = lengthened(keys, dim, slices * length, highest(keys.dtype))
 
     def with_byte(found: Array, shift: Array) -> tuple[Array, None]:
         # This byte of each key, but 0 or 255 if its earlier bytes are below or above those found.
         start = found >> shift
-        digits = lax.min(lax.max(ordered >> shift, start) - start, unsigned.type(255))
-        digits = fence(digits.astype(np.uint8), target)
+        excess = (lax.max(keys >> shift, start) - start).view(unsigned)
+        digits = fence(lax.min(excess, unsigned.type(255)).astype(np.uint8), target)
 
         def with_bit(byte: Array, bit: Array) -> tuple[Array, None]:
             below = (
@@ -85,9 +84,8 @@ def _by_counting(keys: Array, rank: Array, dim: int, target: Target) -> Array:
 
         bits = jnp.array([128 >> n for n in range(8)], np.uint8)
         byte, _ = lax.scan(with_bit, lax.full_like(found, 0, np.uint8), bits)
-        return found | (byte.astype(unsigned) << shift), None
+        return found + (byte.astype(keys.dtype) << shift), None
 
-    shifts = jnp.arange(8 * keys.itemsize - 8, -1, -8).astype(unsigned)
-    nothing = jnp.zeros_like(lax.slice_in_dim(ordered, 0, 1, axis=dim))
-    found, _ = lax.scan(with_byte, nothing, shifts)
-    return found.view(keys.dtype) ^ lowest(keys.dtype)
+    shifts = np.arange(8 * keys.itemsize - 8, -1, -8).astype(keys.dtype)
+    least = jnp.full_like(lax.slice_in_dim(keys, 0, 1, axis=dim), lowest(keys.dtype))
+    return lax.scan(with_byte, least, shifts)[0]

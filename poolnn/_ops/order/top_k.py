@@ -30,7 +30,7 @@ from poolnn._xla.compiled import compiled
 from poolnn._xla.dtypes import as_32_bits, filled, lowest
 from poolnn._xla.empty_axes import with_room
 from poolnn._xla.fences import fence
-from poolnn._xla.indexing import gather_rows, resized, take_rows
+from poolnn._xla.indexing import gather_rows, lengthened, resized, take_rows
 from poolnn._xla.masks import or_all
 from poolnn._xla.portable import portable_form
 from poolnn._xla.primitive import Deferred
@@ -165,9 +165,8 @@ def _in_best_blocks(x: Array, valid: Array | None, dim: int, k: int, target: Tar
     if length < LEAST_BLOCK:
         return _above_threshold(as_keys(x), valid, dim, k, target)
     length = min(2 ** round(math.log2(length)), size // k)
-    blocks = Plan((Windows(dim, size, ceil_div(size, length), length, length),))
-    maxima = fold(Max(), _hidden_lowest(as_keys(x), valid), blocks, target)
-    occupied = None if valid is None else fold(Max(), valid, blocks, target)
+    maxima = _block_maxima(_hidden_lowest(as_keys(x), valid), dim, length, target)
+    occupied = None if valid is None else _block_maxima(valid, dim, length, target)
     start = jnp.repeat(_above_threshold(maxima, occupied, dim, k, target) * length, length, dim)
     cells = fence(start + lax.broadcasted_iota(np.int32, start.shape, dim) % length, target)
     inside = cells < size
@@ -177,11 +176,18 @@ def _in_best_blocks(x: Array, valid: Array | None, dim: int, k: int, target: Tar
     return gather_rows(cells, chosen, dim, size)
 
 
+def _block_maxima(x: Array, dim: int, length: int, target: Target) -> Array:
+    """Each block gets an axis of its own, since a CPU pools a whole last axis in vectors."""
+    count = ceil_div(x.shape[dim], length)
+    x = lengthened(x, dim, count * length, lowest(x.dtype))
+    blocks = x.reshape(*x.shape[:dim], count, length, *x.shape[dim + 1 :])
+    return fold(Max(), blocks, Plan((Windows.tiling(dim + 1, length, 1),)), target).squeeze(dim + 1)
+
+
 def _above_threshold(keys: Array, valid: Array | None, dim: int, k: int, target: Target) -> Array:
     """Without a sort: the cells above the `k`th greatest key, and the first few that equal it."""
     size, keys = keys.shape[dim], fence(_hidden_lowest(keys, valid), target)
     threshold = key_of_rank(keys, jnp.full((1,) * keys.ndim, size - k, np.int32), dim, target)
-    above = BitVector.along(keys > threshold, dim, target)
     ties = keys == threshold if valid is None else (keys == threshold) & valid
-    chosen = above.union(BitVector.along(ties, dim, target).first(k - above.ones), target)
+    chosen = BitVector.filled_up(keys > threshold, ties, k, dim, target)
     return filled(*chosen.places(k), size)
