@@ -77,6 +77,7 @@ class Case:
     options: dict[str, Any] = field(default_factory=dict)
     facts: dict[str, Any] = field(default_factory=dict)  # what else sets it apart, such as its ids
     exported_for: str | None = None  # a platform
+    gpus: int = 1  # how many share the batch, for a compiler's estimate
 
     def on(self, shape: tuple[int, ...], facts: Any = (), **options: Any) -> "Case":
         return replace(self, shape=shape, facts=dict(facts), options=options)

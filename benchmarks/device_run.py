@@ -14,6 +14,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -21,14 +22,25 @@ import jax
 import numpy as np
 
 from benchmarks import report, rivals
-from benchmarks.case import DTYPES, Case, in_each_dtype, on_gpu
+from benchmarks.case import DTYPES, Case, close_values, in_each_dtype, on_gpu
 from benchmarks.race import contenders, race
-from benchmarks.suites import values, windows
+from benchmarks.suites import boxes, peers, values, windows
 from benchmarks.worker import Worker
 
 RACE_ROUNDS = 3
 LONGEST_JOB_SECONDS = 120
 CHECKS_SHARE = 0.5  # of the time, so that slow checks still leave some for the race
+
+# Real graphs have hubs, and a detector's boxes cluster on objects. Both make atomics collide.
+_HUBS, _CLUSTERED = {"ids": "power law"}, {"boxes": 256, "clustered": True}
+SKEWED = [
+    *(
+        replace(op, agrees=close_values).on((60_000, 96), _HUBS, n=9000)
+        for op in (peers.SEGMENT_SUM, peers.SEGMENT_AVG, peers.SEGMENT_MAX)
+    ),
+    *(boxes.ALIGN.on(boxes.STRIDE_8, _CLUSTERED, to=7, ratio=ratio) for ratio in (2, None)),
+    boxes.MAX.on(boxes.STRIDE_8, _CLUSTERED, to=7),
+]
 
 
 def describe_device() -> tuple[str, bool]:
@@ -117,8 +129,9 @@ def run_race(cases: Sequence[Case], others: list[str], log: Log, deadline: float
                 results.append(result)
                 log.write(result.row(names[1:]), "passed")
     for dtype in DTYPES:
-        groups = (windows.groups(result) for result in results if result.case.dtype == dtype)
-        log.write(report.summary(f"time over poolnn's, in {dtype}", groups))
+        own = (each for each in results if each.case.dtype == dtype and not each.case.facts)
+        title = f"time over poolnn's for windows, in {dtype}"
+        log.write(report.summary(title, map(windows.groups, own)))
 
 
 def main(arguments: list[str] | None = None) -> int:
@@ -147,7 +160,10 @@ def main(arguments: list[str] | None = None) -> int:
     checks: dict[str, Any] = {"the MNIST example": check_training}
     checks |= {name: functools.partial(check_values, name) for name in values.TRIALS}
     checks = {name: check for name, check in checks.items() if options.only in name}
-    sized = in_each_dtype(case.with_batch(8 if is_gpu else 1) for case in windows.MAIN)
+    cases = sorted(
+        [*in_each_dtype(windows.MAIN), *SKEWED], key=lambda case: case.dtype != "float32"
+    )
+    sized = (case.with_batch(8 if is_gpu else 1) for case in cases)
     raced = [case for case in sized if options.only in str(case)]
 
     share = CHECKS_SHARE if raced else 1

@@ -32,8 +32,11 @@ def byte_count(arrays: Any) -> int:
 
 
 def _repeats(case: Case) -> int:
-    """A whole model's step, which has no mode "training", is long enough by itself."""
-    if not on_gpu() or "training" not in case.modes:
+    """A whole model's step, which has no mode "training", is long enough by itself.
+
+    So is a step of boxes, each copy of which would take seconds to compile.
+    """
+    if not on_gpu() or "training" not in case.modes or "boxes" in case.facts:
         return 1
     return min(math.ceil(GPU_INPUT_BYTES / byte_count(case.like()[0])), MOST_GPU_INPUTS)
 

@@ -1,7 +1,8 @@
 """Check the values and costs of programs that are compiled for an H100, without one.
 
-`faults` and `boxes.check_scratch` say which costs fail. For the suite `values`, NumPy interprets
-each program twice: with every step rounded, and with a GPU's division and fused multiply-adds.
+`faults`, `boxes.check_scratch` and `waits.check` say which costs fail. For the suite `values`,
+NumPy interprets each program twice: with every step rounded, and with a GPU's division and fused
+multiply-adds.
 
 Instructions limit medians, 3-D and shardable windows, and bfloat16 windows that overlap much. A
 long 1-D border is copied, a wrapped average takes a kernel to stay exact, and attention launches a
@@ -11,6 +12,7 @@ few small ones. Sorts and scatters are undercharged on both sides.
 import argparse
 import functools
 import itertools
+import math
 import os
 import sys
 from collections.abc import Sequence
@@ -24,6 +26,7 @@ from jax import Array, lax
 
 from benchmarks import report
 from benchmarks.case import Case, in_each_dtype
+from benchmarks.compilers import waits
 from benchmarks.compilers.h100 import Program, compile_for_h100
 from benchmarks.compilers.h100_values import on_h100
 from benchmarks.suites import boxes, peers, statistics, values
@@ -31,7 +34,7 @@ from benchmarks.suites.windows import AVG, COMPILED, MAX, masked
 
 SMALL_WINDOW_CELLS = 27
 MOST_TRAFFIC = 1.15
-MOST_MEAN_ESTIMATE = 1.4
+MOST_MEAN_ESTIMATES = {"grid": 1.4, "data-parallel": 1.3}
 MOST_OVER_BY_HAND = 1.5  # A form by hand guards no edge, so it may take a pass less.
 TABLES = 1.005  # Room, beside Flax, for a few small constants.
 
@@ -58,10 +61,12 @@ def _common(shape: tuple[int, ...], **options: Any) -> list[Case]:
 
 
 def _program(case: Case, mode: str = "training") -> Program:
-    return compile_for_h100(case.function(mode), *case.like(mode))
+    return compile_for_h100(case.function(mode), *case.like(mode), gpus=case.gpus)
 
 
 def faults(case: Case, ours: Program, flax: Program) -> list[str]:
+    if any(ours.waits):
+        return ["waits for the host"]
     if case.op not in ("max", "avg"):
         return ["far behind"] * (ours.estimate > flax.estimate * MOST_OVER_BY_HAND)
     is_alone = not (case.others or case.exported_for)
@@ -88,8 +93,9 @@ def check_costs(cases: Sequence[Case]) -> bool:
             estimates.append((ours.estimate, flax.estimate))
             passed &= not found
     means = [geometric_mean(each) for each in zip(*estimates, strict=True)]
-    too_high = cases == GRID and means[0] > MOST_MEAN_ESTIMATE
-    verdict = f"over {MOST_MEAN_ESTIMATE}×" if too_high else "ok"
+    limits = (most for name, most in MOST_MEAN_ESTIMATES.items() if cases == SUITES[name])
+    too_high = means[0] > (limit := next(limits, math.inf))
+    verdict = f"over {limit}×" if too_high else "ok"
     print(report.row("geometric mean", *map(report.ratios, means), verdict))
     return passed and not too_high
 
@@ -124,12 +130,14 @@ SUITES: dict[str, list[Any]] = {
     "channels-first": _common((256, 64, 56, 56), channels_first=True),
     "3-D": _common(VOLUMES),
     "masked": [masked(case) for case in _common(IMAGES)],
-    # An export has the form that a program on several GPUs gets.
+    "data-parallel": [replace(case, gpus=2).with_batch(2) for case in _common(IMAGES)],
+    # An export has the form that a program gets on a mesh whose axes are automatic.
     "shardable": [replace(case, exported_for="cuda") for case in _common(IMAGES)],
     "conv-ReLU-pool": [_in_block(c) for c in (*_common(IMAGES), MAX.on(IMAGES, k=3, s=2, p=1))],
     "peers": in_each_dtype(case.with_batch(8) for case in peers.CASES),
     "statistics": in_each_dtype(case.with_batch(8) for case in statistics.CASES),
     "boxes": boxes.COMPILED,
+    "waits": waits.CASES,
 }
 
 
@@ -140,7 +148,7 @@ def main() -> None:
     options = parser.parse_args()
 
     print(f"JAX {jax.__version__}. Kernels, and bytes and the estimate over the floor: not times.")
-    checks: dict[str, Any] = {"values": check_values, "boxes": check_boxes}
+    checks: dict[str, Any] = {"values": check_values, "boxes": check_boxes, "waits": waits.check}
     passed = []
     for name in options.suites:
         if cases := [case for case in SUITES[name] if options.only in str(case)]:

@@ -12,13 +12,14 @@ import subprocess
 import sysconfig
 import tempfile
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 from jax.experimental import topologies
+from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
 # NVIDIA H100 SXM's published limits, in the form of XLA's GpuTargetConfigProto.
 H100 = """
@@ -63,6 +64,18 @@ class Kernel:
         return LAUNCH_SECONDS + max(self.bytes / BYTES_PER_SECOND, issue)
 
 
+class Waits(NamedTuple):
+    """Where a GPU waits for its host: at a branch, and at each trip of a loop of unknown length."""
+
+    branches: int = 0
+    loops: int = 0
+
+    @classmethod
+    def of(cls, hlo: str) -> "Waits":
+        loops = (line for line in hlo.splitlines() if " while(" in line)
+        return cls(hlo.count(" conditional("), sum("known_trip_count" not in n for n in loops))
+
+
 @dataclass(frozen=True)
 class Program:
     """A compiled program. The floor is to read each argument and write each result once."""
@@ -70,6 +83,7 @@ class Program:
     kernels: list[Kernel]
     floor_bytes: int
     temp_bytes: int
+    waits: Waits = field(default_factory=Waits)
 
     @property
     def traffic(self) -> float:
@@ -106,20 +120,27 @@ def _instruction_counts(dump: Path) -> dict[str, int]:
     return counts
 
 
-def lower_for_h100(jitted: Any, *arguments: Any) -> jax.stages.Lowered:
-    """Lower a `jax.jit` function for an H100. Only the arguments' shapes and dtypes are read."""
-    devices = topologies.get_topology_desc("h100", "cuda", target_config=H100, topology="1x1x1")
-    mesh = jax.sharding.Mesh(np.array(devices.devices), ("gpu",))
-    on_gpu = jax.sharding.NamedSharding(mesh, jax.sharding.PartitionSpec())
+def lower_for_h100(jitted: Any, *arguments: Any, gpus: int = 1) -> jax.stages.Lowered:
+    """Lower a `jax.jit` function for H100s. Only the arguments' shapes and dtypes are read.
+
+    Several `gpus` share the first axis of each argument, along an explicit axis of their mesh.
+    """
+    found = topologies.get_topology_desc("h100", "cuda", target_config=H100, topology=f"1x1x{gpus}")
+    kind, names = (AxisType.Explicit, ["gpu"]) if gpus > 1 else (AxisType.Auto, [])
+    mesh = Mesh(np.array(found.devices), ("gpu",), axis_types=(kind,))
+    on_gpu = NamedSharding(mesh, PartitionSpec(*names))
     placed = [jax.ShapeDtypeStruct(a.shape, a.dtype, sharding=on_gpu) for a in arguments]
     return jitted.lower(*placed)
 
 
-def compile_for_h100(function: Callable[..., object], *arguments: jax.ShapeDtypeStruct) -> Program:
+def compile_for_h100(
+    function: Callable[..., object], *arguments: jax.ShapeDtypeStruct, gpus: int = 1
+) -> Program:
     """Compile `function` for an H100 and list the kernels of its entry computation."""
     with tempfile.TemporaryDirectory() as dump:
         options: Any = {"xla_dump_to": dump, "xla_dump_emitter_re": "ptx|llvm"}
-        compiled = lower_for_h100(jax.jit(function), *arguments).compile(compiler_options=options)
+        lowered = lower_for_h100(jax.jit(function), *arguments, gpus=gpus)
+        compiled = lowered.compile(compiler_options=options)
         launched = _LAUNCH.findall(next(Path(dump).glob("*thunk_sequence.txt")).read_text())
         if not launched:
             raise RuntimeError(
@@ -147,4 +168,4 @@ def compile_for_h100(function: Callable[..., object], *arguments: jax.ShapeDtype
 
     memory: Any = compiled.memory_analysis()
     floor = memory.argument_size_in_bytes + memory.output_size_in_bytes
-    return Program(kernels, floor, memory.temp_size_in_bytes)
+    return Program(kernels, floor, memory.temp_size_in_bytes, Waits.of(hlo))

@@ -1,1 +1,1 @@
-"""What is measured. A suite declares cases and hands them to `race_all`, as `filters.py` shows."""
+"""What is measured. Each file declares cases, which `__main__.py` gathers into suites."""

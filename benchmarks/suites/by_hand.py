@@ -92,9 +92,7 @@ def _cases() -> list[Case]:
         return case
 
     def by_segment(op: str, layer: str, by_hand: Any) -> Any:
-        def plain(x: Array, ids: Array, n: int) -> Array:
-            return by_hand(x, ids, n)
-
+        plain = functools.partial(peers.by_position, by_hand)
         return on(f"segment_{op}_pool", layer, plain, "segment_ids", others=peers.segment_ids)
 
     window_max = on("max_pool", "MaxPool", windows.MAX.by_hand)

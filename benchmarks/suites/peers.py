@@ -1,5 +1,6 @@
 """The poolings that Flax lacks: poolnn's call, and the same as people write it by hand in JAX."""
 
+import functools
 import itertools
 import math
 from collections.abc import Callable
@@ -72,8 +73,12 @@ def segment_ids(case: Case) -> list[np.ndarray]:
     return [np.sort(ids) if kind == "sorted" else ids]
 
 
+def by_position(by_hand: Callable[..., Array], x: Array, ids: Array, n: int) -> Array:
+    return by_hand(x, ids, n)
+
+
 def segments(op: str, ours: Any, by_hand: Any, rival: str = "PyTorch") -> Case:
-    pool, plain = call(ours, "segment_ids"), lambda x, ids, n: by_hand(x, ids, n)
+    pool, plain = call(ours, "segment_ids"), functools.partial(by_position, by_hand)
     return Case(f"segment {op}", pool, plain, segment_ids, rivals=(rival,))
 
 
@@ -98,6 +103,9 @@ LEARNED_GEM = Case("learned GeM", GEM.pool, _gem, lambda case: [np.float32(3.2)]
 DEVIATION = Case("deviation", poolnn.global_std_pool, lambda x: x.std(_spatial(x)))
 BORDERED_MAX = _bordered("max", poolnn.max_pool, nn.max_pool)
 BORDERED_AVG = _bordered("avg", poolnn.avg_pool, nn.avg_pool)
+SEGMENT_SUM = segments("sum", poolnn.segment_sum_pool, jax.ops.segment_sum, "JAX")
+SEGMENT_AVG = segments("avg", poolnn.segment_avg_pool, segment_avg, "JAX")
+SEGMENT_MAX = segments("max", poolnn.segment_max_pool, jax.ops.segment_max, "JAX")
 
 CASES = [
     BLUR.on((32, 56, 56, 128), k=3),
@@ -115,9 +123,5 @@ CASES = [
     BORDERED_MAX.on((32, 56, 56, 64), k=3, s=2, border="reflect"),
     BORDERED_AVG.on((32, 56, 56, 64), k=3, s=1, border="wrap"),
     BORDERED_AVG.on((32, 720, 64), k=25, s=1, border="edge"),
-    *on_long_and_short_segments(
-        segments("sum", poolnn.segment_sum_pool, jax.ops.segment_sum, "JAX"),
-        segments("avg", poolnn.segment_avg_pool, segment_avg, "JAX"),
-        segments("max", poolnn.segment_max_pool, jax.ops.segment_max, "JAX"),
-    ),
+    *on_long_and_short_segments(SEGMENT_SUM, SEGMENT_AVG, SEGMENT_MAX),
 ]

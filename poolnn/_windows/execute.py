@@ -72,8 +72,7 @@ def _plain_if_possible(
 def by_schedule(
     reduction: Reduction[State], state: State, plan: Plan, target: Target, finish: Finish
 ) -> State:
-    traits = _traits(reduction)._replace(plain=isinstance(state, Array) and state.dtype == "f4")
-    steps = schedule(Direction.FOLD, plan.trimmed, shape_of(state), traits, target)
+    steps = schedule(Direction.FOLD, plan.trimmed, shape_of(state), _traits(reduction), target)
     result = _executor(reduction, state, target).fold(steps, state, finish=finish)
     return _merged_once(result, steps, target)
 

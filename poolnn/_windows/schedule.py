@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
 from poolnn._geometry import irregular, splits
@@ -44,7 +44,7 @@ HIGH_OVERLAP = 16
 MIN_ROW = 8
 # The most taps that are pooled first, where one axis takes several passes.
 MAX_BLOCK = 8
-# For an array with fewer values, a CPU's passes cost more to start than a `reduce` takes.
+# For an array with fewer values, a maximum's passes take a CPU longer to start than a `reduce`.
 MIN_PASSED = 2**15
 # The most taps of all windows that are read from a border one by one.
 MAX_PATCHES = 8
@@ -65,7 +65,6 @@ class Traits(NamedTuple):
     at_once: bool = False  # Merging many taps together is cheaper than one by one.
     narrow: bool = False  # The values have 16 bits, or the result is rounded to them.
     raw: bool = False  # It is a sum that reads its input as it lies in memory.
-    plain: bool = False  # It is a sum or max of float32, for which a CPU has a library.
 
 
 def schedule(
@@ -143,7 +142,6 @@ class _Scheduler:
     traits: Traits
     target: Target
     max_taps: int  # in a pass whose windows overlap much
-    is_first: bool = True  # Whether no pass has run yet, so that arithmetic may fuse into this one.
 
     def schedule(self, axes: Axes, shape: Shape) -> Schedule:
         if reader := self._reader(axes, shape):
@@ -158,7 +156,8 @@ class _Scheduler:
                 splits.into_chunks(axis, _chunk_length(axis)), shape, interleaved=True
             )
         if not sparse(axes):
-            return self._chain(splits.into_blocks(axis, _block_size(axis)), shape)
+            is_lone = self.target.is_cpu and axis.count == 1
+            return self._chain(splits.into_blocks(axis, _block_size(axis, is_lone)), shape)
         # The windows are mostly padding. Split them until they share no cell and all overlap the
         # input, so that gathering their cells costs no more than reading it.
         if axis.kernel > axis.period and axis.stride > 1:
@@ -176,7 +175,7 @@ class _Scheduler:
             return self._irregular_reader(only_windows(axes), shape)
         if sparse(axes):
             return None
-        if folding and self._is_not_worth_a_pass(axes, shape):
+        if folding and self._is_small_maximum(axes, shape):
             return Reader.TILES
         rows = self._gathers_rows(axes, shape)
         reach = math.prod(axis.reach for axis in axes)
@@ -189,13 +188,12 @@ class _Scheduler:
             return Reader.NATIVE if pads and self._slides(axes) else Reader.SLICES
         return Reader.GATHERS if _adjacent(axes) else None
 
-    def _is_not_worth_a_pass(self, axes: Axes, shape: Shape) -> bool:
-        """Whether a CPU should `reduce` one window's few values. Each pass is a loop to compile."""
-        is_lone = self.target.is_cpu and _one_window(axes) and _are_tiles(axes)
-        if not is_lone or self.traits.paired or not is_fixed(*shape):
+    def _is_small_maximum(self, axes: Axes, shape: Shape) -> bool:
+        """Whether a CPU would share so short a pass between threads that waking them costs more."""
+        is_plain_max = self.traits.idempotent and not self.traits.paired
+        if not (self.target.is_cpu and is_plain_max and is_fixed(*shape) and _are_tiles(axes)):
             return False
-        is_left_over = self.traits.plain and not self.is_first and _row(axes, shape) >= MIN_ROW
-        return is_left_over or (math.prod(shape) < MIN_PASSED and cells(axes) > MAX_FUSED)
+        return _one_window(axes) and cells(axes) > MAX_FUSED and math.prod(shape) < MIN_PASSED
 
     def _gains_rows(self, axes: Axes, shape: Shape, reach: int) -> bool:
         """Whether a CPU should split by axis, so that all passes but one have long rows."""
@@ -247,10 +245,9 @@ class _Scheduler:
             return False
         if not self.target.is_cpu:
             return not self._gathers_rows(axes, shape)
-        # A CPU vectorizes it only in a library, which needs its input written out.
-        if self.traits.plain and _one_window(axes) and not self.is_first:
-            return True
-        if self.traits.raw and self.traits.narrow and _one_window(axes):  # It reads 16 bits too.
+        # A CPU vectorizes it only in a library. That needs its input written out, which pays for a
+        # sum of 16-bit floats.
+        if self.traits.raw and self.traits.narrow and _one_window(axes):
             return not self._gathers_rows(axes, shape)
         is_short = _row(axes[:1], shape) < MIN_ROW
         return is_short and cells(axes) > MAX_TAPS and not self._takes_chunks(axes[-1:], shape)
@@ -309,7 +306,7 @@ class _Scheduler:
     def _chain(self, split: Split, shape: Shape, interleaved: bool = False) -> Chain:
         return Chain(
             self.schedule(split.inner, shape),
-            replace(self, is_first=False).schedule(split.outer, pooled_shape(shape, split.inner)),
+            self.schedule(split.outer, pooled_shape(shape, split.inner)),
             self.schedule(split.rest, shape) if split.rest else None,
             interleaved,
         )
@@ -366,14 +363,15 @@ def _chunk_length(axis: Windows) -> int:
     return min(fitting, key=lambda length: length + MIN_ROW * (axis.kernel % length))
 
 
-def _block_size(axis: Windows) -> int:
-    """How many neighbouring taps to pool first."""
-    even = min(math.sqrt(axis.kernel), MAX_BLOCK)
+def _block_size(axis: Windows, shrinks_most: bool) -> int:
+    """How many neighbouring taps to pool first. If it `shrinks_most`, little is left to write."""
+    even = MAX_BLOCK if shrinks_most else min(math.sqrt(axis.kernel), MAX_BLOCK)
 
     def merit(block: int) -> tuple[bool, bool, float]:
         # Fewer inner windows save the most, then having no rest, then passes of even cost.
         thins_out = splits.block_stride(axis, block) > axis.dilation
-        return thins_out, axis.kernel % block == 0, -abs(block - even)
+        is_even = axis.kernel % block == 0 and (2 * block > MAX_BLOCK or not shrinks_most)
+        return thins_out, is_even, -abs(block - even)
 
     blocks = list(range(2, min(axis.kernel // 2, MAX_BLOCK) + 1))
     if axis.dilation == 1 and MAX_BLOCK < axis.stride < axis.kernel:

@@ -10,12 +10,12 @@ import jax
 from jax import Array, lax
 from jax.sharding import NamedSharding, PartitionSpec
 
-from poolnn._geometry.plan import Plan
+from poolnn._geometry.plan import IndexMode, Plan
 from poolnn._geometry.sizes import may_be_empty
 from poolnn._xla.empty_axes import not_empty, with_other_axes_not_empty
 from poolnn._xla.indexing import flattened
 from poolnn._xla.masks import or_all
-from poolnn._xla.portable import jit, jit_by_name
+from poolnn._xla.portable import jit, jit_by_name, portable_form, unchanged
 
 Op = TypeVar("Op", bound=Callable[..., object])
 
@@ -38,8 +38,11 @@ def compiled(op: Op) -> Op:
             # No lowering moves data across batch or channel axes, so XLA can be left to shard it.
             spec = (None if dim in plan.dims else axes for dim, axes in enumerate(sharding.spec))
             out = NamedSharding(sharding.mesh, PartitionSpec(*spec))
+            modes = (mode for mode in options.values() if isinstance(mode, IndexMode))
+            joined = {*plan.dims, *(dim for mode in modes for dim in plan.flat_dims(mode, x.ndim))}
             with jax.sharding.use_abstract_mesh(sharding.mesh):
-                explicit, body = sharding.mesh.explicit_axes, jit(body)
+                explicit = sharding.mesh.explicit_axes
+                body = jit(_on_each_shard(body, (x, *arrays), sharding, joined))
                 result = jax.sharding.auto_axes(body, axes=explicit, out_sharding=out)(x, *arrays)
         return jax.tree.map(lambda a: a.squeeze(plan.dropped), result) if plan.dropped else result
 
@@ -51,6 +54,23 @@ def compiled(op: Op) -> Op:
         return named(plan.name)(*arrays, *by_name, plan=plan, **options)
 
     return cast(Op, call)
+
+
+@portable_form(unchanged)
+def _on_each_shard(
+    body: Callable[..., object], arrays: tuple[Any, ...], sharding: NamedSharding, joined: set[int]
+) -> Callable[..., object]:
+    """If the `joined` axes are not sharded, each device can take the faster form for one device."""
+    split = {dim for dim, axes in enumerate(sharding.spec) if axes}
+    if not (split and sharding.mesh.are_all_axes_explicit) or split & joined:
+        return body
+
+    def spec(array: Array) -> PartitionSpec:  # An axis of size 1 broadcasts.
+        pairs = zip(array.shape, sharding.spec, strict=False)
+        return PartitionSpec(*(None if size == 1 else axes for size, axes in pairs))
+
+    specs = jax.tree.map(spec, arrays)
+    return jax.shard_map(body, in_specs=specs, out_specs=PartitionSpec(*sharding.spec))
 
 
 def _on_one_axis(

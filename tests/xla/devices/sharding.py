@@ -356,3 +356,40 @@ def test_maps_and_boxes_without_a_mesh_in_a_program_that_has_one(kind):
     with jax.set_mesh(mesh(kind, (4, 1))):
         got = jax.jit(scaled)(jax.device_put(np.full(4, 0.25), P("a")))
     assert_same(got, on_one_device("fixed")[0])
+
+
+@in_turns(4, lambda call: "boxes" not in call.options)
+def test_data_parallel_training_on_an_explicit_mesh(call):
+    call = replace(call, layout="channels_last")
+    with jax.set_mesh(mesh(AxisType.Explicit)):
+        got, collectives = run(training_step(call), jax.device_put(call.x, P("a")))
+    assert not collectives
+    call.assert_trains(*got)
+
+
+def test_explicit_axes_give_each_shard_the_form_for_one_device_unless_they_are_pooled():
+    pool = poolnn.MaxPool2d(3, 2, padding=1)
+    with jax.set_mesh(mesh(AxisType.Explicit)):
+        specs = P("a"), P(("a", "b")), BATCH_AND_CHANNELS, P("a", "b")
+        programs = [lowered(pool, jax.device_put(np.tile(X, (2, 1, 1, 1)), s)) for s in specs]
+    assert ["stablehlo.gather" in text for text in programs] == [True, True, True, False]
+
+
+def test_what_the_shards_share_gets_the_sum_of_their_gradients():
+    def loss(p, weights, x):
+        return (poolnn.global_gem_pool(x, p) * poolnn.global_avg_pool(x, weights=weights)).sum()
+
+    step, shared = jax.jit(jax.grad(loss, (0, 1))), (np.float32(2.5), np.abs(X[:1, ..., 0]))
+    want = step(*shared, X)
+    with jax.set_mesh(mesh(AxisType.Explicit)):
+        assert_same(step(*shared, jax.device_put(X, P("a"))), want)
+
+
+@pytest.mark.parametrize("spec", [P("a", "b"), P(None, "b"), P("a")], ids=str)
+def test_vmap_around_an_explicitly_sharded_batch(spec):
+    x, step = normal(2, 2, 6, 8), training_step(jax.vmap(poolnn.MaxPool1d(3, 2, padding=1)))
+    want = jax.jit(step)(x)
+    with jax.set_mesh(mesh(AxisType.Explicit)):
+        got, collectives = run(step, jax.device_put(x, spec))
+    assert not collectives
+    assert_same(got, want)
