@@ -17,6 +17,7 @@ from benchmarks.compilers.h100 import Waits, lower_for_h100
 from benchmarks.suites import boxes, statistics
 from poolnn._ops.boxes import pieces
 from poolnn._xla import targets
+from poolnn._xla.precise_sums import LEAST_ROW
 from tests.support import catalogue
 
 MOST_LOOPS, MOST_TRIPS = 2, 8
@@ -30,14 +31,14 @@ def trips(case: Case) -> int:
         made.append(int(loop(reach, sides, length, lambda so_far, chunk: so_far + 1, 0)))
         return state
 
-    # Without `jit`, the counts are values. With one channel, little else is computed.
-    grey = replace(case, shape=(*case.shape[:-1], 1))
+    # Without `jit`, the counts are values. With few channels, little else is computed.
+    thin = replace(case, shape=(*case.shape[:-1], LEAST_ROW))
     with (
         jax.disable_jit(),
         mock.patch.object(targets, "choose", lambda *_: targets.ONE_GPU),
         mock.patch.object(pieces, "of_any_boxes", counted),
     ):
-        grey.function("training")(*grey.like("training", draws=True))
+        thin.function("training")(*thin.like("training", draws=True))
     return sum(made)
 
 

@@ -29,8 +29,8 @@ def behind_activation(case: Case) -> Case:
     def behind(pool: Callable[..., Array]) -> Callable[..., Array]:
         return lambda x, *arrays, **options: pool(nn.leaky_relu(x), *arrays, **options)
 
-    pools = {"pool": behind(case.pool), "by_hand": behind(case.by_hand)}
-    return replace(case, **pools, modes=MODES, rivals=("JAX",), agrees=close_values)
+    case = replace(case, pool=behind(case.pool), by_hand=behind(case.by_hand))
+    return replace(case, modes=MODES, rivals=("JAX",), agrees=close_values)
 
 
 def _through(interface: str, function: Any, layer: str, *array_names: str) -> Callable[..., Array]:

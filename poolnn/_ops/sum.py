@@ -225,6 +225,8 @@ def _sum_gradient(cotangent: Array, *, plan: Plan, target: Target) -> Array:
     if target.is_cpu and all_windows(axes) and all(map(_is_dense, axes)) and not keeps_up:
         mirrored = replace(plan, axes=tuple(axis.transposed() for axis in axes))
         return fold(Sum(), cotangent, mirrored, target)
+    if target.is_cpu and plan.is_global:  # Otherwise it is computed again for each cell.
+        cotangent = fence(cotangent, target)
     return spread(Sum(), cotangent, plan, target)
 
 

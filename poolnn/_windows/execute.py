@@ -27,7 +27,7 @@ from poolnn._windows.slices import Edges
 from poolnn._windows.steps import Chain, Direction, Fit, Pass, Reader, Renumber, Schedule, readers
 from poolnn._xla import slow_paths
 from poolnn._xla.fences import fence
-from poolnn._xla.portable import portable_form
+from poolnn._xla.portable import portable_form, unchanged
 from poolnn._xla.targets import Target
 
 _FOLDS: dict[Reader, Callable[..., Any]] = {
@@ -45,12 +45,12 @@ _SPREADS: dict[Reader, Callable[..., Any]] = {
 Finish: TypeAlias = Callable[[Any], Any]
 
 
-def _as_is(state: State) -> State:
-    return state
-
-
 def fold(
-    reduction: Reduction[State], state: State, plan: Plan, target: Target, finish: Finish = _as_is
+    reduction: Reduction[State],
+    state: State,
+    plan: Plan,
+    target: Target,
+    finish: Finish = unchanged,
 ) -> State:
     """Merge the cells of each window. `finish` maps each result, within the last pass's loop."""
     extension = _extension(Direction.FOLD, plan, shape_of(state), target)
@@ -82,7 +82,7 @@ def spread(
     state: State,
     plan: Plan,
     target: Target,
-    gradient: Callable[..., Array] = _as_is,
+    gradient: Callable[..., Array] = unchanged,
     *inputs: Array,
 ) -> Array:
     """Merge, for each cell, the windows that cover it. This is every backward pass.
@@ -132,7 +132,7 @@ class _Executor(Generic[State]):
         return fence(result, self.target, Reader.GATHERS in readers(step))
 
     def fold(
-        self, step: Schedule, state: State, later: State | None = None, finish: Finish = _as_is
+        self, step: Schedule, state: State, later: State | None = None, finish: Finish = unchanged
     ) -> State:
         """Run `step`, and then merge `later`, the result of the taps that come after its own."""
         if isinstance(step, Pass):

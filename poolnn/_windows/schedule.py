@@ -44,7 +44,7 @@ HIGH_OVERLAP = 16
 MIN_ROW = 8
 # The most taps that are pooled first, where one axis takes several passes.
 MAX_BLOCK = 8
-# For an array with fewer values, a maximum's passes take a CPU longer to start than a `reduce`.
+# For an array with fewer values, several passes take a CPU longer than one `reduce`.
 MIN_PASSED = 2**15
 # The most taps of all windows that are read from a border one by one.
 MAX_PATCHES = 8
@@ -175,7 +175,7 @@ class _Scheduler:
             return self._irregular_reader(only_windows(axes), shape)
         if sparse(axes):
             return None
-        if folding and self._is_small_maximum(axes, shape):
+        if folding and self._is_small(axes, shape):
             return Reader.TILES
         rows = self._gathers_rows(axes, shape)
         reach = math.prod(axis.reach for axis in axes)
@@ -188,12 +188,12 @@ class _Scheduler:
             return Reader.NATIVE if pads and self._slides(axes) else Reader.SLICES
         return Reader.GATHERS if _adjacent(axes) else None
 
-    def _is_small_maximum(self, axes: Axes, shape: Shape) -> bool:
-        """Whether a CPU would share so short a pass between threads that waking them costs more."""
-        is_plain_max = self.traits.idempotent and not self.traits.paired
-        if not (self.target.is_cpu and is_plain_max and is_fixed(*shape) and _are_tiles(axes)):
+    def _is_small(self, axes: Axes, shape: Shape) -> bool:
+        """Whether one window would take a CPU several passes, each too short to pay for a start."""
+        is_lone = self.target.is_cpu and _one_window(axes) and _are_tiles(axes)
+        if not is_lone or self.traits.paired or not is_fixed(*shape):
             return False
-        return _one_window(axes) and cells(axes) > MAX_FUSED and math.prod(shape) < MIN_PASSED
+        return cells(axes) > MAX_FUSED and math.prod(shape) < MIN_PASSED
 
     def _gains_rows(self, axes: Axes, shape: Shape, reach: int) -> bool:
         """Whether a CPU should split by axis, so that all passes but one have long rows."""

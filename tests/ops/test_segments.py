@@ -130,3 +130,13 @@ def test_memory_does_not_grow_with_cells_times_segments(op):
 def test_refused(call, error, words):
     with pytest.raises(error, match=words):
         call()
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_gradient_of_an_average_with_more_segments_than_cells(dtype):
+    ids, sent = np.int32([5, -1, 5, 0, 9]), np.arange(1, 10).astype(dtype)[:, None]
+
+    def gradient(x):
+        return jax.vjp(lambda x: poolnn.segment_avg_pool(x, ids, 9), x)[1](sent)[0]
+
+    assert jax.jit(gradient)(np.ones((5, 1), dtype)).ravel().tolist() == [3, 0, 3, 1, 0]

@@ -5,7 +5,7 @@ import pytest
 import poolnn
 from tests.conftest import FORCED
 from tests.support import reference
-from tests.support.helpers import normal, row
+from tests.support.helpers import like, normal, row, scratch
 from tests.support.pairs import slow_pairs
 
 pytestmark = pytest.mark.usefixtures("strict")
@@ -85,3 +85,11 @@ def test_one_axis_takes_the_place_of_the_first_pooled_one():
 def test_refused(call, error, words):
     with pytest.raises(error, match=words):
         call()
+
+
+@pytest.mark.slow
+@pytest.mark.optimized
+@pytest.mark.parametrize(("shape", "k"), [((64, 100, 256), 8), ((4096, 20), 3), ((8, 65536), 50)])
+def test_scratch_is_a_few_copies_of_the_input(shape, k):
+    x = like(*shape)
+    assert scratch(lambda x: poolnn.global_top_k_pool(x * x, k, axis=1), x) < 4 * 4 * x.size

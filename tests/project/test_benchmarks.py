@@ -6,10 +6,10 @@ import jax
 import pytest
 
 import poolnn
-from benchmarks import __main__ as command
-from benchmarks.compilers import gpu_check, h100, h100_values, tpu_check
+from benchmarks import __main__ as command, timing
+from benchmarks.compilers import gpu_check, h100, h100_values, tpu_check, waits
 from benchmarks.race import race
-from benchmarks.suites import peers, windows
+from benchmarks.suites import boxes, by_hand, peers, windows
 
 TINY = windows.AVG.on((1, 8, 1), k=2, s=2, p=0)
 
@@ -65,3 +65,26 @@ def test_tpu_check_on_this_devices_compiler(capsys):
     text = capsys.readouterr().out
     assert (text.count(f"| {case} | "), text.count("× | ok |")) == (4, 1)
     assert len(tpu_check.faults([tpu_check.Ratio(1.6, 0.7, False)])) == 3
+
+
+def test_waits_are_counted_and_only_boxes_of_any_size_may_loop():
+    known = '%a = s32[] while(%b), backend_config={"known_trip_count":{"n":"3"}}'
+    hlo = "\n".join([known, "%c = s32[] while(%d)", "%e = s32[] conditional(%f, %g)"])
+    assert h100.Waits.of(hlo) == (1, 1)
+    fixed, adaptive = (boxes.ALIGN.on((1, 8, 8, 1), to=2, ratio=ratio) for ratio in (2, None))
+    assert waits.faults(fixed, h100.Waits(1, 1), 0) == ["a branch", "too many loops"]
+    assert waits.faults(adaptive, h100.Waits(0, 2), 8) == []
+    assert waits.faults(adaptive, h100.Waits(0, 3), 9) == ["too many loops", "too many trips"]
+
+
+@pytest.mark.slow
+def test_race_against_lines_by_hand_lists_the_worst_first(monkeypatch, capsys):
+    small = [case for case in by_hand.CASES if case.shape in [(4, 7, 7, 64), (4, 14, 14, 32)]]
+    monkeypatch.setattr(by_hand, "CASES", small)
+    monkeypatch.setattr(by_hand, "EAGER", by_hand.EAGER[:1])
+    made_up = iter([[1, 3]] * 4 + [[1, 2]] * 4 + [[1, 5]])
+    monkeypatch.setattr(timing, "measure", lambda *_: next(made_up))
+    command.main(["--suites", "by-hand", "eager", "--rivals"])
+    text = capsys.readouterr().out
+    assert text.index(f"| {small[1]} | ") < text.index(f"| {small[0]} | ")
+    assert "×†" not in text and "| 5.00× |" in text

@@ -19,11 +19,13 @@ def test_run_reports_a_failure_and_goes_on(tmp_path, monkeypatch):
     too_wide, small = (windows.MAX.on((2, 4, 3), k=k, s=2, p=0) for k in (9, 2))
     monkeypatch.setattr(windows, "MAIN", [too_wide, small])
     monkeypatch.setattr(device_run, "in_each_dtype", list)
+    hubs = device_run.SKEWED[0].on((12, 4), {"ids": "power law"}, n=3)
+    monkeypatch.setattr(device_run, "SKEWED", [hubs])
     monkeypatch.setattr(device_run.rivals, "available", lambda *_: [])
-    assert device_run.main(["--out", str(tmp_path), "--only", "2×4×3"]) == 1
+    assert device_run.main(["--out", str(tmp_path), "--only", "2×4"]) == 1
     text = (tmp_path / "results.md").read_text("utf-8")
     assert f"| {too_wide} | FAILED: ValueError: " in text
-    assert "\n1 passed, 1 failed, 0 not reached" in text
+    assert "\n2 passed, 1 failed, 0 not reached" in text
     assert "Traceback" in (tmp_path / "errors.txt").read_text("utf-8")
 
 

@@ -32,9 +32,9 @@ State = TypeVar("State")
 Tree = TypeVar("Tree")
 
 LONGEST_CHUNK = 2**15  # A chunk adds up so many counts, each as large. More would overflow int32.
-SHORT_CHUNK = 32
+SHORT_CHUNK = 32  # Up to this, each piece is compared with the end of each box.
 CHUNKS_IN_MAP = 16  # Even a lone box that covers the map takes only about so many trips.
-GPU_PIECES = 3  # A GPU waits for its host at each trip, so that takes so many pieces for each box.
+GPU_PIECES = 3  # A GPU waits for its host at each trip, so a trip takes so many for each box.
 CACHED_VALUES = 2**18  # A chunk that writes more on a CPU has left the cache before it is read.
 
 

@@ -66,9 +66,8 @@ class _Greatest:
 
         def greater(best: Array, chunk: Chunk, rows: Sequence[Array]) -> Array:
             found = taps.merged(jnp.maximum, lambda x, _: x, table, rows, None, strip, target)
-            return chunk.merge(
-                lax.max, best, filled(found, _are_empty(chunk.look_up(reach.slots)), 0)
-            )
+            is_empty = _are_empty(chunk.look_up(reach.slots))
+            return chunk.merge(lax.max, best, filled(found, is_empty, 0))
 
         zeros = lax.full_like(widen(table), 0, shape=(*empty.shape[:-1], table.shape[-1]))
         best = fold(greater, filled(zeros, ~empty, lowest(zeros.dtype)))

@@ -86,6 +86,6 @@ def _by_counting(keys: Array, rank: Array, dim: int, target: Target) -> Array:
         byte, _ = lax.scan(with_bit, lax.full_like(found, 0, np.uint8), bits)
         return found + (byte.astype(keys.dtype) << shift), None
 
-    shifts = np.arange(8 * keys.itemsize - 8, -1, -8).astype(keys.dtype)
+    shifts = jnp.arange(8 * keys.itemsize - 8, -1, -8).astype(keys.dtype)
     least = jnp.full_like(lax.slice_in_dim(keys, 0, 1, axis=dim), lowest(keys.dtype))
     return lax.scan(with_byte, least, shifts)[0]
