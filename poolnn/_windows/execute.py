@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeAlias, assert_never, cast
 import jax.numpy as jnp
 from jax import Array
 
-from poolnn._geometry.axes import SymbolicWindows, cells, unpooled_shape
+from poolnn._geometry.axes import SymbolicWindows, cells, pooled_shape, unpooled_shape
 from poolnn._geometry.plan import Plan
 from poolnn._windows import gathers, reduce_window, slices
 from poolnn._windows.borders import Extension
@@ -22,7 +22,7 @@ from poolnn._windows.reductions import (
     move,
     shape_of,
 )
-from poolnn._windows.schedule import Shape, Traits, by_patches, by_table, schedule
+from poolnn._windows.schedule import Shape, Traits, as_one_line, by_patches, by_table, schedule
 from poolnn._windows.slices import Edges
 from poolnn._windows.steps import Chain, Direction, Fit, Pass, Reader, Renumber, Schedule, readers
 from poolnn._xla import slow_paths
@@ -72,7 +72,11 @@ def _plain_if_possible(
 def by_schedule(
     reduction: Reduction[State], state: State, plan: Plan, target: Target, finish: Finish
 ) -> State:
-    steps = schedule(Direction.FOLD, plan.trimmed, shape_of(state), _traits(reduction), target)
+    axes = plan.trimmed
+    if line := as_one_line(axes, shape_of(state), target):
+        shape = unpooled_shape(pooled_shape(shape_of(state), axes), (line,))
+        axes, state = (line,), move(lambda array: array.reshape(shape), state)
+    steps = schedule(Direction.FOLD, axes, shape_of(state), _traits(reduction), target)
     result = _executor(reduction, state, target).fold(steps, state, finish=finish)
     return _merged_once(result, steps, target)
 

@@ -36,6 +36,8 @@ MAX_TAPS = 27
 CPU_TAPS = 13
 # The most taps in any fold on a CPU. With more, a converted or masked input is first written out.
 MAX_FUSED = 13
+# The same for a search by slices, since `slow_paths.in_one_loop` reads each tap twice.
+MAX_SEARCHED = 7
 # Windows that overlap less than this share too little for a second pass to save work.
 LOW_OVERLAP = 3
 # Above this, a pass over 16-bit winners costs a GPU more in instructions than two do in bytes.
@@ -126,6 +128,17 @@ def by_patches(axis: Windows, target: Target) -> bool:
     return is_small and len(axis.trimmed().border_taps()) <= MAX_PATCHES
 
 
+def as_one_line(axes: Axes, shape: Shape, target: Target) -> Windows | None:
+    """Whole planes as one axis, if their lines are too short to fill a CPU's vectors."""
+    if not (target.is_one_cpu and len(axes) > 1 and _adjacent(axes) and all_windows(axes)):
+        return None
+    is_whole = all(a.kernel == a.size and not (a.padded or is_irregular(a)) for a in axes)
+    is_short = _row(axes, shape) < MIN_ROW and axes[-1].size * _row(axes, shape) < 2 * MIN_ROW
+    if not (is_whole and is_short and _one_window(axes)):
+        return None
+    return Windows.tiling(axes[-1].dim, cells(axes), 1)
+
+
 def selects_and_scatters(axes: Axes) -> bool:
     """Whether a maximum's gradient suits XLA's own operation, which has no dilation."""
     if sparse(axes):
@@ -152,12 +165,10 @@ class _Scheduler:
         if isinstance(axis, Bins):
             return self._chain(splits.into_pieces(axis, MAX_BLOCK), shape)
         if self._takes_chunks(axes, shape):
-            return self._chain(
-                splits.into_chunks(axis, _chunk_length(axis)), shape, interleaved=True
-            )
+            chunks = splits.into_chunks(axis, _chunk_length(axis))
+            return self._chain(chunks, shape, interleaved=True)
         if not sparse(axes):
-            is_lone = self.target.is_cpu and axis.count == 1
-            return self._chain(splits.into_blocks(axis, _block_size(axis, is_lone)), shape)
+            return self._chain(splits.into_blocks(axis, self._block_size(axis)), shape)
         # The windows are mostly padding. Split them until they share no cell and all overlap the
         # input, so that gathering their cells costs no more than reading it.
         if axis.kernel > axis.period and axis.stride > 1:
@@ -188,10 +199,18 @@ class _Scheduler:
             return Reader.NATIVE if pads and self._slides(axes) else Reader.SLICES
         return Reader.GATHERS if _adjacent(axes) else None
 
+    def _block_size(self, axis: Windows) -> int:
+        """A CPU shrinks a lone window at once, as far as it can without writing out its input."""
+        most = min(MAX_SEARCHED if self.traits.numbered else MAX_BLOCK, axis.kernel // 2)
+        if not (self.target.is_cpu and axis.count == 1 and most > MAX_BLOCK // 2):
+            return _even_block_size(axis)
+        blocks = range(most, MAX_BLOCK // 2, -1)
+        return next((block for block in blocks if axis.kernel % block == 0), most)
+
     def _is_small(self, axes: Axes, shape: Shape) -> bool:
         """Whether one window would take a CPU several passes, each too short to pay for a start."""
         is_lone = self.target.is_cpu and _one_window(axes) and _are_tiles(axes)
-        if not is_lone or self.traits.paired or not is_fixed(*shape):
+        if not is_lone or self.traits.paired or self.traits.raw or not is_fixed(*shape):
             return False
         return cells(axes) > MAX_FUSED and math.prod(shape) < MIN_PASSED
 
@@ -363,15 +382,14 @@ def _chunk_length(axis: Windows) -> int:
     return min(fitting, key=lambda length: length + MIN_ROW * (axis.kernel % length))
 
 
-def _block_size(axis: Windows, shrinks_most: bool) -> int:
-    """How many neighbouring taps to pool first. If it `shrinks_most`, little is left to write."""
-    even = MAX_BLOCK if shrinks_most else min(math.sqrt(axis.kernel), MAX_BLOCK)
+def _even_block_size(axis: Windows) -> int:
+    """How many neighbouring taps to pool first."""
+    even = min(math.sqrt(axis.kernel), MAX_BLOCK)
 
     def merit(block: int) -> tuple[bool, bool, float]:
         # Fewer inner windows save the most, then having no rest, then passes of even cost.
         thins_out = splits.block_stride(axis, block) > axis.dilation
-        is_even = axis.kernel % block == 0 and (2 * block > MAX_BLOCK or not shrinks_most)
-        return thins_out, is_even, -abs(block - even)
+        return thins_out, axis.kernel % block == 0, -abs(block - even)
 
     blocks = list(range(2, min(axis.kernel // 2, MAX_BLOCK) + 1))
     if axis.dilation == 1 and MAX_BLOCK < axis.stride < axis.kernel:

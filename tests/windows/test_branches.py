@@ -17,7 +17,7 @@ from poolnn._windows.schedule import schedule
 from poolnn._windows.steps import Chain, Direction, Pass
 from poolnn._xla.targets import ANY_DEVICE, ONE_CPU, ONE_GPU, SHARDED_CPU, SHARDED_GPU
 from tests.support.comparison import adaptive_case, blur_case, check, window_case
-from tests.support.forced import MANY_PASSES, NONE_SMALL, SMALL_TABLES, name_of
+from tests.support.forced import MANY_PASSES, SMALL_TABLES, name_of
 from tests.support.helpers import lowered, normal, training_step
 
 pytestmark = pytest.mark.usefixtures("strict")
@@ -94,7 +94,16 @@ BRANCHES = {
         "t12, s12, t12, s12",
     ),
     "tiles of long rows": (ONE_CPU, windows([13, 12], 8, 6, 6), "(s1 ~s2), s12, (s1 ~s2), s12"),
-    "whole planes": (ONE_CPU, windows([5, 8], 1, [5, 8], [5, 8]), "(s1 ~s2), s12, t12, s12"),
+    "whole planes": (
+        ONE_CPU,
+        windows([3, 16], 1, [3, 16], [3, 16]),
+        "(s1 ~(s2 ~s2)), s12, (s1 ~s2), s12",
+    ),
+    "planes of short lines": (
+        ONE_CPU,
+        windows([7, 7], 1, 7, 7),
+        "(s2 ~s2 +s2), s12, (s2 ~s2 +s2), s12",
+    ),
     "blocks and a rest": (
         ONE_CPU,
         windows([24], 8, 17, 1, [(9, 3)]),
@@ -140,12 +149,12 @@ BRANCHES = {
     "long bins": (SHARDED_CPU, bins([101], 2, [3]), "g1"),
     "long bins in pieces": (ONE_CPU, bins([101], 2, [3]), "(g1 s1), g1, (g1 s1), g1"),
     "chunks": (
-        NONE_SMALL,
+        ONE_CPU,
         windows([163], 1, 163, 163),
         "(s1 ~(s1 ~s1) +s1), s1, (s1 ~s1 +s1), s1",
     ),
     "whole axis of long rows": (
-        NONE_SMALL,
+        ONE_CPU,
         windows([57], 8, 57, 57),
         "(s1 s1 +s1), s1, (s1 s1 +s1), s1",
     ),

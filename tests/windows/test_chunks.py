@@ -9,7 +9,7 @@ import poolnn
 from poolnn._geometry.axes import Windows
 from poolnn._windows import schedule
 from tests.support.forced import NONE_SMALL
-from tests.support.helpers import normal
+from tests.support.helpers import like, lowered, normal
 
 
 def test_chunks_are_whole_vectors_and_fit_one_pass():
@@ -45,3 +45,8 @@ def test_a_library_that_takes_the_maximum_loses_no_nan_and_invents_none():
     x = normal(4, 50, 128)
     x[0, 49, 3], x[1, :2, 5], x[2] = np.nan, [np.inf, -np.inf], np.finfo("float32").max
     np.testing.assert_array_equal(poolnn.global_max_pool(x), x.max(1))
+
+
+@pytest.mark.parametrize(("channels", "reduces"), [(8, True), (1024, False)])
+def test_only_a_small_array_is_left_to_a_reduce(channels, reduces):
+    assert ("stablehlo.reduce" in lowered(poolnn.global_max_pool, like(2, 50, channels))) == reduces

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from poolnn._geometry.axes import pooled_shape
 from poolnn._geometry.plan import Plan
 from poolnn._groups.runs import Runs, by_runs, cell_positions
 from poolnn._groups.segments import as_maximum, merged, scattered, unless_empty, with_mask, worst
@@ -57,7 +58,16 @@ def _extremes(
     found = unless_empty(x, ids, mask, plan=plan, target=target, least=least)
     ones = jnp.ones_like(ids)
     ones = ones if mask is None else ones * mask.astype(ones.dtype)
-    return zero_unless(merged(lax.scatter_add, 0, ones, ids, plan) > 0, found).astype(x.dtype)
+
+    def with_zeros() -> Array:
+        return zero_unless(merged(lax.scatter_add, 0, ones, ids, plan) > 0, found)
+
+    if not target.is_one_cpu:  # Only one CPU can skip the count by a cheap branch.
+        return with_zeros().astype(x.dtype)
+    # Channels that share their ids and their mask are empty together, so one of them shows it.
+    sample = lax.slice(found, [0] * x.ndim, pooled_shape(ones.shape, plan.axes))
+    result: Array = lax.cond((sample == worst(found, least)).any(), with_zeros, lambda: found)
+    return result.astype(x.dtype)
 
 
 def _search(

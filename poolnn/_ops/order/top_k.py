@@ -177,11 +177,12 @@ def _in_best_blocks(x: Array, valid: Array | None, dim: int, k: int, target: Tar
 
 
 def _block_maxima(x: Array, dim: int, length: int, target: Target) -> Array:
-    """Each block gets an axis of its own, since a CPU pools a whole last axis in vectors."""
-    count = ceil_div(x.shape[dim], length)
-    x = lengthened(x, dim, count * length, lowest(x.dtype))
-    blocks = x.reshape(*x.shape[:dim], count, length, *x.shape[dim + 1 :])
-    return fold(Max(), blocks, Plan((Windows.tiling(dim + 1, length, 1),)), target).squeeze(dim + 1)
+    size, count = x.shape[dim], ceil_div(x.shape[dim], length)
+    if dim < x.ndim - 1:
+        return fold(Max(), x, Plan((Windows(dim, size, count, length, length),)), target)
+    # Each block gets an axis of its own, since a CPU pools only a whole last axis in vectors.
+    x = lengthened(x, dim, count * length, lowest(x.dtype)).reshape(*x.shape[:dim], count, length)
+    return fold(Max(), x, Plan((Windows.tiling(dim + 1, length, 1),)), target).squeeze(dim + 1)
 
 
 def _above_threshold(keys: Array, valid: Array | None, dim: int, k: int, target: Target) -> Array:
