@@ -47,7 +47,7 @@ MIN_ROW = 8
 # The most taps that are pooled first, where one axis takes several passes.
 MAX_BLOCK = 8
 # For an array with fewer values, several passes take a CPU longer than one `reduce`.
-MIN_PASSED = 2**15
+SMALL_ARRAY = 2**15
 # The most taps of all windows that are read from a border one by one.
 MAX_PATCHES = 8
 # A padded copy may be this many times the size of input and output together.
@@ -200,7 +200,10 @@ class _Scheduler:
         return Reader.GATHERS if _adjacent(axes) else None
 
     def _block_size(self, axis: Windows) -> int:
-        """A CPU shrinks a lone window at once, as far as it can without writing out its input."""
+        """A CPU's first pass over a lone window takes many taps, so that it writes little.
+
+        A block that leaves no rest is best, unless it is so small that the pass writes a quarter.
+        """
         most = min(MAX_SEARCHED if self.traits.numbered else MAX_BLOCK, axis.kernel // 2)
         if not (self.target.is_cpu and axis.count == 1 and most > MAX_BLOCK // 2):
             return _even_block_size(axis)
@@ -208,11 +211,11 @@ class _Scheduler:
         return next((block for block in blocks if axis.kernel % block == 0), most)
 
     def _is_small(self, axes: Axes, shape: Shape) -> bool:
-        """Whether one window would take a CPU several passes, each too short to pay for a start."""
+        """Whether a CPU would spend longer starting a lone window's passes than running them."""
         is_lone = self.target.is_cpu and _one_window(axes) and _are_tiles(axes)
         if not is_lone or self.traits.paired or self.traits.raw or not is_fixed(*shape):
             return False
-        return cells(axes) > MAX_FUSED and math.prod(shape) < MIN_PASSED
+        return cells(axes) > MAX_FUSED and math.prod(shape) < SMALL_ARRAY
 
     def _gains_rows(self, axes: Axes, shape: Shape, reach: int) -> bool:
         """Whether a CPU should split by axis, so that all passes but one have long rows."""
@@ -375,7 +378,11 @@ def sparse(axes: Axes) -> bool:
 
 
 def _chunk_length(axis: Windows) -> int:
-    """Whole vectors, since a scalar loop mispredicts an activation's branches. Few cells remain."""
+    """A multiple of the vector's width that leaves little for later passes.
+
+    Scalar code would take a mispredicted branch for each cell of an activation that is fused in.
+    The cells past the last chunk fill no vector, so they cost the most.
+    """
     counts = range(2, min(MAX_FUSED, axis.kernel // MIN_ROW) + 1)
     lengths = (axis.kernel // (count * MIN_ROW) * MIN_ROW for count in counts)
     fitting = (length for length in lengths if axis.kernel // length <= MAX_FUSED)

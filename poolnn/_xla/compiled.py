@@ -15,6 +15,7 @@ from poolnn._geometry.sizes import may_be_empty
 from poolnn._xla.empty_axes import not_empty, with_other_axes_not_empty
 from poolnn._xla.indexing import flattened
 from poolnn._xla.masks import or_all
+from poolnn._xla.miscompiles import suits_shard_map
 from poolnn._xla.portable import jit, jit_by_name, portable_form, unchanged
 
 Op = TypeVar("Op", bound=Callable[..., object])
@@ -41,8 +42,9 @@ def compiled(op: Op) -> Op:
             modes = (mode for mode in options.values() if isinstance(mode, IndexMode))
             joined = {*plan.dims, *(dim for mode in modes for dim in plan.flat_dims(mode, x.ndim))}
             with jax.sharding.use_abstract_mesh(sharding.mesh):
-                explicit = sharding.mesh.explicit_axes
-                body = jit(_on_each_shard(body, (x, *arrays), sharding, joined))
+                if suits_shard_map((x, arrays), *(axis.count for axis in plan.axes)):
+                    body = _on_each_shard(body, (x, *arrays), sharding, joined)
+                explicit, body = sharding.mesh.explicit_axes, jit(body)
                 result = jax.sharding.auto_axes(body, axes=explicit, out_sharding=out)(x, *arrays)
         return jax.tree.map(lambda a: a.squeeze(plan.dropped), result) if plan.dropped else result
 
@@ -60,7 +62,10 @@ def compiled(op: Op) -> Op:
 def _on_each_shard(
     body: Callable[..., object], arrays: tuple[Any, ...], sharding: NamedSharding, joined: set[int]
 ) -> Callable[..., object]:
-    """If the `joined` axes are not sharded, each device can take the faster form for one device."""
+    """`body` in a `shard_map`, where it takes the faster form for one device.
+
+    That needs the `joined` axes unsharded: those that are pooled, or that a flat index runs over.
+    """
     split = {dim for dim, axes in enumerate(sharding.spec) if axes}
     if not (split and sharding.mesh.are_all_axes_explicit) or split & joined:
         return body

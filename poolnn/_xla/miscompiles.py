@@ -7,6 +7,7 @@ work-arounds that only gain time are in `slow_paths.py`.
 import math
 from collections.abc import Callable, Sequence
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -88,3 +89,12 @@ def within_32_bits(indices: Array, size: int) -> Array:
     if indices.itemsize <= 4:
         return indices
     return jnp.where((indices >= 0) & (indices < size), indices, -1)
+
+
+def suits_shard_map(arrays: object, *sizes: int) -> bool:
+    """Whether these arrays and further `sizes` have no symbol in them.
+
+    Symptom: an export whose `shard_map` has a symbolic size crashes when it is called. JAX 0.10 to
+    0.12.
+    """
+    return is_fixed(*sizes) and all(is_fixed(*array.shape) for array in jax.tree.leaves(arrays))

@@ -137,9 +137,10 @@ def sum_of_terms(terms: Terms, rows: int, target: Target, prefers_double: bool =
     if is_double and not tries_plain:
         return _scattered_in_double(terms, rows, target)
     counters = rows // ROWS_OF_COUNTER | 1 if is_coarse else rows
-    is_known = is_double and terms.longest is not None
-    counts = terms.longest if is_known else _counted(terms, rows, counters, target)
-    assert counts is not None
+    if is_double and terms.longest is not None:  # Only spare rows need the count of each row.
+        counts = terms.longest
+    else:
+        counts = _counted(terms, rows, counters, target)
     if not tries_plain:
         return _dealt(terms, counts, target)
 
@@ -155,7 +156,7 @@ def sum_of_terms(terms: Terms, rows: int, target: Target, prefers_double: bool =
 
 
 def _largest(counts: Array) -> Array:
-    """Exact up to 2**24. As floats they go to a CPU's library, which spares compiling a tree."""
+    """Exact up to 2**24. A CPU has a library for floats, but compiles several loops for ints."""
     return counts.astype(np.float32).max().astype(np.int32)
 
 

@@ -21,9 +21,9 @@ from jax import Array, lax
 from jax.core import ShapedArray
 from jax.sharding import AbstractMesh, AxisType, PartitionSpec
 
-from poolnn._geometry.sizes import is_fixed
 from poolnn._ops.boxes.geometry import Boxes, Grid
 from poolnn._xla.jax_compat import Arrays, Mapped, MaybeArrays, Placement
+from poolnn._xla.miscompiles import suits_shard_map
 from poolnn._xla.primitive import Work
 from poolnn._xla.targets import Target
 
@@ -160,7 +160,7 @@ class OnBoxes(Work):
             mesh = AbstractMesh((placement.devices,), ("images",), (AxisType.Auto,))
         names = [name for name, size in mesh.shape.items() if size > 1]
         by_image = self.body.loops and batch and len(names) == 1 and mesh.are_all_axes_auto
-        if not (by_image and is_fixed(batch[0]) and batch[0] % mesh.size == 0):
+        if not (by_image and suits_shard_map(arrays, self.cells) and batch[0] % mesh.size == 0):
             return super().run(placement, *arrays)
         spec = PartitionSpec(*names)
         own = jax.shard_map(self.bind, mesh=mesh, in_specs=spec, out_specs=spec, check_vma=False)

@@ -1,8 +1,8 @@
 """Visit boxes of any sizes in pieces of one size, so that work follows each box's own size.
 
-A piece holds the same few points, which are samples or cells, of every bin of one box. A box's bins
-are all about as large, so little of it is wasted. If only a few of them meet the map, those share
-out the *slots* of the others.
+A piece has a *slot* for each bin of one box, and each slot holds a few points, which are samples or
+cells. A box's bins are all about as large, so little of a piece is wasted. If only a few of them
+meet the map, those take over the slots of the others.
 """
 
 import functools
@@ -34,7 +34,7 @@ Tree = TypeVar("Tree")
 LONGEST_CHUNK = 2**15  # A chunk adds up so many counts, each as large. More would overflow int32.
 SHORT_CHUNK = 32  # Up to this, each piece is compared with the end of each box.
 CHUNKS_IN_MAP = 16  # Even a lone box that covers the map takes only about so many trips.
-GPU_PIECES = 3  # A GPU waits for its host at each trip, so a trip takes so many for each box.
+GPU_PIECES = 3  # The pieces for each box in one trip of a GPU, which waits for its host at each.
 CACHED_VALUES = 2**18  # A chunk that writes more on a CPU has left the cache before it is read.
 
 
@@ -195,7 +195,7 @@ class Reach(NamedTuple):
 
 @portable_form(lambda channels: False)
 def _shares_slots(channels: int) -> bool:
-    """Each slot is then scattered by itself, which for a short row costs more than its taps."""
+    """Shared slots are scattered one by one. With few channels, that costs more than their taps."""
     return is_fixed(channels) and channels >= LEAST_ROW
 
 
@@ -203,6 +203,7 @@ def _shared_out(line: Cells, side: int) -> tuple[Cells, Array]:
     """One axis's slots and their bins. If some bins miss the map, each of the others takes several.
 
     A box that reaches far beyond the map would otherwise fill just one slot of each of its pieces.
+    If 2 bins of 7 meet the map, `each` gets 3 slots, and the `nth` slot a `share` of its points.
     """
     slots, last = line.number.shape[-1], line.number.ndim - 1
     slot = lax.broadcasted_iota(np.int32, line.number.shape, last)

@@ -97,7 +97,7 @@ class Sampler:
         """The taps of a chunk whose pieces have these `boxes`."""
         starts = [line.start for line in self.reach.slots] if self.reach else []
         lines, starts = chunk.look_up((self._lines, starts))
-        if self._has_slopes:  # They must then follow from the pose.
+        if self._has_slopes:  # Derivatives reach the pose only if the lines are made from it here.
             lines = geometry.sampled(boxes, self.task.grid, self.ratio, self.aligned, chunk.bins)
         lines = [line._replace(number=filled(line.number, ~boxes.good, 0)) for line in lines]
         first = list(map(operator.add, chunk.first, starts)) if starts else chunk.first

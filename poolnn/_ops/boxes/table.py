@@ -21,7 +21,7 @@ from poolnn._ops.boxes.options import BoxRegions
 from poolnn._options.check import Check
 from poolnn._xla.dtypes import filled
 from poolnn._xla.fences import written_out
-from poolnn._xla.miscompiles import within_32_bits
+from poolnn._xla.miscompiles import suits_shard_map, within_32_bits
 from poolnn._xla.portable import jit_by_name
 from poolnn._xla.vmap_guard import refuse_unless_mapped
 
@@ -79,7 +79,7 @@ def _on_any_mesh(maps: Sequence[Array], given: BoxArrays, *, pooling: BoxPooling
     specs = PartitionSpec(*split), PartitionSpec(*batch)
     out = PartitionSpec(*batch, None, *split[-1 - len(dims) :])
     with jax.sharding.use_abstract_mesh(mesh):
-        if names := set(jax.tree.leaves(split)):
+        if (names := set(jax.tree.leaves(split))) and suits_shard_map((maps, given)):
             body = jax.shard_map(body, in_specs=specs, out_specs=out, axis_names=names)
         sharding = NamedSharding(mesh, out)
         anywhere = jax.sharding.auto_axes(body, axes=mesh.explicit_axes, out_sharding=sharding)

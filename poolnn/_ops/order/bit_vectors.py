@@ -71,7 +71,7 @@ def _packed(flags: Array, dim: int) -> Array:
     if dim == flags.ndim - 1:
         places = lax.broadcasted_iota(np.int32, bits.shape, dim + 1)
         return lax.reduce_sum(bits.astype(np.int32) << places, [dim + 1])
-    parts = enumerate(jnp.unstack(bits, axis=dim + 1))  # XLA writes them out, so they are bytes.
+    parts = enumerate(jnp.unstack(bits, axis=dim + 1))  # XLA writes these out, and bytes are small.
     return functools.reduce(lax.add, (part.astype(np.int32) << place for place, part in parts))
 
 

@@ -393,3 +393,18 @@ def test_vmap_around_an_explicitly_sharded_batch(spec):
         got, collectives = run(step, jax.device_put(x, spec))
     assert not collectives
     assert_same(got, want)
+
+
+@pytest.mark.slow_but_for("max-*Explicit")
+@pytest.mark.parametrize("kind", [AxisType.Explicit, AxisType.Auto], ids=str)
+@pytest.mark.parametrize("name", ["max", "boxes"])
+def test_a_sharded_export_with_a_symbolic_size(name, kind):
+    def pool(x, boxes):
+        return poolnn.max_pool(x, 2) if name == "max" else poolnn.roi_max_pool(x, boxes, 2)
+
+    by_image = NamedSharding(mesh(kind, (2, 1)), P("a"))
+    arrays = X, np.tile(np.float32([0, 1, 6, 7]), (2, 3, 1))
+    shapes = (*X.shape[:3], *jax.export.symbolic_shape("c")), arrays[1].shape
+    likes = (jax.ShapeDtypeStruct(shape, "float32", sharding=by_image) for shape in shapes)
+    exported = jax.export.export(jax.jit(pool))(*likes)
+    assert_same(exported.call(*jax.device_put(arrays, by_image)), jax.jit(pool)(*arrays))
