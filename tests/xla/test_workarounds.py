@@ -88,7 +88,6 @@ def test_second_reader_of_a_result_or_gradient_writes_out_no_taps(name):
 @pytest.mark.skipif(jax.__version_info__ < (0, 12), reason="JAX 0.10 shares a loop's work anyway.")
 def test_loop_over_pieces_is_not_one_kernel_for_one_core():
     text = compiled(lambda x, boxes: poolnn.roi_align(x, boxes, 7), X, like(4, 50, 4)).as_text()
-    # Another loop only counts the pieces, and may well be small.
     with_sums = [line for line in text.splitlines() if f"f32[{200 * 7 * 7},16]" in line]
     assert any(" while(" in line for line in with_sums)
     assert not any("small_call" in line for line in with_sums)
