@@ -147,7 +147,7 @@ def _cases() -> list[Case]:
         attention(tokens, axis=1),
         attention(tokens, half, axis=1),
         on("global_gem_pool", "GlobalGeMPool", _gem)((48, 12, 12, 640), axis=(1, 2)),
-        on("global_lp_pool", "GlobalLPPool", _norm)(tokens, axis=1),
+        on("global_lp_pool", "GlobalLpPool", _norm)(tokens, axis=1),
         on("global_quantile_pool", "GlobalQuantilePool", jnp.quantile)((8, 600, 48), q=0.5, axis=1),
         top_k((24, 225_792), k=50, axis=1, order="value"),
         top_k((24, 256, 96), k=4, axis=1, order="value"),

@@ -17,7 +17,6 @@ class Limited(Target):
 
 EMULATED_TPU = Target("tpu", emulated=True)
 MANY_PASSES = Limited("cpu", whole=True, limits=(("CPU_TAPS", 3),))
-SMALL_ARRAYS = Limited("cpu", whole=True, limits=(("SMALL_ARRAY", 0),))
 NONE_SMALL = Limited("cpu", whole=True, limits=(("SMALL_ARRAY", 0),))
 SMALL_TABLES = Limited("gpu", whole=True, limits=(("GPU_TABLE", 16),))
 
