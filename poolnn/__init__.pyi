@@ -102,6 +102,7 @@ class AdaptiveAvgPool(Pools, Layer, init=False):
 
     output_size: OutputSize
     _: KW_ONLY
+    fill_value: complex | None = None
     data_format: DataFormat | None = None
     spatial_dims: int | None = None
     axis: Size | None = None
@@ -110,6 +111,7 @@ class AdaptiveAvgPool(Pools, Layer, init=False):
         self,
         output_size: OutputSize,
         *,
+        fill_value: complex | None = None,
         data_format: DataFormat | None = None,
         spatial_dims: int | None = None,
         axis: Size | None = None,
@@ -121,6 +123,7 @@ class AdaptiveAvgPool(Pools, Layer, init=False):
         Args:
             output_size: The size of the output: an int, or one for each pooled axis. None keeps an axis
                 as it is.
+            fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
             data_format: The layout of the input. None is channels last, with a batch axis. Spellings
                 such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
                 spellings without N, such as "HWC", also accept a single example.
@@ -143,8 +146,7 @@ class AdaptiveAvgPool(Pools, Layer, init=False):
             x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
                 otherwise.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
-                the shape of `x`, with or without the channel axis, and any size may be 1. An output for
-                which no element counts is 0.
+                the shape of `x`, with or without the channel axis, and any size may be 1.
             lengths: The length of each sequence in a padded batch, as integers in the shape of the
                 batch axes. Each sequence then gets its own bins. It needs exactly one pooled axis.
 
@@ -182,6 +184,7 @@ class AdaptiveMaxPool(Pools, Layer, init=False):
 
     output_size: OutputSize
     _: KW_ONLY
+    fill_value: complex | None = None
     data_format: DataFormat | None = None
     spatial_dims: int | None = None
     axis: Size | None = None
@@ -190,6 +193,7 @@ class AdaptiveMaxPool(Pools, Layer, init=False):
         self,
         output_size: OutputSize,
         *,
+        fill_value: complex | None = None,
         data_format: DataFormat | None = None,
         spatial_dims: int | None = None,
         axis: Size | None = None,
@@ -201,6 +205,7 @@ class AdaptiveMaxPool(Pools, Layer, init=False):
         Args:
             output_size: The size of the output: an int, or one for each pooled axis. None keeps an axis
                 as it is.
+            fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
             data_format: The layout of the input. None is channels last, with a batch axis. Spellings
                 such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
                 spellings without N, such as "HWC", also accept a single example.
@@ -223,8 +228,7 @@ class AdaptiveMaxPool(Pools, Layer, init=False):
             x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
                 otherwise.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
-                the shape of `x`, with or without the channel axis, and any size may be 1. An output for
-                which no element counts is 0.
+                the shape of `x`, with or without the channel axis, and any size may be 1.
             lengths: The length of each sequence in a padded batch, as integers in the shape of the
                 batch axes. Each sequence then gets its own bins. It needs exactly one pooled axis.
 
@@ -273,6 +277,7 @@ class AvgPool(Pools, Layer, init=False):
     border: BorderName | None = None
     count_include_pad: bool = False
     divisor: float | None = None
+    fill_value: complex | None = None
     data_format: DataFormat | None = None
     spatial_dims: int | None = None
     axis: Size | None = None
@@ -290,6 +295,7 @@ class AvgPool(Pools, Layer, init=False):
         border: BorderName | None = None,
         count_include_pad: bool = False,
         divisor: float | None = None,
+        fill_value: complex | None = None,
         data_format: DataFormat | None = None,
         spatial_dims: int | None = None,
         axis: Size | None = None,
@@ -315,6 +321,7 @@ class AvgPool(Pools, Layer, init=False):
             count_include_pad: Whether padding counts in the divisor, as it does by default in PyTorch
                 and Flax. What `ceil_mode` adds beyond the padding never counts.
             divisor: A number to divide by in place of the count of elements.
+            fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
             data_format: The layout of the input. None is channels last, with a batch axis. Spellings
                 such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
                 spellings without N, such as "HWC", also accept a single example.
@@ -339,8 +346,7 @@ class AvgPool(Pools, Layer, init=False):
             x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
                 otherwise.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
-                the shape of `x`, with or without the channel axis, and any size may be 1. An output for
-                which no element counts is 0.
+                the shape of `x`, with or without the channel axis, and any size may be 1.
 
         Returns:
             The pooled array. `output_shape` gives its shape.
@@ -563,6 +569,7 @@ class GlobalAvgPool(Pools, Layer, init=False):
 
     _: KW_ONLY
     keepdims: bool = False
+    fill_value: complex | None = None
     data_format: DataFormat | None = None
     spatial_dims: int | None = None
     axis: Size | None = None
@@ -571,6 +578,7 @@ class GlobalAvgPool(Pools, Layer, init=False):
         self,
         *,
         keepdims: bool = False,
+        fill_value: complex | None = None,
         data_format: DataFormat | None = None,
         spatial_dims: int | None = None,
         axis: Size | None = None,
@@ -581,6 +589,7 @@ class GlobalAvgPool(Pools, Layer, init=False):
 
         Args:
             keepdims: Whether to keep the pooled axes in the result, with size 1.
+            fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
             data_format: The layout of the input. None is channels last, with a batch axis. Spellings
                 such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
                 spellings without N, such as "HWC", also accept a single example.
@@ -604,8 +613,7 @@ class GlobalAvgPool(Pools, Layer, init=False):
             x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
                 otherwise.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
-                the shape of `x`, with or without the channel axis, and any size may be 1. An output for
-                which no element counts is 0.
+                the shape of `x`, with or without the channel axis, and any size may be 1.
             weights: The weight of each element, in any shape that a mask may have. In an average
                 weights may be negative, but a negative weight makes a standard deviation NaN.
             logits: Attention scores in place of `weights`, in any shape that a mask may have. The
@@ -646,6 +654,7 @@ class GlobalFirstPool(Pools, Layer, init=False):
 
     _: KW_ONLY
     keepdims: bool = False
+    fill_value: complex | None = None
     data_format: DataFormat | None = None
     spatial_dims: int | None = None
     axis: Size | None = None
@@ -654,6 +663,7 @@ class GlobalFirstPool(Pools, Layer, init=False):
         self,
         *,
         keepdims: bool = False,
+        fill_value: complex | None = None,
         data_format: DataFormat | None = None,
         spatial_dims: int | None = None,
         axis: Size | None = None,
@@ -664,6 +674,7 @@ class GlobalFirstPool(Pools, Layer, init=False):
 
         Args:
             keepdims: Whether to keep the pooled axes in the result, with size 1.
+            fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
             data_format: The layout of the input. None is channels last, with a batch axis. Spellings
                 such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
                 spellings without N, such as "HWC", also accept a single example.
@@ -685,8 +696,7 @@ class GlobalFirstPool(Pools, Layer, init=False):
             x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
                 otherwise.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
-                the shape of `x`, with or without the channel axis, and any size may be 1. An output for
-                which no element counts is 0.
+                the shape of `x`, with or without the channel axis, and any size may be 1.
 
         Returns:
             The pooled array. `output_shape` gives its shape.
@@ -707,6 +717,7 @@ class GlobalGeMPool(Pools, Layer, init=False):
     _: KW_ONLY
     eps: float = 1e-6
     keepdims: bool = False
+    fill_value: complex | None = None
     data_format: DataFormat | None = None
     spatial_dims: int | None = None
     axis: Size | None = None
@@ -718,6 +729,7 @@ class GlobalGeMPool(Pools, Layer, init=False):
         *,
         eps: float = 1e-6,
         keepdims: bool = False,
+        fill_value: complex | None = None,
         data_format: DataFormat | None = None,
         spatial_dims: int | None = None,
         axis: Size | None = None,
@@ -733,6 +745,7 @@ class GlobalGeMPool(Pools, Layer, init=False):
                 a float32 parameter of that name.
             eps: Elements below this value are raised to it, and get no gradient.
             keepdims: Whether to keep the pooled axes in the result, with size 1.
+            fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
             data_format: The layout of the input. None is channels last, with a batch axis. Spellings
                 such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
                 spellings without N, such as "HWC", also accept a single example.
@@ -754,8 +767,7 @@ class GlobalGeMPool(Pools, Layer, init=False):
             x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
                 otherwise.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
-                the shape of `x`, with or without the channel axis, and any size may be 1. An output for
-                which no element counts is 0.
+                the shape of `x`, with or without the channel axis, and any size may be 1.
 
         Returns:
             The pooled array. `output_shape` gives its shape.
@@ -800,6 +812,7 @@ class GlobalLastPool(Pools, Layer, init=False):
 
     _: KW_ONLY
     keepdims: bool = False
+    fill_value: complex | None = None
     data_format: DataFormat | None = None
     spatial_dims: int | None = None
     axis: Size | None = None
@@ -808,6 +821,7 @@ class GlobalLastPool(Pools, Layer, init=False):
         self,
         *,
         keepdims: bool = False,
+        fill_value: complex | None = None,
         data_format: DataFormat | None = None,
         spatial_dims: int | None = None,
         axis: Size | None = None,
@@ -818,6 +832,7 @@ class GlobalLastPool(Pools, Layer, init=False):
 
         Args:
             keepdims: Whether to keep the pooled axes in the result, with size 1.
+            fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
             data_format: The layout of the input. None is channels last, with a batch axis. Spellings
                 such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
                 spellings without N, such as "HWC", also accept a single example.
@@ -839,8 +854,7 @@ class GlobalLastPool(Pools, Layer, init=False):
             x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
                 otherwise.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
-                the shape of `x`, with or without the channel axis, and any size may be 1. An output for
-                which no element counts is 0.
+                the shape of `x`, with or without the channel axis, and any size may be 1.
 
         Returns:
             The pooled array. `output_shape` gives its shape.
@@ -861,6 +875,7 @@ class GlobalLogSumExpPool(Pools, Layer, init=False):
     learn_temperature: bool = False
     average: bool = False
     keepdims: bool = False
+    fill_value: complex | None = None
     data_format: DataFormat | None = None
     spatial_dims: int | None = None
     axis: Size | None = None
@@ -872,6 +887,7 @@ class GlobalLogSumExpPool(Pools, Layer, init=False):
         learn_temperature: bool = False,
         average: bool = False,
         keepdims: bool = False,
+        fill_value: complex | None = None,
         data_format: DataFormat | None = None,
         spatial_dims: int | None = None,
         axis: Size | None = None,
@@ -888,6 +904,7 @@ class GlobalLogSumExpPool(Pools, Layer, init=False):
             average: Whether to take the mean of the exponentials in place of their sum. The result then
                 lies between the average and the maximum.
             keepdims: Whether to keep the pooled axes in the result, with size 1.
+            fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
             data_format: The layout of the input. None is channels last, with a batch axis. Spellings
                 such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
                 spellings without N, such as "HWC", also accept a single example.
@@ -909,8 +926,7 @@ class GlobalLogSumExpPool(Pools, Layer, init=False):
             x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
                 otherwise.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
-                the shape of `x`, with or without the channel axis, and any size may be 1. An output for
-                which no element counts is 0.
+                the shape of `x`, with or without the channel axis, and any size may be 1.
 
         Returns:
             The pooled array. `output_shape` gives its shape.
@@ -956,6 +972,7 @@ class GlobalLpPool(Pools, Layer, init=False):
     _: KW_ONLY
     p: float = 2.0
     keepdims: bool = False
+    fill_value: complex | None = None
     data_format: DataFormat | None = None
     spatial_dims: int | None = None
     axis: Size | None = None
@@ -965,6 +982,7 @@ class GlobalLpPool(Pools, Layer, init=False):
         *,
         p: float = 2.0,
         keepdims: bool = False,
+        fill_value: complex | None = None,
         data_format: DataFormat | None = None,
         spatial_dims: int | None = None,
         axis: Size | None = None,
@@ -976,6 +994,7 @@ class GlobalLpPool(Pools, Layer, init=False):
         Args:
             p: The exponent of the norm: a static number above 0, or `math.inf`.
             keepdims: Whether to keep the pooled axes in the result, with size 1.
+            fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
             data_format: The layout of the input. None is channels last, with a batch axis. Spellings
                 such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
                 spellings without N, such as "HWC", also accept a single example.
@@ -997,8 +1016,7 @@ class GlobalLpPool(Pools, Layer, init=False):
             x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
                 otherwise.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
-                the shape of `x`, with or without the channel axis, and any size may be 1. An output for
-                which no element counts is 0.
+                the shape of `x`, with or without the channel axis, and any size may be 1.
 
         Returns:
             The pooled array. `output_shape` gives its shape.
@@ -1034,6 +1052,7 @@ class GlobalMaxPool(Pools, Layer, init=False):
 
     _: KW_ONLY
     keepdims: bool = False
+    fill_value: complex | None = None
     data_format: DataFormat | None = None
     spatial_dims: int | None = None
     axis: Size | None = None
@@ -1042,6 +1061,7 @@ class GlobalMaxPool(Pools, Layer, init=False):
         self,
         *,
         keepdims: bool = False,
+        fill_value: complex | None = None,
         data_format: DataFormat | None = None,
         spatial_dims: int | None = None,
         axis: Size | None = None,
@@ -1052,6 +1072,7 @@ class GlobalMaxPool(Pools, Layer, init=False):
 
         Args:
             keepdims: Whether to keep the pooled axes in the result, with size 1.
+            fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
             data_format: The layout of the input. None is channels last, with a batch axis. Spellings
                 such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
                 spellings without N, such as "HWC", also accept a single example.
@@ -1073,8 +1094,7 @@ class GlobalMaxPool(Pools, Layer, init=False):
             x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
                 otherwise.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
-                the shape of `x`, with or without the channel axis, and any size may be 1. An output for
-                which no element counts is 0.
+                the shape of `x`, with or without the channel axis, and any size may be 1.
 
         Returns:
             The pooled array. `output_shape` gives its shape.
@@ -1110,6 +1130,7 @@ class GlobalMinPool(Pools, Layer, init=False):
 
     _: KW_ONLY
     keepdims: bool = False
+    fill_value: complex | None = None
     data_format: DataFormat | None = None
     spatial_dims: int | None = None
     axis: Size | None = None
@@ -1118,6 +1139,7 @@ class GlobalMinPool(Pools, Layer, init=False):
         self,
         *,
         keepdims: bool = False,
+        fill_value: complex | None = None,
         data_format: DataFormat | None = None,
         spatial_dims: int | None = None,
         axis: Size | None = None,
@@ -1128,6 +1150,7 @@ class GlobalMinPool(Pools, Layer, init=False):
 
         Args:
             keepdims: Whether to keep the pooled axes in the result, with size 1.
+            fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
             data_format: The layout of the input. None is channels last, with a batch axis. Spellings
                 such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
                 spellings without N, such as "HWC", also accept a single example.
@@ -1149,8 +1172,7 @@ class GlobalMinPool(Pools, Layer, init=False):
             x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
                 otherwise.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
-                the shape of `x`, with or without the channel axis, and any size may be 1. An output for
-                which no element counts is 0.
+                the shape of `x`, with or without the channel axis, and any size may be 1.
 
         Returns:
             The pooled array. `output_shape` gives its shape.
@@ -1188,6 +1210,7 @@ class GlobalQuantilePool(Pools, Layer, init=False):
     _: KW_ONLY
     method: QuantileMethod = "linear"
     keepdims: bool = False
+    fill_value: complex | None = None
     data_format: DataFormat | None = None
     spatial_dims: int | None = None
     axis: Size | None = None
@@ -1198,6 +1221,7 @@ class GlobalQuantilePool(Pools, Layer, init=False):
         *,
         method: QuantileMethod = "linear",
         keepdims: bool = False,
+        fill_value: complex | None = None,
         data_format: DataFormat | None = None,
         spatial_dims: int | None = None,
         axis: Size | None = None,
@@ -1211,6 +1235,7 @@ class GlobalQuantilePool(Pools, Layer, init=False):
             method: What a quantile between two elements is, as in `numpy.quantile`: "linear"
                 interpolates, "midpoint" takes their average, and "lower" and "higher" take one of them.
             keepdims: Whether to keep the pooled axes in the result, with size 1.
+            fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
             data_format: The layout of the input. None is channels last, with a batch axis. Spellings
                 such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
                 spellings without N, such as "HWC", also accept a single example.
@@ -1232,8 +1257,7 @@ class GlobalQuantilePool(Pools, Layer, init=False):
             x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
                 otherwise.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
-                the shape of `x`, with or without the channel axis, and any size may be 1. An output for
-                which no element counts is 0.
+                the shape of `x`, with or without the channel axis, and any size may be 1.
 
         Returns:
             The pooled array. `output_shape` gives its shape.
@@ -1270,6 +1294,7 @@ class GlobalStdPool(Pools, Layer, init=False):
     _: KW_ONLY
     correction: float = 0
     keepdims: bool = False
+    fill_value: complex | None = None
     data_format: DataFormat | None = None
     spatial_dims: int | None = None
     axis: Size | None = None
@@ -1279,6 +1304,7 @@ class GlobalStdPool(Pools, Layer, init=False):
         *,
         correction: float = 0,
         keepdims: bool = False,
+        fill_value: complex | None = None,
         data_format: DataFormat | None = None,
         spatial_dims: int | None = None,
         axis: Size | None = None,
@@ -1291,6 +1317,7 @@ class GlobalStdPool(Pools, Layer, init=False):
             correction: What to subtract from the count before dividing. 1 gives the sample standard
                 deviation, which is PyTorch's default.
             keepdims: Whether to keep the pooled axes in the result, with size 1.
+            fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
             data_format: The layout of the input. None is channels last, with a batch axis. Spellings
                 such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
                 spellings without N, such as "HWC", also accept a single example.
@@ -1314,8 +1341,7 @@ class GlobalStdPool(Pools, Layer, init=False):
             x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
                 otherwise.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
-                the shape of `x`, with or without the channel axis, and any size may be 1. An output for
-                which no element counts is 0.
+                the shape of `x`, with or without the channel axis, and any size may be 1.
             weights: The weight of each element, in any shape that a mask may have. In an average
                 weights may be negative, but a negative weight makes a standard deviation NaN.
             logits: Attention scores in place of `weights`, in any shape that a mask may have. The
@@ -1356,6 +1382,7 @@ class GlobalSumPool(Pools, Layer, init=False):
 
     _: KW_ONLY
     keepdims: bool = False
+    fill_value: complex | None = None
     data_format: DataFormat | None = None
     spatial_dims: int | None = None
     axis: Size | None = None
@@ -1364,6 +1391,7 @@ class GlobalSumPool(Pools, Layer, init=False):
         self,
         *,
         keepdims: bool = False,
+        fill_value: complex | None = None,
         data_format: DataFormat | None = None,
         spatial_dims: int | None = None,
         axis: Size | None = None,
@@ -1374,6 +1402,7 @@ class GlobalSumPool(Pools, Layer, init=False):
 
         Args:
             keepdims: Whether to keep the pooled axes in the result, with size 1.
+            fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
             data_format: The layout of the input. None is channels last, with a batch axis. Spellings
                 such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
                 spellings without N, such as "HWC", also accept a single example.
@@ -1395,8 +1424,7 @@ class GlobalSumPool(Pools, Layer, init=False):
             x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
                 otherwise.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
-                the shape of `x`, with or without the channel axis, and any size may be 1. An output for
-                which no element counts is 0.
+                the shape of `x`, with or without the channel axis, and any size may be 1.
 
         Returns:
             The pooled array. `output_shape` gives its shape.
@@ -1433,6 +1461,7 @@ class GlobalTopKPool(Pools, Layer, init=False):
     k: Int
     _: KW_ONLY
     order: TopKOrder = "position"
+    fill_value: complex | None = None
     data_format: DataFormat | None = None
     spatial_dims: int | None = None
     axis: Size | None = None
@@ -1442,6 +1471,7 @@ class GlobalTopKPool(Pools, Layer, init=False):
         k: Int,
         *,
         order: TopKOrder = "position",
+        fill_value: complex | None = None,
         data_format: DataFormat | None = None,
         spatial_dims: int | None = None,
         axis: Size | None = None,
@@ -1454,6 +1484,7 @@ class GlobalTopKPool(Pools, Layer, init=False):
             k: How many elements to keep, as a static int. If fewer count, zeros fill the end.
             order: "position" keeps the elements in their row-major order, as k-max pooling does.
                 "value" puts the largest first.
+            fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
             data_format: The layout of the input. None is channels last, with a batch axis. Spellings
                 such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
                 spellings without N, such as "HWC", also accept a single example.
@@ -1475,8 +1506,7 @@ class GlobalTopKPool(Pools, Layer, init=False):
             x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
                 otherwise.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
-                the shape of `x`, with or without the channel axis, and any size may be 1. An output for
-                which no element counts is 0.
+                the shape of `x`, with or without the channel axis, and any size may be 1.
 
         Returns:
             The pooled array. `output_shape` gives its shape.
@@ -1521,6 +1551,7 @@ class LpPool(Pools, Layer, init=False):
     ceil_mode: CeilMode = False
     border: BorderName | None = None
     p: float = 2.0
+    fill_value: complex | None = None
     data_format: DataFormat | None = None
     spatial_dims: int | None = None
     axis: Size | None = None
@@ -1537,6 +1568,7 @@ class LpPool(Pools, Layer, init=False):
         ceil_mode: CeilMode = False,
         border: BorderName | None = None,
         p: float = 2.0,
+        fill_value: complex | None = None,
         data_format: DataFormat | None = None,
         spatial_dims: int | None = None,
         axis: Size | None = None,
@@ -1560,6 +1592,7 @@ class LpPool(Pools, Layer, init=False):
             border: What fills the padding, as in `numpy.pad`: "zeros", "edge" (or "replicate"),
                 "reflect", "symmetric" or "wrap" (or "circular"). None leaves the padding empty.
             p: The exponent of the norm: a static number above 0, or `math.inf`.
+            fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
             data_format: The layout of the input. None is channels last, with a batch axis. Spellings
                 such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
                 spellings without N, such as "HWC", also accept a single example.
@@ -1584,8 +1617,7 @@ class LpPool(Pools, Layer, init=False):
             x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
                 otherwise.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
-                the shape of `x`, with or without the channel axis, and any size may be 1. An output for
-                which no element counts is 0.
+                the shape of `x`, with or without the channel axis, and any size may be 1.
 
         Returns:
             The pooled array. `output_shape` gives its shape.
@@ -1636,6 +1668,7 @@ class MaxPool(Pools, Layer, init=False):
     dilation: Size = 1
     ceil_mode: CeilMode = False
     border: BorderName | None = None
+    fill_value: complex | None = None
     data_format: DataFormat | None = None
     spatial_dims: int | None = None
     axis: Size | None = None
@@ -1651,6 +1684,7 @@ class MaxPool(Pools, Layer, init=False):
         dilation: Size = 1,
         ceil_mode: CeilMode = False,
         border: BorderName | None = None,
+        fill_value: complex | None = None,
         data_format: DataFormat | None = None,
         spatial_dims: int | None = None,
         axis: Size | None = None,
@@ -1673,6 +1707,7 @@ class MaxPool(Pools, Layer, init=False):
                 PyTorch and ONNX do. "cover_all" always keeps it, as Chainer does.
             border: What fills the padding, as in `numpy.pad`: "zeros", "edge" (or "replicate"),
                 "reflect", "symmetric" or "wrap" (or "circular"). None leaves the padding empty.
+            fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
             data_format: The layout of the input. None is channels last, with a batch axis. Spellings
                 such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
                 spellings without N, such as "HWC", also accept a single example.
@@ -1697,8 +1732,7 @@ class MaxPool(Pools, Layer, init=False):
             x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
                 otherwise.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
-                the shape of `x`, with or without the channel axis, and any size may be 1. An output for
-                which no element counts is 0.
+                the shape of `x`, with or without the channel axis, and any size may be 1.
 
         Returns:
             The pooled array. `output_shape` gives its shape.
@@ -1753,6 +1787,7 @@ class MaxPoolWithArgmax(Pools, Layer, init=False):
     ceil_mode: CeilMode = False
     border: BorderName | None = None
     index_mode: WindowIndexMode = "plane"
+    fill_value: complex | None = None
     data_format: DataFormat | None = None
     spatial_dims: int | None = None
     axis: Size | None = None
@@ -1769,6 +1804,7 @@ class MaxPoolWithArgmax(Pools, Layer, init=False):
         ceil_mode: CeilMode = False,
         border: BorderName | None = None,
         index_mode: WindowIndexMode = "plane",
+        fill_value: complex | None = None,
         data_format: DataFormat | None = None,
         spatial_dims: int | None = None,
         axis: Size | None = None,
@@ -1794,6 +1830,7 @@ class MaxPoolWithArgmax(Pools, Layer, init=False):
             index_mode: What the flat indices run over: "plane" is the pooled axes, as in PyTorch,
                 "sample" is the pooled and channel axes, as in TensorFlow, and "window" is the window's
                 own elements.
+            fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
             data_format: The layout of the input. None is channels last, with a batch axis. Spellings
                 such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
                 spellings without N, such as "HWC", also accept a single example.
@@ -1818,8 +1855,7 @@ class MaxPoolWithArgmax(Pools, Layer, init=False):
             x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
                 otherwise.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
-                the shape of `x`, with or without the channel axis, and any size may be 1. An output for
-                which no element counts is 0.
+                the shape of `x`, with or without the channel axis, and any size may be 1.
 
         Returns:
             The named tuple `(values, indices)`. `output_shape` gives the shape of both.
@@ -1967,6 +2003,7 @@ class MedianPool(Pools, Layer, init=False):
     dilation: Size = 1
     ceil_mode: CeilMode = False
     border: BorderName | None = None
+    fill_value: complex | None = None
     data_format: DataFormat | None = None
     spatial_dims: int | None = None
     axis: Size | None = None
@@ -1982,6 +2019,7 @@ class MedianPool(Pools, Layer, init=False):
         dilation: Size = 1,
         ceil_mode: CeilMode = False,
         border: BorderName | None = None,
+        fill_value: complex | None = None,
         data_format: DataFormat | None = None,
         spatial_dims: int | None = None,
         axis: Size | None = None,
@@ -2004,6 +2042,7 @@ class MedianPool(Pools, Layer, init=False):
                 PyTorch and ONNX do. "cover_all" always keeps it, as Chainer does.
             border: What fills the padding, as in `numpy.pad`: "zeros", "edge" (or "replicate"),
                 "reflect", "symmetric" or "wrap" (or "circular"). None leaves the padding empty.
+            fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
             data_format: The layout of the input. None is channels last, with a batch axis. Spellings
                 such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
                 spellings without N, such as "HWC", also accept a single example.
@@ -2028,8 +2067,7 @@ class MedianPool(Pools, Layer, init=False):
             x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
                 otherwise.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
-                the shape of `x`, with or without the channel axis, and any size may be 1. An output for
-                which no element counts is 0.
+                the shape of `x`, with or without the channel axis, and any size may be 1.
 
         Returns:
             The pooled array. `output_shape` gives its shape.
@@ -2079,6 +2117,7 @@ class MinPool(Pools, Layer, init=False):
     dilation: Size = 1
     ceil_mode: CeilMode = False
     border: BorderName | None = None
+    fill_value: complex | None = None
     data_format: DataFormat | None = None
     spatial_dims: int | None = None
     axis: Size | None = None
@@ -2094,6 +2133,7 @@ class MinPool(Pools, Layer, init=False):
         dilation: Size = 1,
         ceil_mode: CeilMode = False,
         border: BorderName | None = None,
+        fill_value: complex | None = None,
         data_format: DataFormat | None = None,
         spatial_dims: int | None = None,
         axis: Size | None = None,
@@ -2116,6 +2156,7 @@ class MinPool(Pools, Layer, init=False):
                 PyTorch and ONNX do. "cover_all" always keeps it, as Chainer does.
             border: What fills the padding, as in `numpy.pad`: "zeros", "edge" (or "replicate"),
                 "reflect", "symmetric" or "wrap" (or "circular"). None leaves the padding empty.
+            fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
             data_format: The layout of the input. None is channels last, with a batch axis. Spellings
                 such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
                 spellings without N, such as "HWC", also accept a single example.
@@ -2140,8 +2181,7 @@ class MinPool(Pools, Layer, init=False):
             x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
                 otherwise.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
-                the shape of `x`, with or without the channel axis, and any size may be 1. An output for
-                which no element counts is 0.
+                the shape of `x`, with or without the channel axis, and any size may be 1.
 
         Returns:
             The pooled array. `output_shape` gives its shape.
@@ -2191,6 +2231,7 @@ class ModePool(Pools, Layer, init=False):
     dilation: Size = 1
     ceil_mode: CeilMode = False
     border: BorderName | None = None
+    fill_value: complex | None = None
     data_format: DataFormat | None = None
     spatial_dims: int | None = None
     axis: Size | None = None
@@ -2206,6 +2247,7 @@ class ModePool(Pools, Layer, init=False):
         dilation: Size = 1,
         ceil_mode: CeilMode = False,
         border: BorderName | None = None,
+        fill_value: complex | None = None,
         data_format: DataFormat | None = None,
         spatial_dims: int | None = None,
         axis: Size | None = None,
@@ -2228,6 +2270,7 @@ class ModePool(Pools, Layer, init=False):
                 PyTorch and ONNX do. "cover_all" always keeps it, as Chainer does.
             border: What fills the padding, as in `numpy.pad`: "zeros", "edge" (or "replicate"),
                 "reflect", "symmetric" or "wrap" (or "circular"). None leaves the padding empty.
+            fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
             data_format: The layout of the input. None is channels last, with a batch axis. Spellings
                 such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
                 spellings without N, such as "HWC", also accept a single example.
@@ -2252,8 +2295,7 @@ class ModePool(Pools, Layer, init=False):
             x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
                 otherwise.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
-                the shape of `x`, with or without the channel axis, and any size may be 1. An output for
-                which no element counts is 0.
+                the shape of `x`, with or without the channel axis, and any size may be 1.
 
         Returns:
             The pooled array. `output_shape` gives its shape.
@@ -2385,6 +2427,7 @@ class QuantilePool(Pools, Layer, init=False):
     border: BorderName | None = None
     q: float = 0.5
     method: QuantileMethod = "linear"
+    fill_value: complex | None = None
     data_format: DataFormat | None = None
     spatial_dims: int | None = None
     axis: Size | None = None
@@ -2402,6 +2445,7 @@ class QuantilePool(Pools, Layer, init=False):
         border: BorderName | None = None,
         q: float = 0.5,
         method: QuantileMethod = "linear",
+        fill_value: complex | None = None,
         data_format: DataFormat | None = None,
         spatial_dims: int | None = None,
         axis: Size | None = None,
@@ -2427,6 +2471,7 @@ class QuantilePool(Pools, Layer, init=False):
             q: The quantile, as a static number from 0 to 1. 0.5 is the median.
             method: What a quantile between two elements is, as in `numpy.quantile`: "linear"
                 interpolates, "midpoint" takes their average, and "lower" and "higher" take one of them.
+            fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
             data_format: The layout of the input. None is channels last, with a batch axis. Spellings
                 such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
                 spellings without N, such as "HWC", also accept a single example.
@@ -2451,8 +2496,7 @@ class QuantilePool(Pools, Layer, init=False):
             x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
                 otherwise.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
-                the shape of `x`, with or without the channel axis, and any size may be 1. An output for
-                which no element counts is 0.
+                the shape of `x`, with or without the channel axis, and any size may be 1.
 
         Returns:
             The pooled array. `output_shape` gives its shape.
@@ -2621,6 +2665,7 @@ class SegmentAvgPool(Pools, Layer, init=False):
 
     num_segments: Int
     _: KW_ONLY
+    fill_value: complex | None = None
     data_format: DataFormat | None = None
     spatial_dims: int | None = None
     axis: Size | None = None
@@ -2629,6 +2674,7 @@ class SegmentAvgPool(Pools, Layer, init=False):
         self,
         num_segments: Int,
         *,
+        fill_value: complex | None = None,
         data_format: DataFormat | None = None,
         spatial_dims: int | None = None,
         axis: Size | None = None,
@@ -2639,6 +2685,7 @@ class SegmentAvgPool(Pools, Layer, init=False):
 
         Args:
             num_segments: The number of segments, as a static int. An empty segment gives 0.
+            fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
             data_format: The layout of the input: None or "channels_last", "channels_first", or a
                 spelling in letters, such as "NCL" or "NHWC". Each of them also accepts a single
                 example.
@@ -2665,8 +2712,7 @@ class SegmentAvgPool(Pools, Layer, init=False):
             segment_ids: The segment of each element, as integers in any order. It has the shape of `x`,
                 with or without the channel axis. An id out of range, such as -1, belongs to no segment.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
-                the shape of `x`, with or without the channel axis, and any size may be 1. An output for
-                which no element counts is 0.
+                the shape of `x`, with or without the channel axis, and any size may be 1.
             weights: The weight of each element, in any shape that a mask may have. In an average
                 weights may be negative, but a negative weight makes a standard deviation NaN.
             logits: Attention scores in place of `weights`, in any shape that a mask may have. The
@@ -2686,6 +2732,7 @@ class SegmentFirstPool(Pools, Layer, init=False):
 
     num_segments: Int
     _: KW_ONLY
+    fill_value: complex | None = None
     data_format: DataFormat | None = None
     spatial_dims: int | None = None
     axis: Size | None = None
@@ -2694,6 +2741,7 @@ class SegmentFirstPool(Pools, Layer, init=False):
         self,
         num_segments: Int,
         *,
+        fill_value: complex | None = None,
         data_format: DataFormat | None = None,
         spatial_dims: int | None = None,
         axis: Size | None = None,
@@ -2704,6 +2752,7 @@ class SegmentFirstPool(Pools, Layer, init=False):
 
         Args:
             num_segments: The number of segments, as a static int. An empty segment gives 0.
+            fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
             data_format: The layout of the input: None or "channels_last", "channels_first", or a
                 spelling in letters, such as "NCL" or "NHWC". Each of them also accepts a single
                 example.
@@ -2728,8 +2777,7 @@ class SegmentFirstPool(Pools, Layer, init=False):
             segment_ids: The segment of each element, as integers in any order. It has the shape of `x`,
                 with or without the channel axis. An id out of range, such as -1, belongs to no segment.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
-                the shape of `x`, with or without the channel axis, and any size may be 1. An output for
-                which no element counts is 0.
+                the shape of `x`, with or without the channel axis, and any size may be 1.
 
         Returns:
             The pooled array. `output_shape` gives its shape.
@@ -2744,6 +2792,7 @@ class SegmentLastPool(Pools, Layer, init=False):
 
     num_segments: Int
     _: KW_ONLY
+    fill_value: complex | None = None
     data_format: DataFormat | None = None
     spatial_dims: int | None = None
     axis: Size | None = None
@@ -2752,6 +2801,7 @@ class SegmentLastPool(Pools, Layer, init=False):
         self,
         num_segments: Int,
         *,
+        fill_value: complex | None = None,
         data_format: DataFormat | None = None,
         spatial_dims: int | None = None,
         axis: Size | None = None,
@@ -2762,6 +2812,7 @@ class SegmentLastPool(Pools, Layer, init=False):
 
         Args:
             num_segments: The number of segments, as a static int. An empty segment gives 0.
+            fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
             data_format: The layout of the input: None or "channels_last", "channels_first", or a
                 spelling in letters, such as "NCL" or "NHWC". Each of them also accepts a single
                 example.
@@ -2786,8 +2837,7 @@ class SegmentLastPool(Pools, Layer, init=False):
             segment_ids: The segment of each element, as integers in any order. It has the shape of `x`,
                 with or without the channel axis. An id out of range, such as -1, belongs to no segment.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
-                the shape of `x`, with or without the channel axis, and any size may be 1. An output for
-                which no element counts is 0.
+                the shape of `x`, with or without the channel axis, and any size may be 1.
 
         Returns:
             The pooled array. `output_shape` gives its shape.
@@ -2808,6 +2858,7 @@ class SegmentLogSumExpPool(Pools, Layer, init=False):
     temperature: Any = 1.0
     learn_temperature: bool = False
     average: bool = False
+    fill_value: complex | None = None
     data_format: DataFormat | None = None
     spatial_dims: int | None = None
     axis: Size | None = None
@@ -2819,6 +2870,7 @@ class SegmentLogSumExpPool(Pools, Layer, init=False):
         temperature: Any = 1.0,
         learn_temperature: bool = False,
         average: bool = False,
+        fill_value: complex | None = None,
         data_format: DataFormat | None = None,
         spatial_dims: int | None = None,
         axis: Size | None = None,
@@ -2835,6 +2887,7 @@ class SegmentLogSumExpPool(Pools, Layer, init=False):
                 a float32 parameter of that name.
             average: Whether to take the mean of the exponentials in place of their sum. The result then
                 lies between the average and the maximum.
+            fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
             data_format: The layout of the input: None or "channels_last", "channels_first", or a
                 spelling in letters, such as "NCL" or "NHWC". Each of them also accepts a single
                 example.
@@ -2859,8 +2912,7 @@ class SegmentLogSumExpPool(Pools, Layer, init=False):
             segment_ids: The segment of each element, as integers in any order. It has the shape of `x`,
                 with or without the channel axis. An id out of range, such as -1, belongs to no segment.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
-                the shape of `x`, with or without the channel axis, and any size may be 1. An output for
-                which no element counts is 0.
+                the shape of `x`, with or without the channel axis, and any size may be 1.
 
         Returns:
             The pooled array. `output_shape` gives its shape.
@@ -2875,6 +2927,7 @@ class SegmentMaxPool(Pools, Layer, init=False):
 
     num_segments: Int
     _: KW_ONLY
+    fill_value: complex | None = None
     data_format: DataFormat | None = None
     spatial_dims: int | None = None
     axis: Size | None = None
@@ -2883,6 +2936,7 @@ class SegmentMaxPool(Pools, Layer, init=False):
         self,
         num_segments: Int,
         *,
+        fill_value: complex | None = None,
         data_format: DataFormat | None = None,
         spatial_dims: int | None = None,
         axis: Size | None = None,
@@ -2893,6 +2947,7 @@ class SegmentMaxPool(Pools, Layer, init=False):
 
         Args:
             num_segments: The number of segments, as a static int. An empty segment gives 0.
+            fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
             data_format: The layout of the input: None or "channels_last", "channels_first", or a
                 spelling in letters, such as "NCL" or "NHWC". Each of them also accepts a single
                 example.
@@ -2917,8 +2972,7 @@ class SegmentMaxPool(Pools, Layer, init=False):
             segment_ids: The segment of each element, as integers in any order. It has the shape of `x`,
                 with or without the channel axis. An id out of range, such as -1, belongs to no segment.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
-                the shape of `x`, with or without the channel axis, and any size may be 1. An output for
-                which no element counts is 0.
+                the shape of `x`, with or without the channel axis, and any size may be 1.
 
         Returns:
             The pooled array. `output_shape` gives its shape.
@@ -2933,6 +2987,7 @@ class SegmentMinPool(Pools, Layer, init=False):
 
     num_segments: Int
     _: KW_ONLY
+    fill_value: complex | None = None
     data_format: DataFormat | None = None
     spatial_dims: int | None = None
     axis: Size | None = None
@@ -2941,6 +2996,7 @@ class SegmentMinPool(Pools, Layer, init=False):
         self,
         num_segments: Int,
         *,
+        fill_value: complex | None = None,
         data_format: DataFormat | None = None,
         spatial_dims: int | None = None,
         axis: Size | None = None,
@@ -2951,6 +3007,7 @@ class SegmentMinPool(Pools, Layer, init=False):
 
         Args:
             num_segments: The number of segments, as a static int. An empty segment gives 0.
+            fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
             data_format: The layout of the input: None or "channels_last", "channels_first", or a
                 spelling in letters, such as "NCL" or "NHWC". Each of them also accepts a single
                 example.
@@ -2975,8 +3032,7 @@ class SegmentMinPool(Pools, Layer, init=False):
             segment_ids: The segment of each element, as integers in any order. It has the shape of `x`,
                 with or without the channel axis. An id out of range, such as -1, belongs to no segment.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
-                the shape of `x`, with or without the channel axis, and any size may be 1. An output for
-                which no element counts is 0.
+                the shape of `x`, with or without the channel axis, and any size may be 1.
 
         Returns:
             The pooled array. `output_shape` gives its shape.
@@ -2992,6 +3048,7 @@ class SegmentStdPool(Pools, Layer, init=False):
     num_segments: Int
     _: KW_ONLY
     correction: float = 0
+    fill_value: complex | None = None
     data_format: DataFormat | None = None
     spatial_dims: int | None = None
     axis: Size | None = None
@@ -3001,6 +3058,7 @@ class SegmentStdPool(Pools, Layer, init=False):
         num_segments: Int,
         *,
         correction: float = 0,
+        fill_value: complex | None = None,
         data_format: DataFormat | None = None,
         spatial_dims: int | None = None,
         axis: Size | None = None,
@@ -3013,6 +3071,7 @@ class SegmentStdPool(Pools, Layer, init=False):
             num_segments: The number of segments, as a static int. An empty segment gives 0.
             correction: What to subtract from the count before dividing. 1 gives the sample standard
                 deviation, which is PyTorch's default.
+            fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
             data_format: The layout of the input: None or "channels_last", "channels_first", or a
                 spelling in letters, such as "NCL" or "NHWC". Each of them also accepts a single
                 example.
@@ -3039,8 +3098,7 @@ class SegmentStdPool(Pools, Layer, init=False):
             segment_ids: The segment of each element, as integers in any order. It has the shape of `x`,
                 with or without the channel axis. An id out of range, such as -1, belongs to no segment.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
-                the shape of `x`, with or without the channel axis, and any size may be 1. An output for
-                which no element counts is 0.
+                the shape of `x`, with or without the channel axis, and any size may be 1.
             weights: The weight of each element, in any shape that a mask may have. In an average
                 weights may be negative, but a negative weight makes a standard deviation NaN.
             logits: Attention scores in place of `weights`, in any shape that a mask may have. The
@@ -3060,6 +3118,7 @@ class SegmentSumPool(Pools, Layer, init=False):
 
     num_segments: Int
     _: KW_ONLY
+    fill_value: complex | None = None
     data_format: DataFormat | None = None
     spatial_dims: int | None = None
     axis: Size | None = None
@@ -3068,6 +3127,7 @@ class SegmentSumPool(Pools, Layer, init=False):
         self,
         num_segments: Int,
         *,
+        fill_value: complex | None = None,
         data_format: DataFormat | None = None,
         spatial_dims: int | None = None,
         axis: Size | None = None,
@@ -3078,6 +3138,7 @@ class SegmentSumPool(Pools, Layer, init=False):
 
         Args:
             num_segments: The number of segments, as a static int. An empty segment gives 0.
+            fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
             data_format: The layout of the input: None or "channels_last", "channels_first", or a
                 spelling in letters, such as "NCL" or "NHWC". Each of them also accepts a single
                 example.
@@ -3102,8 +3163,7 @@ class SegmentSumPool(Pools, Layer, init=False):
             segment_ids: The segment of each element, as integers in any order. It has the shape of `x`,
                 with or without the channel axis. An id out of range, such as -1, belongs to no segment.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
-                the shape of `x`, with or without the channel axis, and any size may be 1. An output for
-                which no element counts is 0.
+                the shape of `x`, with or without the channel axis, and any size may be 1.
 
         Returns:
             The pooled array. `output_shape` gives its shape.
@@ -3126,6 +3186,7 @@ class SumPool(Pools, Layer, init=False):
     dilation: Size = 1
     ceil_mode: CeilMode = False
     border: BorderName | None = None
+    fill_value: complex | None = None
     data_format: DataFormat | None = None
     spatial_dims: int | None = None
     axis: Size | None = None
@@ -3141,6 +3202,7 @@ class SumPool(Pools, Layer, init=False):
         dilation: Size = 1,
         ceil_mode: CeilMode = False,
         border: BorderName | None = None,
+        fill_value: complex | None = None,
         data_format: DataFormat | None = None,
         spatial_dims: int | None = None,
         axis: Size | None = None,
@@ -3163,6 +3225,7 @@ class SumPool(Pools, Layer, init=False):
                 PyTorch and ONNX do. "cover_all" always keeps it, as Chainer does.
             border: What fills the padding, as in `numpy.pad`: "zeros", "edge" (or "replicate"),
                 "reflect", "symmetric" or "wrap" (or "circular"). None leaves the padding empty.
+            fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
             data_format: The layout of the input. None is channels last, with a batch axis. Spellings
                 such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
                 spellings without N, such as "HWC", also accept a single example.
@@ -3187,8 +3250,7 @@ class SumPool(Pools, Layer, init=False):
             x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
                 otherwise.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
-                the shape of `x`, with or without the channel axis, and any size may be 1. An output for
-                which no element counts is 0.
+                the shape of `x`, with or without the channel axis, and any size may be 1.
 
         Returns:
             The pooled array. `output_shape` gives its shape.

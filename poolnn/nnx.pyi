@@ -45,6 +45,7 @@ class AdaptiveAvgPool(Pools, NNXLayer):
     """
 
     output_size: OutputSize
+    fill_value: complex | None = None
     data_format: DataFormat | None = None
     spatial_dims: int | None = None
     axis: Size | None = None
@@ -53,6 +54,7 @@ class AdaptiveAvgPool(Pools, NNXLayer):
         self,
         output_size: OutputSize,
         *,
+        fill_value: complex | None = None,
         data_format: DataFormat | None = None,
         spatial_dims: int | None = None,
         axis: Size | None = None,
@@ -62,6 +64,7 @@ class AdaptiveAvgPool(Pools, NNXLayer):
         Args:
             output_size: The size of the output: an int, or one for each pooled axis. None keeps an axis
                 as it is.
+            fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
             data_format: The layout of the input. None is channels last, with a batch axis. Spellings
                 such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
                 spellings without N, such as "HWC", also accept a single example.
@@ -84,8 +87,7 @@ class AdaptiveAvgPool(Pools, NNXLayer):
             x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
                 otherwise.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
-                the shape of `x`, with or without the channel axis, and any size may be 1. An output for
-                which no element counts is 0.
+                the shape of `x`, with or without the channel axis, and any size may be 1.
             lengths: The length of each sequence in a padded batch, as integers in the shape of the
                 batch axes. Each sequence then gets its own bins. It needs exactly one pooled axis.
 
@@ -122,6 +124,7 @@ class AdaptiveMaxPool(Pools, NNXLayer):
     """
 
     output_size: OutputSize
+    fill_value: complex | None = None
     data_format: DataFormat | None = None
     spatial_dims: int | None = None
     axis: Size | None = None
@@ -130,6 +133,7 @@ class AdaptiveMaxPool(Pools, NNXLayer):
         self,
         output_size: OutputSize,
         *,
+        fill_value: complex | None = None,
         data_format: DataFormat | None = None,
         spatial_dims: int | None = None,
         axis: Size | None = None,
@@ -139,6 +143,7 @@ class AdaptiveMaxPool(Pools, NNXLayer):
         Args:
             output_size: The size of the output: an int, or one for each pooled axis. None keeps an axis
                 as it is.
+            fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
             data_format: The layout of the input. None is channels last, with a batch axis. Spellings
                 such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
                 spellings without N, such as "HWC", also accept a single example.
@@ -161,8 +166,7 @@ class AdaptiveMaxPool(Pools, NNXLayer):
             x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
                 otherwise.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
-                the shape of `x`, with or without the channel axis, and any size may be 1. An output for
-                which no element counts is 0.
+                the shape of `x`, with or without the channel axis, and any size may be 1.
             lengths: The length of each sequence in a padded batch, as integers in the shape of the
                 batch axes. Each sequence then gets its own bins. It needs exactly one pooled axis.
 
@@ -210,6 +214,7 @@ class AvgPool(Pools, NNXLayer):
     border: BorderName | None = None
     count_include_pad: bool = False
     divisor: float | None = None
+    fill_value: complex | None = None
     data_format: DataFormat | None = None
     spatial_dims: int | None = None
     axis: Size | None = None
@@ -227,6 +232,7 @@ class AvgPool(Pools, NNXLayer):
         border: BorderName | None = None,
         count_include_pad: bool = False,
         divisor: float | None = None,
+        fill_value: complex | None = None,
         data_format: DataFormat | None = None,
         spatial_dims: int | None = None,
         axis: Size | None = None,
@@ -250,6 +256,7 @@ class AvgPool(Pools, NNXLayer):
             count_include_pad: Whether padding counts in the divisor, as it does by default in PyTorch
                 and Flax. What `ceil_mode` adds beyond the padding never counts.
             divisor: A number to divide by in place of the count of elements.
+            fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
             data_format: The layout of the input. None is channels last, with a batch axis. Spellings
                 such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
                 spellings without N, such as "HWC", also accept a single example.
@@ -274,8 +281,7 @@ class AvgPool(Pools, NNXLayer):
             x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
                 otherwise.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
-                the shape of `x`, with or without the channel axis, and any size may be 1. An output for
-                which no element counts is 0.
+                the shape of `x`, with or without the channel axis, and any size may be 1.
 
         Returns:
             The pooled array. `output_shape` gives its shape.
@@ -509,6 +515,7 @@ class GlobalAvgPool(Pools, NNXLayer):
     """
 
     keepdims: bool = False
+    fill_value: complex | None = None
     data_format: DataFormat | None = None
     spatial_dims: int | None = None
     axis: Size | None = None
@@ -517,6 +524,7 @@ class GlobalAvgPool(Pools, NNXLayer):
         self,
         *,
         keepdims: bool = False,
+        fill_value: complex | None = None,
         data_format: DataFormat | None = None,
         spatial_dims: int | None = None,
         axis: Size | None = None,
@@ -525,6 +533,7 @@ class GlobalAvgPool(Pools, NNXLayer):
 
         Args:
             keepdims: Whether to keep the pooled axes in the result, with size 1.
+            fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
             data_format: The layout of the input. None is channels last, with a batch axis. Spellings
                 such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
                 spellings without N, such as "HWC", also accept a single example.
@@ -548,8 +557,7 @@ class GlobalAvgPool(Pools, NNXLayer):
             x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
                 otherwise.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
-                the shape of `x`, with or without the channel axis, and any size may be 1. An output for
-                which no element counts is 0.
+                the shape of `x`, with or without the channel axis, and any size may be 1.
             weights: The weight of each element, in any shape that a mask may have. In an average
                 weights may be negative, but a negative weight makes a standard deviation NaN.
             logits: Attention scores in place of `weights`, in any shape that a mask may have. The
@@ -589,6 +597,7 @@ class GlobalFirstPool(Pools, NNXLayer):
     """
 
     keepdims: bool = False
+    fill_value: complex | None = None
     data_format: DataFormat | None = None
     spatial_dims: int | None = None
     axis: Size | None = None
@@ -597,6 +606,7 @@ class GlobalFirstPool(Pools, NNXLayer):
         self,
         *,
         keepdims: bool = False,
+        fill_value: complex | None = None,
         data_format: DataFormat | None = None,
         spatial_dims: int | None = None,
         axis: Size | None = None,
@@ -605,6 +615,7 @@ class GlobalFirstPool(Pools, NNXLayer):
 
         Args:
             keepdims: Whether to keep the pooled axes in the result, with size 1.
+            fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
             data_format: The layout of the input. None is channels last, with a batch axis. Spellings
                 such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
                 spellings without N, such as "HWC", also accept a single example.
@@ -626,8 +637,7 @@ class GlobalFirstPool(Pools, NNXLayer):
             x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
                 otherwise.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
-                the shape of `x`, with or without the channel axis, and any size may be 1. An output for
-                which no element counts is 0.
+                the shape of `x`, with or without the channel axis, and any size may be 1.
 
         Returns:
             The pooled array. `output_shape` gives its shape.
@@ -647,6 +657,7 @@ class GlobalGeMPool(Pools, NNXLayer):
     learn_p: bool = False
     eps: float = 1e-6
     keepdims: bool = False
+    fill_value: complex | None = None
     data_format: DataFormat | None = None
     spatial_dims: int | None = None
     axis: Size | None = None
@@ -658,6 +669,7 @@ class GlobalGeMPool(Pools, NNXLayer):
         *,
         eps: float = 1e-6,
         keepdims: bool = False,
+        fill_value: complex | None = None,
         data_format: DataFormat | None = None,
         spatial_dims: int | None = None,
         axis: Size | None = None,
@@ -671,6 +683,7 @@ class GlobalGeMPool(Pools, NNXLayer):
                 a float32 parameter of that name.
             eps: Elements below this value are raised to it, and get no gradient.
             keepdims: Whether to keep the pooled axes in the result, with size 1.
+            fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
             data_format: The layout of the input. None is channels last, with a batch axis. Spellings
                 such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
                 spellings without N, such as "HWC", also accept a single example.
@@ -692,8 +705,7 @@ class GlobalGeMPool(Pools, NNXLayer):
             x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
                 otherwise.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
-                the shape of `x`, with or without the channel axis, and any size may be 1. An output for
-                which no element counts is 0.
+                the shape of `x`, with or without the channel axis, and any size may be 1.
 
         Returns:
             The pooled array. `output_shape` gives its shape.
@@ -737,6 +749,7 @@ class GlobalLastPool(Pools, NNXLayer):
     """
 
     keepdims: bool = False
+    fill_value: complex | None = None
     data_format: DataFormat | None = None
     spatial_dims: int | None = None
     axis: Size | None = None
@@ -745,6 +758,7 @@ class GlobalLastPool(Pools, NNXLayer):
         self,
         *,
         keepdims: bool = False,
+        fill_value: complex | None = None,
         data_format: DataFormat | None = None,
         spatial_dims: int | None = None,
         axis: Size | None = None,
@@ -753,6 +767,7 @@ class GlobalLastPool(Pools, NNXLayer):
 
         Args:
             keepdims: Whether to keep the pooled axes in the result, with size 1.
+            fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
             data_format: The layout of the input. None is channels last, with a batch axis. Spellings
                 such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
                 spellings without N, such as "HWC", also accept a single example.
@@ -774,8 +789,7 @@ class GlobalLastPool(Pools, NNXLayer):
             x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
                 otherwise.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
-                the shape of `x`, with or without the channel axis, and any size may be 1. An output for
-                which no element counts is 0.
+                the shape of `x`, with or without the channel axis, and any size may be 1.
 
         Returns:
             The pooled array. `output_shape` gives its shape.
@@ -795,6 +809,7 @@ class GlobalLogSumExpPool(Pools, NNXLayer):
     learn_temperature: bool = False
     average: bool = False
     keepdims: bool = False
+    fill_value: complex | None = None
     data_format: DataFormat | None = None
     spatial_dims: int | None = None
     axis: Size | None = None
@@ -806,6 +821,7 @@ class GlobalLogSumExpPool(Pools, NNXLayer):
         learn_temperature: bool = False,
         average: bool = False,
         keepdims: bool = False,
+        fill_value: complex | None = None,
         data_format: DataFormat | None = None,
         spatial_dims: int | None = None,
         axis: Size | None = None,
@@ -820,6 +836,7 @@ class GlobalLogSumExpPool(Pools, NNXLayer):
             average: Whether to take the mean of the exponentials in place of their sum. The result then
                 lies between the average and the maximum.
             keepdims: Whether to keep the pooled axes in the result, with size 1.
+            fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
             data_format: The layout of the input. None is channels last, with a batch axis. Spellings
                 such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
                 spellings without N, such as "HWC", also accept a single example.
@@ -841,8 +858,7 @@ class GlobalLogSumExpPool(Pools, NNXLayer):
             x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
                 otherwise.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
-                the shape of `x`, with or without the channel axis, and any size may be 1. An output for
-                which no element counts is 0.
+                the shape of `x`, with or without the channel axis, and any size may be 1.
 
         Returns:
             The pooled array. `output_shape` gives its shape.
@@ -887,6 +903,7 @@ class GlobalLpPool(Pools, NNXLayer):
 
     p: float = 2.0
     keepdims: bool = False
+    fill_value: complex | None = None
     data_format: DataFormat | None = None
     spatial_dims: int | None = None
     axis: Size | None = None
@@ -896,6 +913,7 @@ class GlobalLpPool(Pools, NNXLayer):
         *,
         p: float = 2.0,
         keepdims: bool = False,
+        fill_value: complex | None = None,
         data_format: DataFormat | None = None,
         spatial_dims: int | None = None,
         axis: Size | None = None,
@@ -905,6 +923,7 @@ class GlobalLpPool(Pools, NNXLayer):
         Args:
             p: The exponent of the norm: a static number above 0, or `math.inf`.
             keepdims: Whether to keep the pooled axes in the result, with size 1.
+            fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
             data_format: The layout of the input. None is channels last, with a batch axis. Spellings
                 such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
                 spellings without N, such as "HWC", also accept a single example.
@@ -926,8 +945,7 @@ class GlobalLpPool(Pools, NNXLayer):
             x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
                 otherwise.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
-                the shape of `x`, with or without the channel axis, and any size may be 1. An output for
-                which no element counts is 0.
+                the shape of `x`, with or without the channel axis, and any size may be 1.
 
         Returns:
             The pooled array. `output_shape` gives its shape.
@@ -962,6 +980,7 @@ class GlobalMaxPool(Pools, NNXLayer):
     """
 
     keepdims: bool = False
+    fill_value: complex | None = None
     data_format: DataFormat | None = None
     spatial_dims: int | None = None
     axis: Size | None = None
@@ -970,6 +989,7 @@ class GlobalMaxPool(Pools, NNXLayer):
         self,
         *,
         keepdims: bool = False,
+        fill_value: complex | None = None,
         data_format: DataFormat | None = None,
         spatial_dims: int | None = None,
         axis: Size | None = None,
@@ -978,6 +998,7 @@ class GlobalMaxPool(Pools, NNXLayer):
 
         Args:
             keepdims: Whether to keep the pooled axes in the result, with size 1.
+            fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
             data_format: The layout of the input. None is channels last, with a batch axis. Spellings
                 such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
                 spellings without N, such as "HWC", also accept a single example.
@@ -999,8 +1020,7 @@ class GlobalMaxPool(Pools, NNXLayer):
             x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
                 otherwise.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
-                the shape of `x`, with or without the channel axis, and any size may be 1. An output for
-                which no element counts is 0.
+                the shape of `x`, with or without the channel axis, and any size may be 1.
 
         Returns:
             The pooled array. `output_shape` gives its shape.
@@ -1035,6 +1055,7 @@ class GlobalMinPool(Pools, NNXLayer):
     """
 
     keepdims: bool = False
+    fill_value: complex | None = None
     data_format: DataFormat | None = None
     spatial_dims: int | None = None
     axis: Size | None = None
@@ -1043,6 +1064,7 @@ class GlobalMinPool(Pools, NNXLayer):
         self,
         *,
         keepdims: bool = False,
+        fill_value: complex | None = None,
         data_format: DataFormat | None = None,
         spatial_dims: int | None = None,
         axis: Size | None = None,
@@ -1051,6 +1073,7 @@ class GlobalMinPool(Pools, NNXLayer):
 
         Args:
             keepdims: Whether to keep the pooled axes in the result, with size 1.
+            fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
             data_format: The layout of the input. None is channels last, with a batch axis. Spellings
                 such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
                 spellings without N, such as "HWC", also accept a single example.
@@ -1072,8 +1095,7 @@ class GlobalMinPool(Pools, NNXLayer):
             x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
                 otherwise.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
-                the shape of `x`, with or without the channel axis, and any size may be 1. An output for
-                which no element counts is 0.
+                the shape of `x`, with or without the channel axis, and any size may be 1.
 
         Returns:
             The pooled array. `output_shape` gives its shape.
@@ -1110,6 +1132,7 @@ class GlobalQuantilePool(Pools, NNXLayer):
     q: float = 0.5
     method: QuantileMethod = "linear"
     keepdims: bool = False
+    fill_value: complex | None = None
     data_format: DataFormat | None = None
     spatial_dims: int | None = None
     axis: Size | None = None
@@ -1120,6 +1143,7 @@ class GlobalQuantilePool(Pools, NNXLayer):
         *,
         method: QuantileMethod = "linear",
         keepdims: bool = False,
+        fill_value: complex | None = None,
         data_format: DataFormat | None = None,
         spatial_dims: int | None = None,
         axis: Size | None = None,
@@ -1131,6 +1155,7 @@ class GlobalQuantilePool(Pools, NNXLayer):
             method: What a quantile between two elements is, as in `numpy.quantile`: "linear"
                 interpolates, "midpoint" takes their average, and "lower" and "higher" take one of them.
             keepdims: Whether to keep the pooled axes in the result, with size 1.
+            fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
             data_format: The layout of the input. None is channels last, with a batch axis. Spellings
                 such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
                 spellings without N, such as "HWC", also accept a single example.
@@ -1152,8 +1177,7 @@ class GlobalQuantilePool(Pools, NNXLayer):
             x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
                 otherwise.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
-                the shape of `x`, with or without the channel axis, and any size may be 1. An output for
-                which no element counts is 0.
+                the shape of `x`, with or without the channel axis, and any size may be 1.
 
         Returns:
             The pooled array. `output_shape` gives its shape.
@@ -1189,6 +1213,7 @@ class GlobalStdPool(Pools, NNXLayer):
 
     correction: float = 0
     keepdims: bool = False
+    fill_value: complex | None = None
     data_format: DataFormat | None = None
     spatial_dims: int | None = None
     axis: Size | None = None
@@ -1198,6 +1223,7 @@ class GlobalStdPool(Pools, NNXLayer):
         *,
         correction: float = 0,
         keepdims: bool = False,
+        fill_value: complex | None = None,
         data_format: DataFormat | None = None,
         spatial_dims: int | None = None,
         axis: Size | None = None,
@@ -1208,6 +1234,7 @@ class GlobalStdPool(Pools, NNXLayer):
             correction: What to subtract from the count before dividing. 1 gives the sample standard
                 deviation, which is PyTorch's default.
             keepdims: Whether to keep the pooled axes in the result, with size 1.
+            fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
             data_format: The layout of the input. None is channels last, with a batch axis. Spellings
                 such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
                 spellings without N, such as "HWC", also accept a single example.
@@ -1231,8 +1258,7 @@ class GlobalStdPool(Pools, NNXLayer):
             x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
                 otherwise.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
-                the shape of `x`, with or without the channel axis, and any size may be 1. An output for
-                which no element counts is 0.
+                the shape of `x`, with or without the channel axis, and any size may be 1.
             weights: The weight of each element, in any shape that a mask may have. In an average
                 weights may be negative, but a negative weight makes a standard deviation NaN.
             logits: Attention scores in place of `weights`, in any shape that a mask may have. The
@@ -1272,6 +1298,7 @@ class GlobalSumPool(Pools, NNXLayer):
     """
 
     keepdims: bool = False
+    fill_value: complex | None = None
     data_format: DataFormat | None = None
     spatial_dims: int | None = None
     axis: Size | None = None
@@ -1280,6 +1307,7 @@ class GlobalSumPool(Pools, NNXLayer):
         self,
         *,
         keepdims: bool = False,
+        fill_value: complex | None = None,
         data_format: DataFormat | None = None,
         spatial_dims: int | None = None,
         axis: Size | None = None,
@@ -1288,6 +1316,7 @@ class GlobalSumPool(Pools, NNXLayer):
 
         Args:
             keepdims: Whether to keep the pooled axes in the result, with size 1.
+            fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
             data_format: The layout of the input. None is channels last, with a batch axis. Spellings
                 such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
                 spellings without N, such as "HWC", also accept a single example.
@@ -1309,8 +1338,7 @@ class GlobalSumPool(Pools, NNXLayer):
             x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
                 otherwise.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
-                the shape of `x`, with or without the channel axis, and any size may be 1. An output for
-                which no element counts is 0.
+                the shape of `x`, with or without the channel axis, and any size may be 1.
 
         Returns:
             The pooled array. `output_shape` gives its shape.
@@ -1346,6 +1374,7 @@ class GlobalTopKPool(Pools, NNXLayer):
 
     k: Int
     order: TopKOrder = "position"
+    fill_value: complex | None = None
     data_format: DataFormat | None = None
     spatial_dims: int | None = None
     axis: Size | None = None
@@ -1355,6 +1384,7 @@ class GlobalTopKPool(Pools, NNXLayer):
         k: Int,
         *,
         order: TopKOrder = "position",
+        fill_value: complex | None = None,
         data_format: DataFormat | None = None,
         spatial_dims: int | None = None,
         axis: Size | None = None,
@@ -1365,6 +1395,7 @@ class GlobalTopKPool(Pools, NNXLayer):
             k: How many elements to keep, as a static int. If fewer count, zeros fill the end.
             order: "position" keeps the elements in their row-major order, as k-max pooling does.
                 "value" puts the largest first.
+            fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
             data_format: The layout of the input. None is channels last, with a batch axis. Spellings
                 such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
                 spellings without N, such as "HWC", also accept a single example.
@@ -1386,8 +1417,7 @@ class GlobalTopKPool(Pools, NNXLayer):
             x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
                 otherwise.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
-                the shape of `x`, with or without the channel axis, and any size may be 1. An output for
-                which no element counts is 0.
+                the shape of `x`, with or without the channel axis, and any size may be 1.
 
         Returns:
             The pooled array. `output_shape` gives its shape.
@@ -1431,6 +1461,7 @@ class LpPool(Pools, NNXLayer):
     ceil_mode: CeilMode = False
     border: BorderName | None = None
     p: float = 2.0
+    fill_value: complex | None = None
     data_format: DataFormat | None = None
     spatial_dims: int | None = None
     axis: Size | None = None
@@ -1447,6 +1478,7 @@ class LpPool(Pools, NNXLayer):
         ceil_mode: CeilMode = False,
         border: BorderName | None = None,
         p: float = 2.0,
+        fill_value: complex | None = None,
         data_format: DataFormat | None = None,
         spatial_dims: int | None = None,
         axis: Size | None = None,
@@ -1468,6 +1500,7 @@ class LpPool(Pools, NNXLayer):
             border: What fills the padding, as in `numpy.pad`: "zeros", "edge" (or "replicate"),
                 "reflect", "symmetric" or "wrap" (or "circular"). None leaves the padding empty.
             p: The exponent of the norm: a static number above 0, or `math.inf`.
+            fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
             data_format: The layout of the input. None is channels last, with a batch axis. Spellings
                 such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
                 spellings without N, such as "HWC", also accept a single example.
@@ -1492,8 +1525,7 @@ class LpPool(Pools, NNXLayer):
             x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
                 otherwise.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
-                the shape of `x`, with or without the channel axis, and any size may be 1. An output for
-                which no element counts is 0.
+                the shape of `x`, with or without the channel axis, and any size may be 1.
 
         Returns:
             The pooled array. `output_shape` gives its shape.
@@ -1543,6 +1575,7 @@ class MaxPool(Pools, NNXLayer):
     dilation: Size = 1
     ceil_mode: CeilMode = False
     border: BorderName | None = None
+    fill_value: complex | None = None
     data_format: DataFormat | None = None
     spatial_dims: int | None = None
     axis: Size | None = None
@@ -1558,6 +1591,7 @@ class MaxPool(Pools, NNXLayer):
         dilation: Size = 1,
         ceil_mode: CeilMode = False,
         border: BorderName | None = None,
+        fill_value: complex | None = None,
         data_format: DataFormat | None = None,
         spatial_dims: int | None = None,
         axis: Size | None = None,
@@ -1578,6 +1612,7 @@ class MaxPool(Pools, NNXLayer):
                 PyTorch and ONNX do. "cover_all" always keeps it, as Chainer does.
             border: What fills the padding, as in `numpy.pad`: "zeros", "edge" (or "replicate"),
                 "reflect", "symmetric" or "wrap" (or "circular"). None leaves the padding empty.
+            fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
             data_format: The layout of the input. None is channels last, with a batch axis. Spellings
                 such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
                 spellings without N, such as "HWC", also accept a single example.
@@ -1602,8 +1637,7 @@ class MaxPool(Pools, NNXLayer):
             x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
                 otherwise.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
-                the shape of `x`, with or without the channel axis, and any size may be 1. An output for
-                which no element counts is 0.
+                the shape of `x`, with or without the channel axis, and any size may be 1.
 
         Returns:
             The pooled array. `output_shape` gives its shape.
@@ -1657,6 +1691,7 @@ class MaxPoolWithArgmax(Pools, NNXLayer):
     ceil_mode: CeilMode = False
     border: BorderName | None = None
     index_mode: WindowIndexMode = "plane"
+    fill_value: complex | None = None
     data_format: DataFormat | None = None
     spatial_dims: int | None = None
     axis: Size | None = None
@@ -1673,6 +1708,7 @@ class MaxPoolWithArgmax(Pools, NNXLayer):
         ceil_mode: CeilMode = False,
         border: BorderName | None = None,
         index_mode: WindowIndexMode = "plane",
+        fill_value: complex | None = None,
         data_format: DataFormat | None = None,
         spatial_dims: int | None = None,
         axis: Size | None = None,
@@ -1696,6 +1732,7 @@ class MaxPoolWithArgmax(Pools, NNXLayer):
             index_mode: What the flat indices run over: "plane" is the pooled axes, as in PyTorch,
                 "sample" is the pooled and channel axes, as in TensorFlow, and "window" is the window's
                 own elements.
+            fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
             data_format: The layout of the input. None is channels last, with a batch axis. Spellings
                 such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
                 spellings without N, such as "HWC", also accept a single example.
@@ -1720,8 +1757,7 @@ class MaxPoolWithArgmax(Pools, NNXLayer):
             x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
                 otherwise.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
-                the shape of `x`, with or without the channel axis, and any size may be 1. An output for
-                which no element counts is 0.
+                the shape of `x`, with or without the channel axis, and any size may be 1.
 
         Returns:
             The named tuple `(values, indices)`. `output_shape` gives the shape of both.
@@ -1865,6 +1901,7 @@ class MedianPool(Pools, NNXLayer):
     dilation: Size = 1
     ceil_mode: CeilMode = False
     border: BorderName | None = None
+    fill_value: complex | None = None
     data_format: DataFormat | None = None
     spatial_dims: int | None = None
     axis: Size | None = None
@@ -1880,6 +1917,7 @@ class MedianPool(Pools, NNXLayer):
         dilation: Size = 1,
         ceil_mode: CeilMode = False,
         border: BorderName | None = None,
+        fill_value: complex | None = None,
         data_format: DataFormat | None = None,
         spatial_dims: int | None = None,
         axis: Size | None = None,
@@ -1900,6 +1938,7 @@ class MedianPool(Pools, NNXLayer):
                 PyTorch and ONNX do. "cover_all" always keeps it, as Chainer does.
             border: What fills the padding, as in `numpy.pad`: "zeros", "edge" (or "replicate"),
                 "reflect", "symmetric" or "wrap" (or "circular"). None leaves the padding empty.
+            fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
             data_format: The layout of the input. None is channels last, with a batch axis. Spellings
                 such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
                 spellings without N, such as "HWC", also accept a single example.
@@ -1924,8 +1963,7 @@ class MedianPool(Pools, NNXLayer):
             x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
                 otherwise.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
-                the shape of `x`, with or without the channel axis, and any size may be 1. An output for
-                which no element counts is 0.
+                the shape of `x`, with or without the channel axis, and any size may be 1.
 
         Returns:
             The pooled array. `output_shape` gives its shape.
@@ -1974,6 +2012,7 @@ class MinPool(Pools, NNXLayer):
     dilation: Size = 1
     ceil_mode: CeilMode = False
     border: BorderName | None = None
+    fill_value: complex | None = None
     data_format: DataFormat | None = None
     spatial_dims: int | None = None
     axis: Size | None = None
@@ -1989,6 +2028,7 @@ class MinPool(Pools, NNXLayer):
         dilation: Size = 1,
         ceil_mode: CeilMode = False,
         border: BorderName | None = None,
+        fill_value: complex | None = None,
         data_format: DataFormat | None = None,
         spatial_dims: int | None = None,
         axis: Size | None = None,
@@ -2009,6 +2049,7 @@ class MinPool(Pools, NNXLayer):
                 PyTorch and ONNX do. "cover_all" always keeps it, as Chainer does.
             border: What fills the padding, as in `numpy.pad`: "zeros", "edge" (or "replicate"),
                 "reflect", "symmetric" or "wrap" (or "circular"). None leaves the padding empty.
+            fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
             data_format: The layout of the input. None is channels last, with a batch axis. Spellings
                 such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
                 spellings without N, such as "HWC", also accept a single example.
@@ -2033,8 +2074,7 @@ class MinPool(Pools, NNXLayer):
             x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
                 otherwise.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
-                the shape of `x`, with or without the channel axis, and any size may be 1. An output for
-                which no element counts is 0.
+                the shape of `x`, with or without the channel axis, and any size may be 1.
 
         Returns:
             The pooled array. `output_shape` gives its shape.
@@ -2083,6 +2123,7 @@ class ModePool(Pools, NNXLayer):
     dilation: Size = 1
     ceil_mode: CeilMode = False
     border: BorderName | None = None
+    fill_value: complex | None = None
     data_format: DataFormat | None = None
     spatial_dims: int | None = None
     axis: Size | None = None
@@ -2098,6 +2139,7 @@ class ModePool(Pools, NNXLayer):
         dilation: Size = 1,
         ceil_mode: CeilMode = False,
         border: BorderName | None = None,
+        fill_value: complex | None = None,
         data_format: DataFormat | None = None,
         spatial_dims: int | None = None,
         axis: Size | None = None,
@@ -2118,6 +2160,7 @@ class ModePool(Pools, NNXLayer):
                 PyTorch and ONNX do. "cover_all" always keeps it, as Chainer does.
             border: What fills the padding, as in `numpy.pad`: "zeros", "edge" (or "replicate"),
                 "reflect", "symmetric" or "wrap" (or "circular"). None leaves the padding empty.
+            fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
             data_format: The layout of the input. None is channels last, with a batch axis. Spellings
                 such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
                 spellings without N, such as "HWC", also accept a single example.
@@ -2142,8 +2185,7 @@ class ModePool(Pools, NNXLayer):
             x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
                 otherwise.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
-                the shape of `x`, with or without the channel axis, and any size may be 1. An output for
-                which no element counts is 0.
+                the shape of `x`, with or without the channel axis, and any size may be 1.
 
         Returns:
             The pooled array. `output_shape` gives its shape.
@@ -2271,6 +2313,7 @@ class QuantilePool(Pools, NNXLayer):
     border: BorderName | None = None
     q: float = 0.5
     method: QuantileMethod = "linear"
+    fill_value: complex | None = None
     data_format: DataFormat | None = None
     spatial_dims: int | None = None
     axis: Size | None = None
@@ -2288,6 +2331,7 @@ class QuantilePool(Pools, NNXLayer):
         border: BorderName | None = None,
         q: float = 0.5,
         method: QuantileMethod = "linear",
+        fill_value: complex | None = None,
         data_format: DataFormat | None = None,
         spatial_dims: int | None = None,
         axis: Size | None = None,
@@ -2311,6 +2355,7 @@ class QuantilePool(Pools, NNXLayer):
             q: The quantile, as a static number from 0 to 1. 0.5 is the median.
             method: What a quantile between two elements is, as in `numpy.quantile`: "linear"
                 interpolates, "midpoint" takes their average, and "lower" and "higher" take one of them.
+            fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
             data_format: The layout of the input. None is channels last, with a batch axis. Spellings
                 such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
                 spellings without N, such as "HWC", also accept a single example.
@@ -2335,8 +2380,7 @@ class QuantilePool(Pools, NNXLayer):
             x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
                 otherwise.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
-                the shape of `x`, with or without the channel axis, and any size may be 1. An output for
-                which no element counts is 0.
+                the shape of `x`, with or without the channel axis, and any size may be 1.
 
         Returns:
             The pooled array. `output_shape` gives its shape.
@@ -2498,6 +2542,7 @@ class SegmentAvgPool(Pools, NNXLayer):
     """
 
     num_segments: Int
+    fill_value: complex | None = None
     data_format: DataFormat | None = None
     spatial_dims: int | None = None
     axis: Size | None = None
@@ -2506,6 +2551,7 @@ class SegmentAvgPool(Pools, NNXLayer):
         self,
         num_segments: Int,
         *,
+        fill_value: complex | None = None,
         data_format: DataFormat | None = None,
         spatial_dims: int | None = None,
         axis: Size | None = None,
@@ -2514,6 +2560,7 @@ class SegmentAvgPool(Pools, NNXLayer):
 
         Args:
             num_segments: The number of segments, as a static int. An empty segment gives 0.
+            fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
             data_format: The layout of the input: None or "channels_last", "channels_first", or a
                 spelling in letters, such as "NCL" or "NHWC". Each of them also accepts a single
                 example.
@@ -2540,8 +2587,7 @@ class SegmentAvgPool(Pools, NNXLayer):
             segment_ids: The segment of each element, as integers in any order. It has the shape of `x`,
                 with or without the channel axis. An id out of range, such as -1, belongs to no segment.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
-                the shape of `x`, with or without the channel axis, and any size may be 1. An output for
-                which no element counts is 0.
+                the shape of `x`, with or without the channel axis, and any size may be 1.
             weights: The weight of each element, in any shape that a mask may have. In an average
                 weights may be negative, but a negative weight makes a standard deviation NaN.
             logits: Attention scores in place of `weights`, in any shape that a mask may have. The
@@ -2560,6 +2606,7 @@ class SegmentFirstPool(Pools, NNXLayer):
     """
 
     num_segments: Int
+    fill_value: complex | None = None
     data_format: DataFormat | None = None
     spatial_dims: int | None = None
     axis: Size | None = None
@@ -2568,6 +2615,7 @@ class SegmentFirstPool(Pools, NNXLayer):
         self,
         num_segments: Int,
         *,
+        fill_value: complex | None = None,
         data_format: DataFormat | None = None,
         spatial_dims: int | None = None,
         axis: Size | None = None,
@@ -2576,6 +2624,7 @@ class SegmentFirstPool(Pools, NNXLayer):
 
         Args:
             num_segments: The number of segments, as a static int. An empty segment gives 0.
+            fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
             data_format: The layout of the input: None or "channels_last", "channels_first", or a
                 spelling in letters, such as "NCL" or "NHWC". Each of them also accepts a single
                 example.
@@ -2600,8 +2649,7 @@ class SegmentFirstPool(Pools, NNXLayer):
             segment_ids: The segment of each element, as integers in any order. It has the shape of `x`,
                 with or without the channel axis. An id out of range, such as -1, belongs to no segment.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
-                the shape of `x`, with or without the channel axis, and any size may be 1. An output for
-                which no element counts is 0.
+                the shape of `x`, with or without the channel axis, and any size may be 1.
 
         Returns:
             The pooled array. `output_shape` gives its shape.
@@ -2615,6 +2663,7 @@ class SegmentLastPool(Pools, NNXLayer):
     """
 
     num_segments: Int
+    fill_value: complex | None = None
     data_format: DataFormat | None = None
     spatial_dims: int | None = None
     axis: Size | None = None
@@ -2623,6 +2672,7 @@ class SegmentLastPool(Pools, NNXLayer):
         self,
         num_segments: Int,
         *,
+        fill_value: complex | None = None,
         data_format: DataFormat | None = None,
         spatial_dims: int | None = None,
         axis: Size | None = None,
@@ -2631,6 +2681,7 @@ class SegmentLastPool(Pools, NNXLayer):
 
         Args:
             num_segments: The number of segments, as a static int. An empty segment gives 0.
+            fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
             data_format: The layout of the input: None or "channels_last", "channels_first", or a
                 spelling in letters, such as "NCL" or "NHWC". Each of them also accepts a single
                 example.
@@ -2655,8 +2706,7 @@ class SegmentLastPool(Pools, NNXLayer):
             segment_ids: The segment of each element, as integers in any order. It has the shape of `x`,
                 with or without the channel axis. An id out of range, such as -1, belongs to no segment.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
-                the shape of `x`, with or without the channel axis, and any size may be 1. An output for
-                which no element counts is 0.
+                the shape of `x`, with or without the channel axis, and any size may be 1.
 
         Returns:
             The pooled array. `output_shape` gives its shape.
@@ -2676,6 +2726,7 @@ class SegmentLogSumExpPool(Pools, NNXLayer):
     temperature: Any = 1.0
     learn_temperature: bool = False
     average: bool = False
+    fill_value: complex | None = None
     data_format: DataFormat | None = None
     spatial_dims: int | None = None
     axis: Size | None = None
@@ -2687,6 +2738,7 @@ class SegmentLogSumExpPool(Pools, NNXLayer):
         temperature: Any = 1.0,
         learn_temperature: bool = False,
         average: bool = False,
+        fill_value: complex | None = None,
         data_format: DataFormat | None = None,
         spatial_dims: int | None = None,
         axis: Size | None = None,
@@ -2701,6 +2753,7 @@ class SegmentLogSumExpPool(Pools, NNXLayer):
                 a float32 parameter of that name.
             average: Whether to take the mean of the exponentials in place of their sum. The result then
                 lies between the average and the maximum.
+            fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
             data_format: The layout of the input: None or "channels_last", "channels_first", or a
                 spelling in letters, such as "NCL" or "NHWC". Each of them also accepts a single
                 example.
@@ -2725,8 +2778,7 @@ class SegmentLogSumExpPool(Pools, NNXLayer):
             segment_ids: The segment of each element, as integers in any order. It has the shape of `x`,
                 with or without the channel axis. An id out of range, such as -1, belongs to no segment.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
-                the shape of `x`, with or without the channel axis, and any size may be 1. An output for
-                which no element counts is 0.
+                the shape of `x`, with or without the channel axis, and any size may be 1.
 
         Returns:
             The pooled array. `output_shape` gives its shape.
@@ -2740,6 +2792,7 @@ class SegmentMaxPool(Pools, NNXLayer):
     """
 
     num_segments: Int
+    fill_value: complex | None = None
     data_format: DataFormat | None = None
     spatial_dims: int | None = None
     axis: Size | None = None
@@ -2748,6 +2801,7 @@ class SegmentMaxPool(Pools, NNXLayer):
         self,
         num_segments: Int,
         *,
+        fill_value: complex | None = None,
         data_format: DataFormat | None = None,
         spatial_dims: int | None = None,
         axis: Size | None = None,
@@ -2756,6 +2810,7 @@ class SegmentMaxPool(Pools, NNXLayer):
 
         Args:
             num_segments: The number of segments, as a static int. An empty segment gives 0.
+            fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
             data_format: The layout of the input: None or "channels_last", "channels_first", or a
                 spelling in letters, such as "NCL" or "NHWC". Each of them also accepts a single
                 example.
@@ -2780,8 +2835,7 @@ class SegmentMaxPool(Pools, NNXLayer):
             segment_ids: The segment of each element, as integers in any order. It has the shape of `x`,
                 with or without the channel axis. An id out of range, such as -1, belongs to no segment.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
-                the shape of `x`, with or without the channel axis, and any size may be 1. An output for
-                which no element counts is 0.
+                the shape of `x`, with or without the channel axis, and any size may be 1.
 
         Returns:
             The pooled array. `output_shape` gives its shape.
@@ -2795,6 +2849,7 @@ class SegmentMinPool(Pools, NNXLayer):
     """
 
     num_segments: Int
+    fill_value: complex | None = None
     data_format: DataFormat | None = None
     spatial_dims: int | None = None
     axis: Size | None = None
@@ -2803,6 +2858,7 @@ class SegmentMinPool(Pools, NNXLayer):
         self,
         num_segments: Int,
         *,
+        fill_value: complex | None = None,
         data_format: DataFormat | None = None,
         spatial_dims: int | None = None,
         axis: Size | None = None,
@@ -2811,6 +2867,7 @@ class SegmentMinPool(Pools, NNXLayer):
 
         Args:
             num_segments: The number of segments, as a static int. An empty segment gives 0.
+            fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
             data_format: The layout of the input: None or "channels_last", "channels_first", or a
                 spelling in letters, such as "NCL" or "NHWC". Each of them also accepts a single
                 example.
@@ -2835,8 +2892,7 @@ class SegmentMinPool(Pools, NNXLayer):
             segment_ids: The segment of each element, as integers in any order. It has the shape of `x`,
                 with or without the channel axis. An id out of range, such as -1, belongs to no segment.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
-                the shape of `x`, with or without the channel axis, and any size may be 1. An output for
-                which no element counts is 0.
+                the shape of `x`, with or without the channel axis, and any size may be 1.
 
         Returns:
             The pooled array. `output_shape` gives its shape.
@@ -2851,6 +2907,7 @@ class SegmentStdPool(Pools, NNXLayer):
 
     num_segments: Int
     correction: float = 0
+    fill_value: complex | None = None
     data_format: DataFormat | None = None
     spatial_dims: int | None = None
     axis: Size | None = None
@@ -2860,6 +2917,7 @@ class SegmentStdPool(Pools, NNXLayer):
         num_segments: Int,
         *,
         correction: float = 0,
+        fill_value: complex | None = None,
         data_format: DataFormat | None = None,
         spatial_dims: int | None = None,
         axis: Size | None = None,
@@ -2870,6 +2928,7 @@ class SegmentStdPool(Pools, NNXLayer):
             num_segments: The number of segments, as a static int. An empty segment gives 0.
             correction: What to subtract from the count before dividing. 1 gives the sample standard
                 deviation, which is PyTorch's default.
+            fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
             data_format: The layout of the input: None or "channels_last", "channels_first", or a
                 spelling in letters, such as "NCL" or "NHWC". Each of them also accepts a single
                 example.
@@ -2896,8 +2955,7 @@ class SegmentStdPool(Pools, NNXLayer):
             segment_ids: The segment of each element, as integers in any order. It has the shape of `x`,
                 with or without the channel axis. An id out of range, such as -1, belongs to no segment.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
-                the shape of `x`, with or without the channel axis, and any size may be 1. An output for
-                which no element counts is 0.
+                the shape of `x`, with or without the channel axis, and any size may be 1.
             weights: The weight of each element, in any shape that a mask may have. In an average
                 weights may be negative, but a negative weight makes a standard deviation NaN.
             logits: Attention scores in place of `weights`, in any shape that a mask may have. The
@@ -2916,6 +2974,7 @@ class SegmentSumPool(Pools, NNXLayer):
     """
 
     num_segments: Int
+    fill_value: complex | None = None
     data_format: DataFormat | None = None
     spatial_dims: int | None = None
     axis: Size | None = None
@@ -2924,6 +2983,7 @@ class SegmentSumPool(Pools, NNXLayer):
         self,
         num_segments: Int,
         *,
+        fill_value: complex | None = None,
         data_format: DataFormat | None = None,
         spatial_dims: int | None = None,
         axis: Size | None = None,
@@ -2932,6 +2992,7 @@ class SegmentSumPool(Pools, NNXLayer):
 
         Args:
             num_segments: The number of segments, as a static int. An empty segment gives 0.
+            fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
             data_format: The layout of the input: None or "channels_last", "channels_first", or a
                 spelling in letters, such as "NCL" or "NHWC". Each of them also accepts a single
                 example.
@@ -2956,8 +3017,7 @@ class SegmentSumPool(Pools, NNXLayer):
             segment_ids: The segment of each element, as integers in any order. It has the shape of `x`,
                 with or without the channel axis. An id out of range, such as -1, belongs to no segment.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
-                the shape of `x`, with or without the channel axis, and any size may be 1. An output for
-                which no element counts is 0.
+                the shape of `x`, with or without the channel axis, and any size may be 1.
 
         Returns:
             The pooled array. `output_shape` gives its shape.
@@ -2979,6 +3039,7 @@ class SumPool(Pools, NNXLayer):
     dilation: Size = 1
     ceil_mode: CeilMode = False
     border: BorderName | None = None
+    fill_value: complex | None = None
     data_format: DataFormat | None = None
     spatial_dims: int | None = None
     axis: Size | None = None
@@ -2994,6 +3055,7 @@ class SumPool(Pools, NNXLayer):
         dilation: Size = 1,
         ceil_mode: CeilMode = False,
         border: BorderName | None = None,
+        fill_value: complex | None = None,
         data_format: DataFormat | None = None,
         spatial_dims: int | None = None,
         axis: Size | None = None,
@@ -3014,6 +3076,7 @@ class SumPool(Pools, NNXLayer):
                 PyTorch and ONNX do. "cover_all" always keeps it, as Chainer does.
             border: What fills the padding, as in `numpy.pad`: "zeros", "edge" (or "replicate"),
                 "reflect", "symmetric" or "wrap" (or "circular"). None leaves the padding empty.
+            fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
             data_format: The layout of the input. None is channels last, with a batch axis. Spellings
                 such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
                 spellings without N, such as "HWC", also accept a single example.
@@ -3038,8 +3101,7 @@ class SumPool(Pools, NNXLayer):
             x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
                 otherwise.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
-                the shape of `x`, with or without the channel axis, and any size may be 1. An output for
-                which no element counts is 0.
+                the shape of `x`, with or without the channel axis, and any size may be 1.
 
         Returns:
             The pooled array. `output_shape` gives its shape.

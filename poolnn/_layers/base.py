@@ -1,6 +1,7 @@
 """What a layer does alike in linen and in NNX: it checks its options and runs its op."""
 
 import dataclasses
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar
 
@@ -9,7 +10,7 @@ from jax import Array
 
 from poolnn._layers.family import Family
 from poolnn._options.arrays import is_traced
-from poolnn._options.check import Check, is_sequence, shown
+from poolnn._options.check import Check, NaN, is_sequence, shown
 from poolnn._options.parameters import Learned, check_learnable
 from poolnn._options.regions import Shape
 
@@ -122,7 +123,9 @@ def plain(value: object) -> object:
     if is_sequence(value):
         return tuple(map(plain, value))
     is_array = hasattr(value, "__array__") or isinstance(value, range)
-    return as_tuples(np.asarray(value).tolist()) if is_array and not is_traced(value) else value
+    if is_array and not is_traced(value):
+        value = as_tuples(np.asarray(value).tolist())
+    return NaN(value) if isinstance(value, float) and math.isnan(value) else value
 
 
 def differing(layer: object, fields: Iterable[dataclasses.Field[object]]) -> dict[str, Any]:

@@ -15,8 +15,8 @@ from poolnn._groups.weights import Weighting
 from poolnn._layers.base import Pools
 from poolnn._layers.linen import Layer
 from poolnn._ops.lengths.adaptive import own_bins
-from poolnn._ops.pooling import Pooling
-from poolnn._ops.sum import terms, window_counts, window_sum
+from poolnn._ops.pooling import Pooling, filling
+from poolnn._ops.sum import terms, window_sum
 from poolnn._options.arrays import check_in_float_range
 from poolnn._options.chain import checked_by, run
 from poolnn._options.check import Int, Size
@@ -30,6 +30,7 @@ from poolnn._options.regions import (
 from poolnn._options.spellings import BorderName, CeilMode, DataFormat, Implementation, PadModeName
 from poolnn._options.window import Padding, WindowRegions
 from poolnn._windows.converters import plain_average
+from poolnn._windows.counts import window_counts
 from poolnn._xla.arithmetic import divide
 from poolnn._xla.compiled import compiled
 from poolnn._xla.derivatives import with_jvp
@@ -53,7 +54,7 @@ def average(
     return Pooling("avg_pool", regions, op, takes_complex=True)
 
 
-@checked_by(WindowRegions.parse, average)
+@checked_by(WindowRegions.parse, average, filling)
 def avg_pool(
     x: ArrayLike,
     kernel_size: Size,
@@ -67,6 +68,7 @@ def avg_pool(
     count_include_pad: bool = False,
     divisor: float | None = None,
     mask: ArrayLike | None = None,
+    fill_value: complex | None = None,
     data_format: DataFormat | None = None,
     spatial_dims: int | None = None,
     axis: Size | None = None,
@@ -100,8 +102,8 @@ def avg_pool(
             and Flax. What `ceil_mode` adds beyond the padding never counts.
         divisor: A number to divide by in place of the count of elements.
         mask: Booleans or integers that are True, or above 0, for the elements that count. It has
-            the shape of `x`, with or without the channel axis, and any size may be 1. An output for
-            which no element counts is 0.
+            the shape of `x`, with or without the channel axis, and any size may be 1.
+        fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
         data_format: The layout of the input. None is channels last, with a batch axis. Spellings
             such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
             spellings without N, such as "HWC", also accept a single example.
@@ -130,7 +132,7 @@ class AvgPool(Pools, Layer, of=avg_pool, ranks="Average pooling"):
     """
 
 
-@checked_by(GlobalRegions.parse, average)
+@checked_by(GlobalRegions.parse, average, filling)
 def global_avg_pool(
     x: ArrayLike,
     *,
@@ -138,6 +140,7 @@ def global_avg_pool(
     logits: ArrayLike | None = None,
     keepdims: bool = False,
     mask: ArrayLike | None = None,
+    fill_value: complex | None = None,
     data_format: DataFormat | None = None,
     spatial_dims: int | None = None,
     axis: Size | None = None,
@@ -161,8 +164,8 @@ def global_avg_pool(
             `-inf` does not count.
         keepdims: Whether to keep the pooled axes in the result, with size 1.
         mask: Booleans or integers that are True, or above 0, for the elements that count. It has
-            the shape of `x`, with or without the channel axis, and any size may be 1. An output for
-            which no element counts is 0.
+            the shape of `x`, with or without the channel axis, and any size may be 1.
+        fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
         data_format: The layout of the input. None is channels last, with a batch axis. Spellings
             such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
             spellings without N, such as "HWC", also accept a single example.
@@ -185,13 +188,14 @@ class GlobalAvgPool(Pools, Layer, of=global_avg_pool, ranks="Global average pool
     """
 
 
-@checked_by(AdaptiveRegions.parse, average)
+@checked_by(AdaptiveRegions.parse, average, filling)
 def adaptive_avg_pool(
     x: ArrayLike,
     output_size: OutputSize,
     *,
     lengths: ArrayLike | None = None,
     mask: ArrayLike | None = None,
+    fill_value: complex | None = None,
     data_format: DataFormat | None = None,
     spatial_dims: int | None = None,
     axis: Size | None = None,
@@ -213,8 +217,8 @@ def adaptive_avg_pool(
         lengths: The length of each sequence in a padded batch, as integers in the shape of the
             batch axes. Each sequence then gets its own bins. It needs exactly one pooled axis.
         mask: Booleans or integers that are True, or above 0, for the elements that count. It has
-            the shape of `x`, with or without the channel axis, and any size may be 1. An output for
-            which no element counts is 0.
+            the shape of `x`, with or without the channel axis, and any size may be 1.
+        fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
         data_format: The layout of the input. None is channels last, with a batch axis. Spellings
             such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
             spellings without N, such as "HWC", also accept a single example.
@@ -237,7 +241,7 @@ class AdaptiveAvgPool(Pools, Layer, of=adaptive_avg_pool, ranks="Adaptive averag
     """
 
 
-@checked_by(SegmentRegions.parse, average)
+@checked_by(SegmentRegions.parse, average, filling)
 def segment_avg_pool(
     x: ArrayLike,
     segment_ids: ArrayLike,
@@ -246,6 +250,7 @@ def segment_avg_pool(
     weights: ArrayLike | None = None,
     logits: ArrayLike | None = None,
     mask: ArrayLike | None = None,
+    fill_value: complex | None = None,
     data_format: DataFormat | None = None,
     spatial_dims: int | None = None,
     axis: Size | None = None,
@@ -270,8 +275,8 @@ def segment_avg_pool(
             weights are then their softmax over the elements that count. An element whose score is
             `-inf` does not count.
         mask: Booleans or integers that are True, or above 0, for the elements that count. It has
-            the shape of `x`, with or without the channel axis, and any size may be 1. An output for
-            which no element counts is 0.
+            the shape of `x`, with or without the channel axis, and any size may be 1.
+        fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
         data_format: The layout of the input: None or "channels_last", "channels_first", or a
             spelling in letters, such as "NCL" or "NHWC". Each of them also accepts a single
             example.

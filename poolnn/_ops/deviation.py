@@ -12,7 +12,7 @@ from poolnn._groups.groups import Groups
 from poolnn._groups.weights import Shares, Weighting
 from poolnn._layers.base import Pools
 from poolnn._layers.linen import Layer
-from poolnn._ops.pooling import Pooling
+from poolnn._ops.pooling import Pooling, filling
 from poolnn._options.chain import checked_by, run
 from poolnn._options.check import Int, Size
 from poolnn._options.regions import GlobalRegions, Regions, SegmentRegions
@@ -35,10 +35,10 @@ def deviation(regions: Regions, correction: object) -> Pooling[Array]:
             raise check.bad_value("correction", rule, correction, hint)
         return _deviation(x, mask, **others, correction=lost)
 
-    return Pooling("std_pool", regions, op)
+    return Pooling("std_pool", regions, op, too_few=lost)
 
 
-@checked_by(GlobalRegions.parse, deviation)
+@checked_by(GlobalRegions.parse, deviation, filling)
 def global_std_pool(
     x: ArrayLike,
     *,
@@ -47,6 +47,7 @@ def global_std_pool(
     logits: ArrayLike | None = None,
     keepdims: bool = False,
     mask: ArrayLike | None = None,
+    fill_value: complex | None = None,
     data_format: DataFormat | None = None,
     spatial_dims: int | None = None,
     axis: Size | None = None,
@@ -70,8 +71,8 @@ def global_std_pool(
             `-inf` does not count.
         keepdims: Whether to keep the pooled axes in the result, with size 1.
         mask: Booleans or integers that are True, or above 0, for the elements that count. It has
-            the shape of `x`, with or without the channel axis, and any size may be 1. An output for
-            which no element counts is 0.
+            the shape of `x`, with or without the channel axis, and any size may be 1.
+        fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
         data_format: The layout of the input. None is channels last, with a batch axis. Spellings
             such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
             spellings without N, such as "HWC", also accept a single example.
@@ -94,7 +95,7 @@ class GlobalStdPool(Pools, Layer, of=global_std_pool, ranks="Standard deviation 
     """
 
 
-@checked_by(SegmentRegions.parse, deviation)
+@checked_by(SegmentRegions.parse, deviation, filling)
 def segment_std_pool(
     x: ArrayLike,
     segment_ids: ArrayLike,
@@ -104,6 +105,7 @@ def segment_std_pool(
     weights: ArrayLike | None = None,
     logits: ArrayLike | None = None,
     mask: ArrayLike | None = None,
+    fill_value: complex | None = None,
     data_format: DataFormat | None = None,
     spatial_dims: int | None = None,
     axis: Size | None = None,
@@ -131,8 +133,8 @@ def segment_std_pool(
             weights are then their softmax over the elements that count. An element whose score is
             `-inf` does not count.
         mask: Booleans or integers that are True, or above 0, for the elements that count. It has
-            the shape of `x`, with or without the channel axis, and any size may be 1. An output for
-            which no element counts is 0.
+            the shape of `x`, with or without the channel axis, and any size may be 1.
+        fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
         data_format: The layout of the input: None or "channels_last", "channels_first", or a
             spelling in letters, such as "NCL" or "NHWC". Each of them also accepts a single
             example.

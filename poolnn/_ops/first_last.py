@@ -9,7 +9,7 @@ from poolnn._geometry.plan import Plan
 from poolnn._groups.groups import Groups
 from poolnn._layers.base import Pools
 from poolnn._layers.linen import Layer
-from poolnn._ops.pooling import Pooling
+from poolnn._ops.pooling import Pooling, filling
 from poolnn._options.chain import checked_by, run
 from poolnn._options.check import Int, Size
 from poolnn._options.regions import GlobalRegions, Regions, SegmentRegions
@@ -22,12 +22,13 @@ def end(regions: Regions, last: bool) -> Pooling[Array]:
     return Pooling(name, regions, functools.partial(_end, last=last), takes_complex=True)
 
 
-@checked_by(GlobalRegions.parse, end, last=False)
+@checked_by(GlobalRegions.parse, end, filling, last=False)
 def global_first_pool(
     x: ArrayLike,
     *,
     keepdims: bool = False,
     mask: ArrayLike | None = None,
+    fill_value: complex | None = None,
     data_format: DataFormat | None = None,
     spatial_dims: int | None = None,
     axis: Size | None = None,
@@ -44,8 +45,8 @@ def global_first_pool(
             otherwise.
         keepdims: Whether to keep the pooled axes in the result, with size 1.
         mask: Booleans or integers that are True, or above 0, for the elements that count. It has
-            the shape of `x`, with or without the channel axis, and any size may be 1. An output for
-            which no element counts is 0.
+            the shape of `x`, with or without the channel axis, and any size may be 1.
+        fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
         data_format: The layout of the input. None is channels last, with a batch axis. Spellings
             such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
             spellings without N, such as "HWC", also accept a single example.
@@ -68,12 +69,13 @@ class GlobalFirstPool(Pools, Layer, of=global_first_pool):
     """
 
 
-@checked_by(GlobalRegions.parse, end, last=True)
+@checked_by(GlobalRegions.parse, end, filling, last=True)
 def global_last_pool(
     x: ArrayLike,
     *,
     keepdims: bool = False,
     mask: ArrayLike | None = None,
+    fill_value: complex | None = None,
     data_format: DataFormat | None = None,
     spatial_dims: int | None = None,
     axis: Size | None = None,
@@ -90,8 +92,8 @@ def global_last_pool(
             otherwise.
         keepdims: Whether to keep the pooled axes in the result, with size 1.
         mask: Booleans or integers that are True, or above 0, for the elements that count. It has
-            the shape of `x`, with or without the channel axis, and any size may be 1. An output for
-            which no element counts is 0.
+            the shape of `x`, with or without the channel axis, and any size may be 1.
+        fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
         data_format: The layout of the input. None is channels last, with a batch axis. Spellings
             such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
             spellings without N, such as "HWC", also accept a single example.
@@ -114,13 +116,14 @@ class GlobalLastPool(Pools, Layer, of=global_last_pool):
     """
 
 
-@checked_by(SegmentRegions.parse, end, last=False)
+@checked_by(SegmentRegions.parse, end, filling, last=False)
 def segment_first_pool(
     x: ArrayLike,
     segment_ids: ArrayLike,
     num_segments: Int,
     *,
     mask: ArrayLike | None = None,
+    fill_value: complex | None = None,
     data_format: DataFormat | None = None,
     spatial_dims: int | None = None,
     axis: Size | None = None,
@@ -138,8 +141,8 @@ def segment_first_pool(
             with or without the channel axis. An id out of range, such as -1, belongs to no segment.
         num_segments: The number of segments, as a static int. An empty segment gives 0.
         mask: Booleans or integers that are True, or above 0, for the elements that count. It has
-            the shape of `x`, with or without the channel axis, and any size may be 1. An output for
-            which no element counts is 0.
+            the shape of `x`, with or without the channel axis, and any size may be 1.
+        fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
         data_format: The layout of the input: None or "channels_last", "channels_first", or a
             spelling in letters, such as "NCL" or "NHWC". Each of them also accepts a single
             example.
@@ -162,13 +165,14 @@ class SegmentFirstPool(Pools, Layer, of=segment_first_pool):
     """
 
 
-@checked_by(SegmentRegions.parse, end, last=True)
+@checked_by(SegmentRegions.parse, end, filling, last=True)
 def segment_last_pool(
     x: ArrayLike,
     segment_ids: ArrayLike,
     num_segments: Int,
     *,
     mask: ArrayLike | None = None,
+    fill_value: complex | None = None,
     data_format: DataFormat | None = None,
     spatial_dims: int | None = None,
     axis: Size | None = None,
@@ -186,8 +190,8 @@ def segment_last_pool(
             with or without the channel axis. An id out of range, such as -1, belongs to no segment.
         num_segments: The number of segments, as a static int. An empty segment gives 0.
         mask: Booleans or integers that are True, or above 0, for the elements that count. It has
-            the shape of `x`, with or without the channel axis, and any size may be 1. An output for
-            which no element counts is 0.
+            the shape of `x`, with or without the channel axis, and any size may be 1.
+        fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
         data_format: The layout of the input: None or "channels_last", "channels_first", or a
             spelling in letters, such as "NCL" or "NHWC". Each of them also accepts a single
             example.

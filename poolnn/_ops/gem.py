@@ -14,7 +14,7 @@ from poolnn._groups.whole_axes import greatest, stretched, summed
 from poolnn._layers.base import Pools
 from poolnn._layers.linen import Layer
 from poolnn._ops.lp.forms import MULTIPLIED
-from poolnn._ops.pooling import Pooling
+from poolnn._ops.pooling import Pooling, filling
 from poolnn._options.arrays import check_in_float_range, float_range
 from poolnn._options.chain import checked_by, run
 from poolnn._options.check import Size
@@ -46,7 +46,7 @@ def gem(regions: GlobalRegions, p: ArrayLike, eps: object) -> Pooling[Array]:
     return Pooling("gem_pool", regions, op)
 
 
-@checked_by(GlobalRegions.parse, gem)
+@checked_by(GlobalRegions.parse, gem, filling)
 def global_gem_pool(
     x: ArrayLike,
     p: ArrayLike = 3.0,
@@ -54,6 +54,7 @@ def global_gem_pool(
     eps: float = 1e-6,
     keepdims: bool = False,
     mask: ArrayLike | None = None,
+    fill_value: complex | None = None,
     data_format: DataFormat | None = None,
     spatial_dims: int | None = None,
     axis: Size | None = None,
@@ -75,8 +76,8 @@ def global_gem_pool(
         eps: Elements below this value are raised to it, and get no gradient.
         keepdims: Whether to keep the pooled axes in the result, with size 1.
         mask: Booleans or integers that are True, or above 0, for the elements that count. It has
-            the shape of `x`, with or without the channel axis, and any size may be 1. An output for
-            which no element counts is 0.
+            the shape of `x`, with or without the channel axis, and any size may be 1.
+        fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
         data_format: The layout of the input. None is channels last, with a batch axis. Spellings
             such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
             spellings without N, such as "HWC", also accept a single example.

@@ -12,7 +12,7 @@ from poolnn._groups.groups import Groups
 from poolnn._groups.whole_axes import stretched
 from poolnn._layers.base import Pools
 from poolnn._layers.linen import Layer
-from poolnn._ops.pooling import Pooling
+from poolnn._ops.pooling import Pooling, filling
 from poolnn._options.chain import checked_by, run
 from poolnn._options.check import Int, Size
 from poolnn._options.parameters import Parameter
@@ -38,7 +38,7 @@ def logsumexp(regions: Regions, temperature: ArrayLike, average: object) -> Pool
     return Pooling("logsumexp_pool", regions, op)
 
 
-@checked_by(GlobalRegions.parse, logsumexp)
+@checked_by(GlobalRegions.parse, logsumexp, filling)
 def global_logsumexp_pool(
     x: ArrayLike,
     *,
@@ -46,6 +46,7 @@ def global_logsumexp_pool(
     average: bool = False,
     keepdims: bool = False,
     mask: ArrayLike | None = None,
+    fill_value: complex | None = None,
     data_format: DataFormat | None = None,
     spatial_dims: int | None = None,
     axis: Size | None = None,
@@ -67,8 +68,8 @@ def global_logsumexp_pool(
             lies between the average and the maximum.
         keepdims: Whether to keep the pooled axes in the result, with size 1.
         mask: Booleans or integers that are True, or above 0, for the elements that count. It has
-            the shape of `x`, with or without the channel axis, and any size may be 1. An output for
-            which no element counts is 0.
+            the shape of `x`, with or without the channel axis, and any size may be 1.
+        fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
         data_format: The layout of the input. None is channels last, with a batch axis. Spellings
             such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
             spellings without N, such as "HWC", also accept a single example.
@@ -104,7 +105,7 @@ class GlobalLogSumExpPool(
     """
 
 
-@checked_by(SegmentRegions.parse, logsumexp)
+@checked_by(SegmentRegions.parse, logsumexp, filling)
 def segment_logsumexp_pool(
     x: ArrayLike,
     segment_ids: ArrayLike,
@@ -113,6 +114,7 @@ def segment_logsumexp_pool(
     temperature: ArrayLike = 1.0,
     average: bool = False,
     mask: ArrayLike | None = None,
+    fill_value: complex | None = None,
     data_format: DataFormat | None = None,
     spatial_dims: int | None = None,
     axis: Size | None = None,
@@ -134,8 +136,8 @@ def segment_logsumexp_pool(
         average: Whether to take the mean of the exponentials in place of their sum. The result then
             lies between the average and the maximum.
         mask: Booleans or integers that are True, or above 0, for the elements that count. It has
-            the shape of `x`, with or without the channel axis, and any size may be 1. An output for
-            which no element counts is 0.
+            the shape of `x`, with or without the channel axis, and any size may be 1.
+        fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
         data_format: The layout of the input: None or "channels_last", "channels_first", or a
             spelling in letters, such as "NCL" or "NHWC". Each of them also accepts a single
             example.

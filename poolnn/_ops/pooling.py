@@ -3,20 +3,31 @@
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Generic, TypeVar
+from typing import Generic, TypeVar, cast
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
 from poolnn._geometry.plan import Plan
 from poolnn._groups.weights import Weighting
-from poolnn._options.arrays import as_array, as_integers, as_mask, as_real, broadcasts, per_cell
+from poolnn._ops.fill import is_empty
+from poolnn._options.arrays import (
+    as_array,
+    as_fill,
+    as_integers,
+    as_mask,
+    as_real,
+    broadcasts,
+    per_cell,
+)
 from poolnn._options.check import per_axis
 from poolnn._options.layout import Layout
-from poolnn._options.regions import AdaptiveRegions, Regions, SegmentRegions
-from poolnn._xla.dtypes import in_whole_bytes, is_narrow
+from poolnn._options.regions import AdaptiveRegions, Regions, SegmentRegions, TopRegions
+from poolnn._xla.dtypes import filled, in_whole_bytes, is_narrow
 from poolnn._xla.masks import under_signed_mask
+from poolnn._xla.portable import jit
 from poolnn._xla.vmap_guard import refuse_if_mapped, refuse_unless_mapped
 
 Result = TypeVar("Result")
@@ -30,12 +41,15 @@ class Pooling(Generic[Result]):
         name: The public function's name, without the prefix of its regions, such as `global_`.
         op: It is called as `op(x, mask, plan=...)`. Any `ids`, `lengths` and `weighting`
             follow by name, checked. So do the call's other arrays, as they were given.
+        too_few: With no more cells than this, an output has nothing to pool.
     """
 
     name: str
     regions: Regions
     op: Callable[..., Result]
     takes_complex: bool = False
+    too_few: float = 0
+    fill_value: complex | None = None
 
     def __call__(self, x: ArrayLike, mask: ArrayLike | None = None, **arrays: object) -> Result:
         check = self.regions.layout.check
@@ -54,11 +68,28 @@ class Pooling(Generic[Result]):
             arrays["weighting"] = weighting
 
         def pool(x: Array, mask: Array | None) -> Result:
-            return in_whole_bytes(lambda x: self.op(x, mask, plan=plan, **arrays), x)
+            result = in_whole_bytes(lambda x: self.op(x, mask, plan=plan, **arrays), x)
+            if self.fill_value is None:
+                return result
+            (values, *indices), tree = jax.tree.flatten(result)
+            fill = as_fill(check, self.fill_value, values.dtype)
+            few = {"too_few": self.too_few, "ranked": isinstance(self.regions, TopRegions)}
+            empty = is_empty(x, mask, **arrays, plan=replace(plan, name="is_empty"), **few)
+            return cast(Result, tree.unflatten([_filled(values, empty, fill), *indices]))
 
         if mask is None or mask.dtype == bool:
             return pool(x, mask)
         return under_signed_mask(pool, x, mask)
+
+
+_filled = jit(filled)  # Outside `jit`, it would be three calls.
+
+
+def filling(pooling: Pooling[Result], fill_value: object) -> Pooling[Result]:
+    """The last check of an op that takes a mask."""
+    if fill_value is None:
+        return pooling
+    return replace(pooling, fill_value=pooling.regions.layout.check.fill(fill_value))
 
 
 @functools.lru_cache(maxsize=1024)

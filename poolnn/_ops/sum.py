@@ -1,21 +1,18 @@
-"""Sum pooling, and the sums and counts of windows that other ops build on."""
+"""Sum pooling, and the sums of windows that other ops build on."""
 
-import math
 from dataclasses import replace
 
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
-from jax.typing import ArrayLike, DTypeLike
+from jax.typing import ArrayLike
 
 from poolnn._geometry.axes import Windows, all_windows
 from poolnn._geometry.plan import Plan
 from poolnn._geometry.sizes import is_fixed
-from poolnn._geometry.tables import divisors, library
 from poolnn._groups.segments import segment_sums, with_mask
 from poolnn._layers.base import Pools
 from poolnn._layers.linen import Layer
-from poolnn._ops.pooling import Pooling
+from poolnn._ops.pooling import Pooling, filling
 from poolnn._options.chain import checked_by, run
 from poolnn._options.check import Int, Size
 from poolnn._options.regions import GlobalRegions, Regions, SegmentRegions
@@ -27,18 +24,15 @@ from poolnn._xla.compiled import compiled
 from poolnn._xla.dtypes import widen
 from poolnn._xla.fences import fence
 from poolnn._xla.masks import zero_unless
-from poolnn._xla.portable import portable_form
 from poolnn._xla.primitive import Deferred
 from poolnn._xla.targets import Target
-
-MAX_COUNTS = 2**14  # The largest constant table of counts. A computed one costs a GPU a kernel.
 
 
 def total(regions: Regions) -> Pooling[Array]:
     return Pooling("sum_pool", regions, _total, takes_complex=True)
 
 
-@checked_by(WindowRegions.parse, total)
+@checked_by(WindowRegions.parse, total, filling)
 def sum_pool(
     x: ArrayLike,
     kernel_size: Size,
@@ -50,6 +44,7 @@ def sum_pool(
     ceil_mode: CeilMode = False,
     border: BorderName | None = None,
     mask: ArrayLike | None = None,
+    fill_value: complex | None = None,
     data_format: DataFormat | None = None,
     spatial_dims: int | None = None,
     axis: Size | None = None,
@@ -78,8 +73,8 @@ def sum_pool(
         border: What fills the padding, as in `numpy.pad`: "zeros", "edge" (or "replicate"),
             "reflect", "symmetric" or "wrap" (or "circular"). None leaves the padding empty.
         mask: Booleans or integers that are True, or above 0, for the elements that count. It has
-            the shape of `x`, with or without the channel axis, and any size may be 1. An output for
-            which no element counts is 0.
+            the shape of `x`, with or without the channel axis, and any size may be 1.
+        fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
         data_format: The layout of the input. None is channels last, with a batch axis. Spellings
             such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
             spellings without N, such as "HWC", also accept a single example.
@@ -107,12 +102,13 @@ class SumPool(Pools, Layer, of=sum_pool, ranks="Sum pooling"):
     """
 
 
-@checked_by(GlobalRegions.parse, total)
+@checked_by(GlobalRegions.parse, total, filling)
 def global_sum_pool(
     x: ArrayLike,
     *,
     keepdims: bool = False,
     mask: ArrayLike | None = None,
+    fill_value: complex | None = None,
     data_format: DataFormat | None = None,
     spatial_dims: int | None = None,
     axis: Size | None = None,
@@ -129,8 +125,8 @@ def global_sum_pool(
             otherwise.
         keepdims: Whether to keep the pooled axes in the result, with size 1.
         mask: Booleans or integers that are True, or above 0, for the elements that count. It has
-            the shape of `x`, with or without the channel axis, and any size may be 1. An output for
-            which no element counts is 0.
+            the shape of `x`, with or without the channel axis, and any size may be 1.
+        fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
         data_format: The layout of the input. None is channels last, with a batch axis. Spellings
             such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
             spellings without N, such as "HWC", also accept a single example.
@@ -153,13 +149,14 @@ class GlobalSumPool(Pools, Layer, of=global_sum_pool, ranks="Global sum pooling"
     """
 
 
-@checked_by(SegmentRegions.parse, total)
+@checked_by(SegmentRegions.parse, total, filling)
 def segment_sum_pool(
     x: ArrayLike,
     segment_ids: ArrayLike,
     num_segments: Int,
     *,
     mask: ArrayLike | None = None,
+    fill_value: complex | None = None,
     data_format: DataFormat | None = None,
     spatial_dims: int | None = None,
     axis: Size | None = None,
@@ -178,8 +175,8 @@ def segment_sum_pool(
             with or without the channel axis. An id out of range, such as -1, belongs to no segment.
         num_segments: The number of segments, as a static int. An empty segment gives 0.
         mask: Booleans or integers that are True, or above 0, for the elements that count. It has
-            the shape of `x`, with or without the channel axis, and any size may be 1. An output for
-            which no element counts is 0.
+            the shape of `x`, with or without the channel axis, and any size may be 1.
+        fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
         data_format: The layout of the input: None or "channels_last", "channels_first", or a
             spelling in letters, such as "NCL" or "NHWC". Each of them also accepts a single
             example.
@@ -241,26 +238,3 @@ def terms(x: Array, mask: Array | None, plan: Plan) -> tuple[Array, Plan]:
     """What to add up, and a plan that says whether XLA can read that straight from `x`."""
     is_raw = mask is None and x.dtype != jnp.float16
     return zero_unless(mask, widen(x)), replace(plan, raw=is_raw)
-
-
-def window_counts(
-    mask: Array | None, plan: Plan, ndim: int, padding: bool, dtype: DTypeLike
-) -> Array:
-    """How many cells count in each window. Where that is a small constant, it is NumPy's."""
-    if mask is None:
-        return window_sizes(plan, ndim, padding, dtype)
-    kept = Deferred(_kept)(mask.astype(jnp.int32), plan=plan).astype(dtype)
-    if not padding:
-        return kept
-    return kept + (window_sizes(plan, ndim, True, dtype) - window_sizes(plan, ndim, False, dtype))
-
-
-def _kept(mask: Array, *, plan: Plan, target: Target) -> Array:
-    counts = fold(Sum(), mask, plan, target)
-    return fence(counts, target) if target.is_cpu else counts  # Else the gradient recounts.
-
-
-@portable_form(lambda plan, ndim, padding, dtype: divisors(plan.axes, ndim, padding, dtype, np))
-def window_sizes(plan: Plan, ndim: int, include_padding: bool, dtype: DTypeLike) -> Array:
-    xp = library(math.prod(axis.count for axis in plan.axes), MAX_COUNTS)
-    return divisors(plan.axes, ndim, include_padding, dtype, xp)

@@ -1,5 +1,7 @@
 """Checks of the arrays that a call receives."""
 
+import cmath
+import contextlib
 import math
 from collections.abc import Iterator, Sequence
 from typing import Any, TypeGuard
@@ -168,3 +170,16 @@ def check_in_float_range(check: Check, name: str, value: float, x: Array | np.ge
     if not least <= value <= greatest:
         rule = f"lie between {least:.2g} and {greatest:.2g} for an input of {x.dtype}"
         raise check.bad_value(name, rule, value)
+
+
+def as_fill(check: Check, value: complex, dtype: np.dtype) -> np.ndarray:
+    """`fill_value` in the result's dtype. A float may round it, but not to infinity or NaN."""
+    with contextlib.suppress(OverflowError, TypeError, ValueError), np.errstate(all="ignore"):
+        if jnp.issubdtype(dtype, jnp.inexact):
+            fill = np.array(value * 1.0, complex if dtype.kind == "c" else float).astype(dtype)
+            if all(test(fill.item()) == test(value) for test in (cmath.isinf, cmath.isnan)):
+                return fill
+        elif (fill := np.array(value, dtype)).item() == value:
+            return fill
+    hint = f"Pass a number that {dtype} can hold, or convert x to a dtype that holds this one."
+    raise check.bad_value("fill_value", f"fit the result's dtype, {dtype}", value, hint)

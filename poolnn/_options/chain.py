@@ -5,12 +5,13 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
+from poolnn._options.check import NaN
 from poolnn._options.keywords import Function, explains_keywords
 from poolnn._options.layout import Layout
 
 Result = TypeVar("Result")
 
-_PLAIN = frozenset({type(None), bool, int, float, str})
+_PLAIN = frozenset({type(None), bool, int, float, NaN, str})
 
 
 class Chain:

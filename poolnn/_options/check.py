@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeGuard, TypeVar
 
 import numpy as np
+from jax.core import Tracer
 from jax.export import is_symbolic_dim
 
 Int: TypeAlias = int | np.integer[Any]
@@ -20,6 +21,19 @@ PerAxis: TypeAlias = Entry | tuple[Entry, ...]  # one for all axes, or one for e
 MAX_SIZE = 2**24
 # NumPy's limit on an array's axes.
 MAX_RANK = 64
+
+
+class NaN(float):
+    """NaN as a layer keeps it. It equals itself, or no two such layers would share a program."""
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, float) and math.isnan(other)
+
+    def __hash__(self) -> int:
+        return 0
+
+    def __reduce__(self) -> tuple[type, tuple[str]]:
+        return float, ("nan",)
 
 
 def is_int(value: object) -> TypeGuard[int]:
@@ -104,6 +118,15 @@ class Check:
             hint = "For a percentile, divide by 100." * (1 < number <= 100)
             raise self.bad_value(name, "lie between 0 and 1", value, hint)
         return number
+
+    def fill(self, value: Any) -> complex:
+        """A Python number, or the one in an array such as `jnp.finfo(dtype).min`."""
+        is_scalar = getattr(value, "shape", None) == () and not isinstance(value, Tracer)
+        number = np.asarray(value).item() if is_scalar else value
+        if not isinstance(number, int | float | complex):
+            hint = "For NaN, write jnp.nan. For an array or a traced value, use jnp.where."
+            raise self.bad_type("fill_value", "be a static number", value, hint)
+        return number + 0  # -0.0 becomes 0.0, since caches cannot tell the two apart.
 
     def entries(self, name: str, value: object) -> Sequence[object]:
         """The entries of an option that is given once for all axes, or once for each."""

@@ -19,8 +19,8 @@ from poolnn._geometry.sizes import ceil_div
 from poolnn._geometry.tables import along, scaled_divmod
 from poolnn._ops.max import winners
 from poolnn._ops.max.forms import window_argmax
-from poolnn._ops.sum import window_counts
 from poolnn._windows import keys
+from poolnn._windows.counts import window_counts
 from poolnn._windows.execute import fold
 from poolnn._windows.reductions import Max, Reduction, Sum, pairwise
 from poolnn._windows.schedule import MAX_BLOCK

@@ -11,7 +11,7 @@ from poolnn._layers.base import Pools
 from poolnn._layers.linen import Layer
 from poolnn._ops.lp.forms import window_norm
 from poolnn._ops.max.forms import window_max
-from poolnn._ops.pooling import Pooling
+from poolnn._ops.pooling import Pooling, filling
 from poolnn._ops.sum import window_sum
 from poolnn._options.arrays import check_in_float_range, float_range
 from poolnn._options.chain import checked_by, run
@@ -37,7 +37,7 @@ def norm(regions: Regions, p: object) -> Pooling[Array]:
     return Pooling("lp_pool", regions, op)
 
 
-@checked_by(WindowRegions.parse, norm)
+@checked_by(WindowRegions.parse, norm, filling)
 def lp_pool(
     x: ArrayLike,
     kernel_size: Size,
@@ -50,6 +50,7 @@ def lp_pool(
     border: BorderName | None = None,
     p: float = 2.0,
     mask: ArrayLike | None = None,
+    fill_value: complex | None = None,
     data_format: DataFormat | None = None,
     spatial_dims: int | None = None,
     axis: Size | None = None,
@@ -79,8 +80,8 @@ def lp_pool(
             "reflect", "symmetric" or "wrap" (or "circular"). None leaves the padding empty.
         p: The exponent of the norm: a static number above 0, or `math.inf`.
         mask: Booleans or integers that are True, or above 0, for the elements that count. It has
-            the shape of `x`, with or without the channel axis, and any size may be 1. An output for
-            which no element counts is 0.
+            the shape of `x`, with or without the channel axis, and any size may be 1.
+        fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
         data_format: The layout of the input. None is channels last, with a batch axis. Spellings
             such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
             spellings without N, such as "HWC", also accept a single example.
@@ -108,13 +109,14 @@ class LpPool(Pools, Layer, of=lp_pool, ranks="Lp pooling"):
     """
 
 
-@checked_by(GlobalRegions.parse, norm)
+@checked_by(GlobalRegions.parse, norm, filling)
 def global_lp_pool(
     x: ArrayLike,
     *,
     p: float = 2.0,
     keepdims: bool = False,
     mask: ArrayLike | None = None,
+    fill_value: complex | None = None,
     data_format: DataFormat | None = None,
     spatial_dims: int | None = None,
     axis: Size | None = None,
@@ -132,8 +134,8 @@ def global_lp_pool(
         p: The exponent of the norm: a static number above 0, or `math.inf`.
         keepdims: Whether to keep the pooled axes in the result, with size 1.
         mask: Booleans or integers that are True, or above 0, for the elements that count. It has
-            the shape of `x`, with or without the channel axis, and any size may be 1. An output for
-            which no element counts is 0.
+            the shape of `x`, with or without the channel axis, and any size may be 1.
+        fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
         data_format: The layout of the input. None is channels last, with a batch axis. Spellings
             such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
             spellings without N, such as "HWC", also accept a single example.

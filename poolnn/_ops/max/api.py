@@ -12,7 +12,7 @@ from poolnn._ops.lengths.adaptive import own_bins
 from poolnn._ops.max.forms import window_max
 from poolnn._ops.max.segments import segment_extremes
 from poolnn._ops.max.zero_border import max_or_zero
-from poolnn._ops.pooling import Pooling
+from poolnn._ops.pooling import Pooling, filling
 from poolnn._options.chain import checked_by, run
 from poolnn._options.check import Int, Size
 from poolnn._options.regions import (
@@ -37,7 +37,7 @@ def minimum(regions: Regions) -> Pooling[Array]:
     return Pooling("min_pool", regions, _minimum)
 
 
-@checked_by(WindowRegions.parse, maximum)
+@checked_by(WindowRegions.parse, maximum, filling)
 def max_pool(
     x: ArrayLike,
     kernel_size: Size,
@@ -49,6 +49,7 @@ def max_pool(
     ceil_mode: CeilMode = False,
     border: BorderName | None = None,
     mask: ArrayLike | None = None,
+    fill_value: complex | None = None,
     data_format: DataFormat | None = None,
     spatial_dims: int | None = None,
     axis: Size | None = None,
@@ -79,8 +80,8 @@ def max_pool(
         border: What fills the padding, as in `numpy.pad`: "zeros", "edge" (or "replicate"),
             "reflect", "symmetric" or "wrap" (or "circular"). None leaves the padding empty.
         mask: Booleans or integers that are True, or above 0, for the elements that count. It has
-            the shape of `x`, with or without the channel axis, and any size may be 1. An output for
-            which no element counts is 0.
+            the shape of `x`, with or without the channel axis, and any size may be 1.
+        fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
         data_format: The layout of the input. None is channels last, with a batch axis. Spellings
             such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
             spellings without N, such as "HWC", also accept a single example.
@@ -109,7 +110,7 @@ class MaxPool(Pools, Layer, of=max_pool, ranks="Max pooling"):
     """
 
 
-@checked_by(WindowRegions.parse, minimum)
+@checked_by(WindowRegions.parse, minimum, filling)
 def min_pool(
     x: ArrayLike,
     kernel_size: Size,
@@ -121,6 +122,7 @@ def min_pool(
     ceil_mode: CeilMode = False,
     border: BorderName | None = None,
     mask: ArrayLike | None = None,
+    fill_value: complex | None = None,
     data_format: DataFormat | None = None,
     spatial_dims: int | None = None,
     axis: Size | None = None,
@@ -150,8 +152,8 @@ def min_pool(
         border: What fills the padding, as in `numpy.pad`: "zeros", "edge" (or "replicate"),
             "reflect", "symmetric" or "wrap" (or "circular"). None leaves the padding empty.
         mask: Booleans or integers that are True, or above 0, for the elements that count. It has
-            the shape of `x`, with or without the channel axis, and any size may be 1. An output for
-            which no element counts is 0.
+            the shape of `x`, with or without the channel axis, and any size may be 1.
+        fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
         data_format: The layout of the input. None is channels last, with a batch axis. Spellings
             such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
             spellings without N, such as "HWC", also accept a single example.
@@ -179,12 +181,13 @@ class MinPool(Pools, Layer, of=min_pool, ranks="Min pooling"):
     """
 
 
-@checked_by(GlobalRegions.parse, maximum)
+@checked_by(GlobalRegions.parse, maximum, filling)
 def global_max_pool(
     x: ArrayLike,
     *,
     keepdims: bool = False,
     mask: ArrayLike | None = None,
+    fill_value: complex | None = None,
     data_format: DataFormat | None = None,
     spatial_dims: int | None = None,
     axis: Size | None = None,
@@ -201,8 +204,8 @@ def global_max_pool(
             otherwise.
         keepdims: Whether to keep the pooled axes in the result, with size 1.
         mask: Booleans or integers that are True, or above 0, for the elements that count. It has
-            the shape of `x`, with or without the channel axis, and any size may be 1. An output for
-            which no element counts is 0.
+            the shape of `x`, with or without the channel axis, and any size may be 1.
+        fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
         data_format: The layout of the input. None is channels last, with a batch axis. Spellings
             such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
             spellings without N, such as "HWC", also accept a single example.
@@ -225,12 +228,13 @@ class GlobalMaxPool(Pools, Layer, of=global_max_pool, ranks="Global max pooling"
     """
 
 
-@checked_by(GlobalRegions.parse, minimum)
+@checked_by(GlobalRegions.parse, minimum, filling)
 def global_min_pool(
     x: ArrayLike,
     *,
     keepdims: bool = False,
     mask: ArrayLike | None = None,
+    fill_value: complex | None = None,
     data_format: DataFormat | None = None,
     spatial_dims: int | None = None,
     axis: Size | None = None,
@@ -247,8 +251,8 @@ def global_min_pool(
             otherwise.
         keepdims: Whether to keep the pooled axes in the result, with size 1.
         mask: Booleans or integers that are True, or above 0, for the elements that count. It has
-            the shape of `x`, with or without the channel axis, and any size may be 1. An output for
-            which no element counts is 0.
+            the shape of `x`, with or without the channel axis, and any size may be 1.
+        fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
         data_format: The layout of the input. None is channels last, with a batch axis. Spellings
             such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
             spellings without N, such as "HWC", also accept a single example.
@@ -271,13 +275,14 @@ class GlobalMinPool(Pools, Layer, of=global_min_pool, ranks="Global min pooling"
     """
 
 
-@checked_by(AdaptiveRegions.parse, maximum)
+@checked_by(AdaptiveRegions.parse, maximum, filling)
 def adaptive_max_pool(
     x: ArrayLike,
     output_size: OutputSize,
     *,
     lengths: ArrayLike | None = None,
     mask: ArrayLike | None = None,
+    fill_value: complex | None = None,
     data_format: DataFormat | None = None,
     spatial_dims: int | None = None,
     axis: Size | None = None,
@@ -298,8 +303,8 @@ def adaptive_max_pool(
         lengths: The length of each sequence in a padded batch, as integers in the shape of the
             batch axes. Each sequence then gets its own bins. It needs exactly one pooled axis.
         mask: Booleans or integers that are True, or above 0, for the elements that count. It has
-            the shape of `x`, with or without the channel axis, and any size may be 1. An output for
-            which no element counts is 0.
+            the shape of `x`, with or without the channel axis, and any size may be 1.
+        fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
         data_format: The layout of the input. None is channels last, with a batch axis. Spellings
             such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
             spellings without N, such as "HWC", also accept a single example.
@@ -322,13 +327,14 @@ class AdaptiveMaxPool(Pools, Layer, of=adaptive_max_pool, ranks="Adaptive max po
     """
 
 
-@checked_by(SegmentRegions.parse, maximum)
+@checked_by(SegmentRegions.parse, maximum, filling)
 def segment_max_pool(
     x: ArrayLike,
     segment_ids: ArrayLike,
     num_segments: Int,
     *,
     mask: ArrayLike | None = None,
+    fill_value: complex | None = None,
     data_format: DataFormat | None = None,
     spatial_dims: int | None = None,
     axis: Size | None = None,
@@ -348,8 +354,8 @@ def segment_max_pool(
             with or without the channel axis. An id out of range, such as -1, belongs to no segment.
         num_segments: The number of segments, as a static int. An empty segment gives 0.
         mask: Booleans or integers that are True, or above 0, for the elements that count. It has
-            the shape of `x`, with or without the channel axis, and any size may be 1. An output for
-            which no element counts is 0.
+            the shape of `x`, with or without the channel axis, and any size may be 1.
+        fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
         data_format: The layout of the input: None or "channels_last", "channels_first", or a
             spelling in letters, such as "NCL" or "NHWC". Each of them also accepts a single
             example.
@@ -372,13 +378,14 @@ class SegmentMaxPool(Pools, Layer, of=segment_max_pool):
     """
 
 
-@checked_by(SegmentRegions.parse, minimum)
+@checked_by(SegmentRegions.parse, minimum, filling)
 def segment_min_pool(
     x: ArrayLike,
     segment_ids: ArrayLike,
     num_segments: Int,
     *,
     mask: ArrayLike | None = None,
+    fill_value: complex | None = None,
     data_format: DataFormat | None = None,
     spatial_dims: int | None = None,
     axis: Size | None = None,
@@ -398,8 +405,8 @@ def segment_min_pool(
             with or without the channel axis. An id out of range, such as -1, belongs to no segment.
         num_segments: The number of segments, as a static int. An empty segment gives 0.
         mask: Booleans or integers that are True, or above 0, for the elements that count. It has
-            the shape of `x`, with or without the channel axis, and any size may be 1. An output for
-            which no element counts is 0.
+            the shape of `x`, with or without the channel axis, and any size may be 1.
+        fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
         data_format: The layout of the input: None or "channels_last", "channels_first", or a
             spelling in letters, such as "NCL" or "NHWC". Each of them also accepts a single
             example.

@@ -18,7 +18,7 @@ from poolnn._ops.max.forms import window_argmax
 from poolnn._ops.max.segments import segment_argmax
 from poolnn._ops.max.winners import flat_indices
 from poolnn._ops.max.zero_border import argmax_or_zero, first_zero
-from poolnn._ops.pooling import Pooling
+from poolnn._ops.pooling import Pooling, filling
 from poolnn._options.arrays import index_dtype
 from poolnn._options.chain import checked_by, run
 from poolnn._options.check import Int, Size
@@ -73,7 +73,7 @@ def argmax(regions: Regions, index_mode: object = "plane") -> Pooling[MaxWithInd
     return Pooling("max_pool_with_argmax", regions, op)
 
 
-@checked_by(WindowRegions.parse, argmax)
+@checked_by(WindowRegions.parse, argmax, filling)
 def max_pool_with_argmax(
     x: ArrayLike,
     kernel_size: Size,
@@ -86,6 +86,7 @@ def max_pool_with_argmax(
     border: BorderName | None = None,
     index_mode: WindowIndexMode = "plane",
     mask: ArrayLike | None = None,
+    fill_value: complex | None = None,
     data_format: DataFormat | None = None,
     spatial_dims: int | None = None,
     axis: Size | None = None,
@@ -119,8 +120,8 @@ def max_pool_with_argmax(
             "sample" is the pooled and channel axes, as in TensorFlow, and "window" is the window's
             own elements.
         mask: Booleans or integers that are True, or above 0, for the elements that count. It has
-            the shape of `x`, with or without the channel axis, and any size may be 1. An output for
-            which no element counts is 0.
+            the shape of `x`, with or without the channel axis, and any size may be 1.
+        fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
         data_format: The layout of the input. None is channels last, with a batch axis. Spellings
             such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
             spellings without N, such as "HWC", also accept a single example.
@@ -152,7 +153,7 @@ class MaxPoolWithArgmax(Pools, Layer, of=max_pool_with_argmax, ranks="Max poolin
     _call_result = "The named tuple `(values, indices)`. `output_shape` gives the shape of both."
 
 
-@checked_by(AdaptiveRegions.parse, argmax)
+@checked_by(AdaptiveRegions.parse, argmax, filling)
 def adaptive_max_pool_with_argmax(
     x: ArrayLike,
     output_size: OutputSize,
@@ -160,6 +161,7 @@ def adaptive_max_pool_with_argmax(
     index_mode: FlatIndexMode = "plane",
     lengths: ArrayLike | None = None,
     mask: ArrayLike | None = None,
+    fill_value: complex | None = None,
     data_format: DataFormat | None = None,
     spatial_dims: int | None = None,
     axis: Size | None = None,
@@ -180,8 +182,8 @@ def adaptive_max_pool_with_argmax(
         lengths: The length of each sequence in a padded batch, as integers in the shape of the
             batch axes. Each sequence then gets its own bins. It needs exactly one pooled axis.
         mask: Booleans or integers that are True, or above 0, for the elements that count. It has
-            the shape of `x`, with or without the channel axis, and any size may be 1. An output for
-            which no element counts is 0.
+            the shape of `x`, with or without the channel axis, and any size may be 1.
+        fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
         data_format: The layout of the input. None is channels last, with a batch axis. Spellings
             such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
             spellings without N, such as "HWC", also accept a single example.
@@ -196,13 +198,14 @@ def adaptive_max_pool_with_argmax(
     return run(adaptive_max_pool_with_argmax, locals())
 
 
-@checked_by(SegmentRegions.parse, argmax)
+@checked_by(SegmentRegions.parse, argmax, filling)
 def segment_max_pool_with_argmax(
     x: ArrayLike,
     segment_ids: ArrayLike,
     num_segments: Int,
     *,
     mask: ArrayLike | None = None,
+    fill_value: complex | None = None,
     data_format: DataFormat | None = None,
     spatial_dims: int | None = None,
     axis: Size | None = None,
@@ -220,8 +223,8 @@ def segment_max_pool_with_argmax(
             with or without the channel axis. An id out of range, such as -1, belongs to no segment.
         num_segments: The number of segments, as a static int. An empty segment gives 0.
         mask: Booleans or integers that are True, or above 0, for the elements that count. It has
-            the shape of `x`, with or without the channel axis, and any size may be 1. An output for
-            which no element counts is 0.
+            the shape of `x`, with or without the channel axis, and any size may be 1.
+        fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
         data_format: The layout of the input: None or "channels_last", "channels_first", or a
             spelling in letters, such as "NCL" or "NHWC". Each of them also accepts a single
             example.

@@ -22,7 +22,7 @@ from poolnn._ops.order.bit_vectors import WORD, BitVector
 from poolnn._ops.order.keys import as_keys, has_nan_key
 from poolnn._ops.order.large_windows import in_turns
 from poolnn._ops.order.statistic import Quantile
-from poolnn._ops.sum import window_counts
+from poolnn._windows.counts import window_counts
 from poolnn._windows.execute import fold
 from poolnn._windows.reductions import Max
 from poolnn._xla.by_index import take_cells

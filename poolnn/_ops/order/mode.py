@@ -15,7 +15,7 @@ from poolnn._layers.base import Pools
 from poolnn._layers.linen import Layer
 from poolnn._ops.order.forms import window_statistic, within_limits
 from poolnn._ops.order.statistic import Statistic
-from poolnn._ops.pooling import Pooling
+from poolnn._ops.pooling import Pooling, filling
 from poolnn._options.chain import checked_by, run
 from poolnn._options.check import Size
 from poolnn._options.spellings import BorderName, CeilMode, DataFormat, Implementation, PadModeName
@@ -33,7 +33,7 @@ def mode(regions: WindowRegions) -> Pooling[Array]:
     return within_limits("mode_pool", regions, _mode)
 
 
-@checked_by(WindowRegions.parse, mode)
+@checked_by(WindowRegions.parse, mode, filling)
 def mode_pool(
     x: ArrayLike,
     kernel_size: Size,
@@ -45,6 +45,7 @@ def mode_pool(
     ceil_mode: CeilMode = False,
     border: BorderName | None = None,
     mask: ArrayLike | None = None,
+    fill_value: complex | None = None,
     data_format: DataFormat | None = None,
     spatial_dims: int | None = None,
     axis: Size | None = None,
@@ -74,8 +75,8 @@ def mode_pool(
         border: What fills the padding, as in `numpy.pad`: "zeros", "edge" (or "replicate"),
             "reflect", "symmetric" or "wrap" (or "circular"). None leaves the padding empty.
         mask: Booleans or integers that are True, or above 0, for the elements that count. It has
-            the shape of `x`, with or without the channel axis, and any size may be 1. An output for
-            which no element counts is 0.
+            the shape of `x`, with or without the channel axis, and any size may be 1.
+        fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
         data_format: The layout of the input. None is channels last, with a batch axis. Spellings
             such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
             spellings without N, such as "HWC", also accept a single example.

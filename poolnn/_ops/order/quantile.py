@@ -14,8 +14,7 @@ from poolnn._layers.base import Pools
 from poolnn._layers.linen import Layer
 from poolnn._ops.order.forms import picked_cells, window_statistic, within_limits
 from poolnn._ops.order.statistic import Quantile, of_position
-from poolnn._ops.pooling import Pooling
-from poolnn._ops.sum import window_counts
+from poolnn._ops.pooling import Pooling, filling
 from poolnn._options.chain import checked_by, run
 from poolnn._options.check import Size
 from poolnn._options.regions import GlobalRegions, Regions
@@ -28,6 +27,7 @@ from poolnn._options.spellings import (
     QuantileMethod,
 )
 from poolnn._options.window import Padding, WindowRegions
+from poolnn._windows.counts import window_counts
 from poolnn._xla.compiled import compiled
 from poolnn._xla.derivatives import with_jvp
 from poolnn._xla.dtypes import inexact, widen
@@ -48,7 +48,7 @@ def quantile(
     return within_limits(name, regions, functools.partial(_quantile, q=fraction, method=chosen))
 
 
-@checked_by(WindowRegions.parse, median)
+@checked_by(WindowRegions.parse, median, filling)
 def median_pool(
     x: ArrayLike,
     kernel_size: Size,
@@ -60,6 +60,7 @@ def median_pool(
     ceil_mode: CeilMode = False,
     border: BorderName | None = None,
     mask: ArrayLike | None = None,
+    fill_value: complex | None = None,
     data_format: DataFormat | None = None,
     spatial_dims: int | None = None,
     axis: Size | None = None,
@@ -92,8 +93,8 @@ def median_pool(
         border: What fills the padding, as in `numpy.pad`: "zeros", "edge" (or "replicate"),
             "reflect", "symmetric" or "wrap" (or "circular"). None leaves the padding empty.
         mask: Booleans or integers that are True, or above 0, for the elements that count. It has
-            the shape of `x`, with or without the channel axis, and any size may be 1. An output for
-            which no element counts is 0.
+            the shape of `x`, with or without the channel axis, and any size may be 1.
+        fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
         data_format: The layout of the input. None is channels last, with a batch axis. Spellings
             such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
             spellings without N, such as "HWC", also accept a single example.
@@ -121,7 +122,7 @@ class MedianPool(Pools, Layer, of=median_pool, ranks="Median pooling"):
     """
 
 
-@checked_by(WindowRegions.parse, quantile)
+@checked_by(WindowRegions.parse, quantile, filling)
 def quantile_pool(
     x: ArrayLike,
     kernel_size: Size,
@@ -135,6 +136,7 @@ def quantile_pool(
     q: float = 0.5,
     method: QuantileMethod = "linear",
     mask: ArrayLike | None = None,
+    fill_value: complex | None = None,
     data_format: DataFormat | None = None,
     spatial_dims: int | None = None,
     axis: Size | None = None,
@@ -167,8 +169,8 @@ def quantile_pool(
         method: What a quantile between two elements is, as in `numpy.quantile`: "linear"
             interpolates, "midpoint" takes their average, and "lower" and "higher" take one of them.
         mask: Booleans or integers that are True, or above 0, for the elements that count. It has
-            the shape of `x`, with or without the channel axis, and any size may be 1. An output for
-            which no element counts is 0.
+            the shape of `x`, with or without the channel axis, and any size may be 1.
+        fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
         data_format: The layout of the input. None is channels last, with a batch axis. Spellings
             such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
             spellings without N, such as "HWC", also accept a single example.
@@ -197,7 +199,7 @@ class QuantilePool(Pools, Layer, of=quantile_pool, ranks="Quantile pooling"):
     """
 
 
-@checked_by(GlobalRegions.parse, quantile)
+@checked_by(GlobalRegions.parse, quantile, filling)
 def global_quantile_pool(
     x: ArrayLike,
     q: float = 0.5,
@@ -205,6 +207,7 @@ def global_quantile_pool(
     method: QuantileMethod = "linear",
     keepdims: bool = False,
     mask: ArrayLike | None = None,
+    fill_value: complex | None = None,
     data_format: DataFormat | None = None,
     spatial_dims: int | None = None,
     axis: Size | None = None,
@@ -224,8 +227,8 @@ def global_quantile_pool(
             interpolates, "midpoint" takes their average, and "lower" and "higher" take one of them.
         keepdims: Whether to keep the pooled axes in the result, with size 1.
         mask: Booleans or integers that are True, or above 0, for the elements that count. It has
-            the shape of `x`, with or without the channel axis, and any size may be 1. An output for
-            which no element counts is 0.
+            the shape of `x`, with or without the channel axis, and any size may be 1.
+        fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
         data_format: The layout of the input. None is channels last, with a batch axis. Spellings
             such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
             spellings without N, such as "HWC", also accept a single example.

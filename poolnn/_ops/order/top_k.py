@@ -18,7 +18,7 @@ from poolnn._layers.linen import Layer
 from poolnn._ops.order.bit_vectors import BitVector
 from poolnn._ops.order.forms import within_limits
 from poolnn._ops.order.keys import as_keys, key_of_rank
-from poolnn._ops.pooling import Pooling
+from poolnn._ops.pooling import Pooling, filling
 from poolnn._options.chain import checked_by, run
 from poolnn._options.check import Int, Size
 from poolnn._options.regions import TopRegions
@@ -44,13 +44,14 @@ def top(regions: TopRegions, order: object) -> Pooling[Array]:
     return within_limits("top_k_pool", regions, functools.partial(_top_k, by_value=by_value))
 
 
-@checked_by(TopRegions.of, top)
+@checked_by(TopRegions.of, top, filling)
 def global_top_k_pool(
     x: ArrayLike,
     k: Int,
     *,
     order: TopKOrder = "position",
     mask: ArrayLike | None = None,
+    fill_value: complex | None = None,
     data_format: DataFormat | None = None,
     spatial_dims: int | None = None,
     axis: Size | None = None,
@@ -66,12 +67,12 @@ def global_top_k_pool(
     Args:
         x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
             otherwise.
-        k: How many elements to keep, as a static int. If fewer count, zeros fill the end.
+        k: How many elements to keep, as a static int. If fewer count, `fill_value` or 0 follows.
         order: "position" keeps the elements in their row-major order, as k-max pooling does.
             "value" puts the largest first.
         mask: Booleans or integers that are True, or above 0, for the elements that count. It has
-            the shape of `x`, with or without the channel axis, and any size may be 1. An output for
-            which no element counts is 0.
+            the shape of `x`, with or without the channel axis, and any size may be 1.
+        fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
         data_format: The layout of the input. None is channels last, with a batch axis. Spellings
             such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
             spellings without N, such as "HWC", also accept a single example.
