@@ -15,7 +15,7 @@ _OPS = [
     "average",
     "blur",
     "boxes.api",
-    "deviation",
+    "deviation.api",
     "first_last",
     "fractional",
     "gem",
@@ -27,6 +27,7 @@ _OPS = [
     "order.mode",
     "order.quantile",
     "order.top_k",
+    "sliding_windows",
     "sum",
     "unpool.api",
 ]

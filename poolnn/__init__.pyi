@@ -25,9 +25,10 @@ from poolnn._ops.boxes.api import (
     roi_max_pool as roi_max_pool,
 )
 from poolnn._ops.boxes.layer_methods import PoolsBoxes
-from poolnn._ops.deviation import (
+from poolnn._ops.deviation.api import (
     global_std_pool as global_std_pool,
     segment_std_pool as segment_std_pool,
+    std_pool as std_pool,
 )
 from poolnn._ops.first_last import (
     global_first_pool as global_first_pool,
@@ -66,8 +67,13 @@ from poolnn._ops.order.quantile import (
     global_quantile_pool as global_quantile_pool,
     median_pool as median_pool,
     quantile_pool as quantile_pool,
+    segment_quantile_pool as segment_quantile_pool,
 )
-from poolnn._ops.order.top_k import global_top_k_pool as global_top_k_pool
+from poolnn._ops.order.top_k import (
+    global_top_k_pool as global_top_k_pool,
+    global_top_k_pool_with_indices as global_top_k_pool_with_indices,
+)
+from poolnn._ops.sliding_windows import sliding_windows as sliding_windows
 from poolnn._ops.sum import (
     global_sum_pool as global_sum_pool,
     segment_sum_pool as segment_sum_pool,
@@ -1481,7 +1487,7 @@ class GlobalTopKPool(Pools, Layer, init=False):
         """Make the layer, and check its options.
 
         Args:
-            k: How many elements to keep, as a static int. If fewer count, zeros fill the end.
+            k: How many elements to keep, as a static int. If fewer count, `fill_value` or 0 follows.
             order: "position" keeps the elements in their row-major order, as k-max pooling does.
                 "value" puts the largest first.
             fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
@@ -3038,6 +3044,73 @@ class SegmentMinPool(Pools, Layer, init=False):
             The pooled array. `output_shape` gives its shape.
         """
 
+class SegmentQuantilePool(Pools, Layer, init=False):
+    """A quantile of each segment: `segment_quantile_pool` as a layer.
+
+    >>> poolnn.SegmentQuantilePool(2, q=0.9)(jnp.ones((3, 16)), jnp.array([0, 1, 1])).shape
+    (2, 16)
+    """
+
+    num_segments: Int
+    _: KW_ONLY
+    q: float = 0.5
+    method: QuantileMethod = "linear"
+    fill_value: complex | None = None
+    data_format: DataFormat | None = None
+    spatial_dims: int | None = None
+    axis: Size | None = None
+
+    def __init__(
+        self,
+        num_segments: Int,
+        *,
+        q: float = 0.5,
+        method: QuantileMethod = "linear",
+        fill_value: complex | None = None,
+        data_format: DataFormat | None = None,
+        spatial_dims: int | None = None,
+        axis: Size | None = None,
+        name: str | None = None,
+        parent: Any = ...,
+    ) -> None:
+        """Make the layer, and check its options.
+
+        Args:
+            num_segments: The number of segments, as a static int. An empty segment gives 0.
+            q: The quantile, as a static number from 0 to 1. 0.5 is the median.
+            method: What a quantile between two elements is, as in `numpy.quantile`: "linear"
+                interpolates, "midpoint" takes their average, and "lower" and "higher" take one of them.
+            fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
+            data_format: The layout of the input: None or "channels_last", "channels_first", or a
+                spelling in letters, such as "NCL" or "NHWC". Each of them also accepts a single
+                example.
+            spatial_dims: The number of pooled axes, such as 2 for an image's map of labels. If nothing
+                else gives it, it is 1, and ids that may be such a map are refused.
+            axis: The axis or axes to pool, in place of `data_format`. The input then needs no channel
+                axis.
+        """
+
+    def __call__(
+        self,
+        x: ArrayLike,
+        segment_ids: ArrayLike,
+        *,
+        mask: ArrayLike | None = None,
+    ) -> Array:
+        """Pool `x`.
+
+        Args:
+            x: The input, of shape `(*batch, length, channels)` unless `spatial_dims`, `data_format` or
+                `axis` says otherwise. It needs no batch axis.
+            segment_ids: The segment of each element, as integers in any order. It has the shape of `x`,
+                with or without the channel axis. An id out of range, such as -1, belongs to no segment.
+            mask: Booleans or integers that are True, or above 0, for the elements that count. It has
+                the shape of `x`, with or without the channel axis, and any size may be 1.
+
+        Returns:
+            The pooled array. `output_shape` gives its shape.
+        """
+
 class SegmentStdPool(Pools, Layer, init=False):
     """The standard deviation of each segment: `segment_std_pool` as a layer.
 
@@ -3168,6 +3241,124 @@ class SegmentSumPool(Pools, Layer, init=False):
         Returns:
             The pooled array. `output_shape` gives its shape.
         """
+
+class StdPool(Pools, Layer, init=False):
+    """Standard deviation pooling: `std_pool` as a layer.
+
+    Each output is the standard deviation of a sliding window.
+
+    >>> poolnn.StdPool2d(3, 1, "same")(jnp.ones((8, 12, 12, 16))).shape
+    (8, 12, 12, 16)
+    """
+
+    kernel_size: Size
+    stride: Size | None = None
+    pad_mode: PadModeName = "valid"
+    _: KW_ONLY
+    padding: Padding = 0
+    dilation: Size = 1
+    ceil_mode: CeilMode = False
+    border: BorderName | None = None
+    correction: float = 0
+    fill_value: complex | None = None
+    data_format: DataFormat | None = None
+    spatial_dims: int | None = None
+    axis: Size | None = None
+    implementation: Implementation | None = None
+
+    def __init__(
+        self,
+        kernel_size: Size,
+        stride: Size | None = None,
+        pad_mode: PadModeName = "valid",
+        *,
+        padding: Padding = 0,
+        dilation: Size = 1,
+        ceil_mode: CeilMode = False,
+        border: BorderName | None = None,
+        correction: float = 0,
+        fill_value: complex | None = None,
+        data_format: DataFormat | None = None,
+        spatial_dims: int | None = None,
+        axis: Size | None = None,
+        implementation: Implementation | None = None,
+        name: str | None = None,
+        parent: Any = ...,
+    ) -> None:
+        """Make the layer, and check its options.
+
+        Args:
+            kernel_size: The size of the window: an int, or one for each pooled axis.
+            stride: The step between windows: an int, or one for each axis. None means `kernel_size`.
+            pad_mode: "valid" pads only by `padding`. The other modes give `ceil(size / stride)`
+                outputs: "same" (or "same_upper") puts an odd element of padding at the end,
+                "same_lower" puts it at the start, and "causal" pads only at the start.
+            padding: How much to pad each side: an int, an int for each axis, or a `(before, after)`
+                pair for each axis. It needs `pad_mode="valid"`.
+            dilation: The step between a window's elements: an int, or one for each axis.
+            ceil_mode: True keeps a last, partial window if it starts before the end of the input, as
+                PyTorch and ONNX do. "cover_all" always keeps it, as Chainer does.
+            border: What fills the padding, as in `numpy.pad`: "zeros", "edge" (or "replicate"),
+                "reflect", "symmetric" or "wrap" (or "circular"). None leaves the padding empty.
+            correction: What to subtract from the count before dividing. 1 gives the sample standard
+                deviation, which is PyTorch's default.
+            fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
+            data_format: The layout of the input. None is channels last, with a batch axis. Spellings
+                such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
+                spellings without N, such as "HWC", also accept a single example.
+            spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
+                and the channels is pooled, and a call under `vmap` is refused.
+            axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
+                channel axis, and options for each axis follow the order given here.
+            implementation: None picks the form that suits the device, and "reduce_window" picks a TPU's
+                form on any device. That form uses XLA's own window operations, except for a median,
+                quantile or mode, which none of them can compute.
+        """
+
+    def __call__(
+        self,
+        x: ArrayLike,
+        *,
+        mask: ArrayLike | None = None,
+    ) -> Array:
+        """Pool `x`.
+
+        Args:
+            x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
+                otherwise.
+            mask: Booleans or integers that are True, or above 0, for the elements that count. It has
+                the shape of `x`, with or without the channel axis, and any size may be 1.
+
+        Returns:
+            The pooled array. `output_shape` gives its shape.
+        """
+
+class StdPool1d(StdPool, _Sequences, init=False):
+    """Standard deviation pooling for input of shape `(*batch, length, channels)`.
+
+    Each output is the standard deviation of a sliding window.
+
+    >>> poolnn.StdPool1d(3, 1, "same")(jnp.ones((8, 12, 16))).shape
+    (8, 12, 16)
+    """
+
+class StdPool2d(StdPool, init=False):
+    """Standard deviation pooling for input of shape `(*batch, height, width, channels)`.
+
+    Each output is the standard deviation of a sliding window.
+
+    >>> poolnn.StdPool2d(3, 1, "same")(jnp.ones((8, 12, 12, 16))).shape
+    (8, 12, 12, 16)
+    """
+
+class StdPool3d(StdPool, init=False):
+    """Standard deviation pooling for input of shape `(*batch, depth, height, width, channels)`.
+
+    Each output is the standard deviation of a sliding window.
+
+    >>> poolnn.StdPool3d(3, 1, "same")(jnp.ones((8, 12, 12, 12, 16))).shape
+    (8, 12, 12, 12, 16)
+    """
 
 class SumPool(Pools, Layer, init=False):
     """Sum pooling: `sum_pool` as a layer.

@@ -3,7 +3,7 @@
 
 from poolnn._ops.average import AdaptiveAvgPool, AvgPool, GlobalAvgPool
 from poolnn._ops.blur import BlurPool
-from poolnn._ops.deviation import GlobalStdPool
+from poolnn._ops.deviation.api import GlobalStdPool, StdPool
 from poolnn._ops.fractional import FractionalMaxPool
 from poolnn._ops.gem import GlobalGeMPool
 from poolnn._ops.lengths.api import Sequences as _Sequences
@@ -666,6 +666,36 @@ class QuantilePool3d(QuantilePool, rank=3):
 
     >>> poolnn.QuantilePool3d(3, q=0.9)(jnp.ones((8, 12, 12, 12, 16))).shape
     (8, 4, 4, 4, 16)
+    """
+
+
+class StdPool1d(StdPool, _Sequences, rank=1):
+    """Standard deviation pooling for input of shape `(*batch, length, channels)`.
+
+    Each output is the standard deviation of a sliding window.
+
+    >>> poolnn.StdPool1d(3, 1, "same")(jnp.ones((8, 12, 16))).shape
+    (8, 12, 16)
+    """
+
+
+class StdPool2d(StdPool, rank=2):
+    """Standard deviation pooling for input of shape `(*batch, height, width, channels)`.
+
+    Each output is the standard deviation of a sliding window.
+
+    >>> poolnn.StdPool2d(3, 1, "same")(jnp.ones((8, 12, 12, 16))).shape
+    (8, 12, 12, 16)
+    """
+
+
+class StdPool3d(StdPool, rank=3):
+    """Standard deviation pooling for input of shape `(*batch, depth, height, width, channels)`.
+
+    Each output is the standard deviation of a sliding window.
+
+    >>> poolnn.StdPool3d(3, 1, "same")(jnp.ones((8, 12, 12, 12, 16))).shape
+    (8, 12, 12, 12, 16)
     """
 
 

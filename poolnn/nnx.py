@@ -527,12 +527,32 @@ class SegmentMinPool(Pools, NNXLayer, of=poolnn.SegmentMinPool):
     """The minimum of each segment: `poolnn.SegmentMinPool` for NNX."""
 
 
+class SegmentQuantilePool(Pools, NNXLayer, of=poolnn.SegmentQuantilePool):
+    """A quantile of each segment: `poolnn.SegmentQuantilePool` for NNX."""
+
+
 class SegmentStdPool(Pools, NNXLayer, of=poolnn.SegmentStdPool):
     """The standard deviation of each segment: `poolnn.SegmentStdPool` for NNX."""
 
 
 class SegmentSumPool(Pools, NNXLayer, of=poolnn.SegmentSumPool):
     """The sum of each segment: `poolnn.SegmentSumPool` for NNX."""
+
+
+class StdPool(Pools, NNXLayer, of=poolnn.StdPool):
+    """Standard deviation pooling: `poolnn.StdPool` for NNX."""
+
+
+class StdPool1d(StdPool, _Sequences, of=poolnn.StdPool1d):
+    """Standard deviation pooling for input of shape `(*batch, length, channels)`."""
+
+
+class StdPool2d(StdPool, of=poolnn.StdPool2d):
+    """Standard deviation pooling for input of shape `(*batch, height, width, channels)`."""
+
+
+class StdPool3d(StdPool, of=poolnn.StdPool3d):
+    """Standard deviation pooling for input of shape `(*batch, depth, height, width, channels)`."""
 
 
 class SumPool(Pools, NNXLayer, of=poolnn.SumPool):

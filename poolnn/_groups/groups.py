@@ -7,7 +7,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import jax.numpy as jnp
 import numpy as np
@@ -18,7 +18,7 @@ from poolnn._geometry.axes import unpooled_shape
 from poolnn._geometry.plan import Plan
 from poolnn._groups import segments
 from poolnn._groups.whole_axes import end_cell, greatest, stretched, summed
-from poolnn._xla.dtypes import filled, toward_one
+from poolnn._xla.dtypes import filled, lowest, toward_one
 from poolnn._xla.masks import both, zero_unless
 
 
@@ -67,7 +67,7 @@ class Groups(ABC):
 
     @abstractmethod
     def greatest(self, x: Array) -> Array:
-        """Each group's maximum, or `-inf`. It has no gradient, and may drop NaN."""
+        """Each group's maximum, or the lowest value. It has no gradient, and may drop NaN."""
 
     @abstractmethod
     def end(self, x: Array, last: bool = False) -> Array:
@@ -86,7 +86,7 @@ class _WholeAxes(Groups):
         return summed(x, self.plan.dims)
 
     def greatest(self, x: Array) -> Array:
-        return greatest(self.kept(x, -np.inf), self.plan.dims)
+        return greatest(_kept(self.mask, x, lowest(x.dtype)), self.plan.dims)
 
     def end(self, x: Array, last: bool = False) -> Array:
         return end_cell(x, self.mask, self.plan, last)
@@ -117,7 +117,7 @@ class _Segments(Groups):
         return self.sum(zero_unless(self.beyond_ids, x))
 
     def greatest(self, x: Array) -> Array:
-        cells = _kept(self.beyond_ids, self._for_each_id(x), -np.inf)
+        cells = _kept(self.beyond_ids, self._for_each_id(x), lowest(x.dtype))
         return segments.segment_greatest(cells, self.ids, self.plan)
 
     def scale_for_squares(self, x: Array) -> Array:
@@ -137,5 +137,5 @@ class _Segments(Groups):
         return stretched(x, lax.broadcast_shapes(x.shape, self.ids.shape))
 
 
-def _kept(mask: Array | None, x: Array, otherwise: float) -> Array:
+def _kept(mask: Array | None, x: Array, otherwise: Any) -> Array:
     return zero_unless(mask, x) if mask is None or otherwise == 0 else filled(x, ~mask, otherwise)

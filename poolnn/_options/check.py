@@ -126,7 +126,8 @@ class Check:
         if not isinstance(number, int | float | complex):
             hint = "For NaN, write jnp.nan. For an array or a traced value, use jnp.where."
             raise self.bad_type("fill_value", "be a static number", value, hint)
-        return number + 0  # -0.0 becomes 0.0, since caches cannot tell the two apart.
+        # -0.0 becomes 0.0, since caches cannot tell the two apart.
+        return NaN(number) if isinstance(number, float) and math.isnan(number) else number + 0
 
     def entries(self, name: str, value: object) -> Sequence[object]:
         """The entries of an option that is given once for all axes, or once for each."""

@@ -8,8 +8,8 @@ from tests.support.catalogue import CALLS, OPS
 from tests.support.each import each_op
 from tests.support.public import LINEN, POOLINGS
 
-# `test_layers.py` changes these for every op that has them.
-SHARED = {"data_format", "spatial_dims", "axis", "implementation"}
+# `test_layers.py` and `test_fill.py` change these for every op that has them.
+SHARED = {"data_format", "spatial_dims", "axis", "implementation", "fill_value"}
 
 
 def test_every_public_op_has_a_row():

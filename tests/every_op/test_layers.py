@@ -22,7 +22,7 @@ from tests.support.each import each_op
 
 @each_op(lambda op: not op.layer)
 def test_a_function_without_a_layer_has_its_name_too(op):
-    assert len(program(op.usual_call, op.function).out_avals) == 2
+    assert len(program(op.usual_call, op.function).out_avals) == len(op.usual_call.right)
 
 
 @each_family

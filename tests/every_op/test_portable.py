@@ -10,7 +10,7 @@ from tests.support.helpers import equations, training_step
 
 pytestmark = pytest.mark.usefixtures("strict")
 JAXS_OWN = {None, "_where", "_pad", "clip", "round", "remainder", "floor_divide", "_take"}
-JAXS_OWN |= {"take_along_axis", "sort", "argmax", "divmod", "_roll_static"}
+JAXS_OWN |= {"take_along_axis", "sort", "argsort", "argmax", "divmod", "_roll_static"}
 
 
 def assert_nothing_of_poolnns_own(pool, x):

@@ -127,7 +127,7 @@ class Call:
         def moved(array):
             return array.__array_namespace__().moveaxis(array, -1, -self.rank - 1)
 
-        keywords |= {name: moved(keywords[name]) for name in keywords.keys() & _LIKE_X}
+        keywords |= {name: moved(keywords[name]) for name in keywords if name in _LIKE_X}
         layout["data_format"] = "channels_first"
         if self.layout == "axis":
             layout = {"axis": tuple(range(-self.rank, 0))}
@@ -146,7 +146,8 @@ class Call:
         outputs = self.op.reference(self.op.first_argument(x), **self.keywords(x))
         if self.layout == "channels_last":
             return outputs
-        return [np.moveaxis(each, -1, 1 + ("boxes" in self.options)) for each in outputs]
+        channels = -2 if self.op.name == "sliding_windows" else -1
+        return [np.moveaxis(each, channels, 1 + ("boxes" in self.options)) for each in outputs]
 
     @functools.cached_property
     def right(self):

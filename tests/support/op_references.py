@@ -40,6 +40,8 @@ def windows(
         reference.window_line(n, k, s, d, (pad, pad), pad_mode, ceil_mode, border)
         for n, k, s, d, pad in zip(x.shape[1:-1], *axes, strict=True)
     )
+    if op == "windows":
+        return (reference.windows(x, list(lines), **options),)
     return _pooled(op, x, lines, **options)
 
 
@@ -81,14 +83,14 @@ def whole(op, x, keepdims=False, **options):
     return (values.reshape(len(x), *[1] * (x.ndim - 2) * keepdims, -1),)
 
 
-def top_k(_, x, k, order="position", mask=True):
+def top_k(op, x, k, order="position", mask=True):
     cells, mask = _flat(x, x.shape), _flat(mask, x.shape)
-    result = np.zeros((len(x), k, x.shape[-1]))
+    result, indices = np.zeros((len(x), k, x.shape[-1])), np.full((len(x), k, x.shape[-1]), -1)
     for b, c in np.ndindex(len(x), x.shape[-1]):
-        kept = cells[b, mask[b, :, c], c]
-        best = kept[reference.top_k(kept.tolist(), k, order)]
-        result[b, : len(best), c] = best
-    return (result,)
+        kept = np.flatnonzero(mask[b, :, c])
+        best = kept[reference.top_k(cells[b, kept, c].tolist(), k, order)]
+        result[b, : len(best), c], indices[b, : len(best), c] = cells[b, best, c], best
+    return (result, indices) if op == "indices" else (result,)
 
 
 def unpooled(_, values, indices, output_size, index_mode="plane", duplicates="overwrite"):

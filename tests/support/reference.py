@@ -84,6 +84,15 @@ def _quantile(values, q=0.5, method="linear"):
     return (1 - g) * low + g * high, {values.index(low): 1 - g, values.index(high): g}
 
 
+def _deviation(values, correction=0):
+    distances, n = np.subtract(values, values[0]), len(values) - correction
+    distances -= distances.mean()
+    if n <= 0 or not distances.any():
+        return 0, {}
+    deviation = math.sqrt((distances**2).sum() / n)
+    return deviation, dict(enumerate(distances / (n * deviation)))
+
+
 def _reduce(op, values, padding, count_include_pad=False, divisor=None, p=2, **rank):
     """The result for a window's cells, and its derivative as `{cell: weight}`."""
     if op in ("max", "min"):
@@ -91,6 +100,8 @@ def _reduce(op, values, padding, count_include_pad=False, divisor=None, p=2, **r
         return values[best], {best: 1}
     if op in ("median", "quantile", "mode") and any(map(math.isnan, values)):
         return math.nan, {_first_best(values): 1}
+    if op == "std":
+        return _deviation(values, **rank)
     if op == "quantile":
         return _quantile(values, **rank)
     if op in ("median", "mode"):
@@ -147,6 +158,20 @@ def pool(op, x, lines, mask=None, **options):
                 plane = np.ravel_multi_index(cells[best][1:-1], spatial)
                 result.indices["plane"][output] = plane
                 result.indices["sample"][output] = plane * channels + c
+    return result
+
+
+def windows(x, lines, fill_value=0):
+    """Each window's elements, on a new last axis."""
+    held = list(map(Line.cells, lines, x.shape[1:-1]))
+    counts, kernel = [len(line.regions) for line in lines], [line.kernel for line in lines]
+    result = np.full((len(x), *counts, x.shape[-1], math.prod(kernel)), fill_value, x.dtype)
+    for window in np.ndindex(*counts):
+        regions = (line.regions[w] for line, w in zip(lines, window, strict=True))
+        for number, pairs in enumerate(itertools.product(*regions)):
+            source = [cells.get(position) for cells, (_, position) in zip(held, pairs, strict=True)]
+            if None not in source:
+                result[:, *window, :, number] = 0 if -1 in source else x[:, *source]
     return result
 
 

@@ -19,7 +19,7 @@ from poolnn._groups.whole_axes import end_cell
 from poolnn._ops.order import large_windows, long_windows, small_windows
 from poolnn._ops.order.keys import as_keys, has_nan_key
 from poolnn._ops.order.statistic import Quantile, Statistic
-from poolnn._ops.pooling import Pooling
+from poolnn._ops.pooling import Pooling, Result
 from poolnn._options.check import is_int, per_axis
 from poolnn._options.regions import Regions
 from poolnn._options.window import WindowRegions
@@ -36,23 +36,19 @@ from poolnn._xla.targets import Target
 MAX_CELLS = 2**14  # For most windows the work grows with their cells, and not with the logarithm.
 
 
-def within_limits(name: str, regions: Regions, body: Callable[..., Array]) -> Pooling[Array]:
+def within_limits(name: str, regions: Regions, body: Callable[..., Result]) -> Pooling[Result]:
     """The op that runs `body`, and refuses windows and planes that are too large to order."""
     _check_limits(regions)
 
-    def op(x: Array, mask: Array | None, plan: Plan) -> Array:
+    def op(x: Array, mask: Array | None, plan: Plan, **ids: Array) -> Result:
         _check_limits(regions, plan)
-        return body(x, mask, plan=plan)
+        return body(x, mask, plan=plan, **ids)
 
     return Pooling(name, regions, op)
 
 
-def window_statistic(x: Array, mask: Array | None, plan: Plan, statistic: Statistic) -> Array:
-    """The cell that `statistic` picks in each window, or 0."""
-    return picked_cells(x, mask, plan, [statistic])[0]
-
-
 def picked_cells(x: Array, mask: Array | None, plan: Plan, statistics: list[Any]) -> list[Array]:
+    """The cell that each of the `statistics` picks in each window, or 0."""
     if 0 in x.shape:
         return [jnp.zeros_like(x, shape=pooled_shape(x.shape, plan.axes)) for _ in statistics]
     plan = _without_idle_taps(plan)

@@ -13,7 +13,7 @@ from poolnn._geometry.plan import Plan
 from poolnn._groups.whole_axes import greatest
 from poolnn._layers.base import Pools
 from poolnn._layers.linen import Layer
-from poolnn._ops.order.forms import window_statistic, within_limits
+from poolnn._ops.order.forms import picked_cells, within_limits
 from poolnn._ops.order.statistic import Statistic
 from poolnn._ops.pooling import Pooling, filling
 from poolnn._options.chain import checked_by, run
@@ -106,7 +106,7 @@ class ModePool(Pools, Layer, of=mode_pool, ranks="Mode pooling"):
 
 @compiled
 def _mode(x: Array, mask: Array | None, *, plan: Plan) -> Array:
-    return window_statistic(x, mask, plan, Mode())
+    return picked_cells(x, mask, plan, [Mode()])[0]
 
 
 @dataclass(frozen=True)

@@ -10,14 +10,16 @@ from jax.typing import ArrayLike
 
 from poolnn._geometry.axes import cells
 from poolnn._geometry.plan import Plan
+from poolnn._groups.groups import Groups
 from poolnn._layers.base import Pools
 from poolnn._layers.linen import Layer
-from poolnn._ops.order.forms import picked_cells, window_statistic, within_limits
+from poolnn._ops.order import segments
+from poolnn._ops.order.forms import picked_cells, within_limits
 from poolnn._ops.order.statistic import Quantile, of_position
 from poolnn._ops.pooling import Pooling, filling
 from poolnn._options.chain import checked_by, run
-from poolnn._options.check import Size
-from poolnn._options.regions import GlobalRegions, Regions
+from poolnn._options.check import Int, Size
+from poolnn._options.regions import GlobalRegions, Regions, SegmentRegions
 from poolnn._options.spellings import (
     BorderName,
     CeilMode,
@@ -251,22 +253,86 @@ class GlobalQuantilePool(Pools, Layer, of=global_quantile_pool, ranks="Global qu
     """
 
 
+@checked_by(SegmentRegions.parse, quantile, filling)
+def segment_quantile_pool(
+    x: ArrayLike,
+    segment_ids: ArrayLike,
+    num_segments: Int,
+    *,
+    q: float = 0.5,
+    method: QuantileMethod = "linear",
+    mask: ArrayLike | None = None,
+    fill_value: complex | None = None,
+    data_format: DataFormat | None = None,
+    spatial_dims: int | None = None,
+    axis: Size | None = None,
+) -> Array:
+    """Take a quantile of the elements that share a segment id, which by default is their median.
+
+    Any NaN gives NaN. The gradient of a value goes to the first element that holds it.
+
+    >>> x, ids = jnp.array([1, 99, 2, 4, 7]), jnp.array([0, 0, 0, 1, 1])
+    >>> poolnn.segment_quantile_pool(x, ids, 2, axis=0).tolist()
+    [2.0, 5.5]
+
+    Args:
+        x: The input, of shape `(*batch, length, channels)` unless `spatial_dims`, `data_format` or
+            `axis` says otherwise. It needs no batch axis.
+        segment_ids: The segment of each element, as integers in any order. It has the shape of `x`,
+            with or without the channel axis. An id out of range, such as -1, belongs to no segment.
+        num_segments: The number of segments, as a static int. An empty segment gives 0.
+        q: The quantile, as a static number from 0 to 1. 0.5 is the median.
+        method: What a quantile between two elements is, as in `numpy.quantile`: "linear"
+            interpolates, "midpoint" takes their average, and "lower" and "higher" take one of them.
+        mask: Booleans or integers that are True, or above 0, for the elements that count. It has
+            the shape of `x`, with or without the channel axis, and any size may be 1.
+        fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
+        data_format: The layout of the input: None or "channels_last", "channels_first", or a
+            spelling in letters, such as "NCL" or "NHWC". Each of them also accepts a single
+            example.
+        spatial_dims: The number of pooled axes, such as 2 for an image's map of labels. If nothing
+            else gives it, it is 1, and ids that may be such a map are refused.
+        axis: The axis or axes to pool, in place of `data_format`. The input then needs no channel
+            axis.
+
+    Returns:
+        The quantiles, with one axis of size `num_segments` in place of the pooled ones.
+    """
+    return run(segment_quantile_pool, locals())
+
+
+class SegmentQuantilePool(Pools, Layer, of=segment_quantile_pool):
+    """A quantile of each segment: `segment_quantile_pool` as a layer.
+
+    >>> poolnn.SegmentQuantilePool(2, q=0.9)(jnp.ones((3, 16)), jnp.array([0, 1, 1])).shape
+    (2, 16)
+    """
+
+
 @compiled
 def _quantile(
-    x: Array, mask: Array | None, *, plan: Plan, q: float, method: QuantileMethod
+    x: Array, mask: Array | None, ids: Array | None, *, plan: Plan, q: float, method: QuantileMethod
 ) -> Array:
+    def picked(*uppers: bool) -> list[Array]:
+        sides = [Quantile(q, upper) for upper in uppers]
+        if ids is None:
+            return picked_cells(x, mask, plan, sides)
+        return segments.picked_cells(x, mask, ids, plan, sides)
+
     if method in ("lower", "higher"):
-        return window_statistic(x, mask, plan, Quantile(q, upper=method == "higher"))
-    count = window_counts(mask, plan, x.ndim, plan.zeros, np.int32)
+        return picked(method == "higher")[0]
+    if ids is None:
+        count, most = window_counts(mask, plan, x.ndim, plan.zeros, np.int32), cells(plan.axes)
+    else:
+        count, most = Groups.of(plan, mask, ids).count(np.int32), plan.axes[0].size
     may_lie_between = isinstance(count, Array) or _fraction(q * (count - 1).clip(min=0)).any()
     if q in (0, 1) or not may_lie_between:
-        return inexact(window_statistic(x, mask, plan, Quantile(q, upper=False)))
-    sides = picked_cells(x, mask, plan, [Quantile(q, upper=False), Quantile(q, upper=True)])
-    lower, upper = (widen(inexact(side)) for side in sides)
+        return inexact(picked(False)[0])
+    lower, upper = (widen(inexact(side)) for side in picked(False, True))
     count = lax.broadcast_to_rank(jnp.asarray(count), x.ndim)
     weights = [jnp.full_like(count, 0.5, lower.dtype)] * 2
     if method == "linear":
-        weight = functools.partial(Deferred(_weight), plan=Plan(()), q=q, most=cells(plan.axes))
+        weight = functools.partial(Deferred(_weight), plan=Plan(()), q=q, most=most)
         weights = [weight(weights[0], count, part=part) for part in (_rest, _fraction)]
     return _between([lower, upper], weights).astype(inexact(x).dtype)
 

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from typing import get_args
+from typing import Any, get_args
 
 import jax.numpy as jnp
 import numpy as np
@@ -15,6 +15,7 @@ from poolnn._geometry.sizes import ceil_div, is_fixed
 from poolnn._geometry.tables import along
 from poolnn._layers.base import Pools
 from poolnn._layers.linen import Layer
+from poolnn._ops.max.with_argmax import MaxWithIndices
 from poolnn._ops.order.bit_vectors import BitVector
 from poolnn._ops.order.forms import within_limits
 from poolnn._ops.order.keys import as_keys, key_of_rank
@@ -39,9 +40,10 @@ from poolnn._xla.targets import Target
 LEAST_BLOCK = 4  # The fewest cells in a block whose maximum is taken first.
 
 
-def top(regions: TopRegions, order: object) -> Pooling[Array]:
+def top(regions: TopRegions, order: object, indices: bool = False) -> Pooling[Any]:
     by_value = regions.layout.check.choice("order", order, get_args(TopKOrder)) == "value"
-    return within_limits("top_k_pool", regions, functools.partial(_top_k, by_value=by_value))
+    body = functools.partial(_top_k, by_value=by_value, indices=indices)
+    return within_limits("top_k_pool" + "_with_indices" * indices, regions, body)
 
 
 @checked_by(TopRegions.of, top, filling)
@@ -96,17 +98,64 @@ class GlobalTopKPool(Pools, Layer, of=global_top_k_pool, ranks="Top-k pooling"):
     """
 
 
+@checked_by(TopRegions.of, top, filling, indices=True)
+def global_top_k_pool_with_indices(
+    x: ArrayLike,
+    k: Int,
+    *,
+    order: TopKOrder = "position",
+    mask: ArrayLike | None = None,
+    fill_value: complex | None = None,
+    data_format: DataFormat | None = None,
+    spatial_dims: int | None = None,
+    axis: Size | None = None,
+) -> MaxWithIndices:
+    """Take the `k` largest elements as `global_top_k_pool` does, and find their indices.
+
+    >>> poolnn.global_top_k_pool_with_indices(jnp.array([3, 9, 1, 7]), 2, axis=0).indices.tolist()
+    [1, 3]
+
+    Args:
+        x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
+            otherwise.
+        k: How many elements to keep, as a static int. If fewer count, `fill_value` or 0 follows.
+        order: "position" keeps the elements in their row-major order, as k-max pooling does.
+            "value" puts the largest first.
+        mask: Booleans or integers that are True, or above 0, for the elements that count. It has
+            the shape of `x`, with or without the channel axis, and any size may be 1.
+        fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
+        data_format: The layout of the input. None is channels last, with a batch axis. Spellings
+            such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
+            spellings without N, such as "HWC", also accept a single example.
+        spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
+            and the channels is pooled, and a call under `vmap` is refused.
+        axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
+            channel axis, and options for each axis follow the order given here.
+
+    Returns:
+        The named tuple `(values, indices)`, with one axis of size `k` in place of the pooled ones.
+        The indices are flat over those in row-major order, and -1 where fewer than `k` count.
+    """
+    return run(global_top_k_pool_with_indices, locals())
+
+
 @compiled
-def _top_k(x: Array, mask: Array | None, *, plan: Plan, by_value: bool) -> Array:
+def _top_k(
+    x: Array, mask: Array | None, *, plan: Plan, by_value: bool, indices: bool
+) -> Array | MaxWithIndices:
     (axis,), shape = plan.axes, pooled_shape(x.shape, plan.axes)
     if 0 in x.shape:
-        return jnp.zeros_like(x, shape=shape)
+        zeros = jnp.zeros_like(x, shape=shape)
+        return MaxWithIndices(zeros, jnp.full_like(zeros, -1, np.int32)) if indices else zeros
     if not is_fixed(axis.size):
         x, mask = (with_room(array, plan.dims) for array in (x, or_all(mask, x, plan)))
-    plan = Plan((Bins(axis.dim, x.shape[axis.dim], axis.count),))
+    plan = Plan((Bins(axis.dim, x.shape[axis.dim], axis.count),), name=plan.name)
     like = jnp.zeros_like(x, np.int32, shape)  # A deferred result has its first array's dtype.
     winners = Deferred(search)(like, lax.stop_gradient(x), mask, plan=plan, by_value=by_value)
-    return take_cells(x, winners, plan=plan, most=1)
+    values = take_cells(x, winners, plan=plan, most=1)
+    if not indices:
+        return values
+    return MaxWithIndices(values, filled(winners, winners >= x.shape[axis.dim], -1))
 
 
 def _by_top_k(
@@ -116,7 +165,7 @@ def _by_top_k(
     (axis,), x = plan.axes, as_32_bits(x)
     if not (is_fixed(axis.size) and axis.size <= 2**24 and jnp.issubdtype(x.dtype, jnp.floating)):
         raise ValueError(
-            "global_top_k_pool: inside portable(), the pooled axes must have a fixed size of at "
+            f"{plan.name}: inside portable(), the pooled axes must have a fixed size of at "
             "most 2**24, and x must not hold integers of 32 bits or more, got "
             f"{x.dtype}{list(x.shape)}."
         )

@@ -1,4 +1,4 @@
-"""The standard deviation over whole axes, or by segment."""
+"""The standard deviation of windows, of whole axes, or by segment."""
 
 from typing import Any
 
@@ -12,11 +12,13 @@ from poolnn._groups.groups import Groups
 from poolnn._groups.weights import Shares, Weighting
 from poolnn._layers.base import Pools
 from poolnn._layers.linen import Layer
+from poolnn._ops.deviation.windows import window_deviation
 from poolnn._ops.pooling import Pooling, filling
 from poolnn._options.chain import checked_by, run
 from poolnn._options.check import Int, Size
 from poolnn._options.regions import GlobalRegions, Regions, SegmentRegions
-from poolnn._options.spellings import DataFormat
+from poolnn._options.spellings import BorderName, CeilMode, DataFormat, Implementation, PadModeName
+from poolnn._options.window import Padding, WindowRegions
 from poolnn._xla.compiled import compiled
 from poolnn._xla.derivatives import stationary
 from poolnn._xla.dtypes import filled, inexact, nan_where, widen
@@ -36,6 +38,80 @@ def deviation(regions: Regions, correction: object) -> Pooling[Array]:
         return _deviation(x, mask, **others, correction=lost)
 
     return Pooling("std_pool", regions, op, too_few=lost)
+
+
+@checked_by(WindowRegions.parse, deviation, filling)
+def std_pool(
+    x: ArrayLike,
+    kernel_size: Size,
+    stride: Size | None = None,
+    pad_mode: PadModeName = "valid",
+    *,
+    padding: Padding = 0,
+    dilation: Size = 1,
+    ceil_mode: CeilMode = False,
+    border: BorderName | None = None,
+    correction: float = 0,
+    mask: ArrayLike | None = None,
+    fill_value: complex | None = None,
+    data_format: DataFormat | None = None,
+    spatial_dims: int | None = None,
+    axis: Size | None = None,
+    implementation: Implementation | None = None,
+) -> Array:
+    """Take the standard deviation of each sliding window.
+
+    The result stays precise when the mean is large. A constant window gives 0, with a gradient of
+    0. Empty padding does not count.
+
+    >>> poolnn.std_pool(jnp.array([10001.0, 10003.0, 10003.0]), 2, 1, axis=0).tolist()
+    [1.0, 0.0]
+
+    Args:
+        x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
+            otherwise.
+        kernel_size: The size of the window: an int, or one for each pooled axis.
+        stride: The step between windows: an int, or one for each axis. None means `kernel_size`.
+        pad_mode: "valid" pads only by `padding`. The other modes give `ceil(size / stride)`
+            outputs: "same" (or "same_upper") puts an odd element of padding at the end,
+            "same_lower" puts it at the start, and "causal" pads only at the start.
+        padding: How much to pad each side: an int, an int for each axis, or a `(before, after)`
+            pair for each axis. It needs `pad_mode="valid"`.
+        dilation: The step between a window's elements: an int, or one for each axis.
+        ceil_mode: True keeps a last, partial window if it starts before the end of the input, as
+            PyTorch and ONNX do. "cover_all" always keeps it, as Chainer does.
+        border: What fills the padding, as in `numpy.pad`: "zeros", "edge" (or "replicate"),
+            "reflect", "symmetric" or "wrap" (or "circular"). None leaves the padding empty.
+        correction: What to subtract from the count before dividing. 1 gives the sample standard
+            deviation, which is PyTorch's default.
+        mask: Booleans or integers that are True, or above 0, for the elements that count. It has
+            the shape of `x`, with or without the channel axis, and any size may be 1.
+        fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
+        data_format: The layout of the input. None is channels last, with a batch axis. Spellings
+            such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
+            spellings without N, such as "HWC", also accept a single example.
+        spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
+            and the channels is pooled, and a call under `vmap` is refused.
+        axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
+            channel axis, and options for each axis follow the order given here.
+        implementation: None picks the form that suits the device, and "reduce_window" picks a TPU's
+            form on any device. That form uses XLA's own window operations, except for a median,
+            quantile or mode, which none of them can compute.
+
+    Returns:
+        The standard deviations, with the axes of `x`.
+    """
+    return run(std_pool, locals())
+
+
+class StdPool(Pools, Layer, of=std_pool, ranks="Standard deviation pooling"):
+    """Standard deviation pooling: `std_pool` as a layer.
+
+    Each output is the standard deviation of a sliding window.
+
+    >>> poolnn.StdPool2d(3, 1, "same")(jnp.ones((8, 12, 12, 16))).shape
+    (8, 12, 12, 16)
+    """
 
 
 @checked_by(GlobalRegions.parse, deviation, filling)
@@ -167,6 +243,8 @@ def _deviation(
     plan: Plan,
     correction: float,
 ) -> Array:
+    if plan.sliding:
+        return window_deviation(written_out(x), mask, plan, correction).astype(inexact(x).dtype)
     x, groups = written_out(x), Groups.of(plan, mask, ids)
     if weighting is None:
         variance, scale = _variance(x, groups, correction)

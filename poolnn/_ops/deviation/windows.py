@@ -1,0 +1,129 @@
+"""Each window's standard deviation, and its derivatives.
+
+float64 holds the square of any float32 exactly. So where there is float64, plain sums of `x` and of
+its square serve, which a CPU finds several times as fast as `moments.py`'s.
+"""
+
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from poolnn._geometry.axes import cells
+from poolnn._geometry.plan import Plan
+from poolnn._geometry.sizes import is_fixed
+from poolnn._ops.deviation import moments
+from poolnn._windows.counts import window_counts
+from poolnn._windows.execute import fold, spread
+from poolnn._windows.reductions import Sum
+from poolnn._xla.derivatives import with_jvp
+from poolnn._xla.dtypes import filled, inexact, widen
+from poolnn._xla.fences import fence
+from poolnn._xla.masks import or_all, zero_unless
+from poolnn._xla.precise_sums import in_double
+from poolnn._xla.primitive import Deferred
+from poolnn._xla.targets import ANY_DEVICE, Target
+
+EXACT_TERMS = 32  # float64 adds up so many equal squares without rounding.
+MOST_ROUNDINGS = 256  # A longer sum is a tree.
+
+
+def window_deviation(x: Array, mask: Array | None, plan: Plan, lost: float) -> Array:
+    """The deviations in at least float32, with `lost` subtracted from each count."""
+    count = lax.broadcast_to_rank(window_counts(mask, plan, x.ndim, plan.zeros, np.int32), x.ndim)
+    given = jnp.asarray(count), or_all(mask, x, plan)
+    x = zero_unless(mask, widen(x))
+    values = functools.partial(Deferred(_values), plan=plan, lost=lost)
+    if x.itemsize >= 4 and jnp.issubdtype(x.dtype, jnp.integer):
+        low = x & 0x7FF  # Without these digits, a float holds it exactly.
+        found = values(inexact(x), *given, inexact(x - low) - inexact(x) + inexact(low))
+        # Whole numbers that differ lie further apart than this, so it stems from rounding.
+        return filled(found, found * found * count.astype(found.dtype) < 0.25, 0)
+
+    def deviations(x: Array, given: tuple[Array, Array]) -> Array:
+        return with_jvp(lambda x, given: values(x, *given), jvp)(x, given)
+
+    def jvp(x: Array, given: tuple[Array, Array], tangent: Array) -> tuple[Array, Array]:
+        y = deviations(x, given)
+        slope = Deferred(_tangent, _gradient, smooth=True)
+        return y, slope(tangent, x, y, *given, plan=plan, lost=lost)
+
+    return deviations(inexact(x), given)
+
+
+def _takes_sums(x: Array, target: Target) -> bool:
+    return target.has_float64 and x.dtype == np.float32 and is_fixed(*x.shape)
+
+
+def _values(
+    x: Array, count: Array, *arrays: Array, plan: Plan, target: Target, lost: float
+) -> Array:
+    if len(arrays) > 1 or not _takes_sums(x, target):
+        return moments.deviations(x, count, *arrays, plan=plan, target=target, lost=lost)
+
+    def by_sums(x: Array) -> Array:
+        sums, squares = (fold(Sum(), power, plan, target) for power in (x, x * x))
+        n, share, corrected = _counts(count, lost, target)
+        # Rounded to the digits of a float32, the mean keeps the products of a small window exact.
+        mean = (((sums * share).view(np.int64) + 2**28) & -(2**29)).view(x.dtype)
+        excess = sums - n * mean
+        distances = (squares - mean * sums) - excess * (mean + excess * share)
+        roundings = min(cells(plan.axes) - EXACT_TERMS, MOST_ROUNDINGS)
+        # A constant window has no excess, but its squares may round as they add up.
+        noise = filled(squares * (roundings * 2.0**-53), excess != 0, 0) if roundings > 0 else 0
+        is_flat = (distances <= noise) | (n <= lost) if lost else distances <= noise
+        return jnp.sqrt(filled(distances * corrected, is_flat, 0))
+
+    return in_double(by_sums, x)
+
+
+def _counts(count: Array, lost: float, target: Target) -> tuple[Array, ...]:
+    """`n`, `1 / n` and `1 / (n - lost)` in float64. A CPU would divide again for each channel."""
+    n = count.astype(np.float64)
+    counts = n, 1 / n.clip(min=1), 1 / filled(n - lost, n <= lost, 1)
+    return fence(counts, target) if target.is_cpu else counts
+
+
+def _derivative(
+    moved: Array,
+    x: Array,
+    y: Array,
+    *given: Array,
+    plan: Plan,
+    target: Target,
+    lost: float,
+    back: bool,
+) -> Array:
+    """The tangent of `y` for that of `x`, or going `back` the gradient of `x` for that of `y`."""
+    if not _takes_sums(x, target):
+
+        def values(x: Array) -> Array:
+            return moments.deviations(x, *given, plan=plan, target=ANY_DEVICE, lost=lost)
+
+        return jax.vjp(values, x)[1](moved)[0] if back else jax.jvp(values, (x,), (moved,))[1]
+
+    def by_sums(moved: Array, x: Array, y: Array) -> Array:
+        """A window's slope in a cell is `(x - mean) * factor`, or 0 where `y` is."""
+        _, share, corrected = _counts(given[0], lost, target)
+        mean = filled(fold(Sum(), x, plan, target) * share, y == 0, 0)
+        factor = corrected / filled(y, y == 0, 1)
+        x = filled(x, ~jnp.isfinite(x), 0)  # It reaches its windows through `y`, and no others.
+        if not back:
+            total, products = (fold(Sum(), t, plan, target) for t in (moved, moved * x))
+            return filled((products - mean * total) * factor, y == 0, 0)
+        sent = fence(filled(moved * factor, y == 0, 0), target)
+        of_means = spread(Sum(), fence(sent * mean, target), plan, target)
+        return x * spread(Sum(), sent, plan, target) - of_means
+
+    return in_double(by_sums, moved, x, y)
+
+
+def _tangent(*arrays: Array, **options: Any) -> Array:
+    return _derivative(*arrays, **options, back=False)
+
+
+def _gradient(*arrays: Array, **options: Any) -> Array:
+    return _derivative(*arrays, **options, back=True)
