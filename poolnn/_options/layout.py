@@ -7,26 +7,12 @@ from typing import NamedTuple
 from poolnn._geometry.plan import IndexMode
 from poolnn._options.check import MAX_RANK, Check, is_int
 
+_LETTERS = "LC", "WC", "HWC", "DHWC", "CL", "CW", "CHW", "CDHW"  # of one example
 # For each spelling: whether channels come last, and the number of pooled axes that it implies.
-_FORMATS = {
-    "channels_last": (True, None),
-    "channels_first": (False, None),
-    "NLC": (True, 1),
-    "NWC": (True, 1),
-    "NHWC": (True, 2),
-    "NDHWC": (True, 3),
-    "NCL": (False, 1),
-    "NCW": (False, 1),
-    "NCHW": (False, 2),
-    "NCDHW": (False, 3),
-    "LC": (True, 1),
-    "WC": (True, 1),
-    "HWC": (True, 2),
-    "DHWC": (True, 3),
-    "CL": (False, 1),
-    "CW": (False, 1),
-    "CHW": (False, 2),
-    "CDHW": (False, 3),
+_FORMATS = {"channels_last": (True, None), "channels_first": (False, None)} | {
+    batch + letters: (letters.endswith("C"), len(letters) - 1)
+    for batch in ("N", "")
+    for letters in _LETTERS
 }
 _DEFAULT = "channels_last"
 
