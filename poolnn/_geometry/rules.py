@@ -63,20 +63,8 @@ class WindowRule:
         return (size + sum(self.padding) + self.overhang - self.extent) // self.stride + 1
 
     def place(self, dim: int, size: int) -> Windows:
-        if not is_fixed(size):
-            return self._place_symbolic(dim, size)
-        count = self.count(size)
-        before, after = self.padding
-        if self.pad_mode is PadMode.CAUSAL:
-            before = self.extent - 1
-        elif self.pad_mode is not PadMode.VALID:
-            total = max((count - 1) * self.stride + self.extent - size, 0)
-            before = ceil_div(total, 2) if self.pad_mode is PadMode.SAME_LOWER else total // 2
-            after = total - before
-        return Windows(dim, size, count, self.kernel, self.stride, self.dilation, before, after)
-
-    def _place_symbolic(self, dim: int, size: int) -> SymbolicWindows:
-        # With other formulas than its own, JAX could not prove this size equal to a convolution's.
+        # With other formulas than its own, JAX could not prove a symbolic count equal to a
+        # convolution's.
         window = [size], [self.extent], [self.stride]
         before, after = self.padding
         if self.pad_mode is PadMode.CAUSAL:
@@ -84,6 +72,8 @@ class WindowRule:
         elif self.pad_mode is not PadMode.VALID:
             mode = "SAME_LOWER" if self.pad_mode is PadMode.SAME_LOWER else "SAME"
             ((before, after),) = lax.padtype_to_pads(*window, mode)
+        options = self.kernel, self.stride, self.dilation, before, after
+        if is_fixed(size):
+            return Windows(dim, size, self.count(size), *options)
         (count,) = lax.reduce_window_shape_tuple(*window, [(before, after + self.overhang)])
-        steps = self.kernel, self.stride, self.dilation
-        return SymbolicWindows(dim, size, count, *steps, before, after, self.overhang)
+        return SymbolicWindows(dim, size, count, *options, self.overhang)
