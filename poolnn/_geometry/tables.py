@@ -3,6 +3,7 @@
 The functions take NumPy arrays as well as traced ones, and `library` says which a table should be.
 """
 
+import functools
 import math
 from collections.abc import Sequence
 from types import ModuleType
@@ -13,8 +14,8 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import DTypeLike
 
-from poolnn._geometry import irregular
 from poolnn._geometry.axes import Axes, Axis, Bins, Pieces, Windows, is_irregular
+from poolnn._geometry.borders import Border
 from poolnn._geometry.sizes import ceil_div, is_fixed, ravel, surely_at_most
 
 MAX_CONSTANT = 1024
@@ -158,7 +159,7 @@ def _grid(rows: int, columns: int, allowance: int) -> tuple[Array, Array]:
 def cells_of_windows(axis: Axis, allowance: int = 0) -> Links:
     """The cells that each window reads. Where one is missing, the nearest cell stands in."""
     if is_irregular(axis):
-        return Links(*irregular.table(axis, by_cell=False))
+        return _listed(axis, by_cell=False)
     rows = most_cells(axis)
     tap, window = _grid(rows, axis.count, allowance)
     if isinstance(axis, Windows) and rows < axis.kernel:
@@ -173,7 +174,7 @@ def cells_of_windows(axis: Axis, allowance: int = 0) -> Links:
 def windows_of_cells(axis: Axis, allowance: int = 0) -> Links:
     """The windows that cover each cell. Where one is missing, the nearest window stands in."""
     if is_irregular(axis):
-        return Links(*irregular.table(axis, by_cell=True))
+        return _listed(axis, by_cell=True)
     nth, cell = _grid(most_windows(axis), axis.size, allowance)
     if isinstance(axis, Bins):
         window, _, exists, _ = cells_of_windows(axis.transposed(), allowance)
@@ -187,3 +188,55 @@ def windows_of_cells(axis: Axis, allowance: int = 0) -> Links:
     nearest = window.clip(0, axis.count - 1)
     exists = (window == nearest) & (tap < axis.kernel) & (offset % unit == 0)
     return Links(nearest, axis.number(tap), exists)
+
+
+def distinct_taps(axis: Windows) -> int:
+    """How many taps of a window have to be listed, since the others repeat their cells."""
+    if axis.weights or axis.border is None:
+        return axis.kernel
+    if axis.border is Border.EDGE:
+        return min(axis.kernel, ceil_div(axis.size, axis.dilation) + 2)
+    period = axis.border.period(axis.size)
+    return min(axis.kernel, period // math.gcd(period, axis.dilation))
+
+
+def _weighted_taps(axis: Windows, window: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The listed taps of each window, and how much each counts. Beyond the padding that is 0."""
+    listed = distinct_taps(axis)
+    tap, live = np.arange(listed), axis.taps_before(window, axis.size + axis.after)
+    if axis.weights:
+        return tap, np.array(axis.weights) * (tap < live)
+    if axis.border is not Border.EDGE:
+        return tap, ceil_div(live - tap, listed).clip(min=0)
+    # The first stands for all taps before the input, and the last for all after it.
+    tap = np.minimum((tap + (axis.taps_before(window, 0) - 1).clip(min=0)) * (tap > 0), live)
+    return tap, np.diff(tap, append=live)
+
+
+def _reads(axis: Windows) -> list[Any]:
+    """The window, cell, tap and weight of each link, in the order of the windows and their taps."""
+    windows = np.arange(axis.count)[:, None]
+    window, tap, weight = np.broadcast_arrays(windows, *_weighted_taps(axis, windows))
+    cell = axis.source(axis.position(window, tap))
+    counts = (weight > 0) & (cell >= 0) & (cell < axis.size)
+    window, cell, tap, weight = (array[counts] for array in (window, cell, tap, weight))
+    _, first, pair = np.unique(window * axis.size + cell, return_index=True, return_inverse=True)
+    total = np.bincount(pair, weight)[pair]
+    return [array[np.sort(first)] for array in (window, cell, tap, total)]
+
+
+@functools.lru_cache(maxsize=32)
+def _listed(axis: Windows, by_cell: bool) -> Links:
+    """The table of windows that have a border or weights, which NumPy lists link by link.
+
+    A window that reads a cell through several taps gets one link to it, with the first tap's number
+    and the weight of all. A missing link repeats the last one.
+    """
+    window, cell, tap, weight = _reads(axis)
+    column, source = (cell, window) if by_cell else (window, cell)
+    links = np.bincount(column, minlength=axis.size if by_cell else axis.count)
+    row = np.arange(links.max())[:, None]
+    place = links.cumsum() - links + np.minimum(row, links - 1)
+    read = np.argsort(column, kind="stable")[place.clip(min=0)]
+    weights = weight[read] if (weight != 1).any() else None
+    return Links(source[read], axis.number(tap[read]), row < links, weights)

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
-from poolnn._geometry import irregular, splits
+from poolnn._geometry import splits
 from poolnn._geometry.axes import (
     Axes,
     Axis,
@@ -24,7 +24,7 @@ from poolnn._geometry.axes import (
 from poolnn._geometry.plan import only_windows
 from poolnn._geometry.sizes import is_fixed
 from poolnn._geometry.splits import Split
-from poolnn._geometry.tables import clamps_into_window, most_cells, most_windows
+from poolnn._geometry.tables import clamps_into_window, distinct_taps, most_cells, most_windows
 from poolnn._windows.steps import Chain, Direction, Fit, Pass, Reader, Renumber, Schedule
 from poolnn._xla.targets import Target
 
@@ -111,7 +111,7 @@ def by_table(direction: Direction, axis: Windows, shape: Shape, target: Target) 
     if not is_fixed(axis.size):
         return False
     if sparse((axis.trimmed(),)):
-        return irregular.distinct_taps(axis) * axis.count <= max(MAX_TABLE, axis.footprint)
+        return distinct_taps(axis) * axis.count <= max(MAX_TABLE, axis.footprint)
     # A spread cannot be split: the cell at an edge would have far more links than the others.
     splits_up = direction is Direction.FOLD and not axis.weights
     entries = min(axis.kernel, _most_overlapping(target)) * max(axis.size, axis.count)
