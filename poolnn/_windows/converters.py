@@ -22,18 +22,20 @@ from poolnn._geometry.sizes import is_fixed, surely_at_most
 from poolnn._geometry.tables import always_full, cell_counts, clamps_into_window, divisors, start
 from poolnn._windows import reduce_window, slices
 from poolnn._windows.borders import Extension
-from poolnn._windows.reductions import Max, Sum
+from poolnn._windows.reductions import Max, Reduction, State, Sum
 from poolnn._windows.schedule import sparse
 from poolnn._xla import jax2onnx_plugin
+from poolnn._xla.portable import portable_form
 from poolnn._xla.targets import CONVERTER
 
 # Each bin takes a few nodes of the graph, so more bins than this are gathered instead.
 MAX_BINS = 256
 
 
-def plain_fold(reduction: Max | Sum, x: Array, plan: Plan) -> Array | None:
-    """Merge the cells of each window, or None if only the general form can."""
+def _plain_fold(reduction: Reduction[Any], x: Any, plan: Plan) -> Array | None:
     axes = plan.trimmed
+    if not isinstance(reduction, Max | Sum):
+        return None
     if plan.is_global:
         return _reduce(reduction, x, plan.dims)
     if any(map(is_irregular, axes)):
@@ -48,6 +50,12 @@ def plain_fold(reduction: Max | Sum, x: Array, plan: Plan) -> Array | None:
     if jax2onnx_plugin.is_converting() and not all(map(clamps_into_window, axes)):
         return None  # For a window with no cell, MaxPool gives the lowest finite float.
     return _as_one_node(reduction, x, plan) if _flax_can(x, plan) else None
+
+
+@portable_form(_plain_fold)
+def plain_fold(reduction: Reduction[State], state: State, plan: Plan) -> State | None:
+    """Merge the cells of each window for a converter, or None if a schedule has to."""
+    return None
 
 
 def plain_average(x: Array, plan: Plan, include_padding: bool) -> Array | None:
@@ -178,7 +186,7 @@ def _as_one_node(reduction: Max | Sum, x: Array, plan: Plan, **options: bool) ->
     return lax.transpose(y, np.argsort(order).tolist())
 
 
-def infinite_where_empty(maxima: Array, plan: Plan) -> Array:
+def _doubled_where_empty(maxima: Array, plan: Plan) -> Array:
     """TFLite turns an empty window's `-inf` into a finite number. Doubled, it overflows again."""
     axes, is_float = plan.trimmed, jnp.issubdtype(maxima.dtype, jnp.floating)
     if jax2onnx_plugin.is_converting() or not is_float or all(map(clamps_into_window, axes)):
@@ -187,3 +195,8 @@ def infinite_where_empty(maxima: Array, plan: Plan) -> Array:
     if not isinstance(is_empty, Array) and not is_empty.any():
         return maxima
     return maxima * (1 + is_empty.astype(maxima.dtype))
+
+
+@portable_form(_doubled_where_empty)
+def infinite_where_empty(maxima: Array, plan: Plan) -> Array:
+    return maxima

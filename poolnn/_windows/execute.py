@@ -27,7 +27,7 @@ from poolnn._windows.slices import Edges
 from poolnn._windows.steps import Chain, Direction, Fit, Pass, Reader, Renumber, Schedule, readers
 from poolnn._xla import slow_paths
 from poolnn._xla.fences import fence
-from poolnn._xla.portable import portable_form, unchanged
+from poolnn._xla.portable import unchanged
 from poolnn._xla.targets import Target
 
 _FOLDS: dict[Reader, Callable[..., Any]] = {
@@ -54,24 +54,9 @@ def fold(
 ) -> State:
     """Merge the cells of each window. `finish` maps each result, within the last pass's loop."""
     extension = _extension(Direction.FOLD, plan, shape_of(state), target)
-    return by_schedule(
-        reduction, move(extension.extend, state), extension.plan(plan), target, finish
-    )
-
-
-def _plain_if_possible(
-    reduction: Reduction[Any], state: Any, plan: Plan, target: Target, finish: Finish
-) -> Any:
-    folded = plain_fold(reduction, state, plan) if isinstance(reduction, Max | Sum) else None
-    if folded is None:
-        return by_schedule.general(reduction, state, plan, target, finish)
-    return finish(folded)
-
-
-@portable_form(_plain_if_possible)
-def by_schedule(
-    reduction: Reduction[State], state: State, plan: Plan, target: Target, finish: Finish
-) -> State:
+    state, plan = move(extension.extend, state), extension.plan(plan)
+    if (folded := plain_fold(reduction, state, plan)) is not None:
+        return finish(folded)
     axes = plan.trimmed
     if line := as_one_line(axes, shape_of(state), target):
         shape = unpooled_shape(pooled_shape(shape_of(state), axes), (line,))

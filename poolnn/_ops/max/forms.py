@@ -21,7 +21,6 @@ from poolnn._windows.schedule import selects_and_scatters
 from poolnn._xla import targets
 from poolnn._xla.derivatives import differentiate
 from poolnn._xla.masks import zero_unless
-from poolnn._xla.portable import portable_form
 from poolnn._xla.primitive import Deferred, vary_together
 from poolnn._xla.targets import Target
 
@@ -75,13 +74,9 @@ def _backward(plan: Plan, saved: Saved, cotangent: Array) -> Array:
     return _to_winners(cotangent, saved, plan=plan)
 
 
-def _portable_maxima(*arrays: Array, plan: Plan, target: Target) -> Array:
-    return infinite_where_empty(maxima.general(*arrays, plan=plan, target=target), plan)
-
-
-@portable_form(_portable_maxima)
 def maxima(x: Array, mask: Array | None = None, *, plan: Plan, target: Target) -> Array:
-    return keys.as_given(fold(Max(), keys.contenders(x, mask, target), plan, target), x.dtype)
+    found = fold(Max(), keys.contenders(x, mask, target), plan, target)
+    return infinite_where_empty(keys.as_given(found, x.dtype), plan)
 
 
 _maxima = Deferred(maxima)

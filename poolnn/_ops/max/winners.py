@@ -33,12 +33,6 @@ def winner_dtype(plan: Plan) -> DTypeLike:
     return np.min_scalar_type(count) if is_fixed(count) else np.dtype(np.uint32)
 
 
-def _portable_search(*arrays: Array, plan: Plan, target: Target) -> tuple[Array, Array]:
-    maxima, winner = search.general(*arrays, plan=plan, target=target)
-    return infinite_where_empty(maxima, plan), winner
-
-
-@portable_form(_portable_search)
 def search(
     x: Array, mask: Array | None = None, *, plan: Plan, target: Target
 ) -> tuple[Array, Array]:
@@ -73,7 +67,7 @@ def search(
         return Best(value, winner)
 
     maxima, winner = best_of(x, finish, mask)
-    return searched_once(as_given(maxima, x.dtype), winner)
+    return searched_once(infinite_where_empty(as_given(maxima, x.dtype), plan), winner)
 
 
 def _first_cells(plan: Plan, shape: tuple[int, ...], dtype: DTypeLike) -> Array | None:
