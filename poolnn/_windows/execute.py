@@ -7,22 +7,13 @@ from typing import Any, Generic, TypeAlias, assert_never, cast
 import jax.numpy as jnp
 from jax import Array
 
-from poolnn._geometry.axes import SymbolicWindows, cells, pooled_shape, unpooled_shape
+from poolnn._geometry.axes import cells, pooled_shape, unpooled_shape
 from poolnn._geometry.plan import Plan
 from poolnn._windows import gathers, reduce_window, slices
 from poolnn._windows.borders import Extension
 from poolnn._windows.converters import plain_fold
-from poolnn._windows.reductions import (
-    Max,
-    Reduction,
-    State,
-    Sum,
-    VectorMax,
-    VectorSum,
-    move,
-    shape_of,
-)
-from poolnn._windows.schedule import Shape, Traits, as_one_line, by_patches, by_table, schedule
+from poolnn._windows.reductions import Reduction, State, for_target, move, shape_of
+from poolnn._windows.schedule import Shape, as_one_line, by_patches, by_table, schedule
 from poolnn._windows.slices import Edges
 from poolnn._windows.steps import Chain, Direction, Fit, Pass, Reader, Renumber, Schedule, readers
 from poolnn._xla import slow_paths
@@ -61,8 +52,9 @@ def fold(
     if line := as_one_line(axes, shape_of(state), target):
         shape = unpooled_shape(pooled_shape(shape_of(state), axes), (line,))
         axes, state = (line,), move(lambda array: array.reshape(shape), state)
-    steps = schedule(Direction.FOLD, axes, shape_of(state), _traits(reduction), target)
-    result = _executor(reduction, state, target).fold(steps, state, finish=finish)
+    reduction, traits = for_target(reduction, state, target)
+    steps = schedule(Direction.FOLD, axes, shape_of(state), traits, target)
+    result = _Executor(reduction, target).fold(steps, state, finish=finish)
     return _merged_once(result, steps, target)
 
 
@@ -81,10 +73,9 @@ def spread(
     shape = unpooled_shape(shape_of(state), plan.axes)
     extension = _extension(Direction.SPREAD, plan, shape, target)
     axes = extension.plan(plan).trimmed
-    steps = schedule(
-        Direction.SPREAD, axes, unpooled_shape(shape, axes), _traits(reduction), target
-    )
-    result = _executor(reduction, state, target).spread(steps, state)
+    reduction, traits = for_target(reduction, state, target)
+    steps = schedule(Direction.SPREAD, axes, unpooled_shape(shape, axes), traits, target)
+    result = _Executor(reduction, target).spread(steps, state)
     merged = gradient(result, *map(extension.extend, inputs))
     return extension.retract(_merged_once(merged, steps, target), target)
 
@@ -93,20 +84,9 @@ def _merged_once(result: State, steps: Schedule, target: Target) -> State:
     return slow_paths.merged_once(result, target) if Reader.GATHERS in readers(steps) else result
 
 
-def _traits(reduction: Reduction[State]) -> Traits:
-    return reduction.traits._replace(narrow=reduction.narrow, raw=reduction.raw)
-
-
 def _extension(direction: Direction, plan: Plan, shape: Shape, target: Target) -> Extension:
     untabled = (a for a in Extension.of_all(plan).axes if not by_table(direction, a, shape, target))
     return Extension(tuple(axis for axis in untabled if not by_patches(axis, target)))
-
-
-def _executor(reduction: Reduction[Any], state: State, target: Target) -> "_Executor[State]":
-    if target.is_cpu and isinstance(state, Array) and jnp.issubdtype(state.dtype, jnp.floating):
-        for_vectors = {Max: VectorMax(), Sum: VectorSum(narrow=reduction.narrow)}
-        reduction = for_vectors.get(type(reduction), reduction)
-    return _Executor(reduction, target)
 
 
 @dataclass(frozen=True)
@@ -190,12 +170,8 @@ class _Executor(Generic[State]):
 
 def _margins(step: Fit) -> tuple[Edges, Edges]:
     """What the fitted axes add to the given ones: to their cells, and to their windows."""
-    cells, windows = {}, {}
-    for given, fitted in zip(step.given, step.fitted, strict=True):
-        if isinstance(given, SymbolicWindows):
-            cells[given.dim] = given.before, fitted.size - given.size - given.before
-            windows[given.dim] = 0, fitted.count - given.count
-    return cells, windows
+    cells = {a.dim: (a.before, a.fitted().size - a.size - a.before) for a in step.axes}
+    return cells, {a.dim: (0, a.fitted().count - a.count) for a in step.axes}
 
 
 def _undone(edges: Edges) -> Edges:

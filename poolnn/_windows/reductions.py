@@ -226,6 +226,17 @@ class VectorMax(Max):
         return lax.select(lax.ne(squares, squares), squares, pairwise(larger, values))
 
 
+def for_target(
+    reduction: Reduction[Any], state: object, target: Target
+) -> tuple[Reduction[Any], Traits]:
+    """The form of `reduction` that suits this state and target, and its traits for this call."""
+    traits = reduction.traits._replace(narrow=reduction.narrow, raw=reduction.raw)
+    if target.is_cpu and isinstance(state, Array) and jnp.issubdtype(state.dtype, jnp.floating):
+        for_vectors = {Max: VectorMax(), Sum: VectorSum(narrow=reduction.narrow)}
+        reduction = for_vectors.get(type(reduction), reduction)
+    return reduction, traits
+
+
 def larger(a: Array, b: Array) -> Array:
     """A maximum that may drop NaN."""
     return lax.select(lax.gt(b, a), b, a)

@@ -85,10 +85,10 @@ def schedule(
         return Pass(Reader.TILES if folding else Reader.SLICES, axes)  # `reduce` or broadcast.
     if native and folding and _fixed_padding(axes):
         return Pass(Reader.NATIVE, axes)
-    if any(isinstance(axis, SymbolicWindows) for axis in axes):
+    if symbolic := tuple(axis for axis in axes if isinstance(axis, SymbolicWindows)):
         fitted = tuple(a.fitted() if isinstance(a, SymbolicWindows) else a for a in axes)
         steps = schedule(direction, fitted, unpooled_shape(shape, fitted), traits, target)
-        return Fit(axes, fitted, steps)
+        return Fit(symbolic, steps)
     if native and not traits.paired:  # Of the gradients, only a sum's is a window operation.
         return Pass(Reader.NATIVE, axes)
     in_halves = traits.numbered and traits.narrow and target.has_16_bit_arithmetic

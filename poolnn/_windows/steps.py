@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import TypeAlias
 
-from poolnn._geometry.axes import Axes
+from poolnn._geometry.axes import Axes, SymbolicWindows
 
 
 class Direction(StrEnum):
@@ -64,10 +64,9 @@ class Renumber:
 
 @dataclass(frozen=True)
 class Fit:
-    """Pad or cut the `given` axes, whose sizes are symbols, to the `fitted` ones, and go on."""
+    """Pad or cut these `axes`, whose sizes are symbols, to their `fitted` form, and go on."""
 
-    given: Axes
-    fitted: Axes
+    axes: tuple[SymbolicWindows, ...]
     then: "Schedule"
 
     def __str__(self) -> str:
