@@ -16,7 +16,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from poolnn._geometry.axes import Axes, is_irregular
+from poolnn._geometry.axes import Axes, Axis, is_irregular
 from poolnn._geometry.sizes import ceil_div, place_values
 from poolnn._geometry.tables import (
     Links,
@@ -84,27 +84,6 @@ def at(
     return move(take, state)
 
 
-def _read(
-    reduction: Reduction[State],
-    state: State,
-    axes: Axes,
-    rows: Rows,
-    target: Target,
-    origin: Array | int,
-) -> Tap[State]:
-    """Read one neighbour of every result, or a stack of them in front of the pooled axis."""
-    state = at(state, axes, [row.source for row in rows], target, origin)
-    dim, viewed = axes[0].dim, shape_of(state)
-    if any(row.weight is not None for row in rows):
-        weights = [np.ones(row.source.shape) if row.weight is None else row.weight for row in rows]
-        state = reduction.weighted(state, _joined(lax.mul, weights, dim, viewed))
-    return Tap(
-        state,
-        _joined(lax.add, [row.number for row in rows], dim, viewed),
-        _joined(lax.bitwise_and, [row.exists for row in rows], dim, viewed),
-    )
-
-
 def _rows(tables: State, index: int | slice) -> State:
     return jax.tree.map(lambda array: array[index], tables)
 
@@ -120,23 +99,35 @@ def _merged(
     reduction: Reduction[State],
     state: State,
     axes: Axes,
-    tables: Sequence[Links],
+    table_of: Callable[[Axis, int], Links],
     target: Target,
     origin: Array | int = 0,
     rereads: bool = False,
 ) -> State:
     """Merge every result's neighbours. Many of them are read as one stack."""
-    span, dtype = axes[-1].span, jax.tree.leaves(state)[0].dtype
+    tables = [reduction.links(table_of(axis, constant_entries(target)), state) for axis in axes]
+    dim, span, dtype = axes[0].dim, axes[-1].span, jax.tree.leaves(state)[0].dtype
     drifts = not reduction.traits.idempotent and may_drift(len(tables[0].source), dtype, target)
 
+    def tap_of(rows: Rows) -> Tap[State]:
+        """One neighbour of every result, or a stack of them in front of the pooled axis."""
+        found = at(state, axes, [row.source for row in rows], target, origin)
+        shape = shape_of(found)
+        if any(row.weight is not None for row in rows):
+            weights = [np.ones(r.source.shape) if r.weight is None else r.weight for r in rows]
+            found = reduction.weighted(found, _joined(lax.mul, weights, dim, shape))
+        number = _joined(lax.add, [row.number for row in rows], dim, shape)
+        exists = _joined(lax.bitwise_and, [row.exists for row in rows], dim, shape)
+        return Tap(found, number, exists)
+
     def read(rows: Rows) -> State:
-        tap = _read(reduction, state, axes, rows, target, origin)
+        tap = tap_of(rows)
         if rereads:
             return reduction.through_tap(tap.state, tap.number, span)
         return reduction.alone(tap, span)
 
     def merge(total: State, rows: Rows) -> State:
-        return reduction.merge_tap(total, _read(reduction, state, axes, rows, target, origin), span)
+        return reduction.merge_tap(total, tap_of(rows), span)
 
     def in_loops(total: State, tables: Rows) -> State:
         """The rows of a long sum go to an inner loop in blocks, to keep each chain short."""
@@ -151,7 +142,7 @@ def _merged(
 
     if len(tables[0].source) > MAX_UNROLLED:
         if not (target.has_general_reduce and is_irregular(axes[0])):
-            return reduction.reduce_precisely(read(tables), [axes[0].dim], target)
+            return reduction.reduce_precisely(read(tables), [dim], target)
         # Under a long border most windows hold most cells, and a stack would dwarf the data.
         head, tail = _rows(tables, 0), _rows(tables, slice(1, None))
         return in_loops(read(head), tail)
@@ -167,16 +158,10 @@ def fold(
     reduction: Reduction[State], state: State, axes: Axes, target: Target, origin: Array | int = 0
 ) -> State:
     """Merge the cells of each window. `origin`, a zero, is added to each index."""
-    tables = [
-        reduction.links(cells_of_windows(axis, constant_entries(target)), state) for axis in axes
-    ]
     rereads = reduction.traits.idempotent and all(map(clamps_into_window, axes))
-    return _merged(reduction, state, axes, tables, target, origin, rereads)
+    return _merged(reduction, state, axes, cells_of_windows, target, origin, rereads)
 
 
 def spread(reduction: Reduction[State], state: State, axes: Axes, target: Target) -> State:
     """Merge, for each cell, the windows that cover it."""
-    tables = [
-        reduction.links(windows_of_cells(axis, constant_entries(target)), state) for axis in axes
-    ]
-    return _merged(reduction, state, axes, tables, target)
+    return _merged(reduction, state, axes, windows_of_cells, target)
