@@ -36,9 +36,12 @@ def shape_of(state: object) -> tuple[int, ...]:
     return shape
 
 
-def move(function: Callable[[Array], Array], state: State) -> State:
-    """Rearrange a state's arrays. A scalar stands for all cells and padding, and so stays."""
-    return jax.tree.map(lambda array: function(array) if array.ndim else array, state)
+def move(function: Callable[..., Array], state: State, *others: State) -> State:
+    """Rearrange a state's arrays. A scalar stands for all cells and padding, and so stays.
+
+    The function also gets the matching array of each of the `others`.
+    """
+    return jax.tree.map(lambda a, *more: function(a, *more) if a.ndim else a, state, *others)
 
 
 def scalars(*values: np.ndarray) -> tuple[Array, ...]:

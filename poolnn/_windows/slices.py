@@ -1,8 +1,9 @@
 """One pass that reads windows through strided slices. GPUs fuse it, and it shards by halos."""
 
+import functools
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, TypeAlias
 
@@ -30,13 +31,7 @@ def pad(reduction: Reduction[State], state: State, edges: Edges) -> State:
     if all(amounts == (0, 0) for amounts in edges.values()):
         return state
     amounts = [edges.get(dim, (0, 0)) for dim in range(len(shape_of(state)))]
-    fills = reduction.identity(state)
-    return _move_with(lambda array, fill: pad_or_crop(array, fill, amounts), state, fills)
-
-
-def _move_with(function: Callable[[Array, Array], Array], state: State, other: State) -> State:
-    """`move`, whose function also gets the matching array of an `other` state."""
-    return jax.tree.map(lambda a, b: function(a, b) if a.ndim else a, state, other)
+    return move(functools.partial(pad_or_crop, amounts=amounts), state, reduction.identity(state))
 
 
 def _padded_copy(reduction: Reduction[State], state: State, edges: Edges, target: Target) -> State:
@@ -54,7 +49,7 @@ def _padded_copy(reduction: Reduction[State], state: State, edges: Edges, target
             amounts[dim] = 0, 0
         return pad_or_crop(array, fill, amounts)
 
-    return _move_with(pad_one, state, reduction.identity(state))
+    return move(pad_one, state, reduction.identity(state))
 
 
 def _inner_dims(axes: Sequence[Windows]) -> list[int]:
@@ -98,7 +93,7 @@ def _seen_with_own_padding(
         cells = seen_by(array, [inside], [0], axis.position(first, tap))
         return padded_in_loop(cells, fill, axis.dim, first, axis.count - stop, origin)
 
-    return _move_with(seen, state, reduction.identity(state))
+    return move(seen, state, reduction.identity(state))
 
 
 def _pads_each_tap(state: object, axes: tuple[Windows, ...], target: Target) -> bool:
@@ -123,7 +118,7 @@ def _patched(state: State, index: int, patch: State, dim: int) -> State:
     def patched(array: Array, patch: Array) -> Array:
         return jnp.where(lax.broadcasted_iota(np.int32, array.shape, dim) == index, patch, array)
 
-    return _move_with(patched, state, patch)
+    return move(patched, state, patch)
 
 
 def fold(

@@ -21,18 +21,14 @@ def _with_sizes(x: Array, sizes: dict[int, int]) -> Array:
     return resized(x, [sizes.get(dim, size) for dim, size in enumerate(x.shape)])
 
 
-def _at_least(cells: int, x: Array, dims: Iterable[int]) -> Array:
-    return _with_sizes(x, {dim: max_dim(x.shape[dim], cells) for dim in dims})
-
-
 def not_empty(x: Array, dims: Iterable[int]) -> Array:
     """`x` with one cell of zeros on each of these axes whose symbolic size turns out to be 0."""
-    return _at_least(1, x, (dim for dim in dims if may_be_empty(x.shape[dim])))
+    return _with_sizes(x, {d: max_dim(x.shape[d], 1) for d in dims if may_be_empty(x.shape[d])})
 
 
 def with_room(x: Array, dims: Iterable[int]) -> Array:
     """`x` padded to 2 cells on symbolic axes. Otherwise JAX cannot bound their product."""
-    return _at_least(2, x, (dim for dim in dims if not is_fixed(x.shape[dim])))
+    return _with_sizes(x, {d: max_dim(x.shape[d], 2) for d in dims if not is_fixed(x.shape[d])})
 
 
 @portable_form(unchanged)  # TFLite cannot pad by a symbolic amount.
