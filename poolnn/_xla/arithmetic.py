@@ -4,6 +4,7 @@ XLA multiplies by a constant's rounded reciprocal, and a GPU's own division is o
 JAX 0.10 to 0.12.
 """
 
+import functools
 import math
 import operator
 
@@ -72,18 +73,9 @@ def rounded_quotient(a: Array, b: Array) -> Array:
     """
     if a.dtype == np.float64:
         return a / b
-
-    def quotient(a: Array, b: Array) -> Array:
-        result: Array = lax.platform_dependent(
-            a, b, default=jnp.divide, cuda=_in_double, rocm=_in_double
-        )
-        return result
-
+    wide = functools.partial(in_double, jnp.divide)
+    quotient = functools.partial(lax.platform_dependent, default=jnp.divide, cuda=wide, rocm=wide)
     return with_jvp(quotient, lambda a, b, tangent: (rounded_quotient(a, b), tangent / b))(a, b)
-
-
-def _in_double(a: Array, b: Array) -> Array:
-    return in_double(jnp.divide, a, b)
 
 
 def exp_less(x: Array, offset: Array) -> Array:

@@ -4,6 +4,7 @@ Under `jit`, XLA repeats the arithmetic that produces an array in every loop tha
 costs time, and each loop may round in its own way, so results depend on these work-arounds too.
 """
 
+import functools
 from typing import TypeVar
 
 import jax
@@ -63,10 +64,7 @@ def written_out(x: Array) -> Array:
     own maximum is then not 0, which an exponential or a root turns into a wild result. Seen on a
     CPU, JAX 0.10 to 0.12. An `x` that lies in memory anyway costs nothing, and tangents stay fused.
     """
-
-    def value(x: Array, _: None) -> Array:
-        return Deferred(_written_out)(x, plan=Plan(axes=()))
-
+    value = functools.partial(Deferred(_written_out), plan=Plan(axes=()))
     return with_jvp(value, lambda x, _, tangent: (written_out(x), tangent))(x, None)
 
 

@@ -48,7 +48,7 @@ class Deferred(Generic[Result]):
     smooth: bool = False
 
     def __call__(self, *arrays: Array | None, plan: Plan, **options: object) -> Result:
-        work = _OnPlan(self, tuple(options.items()), plan)
+        work = _OnPlan(self, tuple(options.items()), plan, native=plan.native)
         results = bind(work, *(array for array in arrays if array is not None))
         return cast(Result, results[0] if self.finds is None else tuple(results))
 
@@ -60,15 +60,14 @@ class Work(Equation):
     _: KW_ONLY
     # A program may be lowered after the `enable_x64` block that traced it has ended.
     x64: bool = field(default_factory=lambda: jax.enable_x64.value)
-
-    def target(self, placement: Placement) -> Target:
-        return targets.choose(placement.platform, placement.whole)
+    native: bool = False  # Whether to take the TPU's form on any device.
 
     def compute(self, target: Target, *arrays: Array) -> Arrays:
         raise NotImplementedError
 
     def run(self, placement: Placement, *arrays: Array) -> Arrays:
-        return self._as_traced(self.target(placement), *arrays)
+        target = targets.choose(placement.platform, placement.whole, self.native)
+        return self._as_traced(target, *arrays)
 
     def _as_traced(self, target: Target, *arrays: Array) -> Arrays:
         # Restore the settings of tracing: lowering may happen inside a later `portable()` block.
@@ -101,15 +100,8 @@ class _OnPlan(Work):
     def body(self) -> Callable[..., object]:
         return (self.transposed and self.function.transpose) or self.function.body
 
-    @property
-    def unpools(self) -> bool:
-        return self.function.unpools != self.transposed
-
     def __str__(self) -> str:
         return f"{self.body.__name__.strip('_')}({', '.join(map(str, self.plan.axes))})"
-
-    def target(self, placement: Placement) -> Target:
-        return targets.choose(placement.platform, placement.whole, self.plan.native)
 
     def compute(self, target: Target, *arrays: Array) -> Arrays:
         results = self.body(*arrays, plan=self.plan, target=target, **dict(self.options))
@@ -118,7 +110,8 @@ class _OnPlan(Work):
     def result_types(self, *arrays: ShapedArray) -> list[ShapedArray]:
         x = arrays[0]
         pooled, unpooled = (of(x.shape, self.plan.axes) for of in (pooled_shape, unpooled_shape))
-        result = x.update(shape=unpooled if self.unpools else pooled, weak_type=False)
+        unpools = self.function.unpools != self.transposed
+        result = x.update(shape=unpooled if unpools else pooled, weak_type=False)
         if self.function.finds is None or self.transposed:
             return [result]
         return [result, result.update(shape=pooled, dtype=np.dtype(self.function.finds))]
