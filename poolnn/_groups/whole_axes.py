@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 
 import jax
 import jax.numpy as jnp
@@ -13,7 +12,7 @@ from poolnn._geometry.plan import Plan
 from poolnn._geometry.sizes import is_fixed
 from poolnn._geometry.tables import cell_numbers
 from poolnn._windows.execute import fold
-from poolnn._windows.reductions import Max, Sum, larger
+from poolnn._windows.reductions import Max, Reduction, Sum, larger
 from poolnn._xla.by_index import take_cells
 from poolnn._xla.dtypes import filled
 from poolnn._xla.empty_axes import not_empty
@@ -57,7 +56,8 @@ def summed(x: Array, dims: Sequence[int]) -> Array:
 
 def greatest(x: Array, dims: Sequence[int]) -> Array:
     """`x.max(dims, keepdims=True)`, but it has no gradient and may drop NaN."""
-    return Deferred(_greatest)(lax.stop_gradient(x), plan=Plan(whole(dims, x.shape)))
+    plan = Plan(whole(dims, x.shape))
+    return Deferred(_merged)(lax.stop_gradient(x), plan=plan, reduction=_Greatest())
 
 
 def stretched(x: Array, shape: Sequence[int]) -> Array:
@@ -68,9 +68,7 @@ def stretched(x: Array, shape: Sequence[int]) -> Array:
 
 
 def _total(x: Array, *, plan: Plan, target: Target) -> Array:
-    if windows := _in_passes(plan, target):
-        return fence(fold(Sum(), x, windows, target), target)
-    return jnp.expand_dims(Sum().reduce_precisely(x, plan.dims, target), plan.dims)
+    return _merged(x, plan=plan, target=target, reduction=Sum())
 
 
 class _Greatest(Max):
@@ -83,18 +81,13 @@ class _Greatest(Max):
         return lax.reduce_max(state, dims)
 
 
-def _greatest(x: Array, *, plan: Plan, target: Target) -> Array:
-    if windows := _in_passes(plan, target):
-        return fence(fold(_Greatest(), x, windows, target), target)
-    return lax.expand_dims(lax.reduce_max(x, plan.dims), plan.dims)
-
-
-def _in_passes(plan: Plan, target: Target) -> Plan | None:
-    """The axes as windows. A CPU writes out the input of a `reduce`, but not that of a pass."""
+def _merged(x: Array, *, plan: Plan, target: Target, reduction: Reduction[Array]) -> Array:
+    """A CPU pools the axes as windows: it writes out the input of a `reduce`, but not a pass's."""
     sizes = [axis.size for axis in plan.axes]
     if not (target.is_cpu and sizes and is_fixed(*sizes) and all(sizes)):
-        return None
-    return replace(plan, axes=tuple(map(Windows.tiling, plan.dims, sizes, [1] * len(sizes))))
+        return lax.expand_dims(reduction.reduce_precisely(x, plan.dims, target), plan.dims)
+    windows = Plan(tuple(Windows.tiling(axis.dim, axis.size, 1) for axis in plan.axes))
+    return fence(fold(reduction, x, windows, target), target)
 
 
 def _broadcast(x: Array, *, plan: Plan, target: Target) -> Array:
