@@ -9,18 +9,25 @@ import numpy as np
 from jax import Array, lax
 
 from poolnn._geometry.plan import Plan
-from poolnn._ops.lp import in_double
+from poolnn._geometry.sizes import is_fixed
 from poolnn._windows.execute import fold, spread
 from poolnn._windows.reductions import Max, Place, Reduction, Sum, larger, pairwise, scalars, select
 from poolnn._windows.schedule import Traits
 from poolnn._xla.derivatives import differentiate
 from poolnn._xla.dtypes import filled
+from poolnn._xla.fences import fence
 from poolnn._xla.portable import jit, portable_form
+from poolnn._xla.precise_sums import in_double
 from poolnn._xla.primitive import Deferred
 from poolnn._xla.slow_paths import not_below
 from poolnn._xla.targets import Target
 
 MULTIPLIED = (1, 2, 3, 4)  # The exponents that need no logarithm.
+# Powers in float64 are clipped to between this and its reciprocal, so that 0 / 0 and inf / inf
+# give 1. The power of any other float32 lies well inside.
+HUGE = 2.0**700
+# Subtract a third of a float64's high word from this, and get its inverse cube root to within 4%.
+INVERSE_ROOT_BITS = 0x553EF0FF
 
 
 class Scaled(NamedTuple):
@@ -46,13 +53,23 @@ def window_norm(magnitude: Array, p: float, plan: Plan) -> Array:
     return differentiate(function, forward, backward)(magnitude, None)[0]
 
 
+def _takes_double(x: Array, p: float, target: Target) -> bool:
+    """Whether to sum plain powers in float64, which holds these powers of any float32.
+
+    On a CPU that is about 1.5 times as fast as powers of ratios, each of which takes a division.
+    """
+    return target.is_cpu and is_fixed(*x.shape) and x.dtype == np.float32 and p in (2, 3, 4)
+
+
 @Deferred
 def _root_of_powers(x: Array, *, plan: Plan, target: Target, p: float) -> Array:
     if p < 1:  # These powers cannot overflow, while a scaled total's root could.
         powers = filled(_nonzero(x) ** p, x == 0, 0)
         return fold(Sum(), powers, plan, target) ** (1 / p)
-    if in_double.applies(x, p, target):
-        return in_double.norms(x, plan, target, int(p))
+    if _takes_double(x, p, target):
+        finish = {2: jnp.sqrt, 3: _cube_root, 4: lambda sums: jnp.sqrt(jnp.sqrt(sums))}[int(p)]
+        found = in_double(lambda x: fold(Sum(), x ** int(p), plan, target, finish), x)
+        return fence(found, target)
     return power_sum_root(x, plan, target, p)
 
 
@@ -76,6 +93,16 @@ def root(powers: Scaled, p: float) -> Array:
     return powers.scale * (jnp.sqrt(total) if p == 2 else jnp.exp(jnp.log(total) / p))
 
 
+def _cube_root(x: Array) -> Array:
+    """By Newton's method, to 9 digits. XLA's own takes one value at a time."""
+    high = (x.view(np.int64) >> 32).astype(np.int32).astype(np.float32)
+    guess = INVERSE_ROOT_BITS - (high * np.float32(1 / 3)).astype(np.int32)
+    inverse = (guess.astype(np.int64) << 32).view(x.dtype)
+    for _ in range(3):
+        inverse *= 4 / 3 - (x / 3 * inverse) * (inverse * inverse)
+    return lax.select((x > 0) & (x < np.inf), x * inverse * inverse, x)
+
+
 def _nonzero(x: Array) -> Array:
     """1 for 0, where a root's slope is infinite. A higher derivative goes through the roots."""
     return filled(x, x == 0, 1)
@@ -84,9 +111,14 @@ def _nonzero(x: Array) -> Array:
 def _norm_gradient(
     cotangent: Array, x: Array, y: Array, *, plan: Plan, target: Target, p: float
 ) -> Array:
+    def by_plain_powers(cotangent: Array, x: Array, y: Array) -> Array:
+        sent = fence(cotangent / _slope(y, p), target)
+        # A NaN has reached its windows through `y`, and one outside all windows must get 0.
+        return spread(Sum(), sent, plan, target) * _slope(filled(x, jnp.isnan(x), 0), p)
+
     # If no windows overlap, each cell needs just one ratio, which costs less than float64.
-    if in_double.applies(x, p, target) and any(axis.reach > 1 for axis in plan.trimmed):
-        return in_double.gradient(cotangent, x, y, plan, target, int(p))
+    if _takes_double(x, p, target) and any(axis.reach > 1 for axis in plan.trimmed):
+        return in_double(by_plain_powers, cotangent, x, y)
 
     def gradient(arrived: Scaled, x: Array) -> Array:
         return arrived.total * power_of_ratio(x, arrived.scale, p - 1)
@@ -98,10 +130,19 @@ def _norm_tangent(
     tangent: Array, x: Array, y: Array, *, plan: Plan, target: Target, p: float
 ) -> Array:
     """The sum of `tangent * (x / y) ** (p - 1)` over each window."""
-    if in_double.applies(x, p, target):
-        return in_double.tangent(tangent, x, y, plan, target, int(p))
+
+    def by_plain_powers(tangent: Array, x: Array, y: Array) -> Array:
+        return fold(Sum(), tangent * _slope(x, p), plan, target) / _slope(y, p)
+
+    if _takes_double(x, p, target):
+        return in_double(by_plain_powers, tangent, x, y)
     sums = fold(NormTangent(p - 1), Scaled(x, tangent), plan, target)
     return sums.total * power_of_ratio(sums.scale, y, p - 1)
+
+
+def _slope(x: Array, p: float) -> Array:
+    power = x ** int(p - 1)
+    return jnp.where(power > HUGE, HUGE, jnp.where(power < 1 / HUGE, 1 / HUGE, power))
 
 
 _gradient = Deferred(_norm_gradient, _norm_tangent, unpools=True, smooth=True)
