@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Generic, TypeAlias, assert_never, cast
+from typing import Any, Generic, TypeAlias, cast
 
 import jax.numpy as jnp
 from jax import Array
@@ -164,8 +164,6 @@ class _Executor(Generic[State]):
                 cells, windows = _margins(step)
                 result = self.spread(step.then, self.pad(state, windows), last)
                 return self.pad(result, _undone(cells))
-            case _:
-                assert_never(step)
 
 
 def _margins(step: Fit) -> tuple[Edges, Edges]:

@@ -61,9 +61,7 @@ def _ranks(x: Array, mask: Array | None) -> Array:
 
     Each number moves one step towards 0, which frees the two infinities.
     """
-    if (
-        x.dtype != jnp.bfloat16
-    ):  # bfloat16 can stay, since its numbers reach as near 0 as float32's.
+    if x.dtype != jnp.bfloat16:  # bfloat16 can stay: its numbers reach as near 0 as float32's.
         x = widen(x)
     ranks = jnp.where(jnp.isnan(x), jnp.inf, lax.nextafter(x, jnp.zeros_like(x)))
     return ranks if mask is None else jnp.where(mask, ranks, -jnp.inf)
