@@ -235,7 +235,7 @@ def _listed(axis: Windows, by_cell: bool) -> Links:
     window, cell, tap, weight = _reads(axis)
     column, source = (cell, window) if by_cell else (window, cell)
     links = np.bincount(column, minlength=axis.size if by_cell else axis.count)
-    row = np.arange(links.max())[:, None]
+    row: Any = np.arange(links.max())[:, None]
     place = links.cumsum() - links + np.minimum(row, links - 1)
     read = np.argsort(column, kind="stable")[place.clip(min=0)]
     weights = weight[read] if (weight != 1).any() else None
