@@ -130,9 +130,8 @@ class AdaptiveAvgPool(Pools, Layer, init=False):
             output_size: The size of the output: an int, or one for each pooled axis. None keeps an axis
                 as it is.
             fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
-            data_format: The layout of the input. None is channels last, with a batch axis. Spellings
-                such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
-                spellings without N, such as "HWC", also accept a single example.
+            data_format: The layout. None is channels last. It needs a batch axis, as "NHWC" and "NCHW"
+                do. "channels_last", "channels_first" and spellings such as "HWC" also take one example.
             spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
                 and the channels is pooled, and a call under `vmap` is refused.
             axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
@@ -149,8 +148,7 @@ class AdaptiveAvgPool(Pools, Layer, init=False):
         """Pool `x`.
 
         Args:
-            x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
-                otherwise.
+            x: The input, by default of shape `(*batch, *spatial, channels)`.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
                 the shape of `x`, with or without the channel axis, and any size may be 1.
             lengths: The length of each sequence in a padded batch, as integers in the shape of the
@@ -212,9 +210,8 @@ class AdaptiveMaxPool(Pools, Layer, init=False):
             output_size: The size of the output: an int, or one for each pooled axis. None keeps an axis
                 as it is.
             fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
-            data_format: The layout of the input. None is channels last, with a batch axis. Spellings
-                such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
-                spellings without N, such as "HWC", also accept a single example.
+            data_format: The layout. None is channels last. It needs a batch axis, as "NHWC" and "NCHW"
+                do. "channels_last", "channels_first" and spellings such as "HWC" also take one example.
             spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
                 and the channels is pooled, and a call under `vmap` is refused.
             axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
@@ -231,8 +228,7 @@ class AdaptiveMaxPool(Pools, Layer, init=False):
         """Pool `x`.
 
         Args:
-            x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
-                otherwise.
+            x: The input, by default of shape `(*batch, *spatial, channels)`.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
                 the shape of `x`, with or without the channel axis, and any size may be 1.
             lengths: The length of each sequence in a padded batch, as integers in the shape of the
@@ -328,16 +324,14 @@ class AvgPool(Pools, Layer, init=False):
                 and Flax. What `ceil_mode` adds beyond the padding never counts.
             divisor: A number to divide by in place of the count of elements.
             fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
-            data_format: The layout of the input. None is channels last, with a batch axis. Spellings
-                such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
-                spellings without N, such as "HWC", also accept a single example.
+            data_format: The layout. None is channels last. It needs a batch axis, as "NHWC" and "NCHW"
+                do. "channels_last", "channels_first" and spellings such as "HWC" also take one example.
             spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
                 and the channels is pooled, and a call under `vmap` is refused.
             axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
                 channel axis, and options for each axis follow the order given here.
-            implementation: None picks the form that suits the device, and "reduce_window" picks a TPU's
-                form on any device. That form uses XLA's own window operations, except for a median,
-                quantile or mode, which none of them can compute.
+            implementation: None picks the form that suits the device. "reduce_window" picks a TPU's
+                form on any device, which uses XLA's own window operations wherever they can serve.
         """
 
     def __call__(
@@ -349,8 +343,7 @@ class AvgPool(Pools, Layer, init=False):
         """Pool `x`.
 
         Args:
-            x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
-                otherwise.
+            x: The input, by default of shape `(*batch, *spatial, channels)`.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
                 the shape of `x`, with or without the channel axis, and any size may be 1.
 
@@ -428,9 +421,8 @@ class BlurPool(Pools, Layer, init=False):
                 pair for each axis. None gives `ceil(size / stride)` outputs.
             border: What fills the padding, as in `numpy.pad`: "zeros", "edge" (or "replicate"),
                 "reflect", "symmetric" or "wrap" (or "circular").
-            data_format: The layout of the input. None is channels last, with a batch axis. Spellings
-                such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
-                spellings without N, such as "HWC", also accept a single example.
+            data_format: The layout. None is channels last. It needs a batch axis, as "NHWC" and "NCHW"
+                do. "channels_last", "channels_first" and spellings such as "HWC" also take one example.
             spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
                 and the channels is pooled, and a call under `vmap` is refused.
             axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
@@ -444,8 +436,7 @@ class BlurPool(Pools, Layer, init=False):
         """Pool `x`.
 
         Args:
-            x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
-                otherwise.
+            x: The input, by default of shape `(*batch, *spatial, channels)`.
 
         Returns:
             The pooled array. `output_shape` gives its shape.
@@ -510,9 +501,8 @@ class FractionalMaxPool(Pools, Layer, init=False):
         Args:
             kernel_size: The size of the window: an int, or one for each pooled axis.
             output_size: The size of the output: an int, or one for each pooled axis.
-            data_format: The layout of the input. None is channels last, with a batch axis. Spellings
-                such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
-                spellings without N, such as "HWC", also accept a single example.
+            data_format: The layout. None is channels last. It needs a batch axis, as "NHWC" and "NCHW"
+                do. "channels_last", "channels_first" and spellings such as "HWC" also take one example.
             spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
                 and the channels is pooled, and a call under `vmap` is refused.
             axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
@@ -529,8 +519,7 @@ class FractionalMaxPool(Pools, Layer, init=False):
         """Pool `x`.
 
         Args:
-            x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
-                otherwise.
+            x: The input, by default of shape `(*batch, *spatial, channels)`.
             key: A PRNG key from which `samples` are drawn. Pass either `key` or `samples`.
             samples: Numbers from 0 to 1 that place the windows. They broadcast to
                 `(*other axes, number of pooled axes)`. Pass 0.5 for fixed windows, as in evaluation.
@@ -596,9 +585,8 @@ class GlobalAvgPool(Pools, Layer, init=False):
         Args:
             keepdims: Whether to keep the pooled axes in the result, with size 1.
             fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
-            data_format: The layout of the input. None is channels last, with a batch axis. Spellings
-                such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
-                spellings without N, such as "HWC", also accept a single example.
+            data_format: The layout. None is channels last. It needs a batch axis, as "NHWC" and "NCHW"
+                do. "channels_last", "channels_first" and spellings such as "HWC" also take one example.
             spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
                 and the channels is pooled, and a call under `vmap` is refused.
             axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
@@ -616,8 +604,7 @@ class GlobalAvgPool(Pools, Layer, init=False):
         """Pool `x`.
 
         Args:
-            x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
-                otherwise.
+            x: The input, by default of shape `(*batch, *spatial, channels)`.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
                 the shape of `x`, with or without the channel axis, and any size may be 1.
             weights: The weight of each element, in any shape that a mask may have. In an average
@@ -681,9 +668,8 @@ class GlobalFirstPool(Pools, Layer, init=False):
         Args:
             keepdims: Whether to keep the pooled axes in the result, with size 1.
             fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
-            data_format: The layout of the input. None is channels last, with a batch axis. Spellings
-                such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
-                spellings without N, such as "HWC", also accept a single example.
+            data_format: The layout. None is channels last. It needs a batch axis, as "NHWC" and "NCHW"
+                do. "channels_last", "channels_first" and spellings such as "HWC" also take one example.
             spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
                 and the channels is pooled, and a call under `vmap` is refused.
             axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
@@ -699,8 +685,7 @@ class GlobalFirstPool(Pools, Layer, init=False):
         """Pool `x`.
 
         Args:
-            x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
-                otherwise.
+            x: The input, by default of shape `(*batch, *spatial, channels)`.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
                 the shape of `x`, with or without the channel axis, and any size may be 1.
 
@@ -752,9 +737,8 @@ class GlobalGeMPool(Pools, Layer, init=False):
             eps: Elements below this value are raised to it, and get no gradient.
             keepdims: Whether to keep the pooled axes in the result, with size 1.
             fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
-            data_format: The layout of the input. None is channels last, with a batch axis. Spellings
-                such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
-                spellings without N, such as "HWC", also accept a single example.
+            data_format: The layout. None is channels last. It needs a batch axis, as "NHWC" and "NCHW"
+                do. "channels_last", "channels_first" and spellings such as "HWC" also take one example.
             spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
                 and the channels is pooled, and a call under `vmap` is refused.
             axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
@@ -770,8 +754,7 @@ class GlobalGeMPool(Pools, Layer, init=False):
         """Pool `x`.
 
         Args:
-            x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
-                otherwise.
+            x: The input, by default of shape `(*batch, *spatial, channels)`.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
                 the shape of `x`, with or without the channel axis, and any size may be 1.
 
@@ -839,9 +822,8 @@ class GlobalLastPool(Pools, Layer, init=False):
         Args:
             keepdims: Whether to keep the pooled axes in the result, with size 1.
             fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
-            data_format: The layout of the input. None is channels last, with a batch axis. Spellings
-                such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
-                spellings without N, such as "HWC", also accept a single example.
+            data_format: The layout. None is channels last. It needs a batch axis, as "NHWC" and "NCHW"
+                do. "channels_last", "channels_first" and spellings such as "HWC" also take one example.
             spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
                 and the channels is pooled, and a call under `vmap` is refused.
             axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
@@ -857,8 +839,7 @@ class GlobalLastPool(Pools, Layer, init=False):
         """Pool `x`.
 
         Args:
-            x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
-                otherwise.
+            x: The input, by default of shape `(*batch, *spatial, channels)`.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
                 the shape of `x`, with or without the channel axis, and any size may be 1.
 
@@ -911,9 +892,8 @@ class GlobalLogSumExpPool(Pools, Layer, init=False):
                 lies between the average and the maximum.
             keepdims: Whether to keep the pooled axes in the result, with size 1.
             fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
-            data_format: The layout of the input. None is channels last, with a batch axis. Spellings
-                such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
-                spellings without N, such as "HWC", also accept a single example.
+            data_format: The layout. None is channels last. It needs a batch axis, as "NHWC" and "NCHW"
+                do. "channels_last", "channels_first" and spellings such as "HWC" also take one example.
             spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
                 and the channels is pooled, and a call under `vmap` is refused.
             axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
@@ -929,8 +909,7 @@ class GlobalLogSumExpPool(Pools, Layer, init=False):
         """Pool `x`.
 
         Args:
-            x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
-                otherwise.
+            x: The input, by default of shape `(*batch, *spatial, channels)`.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
                 the shape of `x`, with or without the channel axis, and any size may be 1.
 
@@ -1001,9 +980,8 @@ class GlobalLpPool(Pools, Layer, init=False):
             p: The exponent of the norm: a static number above 0, or `math.inf`.
             keepdims: Whether to keep the pooled axes in the result, with size 1.
             fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
-            data_format: The layout of the input. None is channels last, with a batch axis. Spellings
-                such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
-                spellings without N, such as "HWC", also accept a single example.
+            data_format: The layout. None is channels last. It needs a batch axis, as "NHWC" and "NCHW"
+                do. "channels_last", "channels_first" and spellings such as "HWC" also take one example.
             spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
                 and the channels is pooled, and a call under `vmap` is refused.
             axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
@@ -1019,8 +997,7 @@ class GlobalLpPool(Pools, Layer, init=False):
         """Pool `x`.
 
         Args:
-            x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
-                otherwise.
+            x: The input, by default of shape `(*batch, *spatial, channels)`.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
                 the shape of `x`, with or without the channel axis, and any size may be 1.
 
@@ -1079,9 +1056,8 @@ class GlobalMaxPool(Pools, Layer, init=False):
         Args:
             keepdims: Whether to keep the pooled axes in the result, with size 1.
             fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
-            data_format: The layout of the input. None is channels last, with a batch axis. Spellings
-                such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
-                spellings without N, such as "HWC", also accept a single example.
+            data_format: The layout. None is channels last. It needs a batch axis, as "NHWC" and "NCHW"
+                do. "channels_last", "channels_first" and spellings such as "HWC" also take one example.
             spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
                 and the channels is pooled, and a call under `vmap` is refused.
             axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
@@ -1097,8 +1073,7 @@ class GlobalMaxPool(Pools, Layer, init=False):
         """Pool `x`.
 
         Args:
-            x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
-                otherwise.
+            x: The input, by default of shape `(*batch, *spatial, channels)`.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
                 the shape of `x`, with or without the channel axis, and any size may be 1.
 
@@ -1157,9 +1132,8 @@ class GlobalMinPool(Pools, Layer, init=False):
         Args:
             keepdims: Whether to keep the pooled axes in the result, with size 1.
             fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
-            data_format: The layout of the input. None is channels last, with a batch axis. Spellings
-                such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
-                spellings without N, such as "HWC", also accept a single example.
+            data_format: The layout. None is channels last. It needs a batch axis, as "NHWC" and "NCHW"
+                do. "channels_last", "channels_first" and spellings such as "HWC" also take one example.
             spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
                 and the channels is pooled, and a call under `vmap` is refused.
             axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
@@ -1175,8 +1149,7 @@ class GlobalMinPool(Pools, Layer, init=False):
         """Pool `x`.
 
         Args:
-            x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
-                otherwise.
+            x: The input, by default of shape `(*batch, *spatial, channels)`.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
                 the shape of `x`, with or without the channel axis, and any size may be 1.
 
@@ -1242,9 +1215,8 @@ class GlobalQuantilePool(Pools, Layer, init=False):
                 interpolates, "midpoint" takes their average, and "lower" and "higher" take one of them.
             keepdims: Whether to keep the pooled axes in the result, with size 1.
             fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
-            data_format: The layout of the input. None is channels last, with a batch axis. Spellings
-                such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
-                spellings without N, such as "HWC", also accept a single example.
+            data_format: The layout. None is channels last. It needs a batch axis, as "NHWC" and "NCHW"
+                do. "channels_last", "channels_first" and spellings such as "HWC" also take one example.
             spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
                 and the channels is pooled, and a call under `vmap` is refused.
             axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
@@ -1260,8 +1232,7 @@ class GlobalQuantilePool(Pools, Layer, init=False):
         """Pool `x`.
 
         Args:
-            x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
-                otherwise.
+            x: The input, by default of shape `(*batch, *spatial, channels)`.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
                 the shape of `x`, with or without the channel axis, and any size may be 1.
 
@@ -1324,9 +1295,8 @@ class GlobalStdPool(Pools, Layer, init=False):
                 deviation, which is PyTorch's default.
             keepdims: Whether to keep the pooled axes in the result, with size 1.
             fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
-            data_format: The layout of the input. None is channels last, with a batch axis. Spellings
-                such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
-                spellings without N, such as "HWC", also accept a single example.
+            data_format: The layout. None is channels last. It needs a batch axis, as "NHWC" and "NCHW"
+                do. "channels_last", "channels_first" and spellings such as "HWC" also take one example.
             spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
                 and the channels is pooled, and a call under `vmap` is refused.
             axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
@@ -1344,8 +1314,7 @@ class GlobalStdPool(Pools, Layer, init=False):
         """Pool `x`.
 
         Args:
-            x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
-                otherwise.
+            x: The input, by default of shape `(*batch, *spatial, channels)`.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
                 the shape of `x`, with or without the channel axis, and any size may be 1.
             weights: The weight of each element, in any shape that a mask may have. In an average
@@ -1409,9 +1378,8 @@ class GlobalSumPool(Pools, Layer, init=False):
         Args:
             keepdims: Whether to keep the pooled axes in the result, with size 1.
             fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
-            data_format: The layout of the input. None is channels last, with a batch axis. Spellings
-                such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
-                spellings without N, such as "HWC", also accept a single example.
+            data_format: The layout. None is channels last. It needs a batch axis, as "NHWC" and "NCHW"
+                do. "channels_last", "channels_first" and spellings such as "HWC" also take one example.
             spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
                 and the channels is pooled, and a call under `vmap` is refused.
             axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
@@ -1427,8 +1395,7 @@ class GlobalSumPool(Pools, Layer, init=False):
         """Pool `x`.
 
         Args:
-            x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
-                otherwise.
+            x: The input, by default of shape `(*batch, *spatial, channels)`.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
                 the shape of `x`, with or without the channel axis, and any size may be 1.
 
@@ -1491,9 +1458,8 @@ class GlobalTopKPool(Pools, Layer, init=False):
             order: "position" keeps the elements in their row-major order, as k-max pooling does.
                 "value" puts the largest first.
             fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
-            data_format: The layout of the input. None is channels last, with a batch axis. Spellings
-                such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
-                spellings without N, such as "HWC", also accept a single example.
+            data_format: The layout. None is channels last. It needs a batch axis, as "NHWC" and "NCHW"
+                do. "channels_last", "channels_first" and spellings such as "HWC" also take one example.
             spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
                 and the channels is pooled, and a call under `vmap` is refused.
             axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
@@ -1509,8 +1475,7 @@ class GlobalTopKPool(Pools, Layer, init=False):
         """Pool `x`.
 
         Args:
-            x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
-                otherwise.
+            x: The input, by default of shape `(*batch, *spatial, channels)`.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
                 the shape of `x`, with or without the channel axis, and any size may be 1.
 
@@ -1599,16 +1564,14 @@ class LpPool(Pools, Layer, init=False):
                 "reflect", "symmetric" or "wrap" (or "circular"). None leaves the padding empty.
             p: The exponent of the norm: a static number above 0, or `math.inf`.
             fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
-            data_format: The layout of the input. None is channels last, with a batch axis. Spellings
-                such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
-                spellings without N, such as "HWC", also accept a single example.
+            data_format: The layout. None is channels last. It needs a batch axis, as "NHWC" and "NCHW"
+                do. "channels_last", "channels_first" and spellings such as "HWC" also take one example.
             spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
                 and the channels is pooled, and a call under `vmap` is refused.
             axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
                 channel axis, and options for each axis follow the order given here.
-            implementation: None picks the form that suits the device, and "reduce_window" picks a TPU's
-                form on any device. That form uses XLA's own window operations, except for a median,
-                quantile or mode, which none of them can compute.
+            implementation: None picks the form that suits the device. "reduce_window" picks a TPU's
+                form on any device, which uses XLA's own window operations wherever they can serve.
         """
 
     def __call__(
@@ -1620,8 +1583,7 @@ class LpPool(Pools, Layer, init=False):
         """Pool `x`.
 
         Args:
-            x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
-                otherwise.
+            x: The input, by default of shape `(*batch, *spatial, channels)`.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
                 the shape of `x`, with or without the channel axis, and any size may be 1.
 
@@ -1714,16 +1676,14 @@ class MaxPool(Pools, Layer, init=False):
             border: What fills the padding, as in `numpy.pad`: "zeros", "edge" (or "replicate"),
                 "reflect", "symmetric" or "wrap" (or "circular"). None leaves the padding empty.
             fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
-            data_format: The layout of the input. None is channels last, with a batch axis. Spellings
-                such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
-                spellings without N, such as "HWC", also accept a single example.
+            data_format: The layout. None is channels last. It needs a batch axis, as "NHWC" and "NCHW"
+                do. "channels_last", "channels_first" and spellings such as "HWC" also take one example.
             spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
                 and the channels is pooled, and a call under `vmap` is refused.
             axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
                 channel axis, and options for each axis follow the order given here.
-            implementation: None picks the form that suits the device, and "reduce_window" picks a TPU's
-                form on any device. That form uses XLA's own window operations, except for a median,
-                quantile or mode, which none of them can compute.
+            implementation: None picks the form that suits the device. "reduce_window" picks a TPU's
+                form on any device, which uses XLA's own window operations wherever they can serve.
         """
 
     def __call__(
@@ -1735,8 +1695,7 @@ class MaxPool(Pools, Layer, init=False):
         """Pool `x`.
 
         Args:
-            x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
-                otherwise.
+            x: The input, by default of shape `(*batch, *spatial, channels)`.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
                 the shape of `x`, with or without the channel axis, and any size may be 1.
 
@@ -1837,16 +1796,14 @@ class MaxPoolWithArgmax(Pools, Layer, init=False):
                 "sample" is the pooled and channel axes, as in TensorFlow, and "window" is the window's
                 own elements.
             fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
-            data_format: The layout of the input. None is channels last, with a batch axis. Spellings
-                such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
-                spellings without N, such as "HWC", also accept a single example.
+            data_format: The layout. None is channels last. It needs a batch axis, as "NHWC" and "NCHW"
+                do. "channels_last", "channels_first" and spellings such as "HWC" also take one example.
             spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
                 and the channels is pooled, and a call under `vmap` is refused.
             axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
                 channel axis, and options for each axis follow the order given here.
-            implementation: None picks the form that suits the device, and "reduce_window" picks a TPU's
-                form on any device. That form uses XLA's own window operations, except for a median,
-                quantile or mode, which none of them can compute.
+            implementation: None picks the form that suits the device. "reduce_window" picks a TPU's
+                form on any device, which uses XLA's own window operations wherever they can serve.
         """
 
     def __call__(
@@ -1858,8 +1815,7 @@ class MaxPoolWithArgmax(Pools, Layer, init=False):
         """Pool `x`.
 
         Args:
-            x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
-                otherwise.
+            x: The input, by default of shape `(*batch, *spatial, channels)`.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
                 the shape of `x`, with or without the channel axis, and any size may be 1.
 
@@ -1932,9 +1888,8 @@ class MaxUnpool(Layer, init=False):
             index_mode: What the flat indices run over: "plane" is the pooled axes, as in PyTorch, and
                 "sample" is the pooled and channel axes, as in TensorFlow.
             duplicates: Where an index repeats, "overwrite" keeps the last value and "add" sums them.
-            data_format: The layout of the input. None is channels last, with a batch axis. Spellings
-                such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
-                spellings without N, such as "HWC", also accept a single example.
+            data_format: The layout. None is channels last. It needs a batch axis, as "NHWC" and "NCHW"
+                do. "channels_last", "channels_first" and spellings such as "HWC" also take one example.
             spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
                 and the channels is pooled, and a call under `vmap` is refused.
             axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
@@ -2049,16 +2004,14 @@ class MedianPool(Pools, Layer, init=False):
             border: What fills the padding, as in `numpy.pad`: "zeros", "edge" (or "replicate"),
                 "reflect", "symmetric" or "wrap" (or "circular"). None leaves the padding empty.
             fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
-            data_format: The layout of the input. None is channels last, with a batch axis. Spellings
-                such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
-                spellings without N, such as "HWC", also accept a single example.
+            data_format: The layout. None is channels last. It needs a batch axis, as "NHWC" and "NCHW"
+                do. "channels_last", "channels_first" and spellings such as "HWC" also take one example.
             spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
                 and the channels is pooled, and a call under `vmap` is refused.
             axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
                 channel axis, and options for each axis follow the order given here.
-            implementation: None picks the form that suits the device, and "reduce_window" picks a TPU's
-                form on any device. That form uses XLA's own window operations, except for a median,
-                quantile or mode, which none of them can compute.
+            implementation: None picks the form that suits the device. "reduce_window" picks a TPU's
+                form on any device, which uses XLA's own window operations wherever they can serve.
         """
 
     def __call__(
@@ -2070,8 +2023,7 @@ class MedianPool(Pools, Layer, init=False):
         """Pool `x`.
 
         Args:
-            x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
-                otherwise.
+            x: The input, by default of shape `(*batch, *spatial, channels)`.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
                 the shape of `x`, with or without the channel axis, and any size may be 1.
 
@@ -2163,16 +2115,14 @@ class MinPool(Pools, Layer, init=False):
             border: What fills the padding, as in `numpy.pad`: "zeros", "edge" (or "replicate"),
                 "reflect", "symmetric" or "wrap" (or "circular"). None leaves the padding empty.
             fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
-            data_format: The layout of the input. None is channels last, with a batch axis. Spellings
-                such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
-                spellings without N, such as "HWC", also accept a single example.
+            data_format: The layout. None is channels last. It needs a batch axis, as "NHWC" and "NCHW"
+                do. "channels_last", "channels_first" and spellings such as "HWC" also take one example.
             spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
                 and the channels is pooled, and a call under `vmap` is refused.
             axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
                 channel axis, and options for each axis follow the order given here.
-            implementation: None picks the form that suits the device, and "reduce_window" picks a TPU's
-                form on any device. That form uses XLA's own window operations, except for a median,
-                quantile or mode, which none of them can compute.
+            implementation: None picks the form that suits the device. "reduce_window" picks a TPU's
+                form on any device, which uses XLA's own window operations wherever they can serve.
         """
 
     def __call__(
@@ -2184,8 +2134,7 @@ class MinPool(Pools, Layer, init=False):
         """Pool `x`.
 
         Args:
-            x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
-                otherwise.
+            x: The input, by default of shape `(*batch, *spatial, channels)`.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
                 the shape of `x`, with or without the channel axis, and any size may be 1.
 
@@ -2277,16 +2226,14 @@ class ModePool(Pools, Layer, init=False):
             border: What fills the padding, as in `numpy.pad`: "zeros", "edge" (or "replicate"),
                 "reflect", "symmetric" or "wrap" (or "circular"). None leaves the padding empty.
             fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
-            data_format: The layout of the input. None is channels last, with a batch axis. Spellings
-                such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
-                spellings without N, such as "HWC", also accept a single example.
+            data_format: The layout. None is channels last. It needs a batch axis, as "NHWC" and "NCHW"
+                do. "channels_last", "channels_first" and spellings such as "HWC" also take one example.
             spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
                 and the channels is pooled, and a call under `vmap` is refused.
             axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
                 channel axis, and options for each axis follow the order given here.
-            implementation: None picks the form that suits the device, and "reduce_window" picks a TPU's
-                form on any device. That form uses XLA's own window operations, except for a median,
-                quantile or mode, which none of them can compute.
+            implementation: None picks the form that suits the device. "reduce_window" picks a TPU's
+                form on any device, which uses XLA's own window operations wherever they can serve.
         """
 
     def __call__(
@@ -2298,8 +2245,7 @@ class ModePool(Pools, Layer, init=False):
         """Pool `x`.
 
         Args:
-            x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
-                otherwise.
+            x: The input, by default of shape `(*batch, *spatial, channels)`.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
                 the shape of `x`, with or without the channel axis, and any size may be 1.
 
@@ -2478,16 +2424,14 @@ class QuantilePool(Pools, Layer, init=False):
             method: What a quantile between two elements is, as in `numpy.quantile`: "linear"
                 interpolates, "midpoint" takes their average, and "lower" and "higher" take one of them.
             fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
-            data_format: The layout of the input. None is channels last, with a batch axis. Spellings
-                such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
-                spellings without N, such as "HWC", also accept a single example.
+            data_format: The layout. None is channels last. It needs a batch axis, as "NHWC" and "NCHW"
+                do. "channels_last", "channels_first" and spellings such as "HWC" also take one example.
             spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
                 and the channels is pooled, and a call under `vmap` is refused.
             axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
                 channel axis, and options for each axis follow the order given here.
-            implementation: None picks the form that suits the device, and "reduce_window" picks a TPU's
-                form on any device. That form uses XLA's own window operations, except for a median,
-                quantile or mode, which none of them can compute.
+            implementation: None picks the form that suits the device. "reduce_window" picks a TPU's
+                form on any device, which uses XLA's own window operations wherever they can serve.
         """
 
     def __call__(
@@ -2499,8 +2443,7 @@ class QuantilePool(Pools, Layer, init=False):
         """Pool `x`.
 
         Args:
-            x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
-                otherwise.
+            x: The input, by default of shape `(*batch, *spatial, channels)`.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
                 the shape of `x`, with or without the channel axis, and any size may be 1.
 
@@ -2690,15 +2633,13 @@ class SegmentAvgPool(Pools, Layer, init=False):
         """Make the layer, and check its options.
 
         Args:
-            num_segments: The number of segments, as a static int. An empty segment gives 0.
+            num_segments: The number of segments, as a static int. By default an empty one gives 0.
             fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
-            data_format: The layout of the input: None or "channels_last", "channels_first", or a
-                spelling in letters, such as "NCL" or "NHWC". Each of them also accepts a single
-                example.
+            data_format: The layout: None or "channels_last", "channels_first", or a spelling in
+                letters, such as "NCL" or "NHWC". Each of them also takes one example.
             spatial_dims: The number of pooled axes, such as 2 for an image's map of labels. If nothing
                 else gives it, it is 1, and ids that may be such a map are refused.
-            axis: The axis or axes to pool, in place of `data_format`. The input then needs no channel
-                axis.
+            axis: The axis or axes to pool, in place of `data_format`. `x` then needs no channel axis.
         """
 
     def __call__(
@@ -2713,8 +2654,7 @@ class SegmentAvgPool(Pools, Layer, init=False):
         """Pool `x`.
 
         Args:
-            x: The input, of shape `(*batch, length, channels)` unless `spatial_dims`, `data_format` or
-                `axis` says otherwise. It needs no batch axis.
+            x: The input, by default of shape `(*batch, length, channels)`. It needs no batch axis.
             segment_ids: The segment of each element, as integers in any order. It has the shape of `x`,
                 with or without the channel axis. An id out of range, such as -1, belongs to no segment.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
@@ -2757,15 +2697,13 @@ class SegmentFirstPool(Pools, Layer, init=False):
         """Make the layer, and check its options.
 
         Args:
-            num_segments: The number of segments, as a static int. An empty segment gives 0.
+            num_segments: The number of segments, as a static int. By default an empty one gives 0.
             fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
-            data_format: The layout of the input: None or "channels_last", "channels_first", or a
-                spelling in letters, such as "NCL" or "NHWC". Each of them also accepts a single
-                example.
+            data_format: The layout: None or "channels_last", "channels_first", or a spelling in
+                letters, such as "NCL" or "NHWC". Each of them also takes one example.
             spatial_dims: The number of pooled axes, such as 2 for an image's map of labels. If nothing
                 else gives it, it is 1, and ids that may be such a map are refused.
-            axis: The axis or axes to pool, in place of `data_format`. The input then needs no channel
-                axis.
+            axis: The axis or axes to pool, in place of `data_format`. `x` then needs no channel axis.
         """
 
     def __call__(
@@ -2778,8 +2716,7 @@ class SegmentFirstPool(Pools, Layer, init=False):
         """Pool `x`.
 
         Args:
-            x: The input, of shape `(*batch, length, channels)` unless `spatial_dims`, `data_format` or
-                `axis` says otherwise. It needs no batch axis.
+            x: The input, by default of shape `(*batch, length, channels)`. It needs no batch axis.
             segment_ids: The segment of each element, as integers in any order. It has the shape of `x`,
                 with or without the channel axis. An id out of range, such as -1, belongs to no segment.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
@@ -2817,15 +2754,13 @@ class SegmentLastPool(Pools, Layer, init=False):
         """Make the layer, and check its options.
 
         Args:
-            num_segments: The number of segments, as a static int. An empty segment gives 0.
+            num_segments: The number of segments, as a static int. By default an empty one gives 0.
             fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
-            data_format: The layout of the input: None or "channels_last", "channels_first", or a
-                spelling in letters, such as "NCL" or "NHWC". Each of them also accepts a single
-                example.
+            data_format: The layout: None or "channels_last", "channels_first", or a spelling in
+                letters, such as "NCL" or "NHWC". Each of them also takes one example.
             spatial_dims: The number of pooled axes, such as 2 for an image's map of labels. If nothing
                 else gives it, it is 1, and ids that may be such a map are refused.
-            axis: The axis or axes to pool, in place of `data_format`. The input then needs no channel
-                axis.
+            axis: The axis or axes to pool, in place of `data_format`. `x` then needs no channel axis.
         """
 
     def __call__(
@@ -2838,8 +2773,7 @@ class SegmentLastPool(Pools, Layer, init=False):
         """Pool `x`.
 
         Args:
-            x: The input, of shape `(*batch, length, channels)` unless `spatial_dims`, `data_format` or
-                `axis` says otherwise. It needs no batch axis.
+            x: The input, by default of shape `(*batch, length, channels)`. It needs no batch axis.
             segment_ids: The segment of each element, as integers in any order. It has the shape of `x`,
                 with or without the channel axis. An id out of range, such as -1, belongs to no segment.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
@@ -2886,7 +2820,7 @@ class SegmentLogSumExpPool(Pools, Layer, init=False):
         """Make the layer, and check its options.
 
         Args:
-            num_segments: The number of segments, as a static int. An empty segment gives 0.
+            num_segments: The number of segments, as a static int. By default an empty one gives 0.
             temperature: A number above 0, one for each channel, or any array that broadcasts to the
                 shape of `x` without its pooled axes. As it falls, the result nears the maximum.
             learn_temperature: Whether to learn `temperature`. If so, it is the initial value of
@@ -2894,13 +2828,11 @@ class SegmentLogSumExpPool(Pools, Layer, init=False):
             average: Whether to take the mean of the exponentials in place of their sum. The result then
                 lies between the average and the maximum.
             fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
-            data_format: The layout of the input: None or "channels_last", "channels_first", or a
-                spelling in letters, such as "NCL" or "NHWC". Each of them also accepts a single
-                example.
+            data_format: The layout: None or "channels_last", "channels_first", or a spelling in
+                letters, such as "NCL" or "NHWC". Each of them also takes one example.
             spatial_dims: The number of pooled axes, such as 2 for an image's map of labels. If nothing
                 else gives it, it is 1, and ids that may be such a map are refused.
-            axis: The axis or axes to pool, in place of `data_format`. The input then needs no channel
-                axis.
+            axis: The axis or axes to pool, in place of `data_format`. `x` then needs no channel axis.
         """
 
     def __call__(
@@ -2913,8 +2845,7 @@ class SegmentLogSumExpPool(Pools, Layer, init=False):
         """Pool `x`.
 
         Args:
-            x: The input, of shape `(*batch, length, channels)` unless `spatial_dims`, `data_format` or
-                `axis` says otherwise. It needs no batch axis.
+            x: The input, by default of shape `(*batch, length, channels)`. It needs no batch axis.
             segment_ids: The segment of each element, as integers in any order. It has the shape of `x`,
                 with or without the channel axis. An id out of range, such as -1, belongs to no segment.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
@@ -2952,15 +2883,13 @@ class SegmentMaxPool(Pools, Layer, init=False):
         """Make the layer, and check its options.
 
         Args:
-            num_segments: The number of segments, as a static int. An empty segment gives 0.
+            num_segments: The number of segments, as a static int. By default an empty one gives 0.
             fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
-            data_format: The layout of the input: None or "channels_last", "channels_first", or a
-                spelling in letters, such as "NCL" or "NHWC". Each of them also accepts a single
-                example.
+            data_format: The layout: None or "channels_last", "channels_first", or a spelling in
+                letters, such as "NCL" or "NHWC". Each of them also takes one example.
             spatial_dims: The number of pooled axes, such as 2 for an image's map of labels. If nothing
                 else gives it, it is 1, and ids that may be such a map are refused.
-            axis: The axis or axes to pool, in place of `data_format`. The input then needs no channel
-                axis.
+            axis: The axis or axes to pool, in place of `data_format`. `x` then needs no channel axis.
         """
 
     def __call__(
@@ -2973,8 +2902,7 @@ class SegmentMaxPool(Pools, Layer, init=False):
         """Pool `x`.
 
         Args:
-            x: The input, of shape `(*batch, length, channels)` unless `spatial_dims`, `data_format` or
-                `axis` says otherwise. It needs no batch axis.
+            x: The input, by default of shape `(*batch, length, channels)`. It needs no batch axis.
             segment_ids: The segment of each element, as integers in any order. It has the shape of `x`,
                 with or without the channel axis. An id out of range, such as -1, belongs to no segment.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
@@ -3012,15 +2940,13 @@ class SegmentMinPool(Pools, Layer, init=False):
         """Make the layer, and check its options.
 
         Args:
-            num_segments: The number of segments, as a static int. An empty segment gives 0.
+            num_segments: The number of segments, as a static int. By default an empty one gives 0.
             fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
-            data_format: The layout of the input: None or "channels_last", "channels_first", or a
-                spelling in letters, such as "NCL" or "NHWC". Each of them also accepts a single
-                example.
+            data_format: The layout: None or "channels_last", "channels_first", or a spelling in
+                letters, such as "NCL" or "NHWC". Each of them also takes one example.
             spatial_dims: The number of pooled axes, such as 2 for an image's map of labels. If nothing
                 else gives it, it is 1, and ids that may be such a map are refused.
-            axis: The axis or axes to pool, in place of `data_format`. The input then needs no channel
-                axis.
+            axis: The axis or axes to pool, in place of `data_format`. `x` then needs no channel axis.
         """
 
     def __call__(
@@ -3033,8 +2959,7 @@ class SegmentMinPool(Pools, Layer, init=False):
         """Pool `x`.
 
         Args:
-            x: The input, of shape `(*batch, length, channels)` unless `spatial_dims`, `data_format` or
-                `axis` says otherwise. It needs no batch axis.
+            x: The input, by default of shape `(*batch, length, channels)`. It needs no batch axis.
             segment_ids: The segment of each element, as integers in any order. It has the shape of `x`,
                 with or without the channel axis. An id out of range, such as -1, belongs to no segment.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
@@ -3076,18 +3001,16 @@ class SegmentQuantilePool(Pools, Layer, init=False):
         """Make the layer, and check its options.
 
         Args:
-            num_segments: The number of segments, as a static int. An empty segment gives 0.
+            num_segments: The number of segments, as a static int. By default an empty one gives 0.
             q: The quantile, as a static number from 0 to 1. 0.5 is the median.
             method: What a quantile between two elements is, as in `numpy.quantile`: "linear"
                 interpolates, "midpoint" takes their average, and "lower" and "higher" take one of them.
             fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
-            data_format: The layout of the input: None or "channels_last", "channels_first", or a
-                spelling in letters, such as "NCL" or "NHWC". Each of them also accepts a single
-                example.
+            data_format: The layout: None or "channels_last", "channels_first", or a spelling in
+                letters, such as "NCL" or "NHWC". Each of them also takes one example.
             spatial_dims: The number of pooled axes, such as 2 for an image's map of labels. If nothing
                 else gives it, it is 1, and ids that may be such a map are refused.
-            axis: The axis or axes to pool, in place of `data_format`. The input then needs no channel
-                axis.
+            axis: The axis or axes to pool, in place of `data_format`. `x` then needs no channel axis.
         """
 
     def __call__(
@@ -3100,8 +3023,7 @@ class SegmentQuantilePool(Pools, Layer, init=False):
         """Pool `x`.
 
         Args:
-            x: The input, of shape `(*batch, length, channels)` unless `spatial_dims`, `data_format` or
-                `axis` says otherwise. It needs no batch axis.
+            x: The input, by default of shape `(*batch, length, channels)`. It needs no batch axis.
             segment_ids: The segment of each element, as integers in any order. It has the shape of `x`,
                 with or without the channel axis. An id out of range, such as -1, belongs to no segment.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
@@ -3141,17 +3063,15 @@ class SegmentStdPool(Pools, Layer, init=False):
         """Make the layer, and check its options.
 
         Args:
-            num_segments: The number of segments, as a static int. An empty segment gives 0.
+            num_segments: The number of segments, as a static int. By default an empty one gives 0.
             correction: What to subtract from the count before dividing. 1 gives the sample standard
                 deviation, which is PyTorch's default.
             fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
-            data_format: The layout of the input: None or "channels_last", "channels_first", or a
-                spelling in letters, such as "NCL" or "NHWC". Each of them also accepts a single
-                example.
+            data_format: The layout: None or "channels_last", "channels_first", or a spelling in
+                letters, such as "NCL" or "NHWC". Each of them also takes one example.
             spatial_dims: The number of pooled axes, such as 2 for an image's map of labels. If nothing
                 else gives it, it is 1, and ids that may be such a map are refused.
-            axis: The axis or axes to pool, in place of `data_format`. The input then needs no channel
-                axis.
+            axis: The axis or axes to pool, in place of `data_format`. `x` then needs no channel axis.
         """
 
     def __call__(
@@ -3166,8 +3086,7 @@ class SegmentStdPool(Pools, Layer, init=False):
         """Pool `x`.
 
         Args:
-            x: The input, of shape `(*batch, length, channels)` unless `spatial_dims`, `data_format` or
-                `axis` says otherwise. It needs no batch axis.
+            x: The input, by default of shape `(*batch, length, channels)`. It needs no batch axis.
             segment_ids: The segment of each element, as integers in any order. It has the shape of `x`,
                 with or without the channel axis. An id out of range, such as -1, belongs to no segment.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
@@ -3210,15 +3129,13 @@ class SegmentSumPool(Pools, Layer, init=False):
         """Make the layer, and check its options.
 
         Args:
-            num_segments: The number of segments, as a static int. An empty segment gives 0.
+            num_segments: The number of segments, as a static int. By default an empty one gives 0.
             fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
-            data_format: The layout of the input: None or "channels_last", "channels_first", or a
-                spelling in letters, such as "NCL" or "NHWC". Each of them also accepts a single
-                example.
+            data_format: The layout: None or "channels_last", "channels_first", or a spelling in
+                letters, such as "NCL" or "NHWC". Each of them also takes one example.
             spatial_dims: The number of pooled axes, such as 2 for an image's map of labels. If nothing
                 else gives it, it is 1, and ids that may be such a map are refused.
-            axis: The axis or axes to pool, in place of `data_format`. The input then needs no channel
-                axis.
+            axis: The axis or axes to pool, in place of `data_format`. `x` then needs no channel axis.
         """
 
     def __call__(
@@ -3231,8 +3148,7 @@ class SegmentSumPool(Pools, Layer, init=False):
         """Pool `x`.
 
         Args:
-            x: The input, of shape `(*batch, length, channels)` unless `spatial_dims`, `data_format` or
-                `axis` says otherwise. It needs no batch axis.
+            x: The input, by default of shape `(*batch, length, channels)`. It needs no batch axis.
             segment_ids: The segment of each element, as integers in any order. It has the shape of `x`,
                 with or without the channel axis. An id out of range, such as -1, belongs to no segment.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
@@ -3303,16 +3219,14 @@ class StdPool(Pools, Layer, init=False):
             correction: What to subtract from the count before dividing. 1 gives the sample standard
                 deviation, which is PyTorch's default.
             fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
-            data_format: The layout of the input. None is channels last, with a batch axis. Spellings
-                such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
-                spellings without N, such as "HWC", also accept a single example.
+            data_format: The layout. None is channels last. It needs a batch axis, as "NHWC" and "NCHW"
+                do. "channels_last", "channels_first" and spellings such as "HWC" also take one example.
             spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
                 and the channels is pooled, and a call under `vmap` is refused.
             axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
                 channel axis, and options for each axis follow the order given here.
-            implementation: None picks the form that suits the device, and "reduce_window" picks a TPU's
-                form on any device. That form uses XLA's own window operations, except for a median,
-                quantile or mode, which none of them can compute.
+            implementation: None picks the form that suits the device. "reduce_window" picks a TPU's
+                form on any device, which uses XLA's own window operations wherever they can serve.
         """
 
     def __call__(
@@ -3324,8 +3238,7 @@ class StdPool(Pools, Layer, init=False):
         """Pool `x`.
 
         Args:
-            x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
-                otherwise.
+            x: The input, by default of shape `(*batch, *spatial, channels)`.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
                 the shape of `x`, with or without the channel axis, and any size may be 1.
 
@@ -3417,16 +3330,14 @@ class SumPool(Pools, Layer, init=False):
             border: What fills the padding, as in `numpy.pad`: "zeros", "edge" (or "replicate"),
                 "reflect", "symmetric" or "wrap" (or "circular"). None leaves the padding empty.
             fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
-            data_format: The layout of the input. None is channels last, with a batch axis. Spellings
-                such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
-                spellings without N, such as "HWC", also accept a single example.
+            data_format: The layout. None is channels last. It needs a batch axis, as "NHWC" and "NCHW"
+                do. "channels_last", "channels_first" and spellings such as "HWC" also take one example.
             spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
                 and the channels is pooled, and a call under `vmap` is refused.
             axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
                 channel axis, and options for each axis follow the order given here.
-            implementation: None picks the form that suits the device, and "reduce_window" picks a TPU's
-                form on any device. That form uses XLA's own window operations, except for a median,
-                quantile or mode, which none of them can compute.
+            implementation: None picks the form that suits the device. "reduce_window" picks a TPU's
+                form on any device, which uses XLA's own window operations wherever they can serve.
         """
 
     def __call__(
@@ -3438,8 +3349,7 @@ class SumPool(Pools, Layer, init=False):
         """Pool `x`.
 
         Args:
-            x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
-                otherwise.
+            x: The input, by default of shape `(*batch, *spatial, channels)`.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
                 the shape of `x`, with or without the channel axis, and any size may be 1.
 

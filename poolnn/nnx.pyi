@@ -65,9 +65,8 @@ class AdaptiveAvgPool(Pools, NNXLayer):
             output_size: The size of the output: an int, or one for each pooled axis. None keeps an axis
                 as it is.
             fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
-            data_format: The layout of the input. None is channels last, with a batch axis. Spellings
-                such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
-                spellings without N, such as "HWC", also accept a single example.
+            data_format: The layout. None is channels last. It needs a batch axis, as "NHWC" and "NCHW"
+                do. "channels_last", "channels_first" and spellings such as "HWC" also take one example.
             spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
                 and the channels is pooled, and a call under `vmap` is refused.
             axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
@@ -84,8 +83,7 @@ class AdaptiveAvgPool(Pools, NNXLayer):
         """Pool `x`.
 
         Args:
-            x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
-                otherwise.
+            x: The input, by default of shape `(*batch, *spatial, channels)`.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
                 the shape of `x`, with or without the channel axis, and any size may be 1.
             lengths: The length of each sequence in a padded batch, as integers in the shape of the
@@ -144,9 +142,8 @@ class AdaptiveMaxPool(Pools, NNXLayer):
             output_size: The size of the output: an int, or one for each pooled axis. None keeps an axis
                 as it is.
             fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
-            data_format: The layout of the input. None is channels last, with a batch axis. Spellings
-                such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
-                spellings without N, such as "HWC", also accept a single example.
+            data_format: The layout. None is channels last. It needs a batch axis, as "NHWC" and "NCHW"
+                do. "channels_last", "channels_first" and spellings such as "HWC" also take one example.
             spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
                 and the channels is pooled, and a call under `vmap` is refused.
             axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
@@ -163,8 +160,7 @@ class AdaptiveMaxPool(Pools, NNXLayer):
         """Pool `x`.
 
         Args:
-            x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
-                otherwise.
+            x: The input, by default of shape `(*batch, *spatial, channels)`.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
                 the shape of `x`, with or without the channel axis, and any size may be 1.
             lengths: The length of each sequence in a padded batch, as integers in the shape of the
@@ -257,16 +253,14 @@ class AvgPool(Pools, NNXLayer):
                 and Flax. What `ceil_mode` adds beyond the padding never counts.
             divisor: A number to divide by in place of the count of elements.
             fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
-            data_format: The layout of the input. None is channels last, with a batch axis. Spellings
-                such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
-                spellings without N, such as "HWC", also accept a single example.
+            data_format: The layout. None is channels last. It needs a batch axis, as "NHWC" and "NCHW"
+                do. "channels_last", "channels_first" and spellings such as "HWC" also take one example.
             spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
                 and the channels is pooled, and a call under `vmap` is refused.
             axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
                 channel axis, and options for each axis follow the order given here.
-            implementation: None picks the form that suits the device, and "reduce_window" picks a TPU's
-                form on any device. That form uses XLA's own window operations, except for a median,
-                quantile or mode, which none of them can compute.
+            implementation: None picks the form that suits the device. "reduce_window" picks a TPU's
+                form on any device, which uses XLA's own window operations wherever they can serve.
         """
 
     def __call__(
@@ -278,8 +272,7 @@ class AvgPool(Pools, NNXLayer):
         """Pool `x`.
 
         Args:
-            x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
-                otherwise.
+            x: The input, by default of shape `(*batch, *spatial, channels)`.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
                 the shape of `x`, with or without the channel axis, and any size may be 1.
 
@@ -354,9 +347,8 @@ class BlurPool(Pools, NNXLayer):
                 pair for each axis. None gives `ceil(size / stride)` outputs.
             border: What fills the padding, as in `numpy.pad`: "zeros", "edge" (or "replicate"),
                 "reflect", "symmetric" or "wrap" (or "circular").
-            data_format: The layout of the input. None is channels last, with a batch axis. Spellings
-                such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
-                spellings without N, such as "HWC", also accept a single example.
+            data_format: The layout. None is channels last. It needs a batch axis, as "NHWC" and "NCHW"
+                do. "channels_last", "channels_first" and spellings such as "HWC" also take one example.
             spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
                 and the channels is pooled, and a call under `vmap` is refused.
             axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
@@ -370,8 +362,7 @@ class BlurPool(Pools, NNXLayer):
         """Pool `x`.
 
         Args:
-            x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
-                otherwise.
+            x: The input, by default of shape `(*batch, *spatial, channels)`.
 
         Returns:
             The pooled array. `output_shape` gives its shape.
@@ -437,9 +428,8 @@ class FractionalMaxPool(Pools, DrawsSamples):
         Args:
             kernel_size: The size of the window: an int, or one for each pooled axis.
             output_size: The size of the output: an int, or one for each pooled axis.
-            data_format: The layout of the input. None is channels last, with a batch axis. Spellings
-                such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
-                spellings without N, such as "HWC", also accept a single example.
+            data_format: The layout. None is channels last. It needs a batch axis, as "NHWC" and "NCHW"
+                do. "channels_last", "channels_first" and spellings such as "HWC" also take one example.
             spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
                 and the channels is pooled, and a call under `vmap` is refused.
             axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
@@ -459,8 +449,7 @@ class FractionalMaxPool(Pools, DrawsSamples):
         """Pool `x`. Without `key` and `samples`, it draws from `rngs` or else from its own stream.
 
         Args:
-            x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
-                otherwise.
+            x: The input, by default of shape `(*batch, *spatial, channels)`.
             key: A PRNG key from which `samples` are drawn. Pass either `key` or `samples`.
             samples: Numbers from 0 to 1 that place the windows. They broadcast to
                 `(*other axes, number of pooled axes)`. Pass 0.5 for fixed windows, as in evaluation.
@@ -534,9 +523,8 @@ class GlobalAvgPool(Pools, NNXLayer):
         Args:
             keepdims: Whether to keep the pooled axes in the result, with size 1.
             fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
-            data_format: The layout of the input. None is channels last, with a batch axis. Spellings
-                such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
-                spellings without N, such as "HWC", also accept a single example.
+            data_format: The layout. None is channels last. It needs a batch axis, as "NHWC" and "NCHW"
+                do. "channels_last", "channels_first" and spellings such as "HWC" also take one example.
             spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
                 and the channels is pooled, and a call under `vmap` is refused.
             axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
@@ -554,8 +542,7 @@ class GlobalAvgPool(Pools, NNXLayer):
         """Pool `x`.
 
         Args:
-            x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
-                otherwise.
+            x: The input, by default of shape `(*batch, *spatial, channels)`.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
                 the shape of `x`, with or without the channel axis, and any size may be 1.
             weights: The weight of each element, in any shape that a mask may have. In an average
@@ -616,9 +603,8 @@ class GlobalFirstPool(Pools, NNXLayer):
         Args:
             keepdims: Whether to keep the pooled axes in the result, with size 1.
             fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
-            data_format: The layout of the input. None is channels last, with a batch axis. Spellings
-                such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
-                spellings without N, such as "HWC", also accept a single example.
+            data_format: The layout. None is channels last. It needs a batch axis, as "NHWC" and "NCHW"
+                do. "channels_last", "channels_first" and spellings such as "HWC" also take one example.
             spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
                 and the channels is pooled, and a call under `vmap` is refused.
             axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
@@ -634,8 +620,7 @@ class GlobalFirstPool(Pools, NNXLayer):
         """Pool `x`.
 
         Args:
-            x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
-                otherwise.
+            x: The input, by default of shape `(*batch, *spatial, channels)`.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
                 the shape of `x`, with or without the channel axis, and any size may be 1.
 
@@ -684,9 +669,8 @@ class GlobalGeMPool(Pools, NNXLayer):
             eps: Elements below this value are raised to it, and get no gradient.
             keepdims: Whether to keep the pooled axes in the result, with size 1.
             fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
-            data_format: The layout of the input. None is channels last, with a batch axis. Spellings
-                such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
-                spellings without N, such as "HWC", also accept a single example.
+            data_format: The layout. None is channels last. It needs a batch axis, as "NHWC" and "NCHW"
+                do. "channels_last", "channels_first" and spellings such as "HWC" also take one example.
             spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
                 and the channels is pooled, and a call under `vmap` is refused.
             axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
@@ -702,8 +686,7 @@ class GlobalGeMPool(Pools, NNXLayer):
         """Pool `x`.
 
         Args:
-            x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
-                otherwise.
+            x: The input, by default of shape `(*batch, *spatial, channels)`.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
                 the shape of `x`, with or without the channel axis, and any size may be 1.
 
@@ -768,9 +751,8 @@ class GlobalLastPool(Pools, NNXLayer):
         Args:
             keepdims: Whether to keep the pooled axes in the result, with size 1.
             fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
-            data_format: The layout of the input. None is channels last, with a batch axis. Spellings
-                such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
-                spellings without N, such as "HWC", also accept a single example.
+            data_format: The layout. None is channels last. It needs a batch axis, as "NHWC" and "NCHW"
+                do. "channels_last", "channels_first" and spellings such as "HWC" also take one example.
             spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
                 and the channels is pooled, and a call under `vmap` is refused.
             axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
@@ -786,8 +768,7 @@ class GlobalLastPool(Pools, NNXLayer):
         """Pool `x`.
 
         Args:
-            x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
-                otherwise.
+            x: The input, by default of shape `(*batch, *spatial, channels)`.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
                 the shape of `x`, with or without the channel axis, and any size may be 1.
 
@@ -837,9 +818,8 @@ class GlobalLogSumExpPool(Pools, NNXLayer):
                 lies between the average and the maximum.
             keepdims: Whether to keep the pooled axes in the result, with size 1.
             fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
-            data_format: The layout of the input. None is channels last, with a batch axis. Spellings
-                such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
-                spellings without N, such as "HWC", also accept a single example.
+            data_format: The layout. None is channels last. It needs a batch axis, as "NHWC" and "NCHW"
+                do. "channels_last", "channels_first" and spellings such as "HWC" also take one example.
             spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
                 and the channels is pooled, and a call under `vmap` is refused.
             axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
@@ -855,8 +835,7 @@ class GlobalLogSumExpPool(Pools, NNXLayer):
         """Pool `x`.
 
         Args:
-            x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
-                otherwise.
+            x: The input, by default of shape `(*batch, *spatial, channels)`.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
                 the shape of `x`, with or without the channel axis, and any size may be 1.
 
@@ -924,9 +903,8 @@ class GlobalLpPool(Pools, NNXLayer):
             p: The exponent of the norm: a static number above 0, or `math.inf`.
             keepdims: Whether to keep the pooled axes in the result, with size 1.
             fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
-            data_format: The layout of the input. None is channels last, with a batch axis. Spellings
-                such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
-                spellings without N, such as "HWC", also accept a single example.
+            data_format: The layout. None is channels last. It needs a batch axis, as "NHWC" and "NCHW"
+                do. "channels_last", "channels_first" and spellings such as "HWC" also take one example.
             spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
                 and the channels is pooled, and a call under `vmap` is refused.
             axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
@@ -942,8 +920,7 @@ class GlobalLpPool(Pools, NNXLayer):
         """Pool `x`.
 
         Args:
-            x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
-                otherwise.
+            x: The input, by default of shape `(*batch, *spatial, channels)`.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
                 the shape of `x`, with or without the channel axis, and any size may be 1.
 
@@ -999,9 +976,8 @@ class GlobalMaxPool(Pools, NNXLayer):
         Args:
             keepdims: Whether to keep the pooled axes in the result, with size 1.
             fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
-            data_format: The layout of the input. None is channels last, with a batch axis. Spellings
-                such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
-                spellings without N, such as "HWC", also accept a single example.
+            data_format: The layout. None is channels last. It needs a batch axis, as "NHWC" and "NCHW"
+                do. "channels_last", "channels_first" and spellings such as "HWC" also take one example.
             spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
                 and the channels is pooled, and a call under `vmap` is refused.
             axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
@@ -1017,8 +993,7 @@ class GlobalMaxPool(Pools, NNXLayer):
         """Pool `x`.
 
         Args:
-            x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
-                otherwise.
+            x: The input, by default of shape `(*batch, *spatial, channels)`.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
                 the shape of `x`, with or without the channel axis, and any size may be 1.
 
@@ -1074,9 +1049,8 @@ class GlobalMinPool(Pools, NNXLayer):
         Args:
             keepdims: Whether to keep the pooled axes in the result, with size 1.
             fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
-            data_format: The layout of the input. None is channels last, with a batch axis. Spellings
-                such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
-                spellings without N, such as "HWC", also accept a single example.
+            data_format: The layout. None is channels last. It needs a batch axis, as "NHWC" and "NCHW"
+                do. "channels_last", "channels_first" and spellings such as "HWC" also take one example.
             spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
                 and the channels is pooled, and a call under `vmap` is refused.
             axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
@@ -1092,8 +1066,7 @@ class GlobalMinPool(Pools, NNXLayer):
         """Pool `x`.
 
         Args:
-            x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
-                otherwise.
+            x: The input, by default of shape `(*batch, *spatial, channels)`.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
                 the shape of `x`, with or without the channel axis, and any size may be 1.
 
@@ -1156,9 +1129,8 @@ class GlobalQuantilePool(Pools, NNXLayer):
                 interpolates, "midpoint" takes their average, and "lower" and "higher" take one of them.
             keepdims: Whether to keep the pooled axes in the result, with size 1.
             fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
-            data_format: The layout of the input. None is channels last, with a batch axis. Spellings
-                such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
-                spellings without N, such as "HWC", also accept a single example.
+            data_format: The layout. None is channels last. It needs a batch axis, as "NHWC" and "NCHW"
+                do. "channels_last", "channels_first" and spellings such as "HWC" also take one example.
             spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
                 and the channels is pooled, and a call under `vmap` is refused.
             axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
@@ -1174,8 +1146,7 @@ class GlobalQuantilePool(Pools, NNXLayer):
         """Pool `x`.
 
         Args:
-            x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
-                otherwise.
+            x: The input, by default of shape `(*batch, *spatial, channels)`.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
                 the shape of `x`, with or without the channel axis, and any size may be 1.
 
@@ -1235,9 +1206,8 @@ class GlobalStdPool(Pools, NNXLayer):
                 deviation, which is PyTorch's default.
             keepdims: Whether to keep the pooled axes in the result, with size 1.
             fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
-            data_format: The layout of the input. None is channels last, with a batch axis. Spellings
-                such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
-                spellings without N, such as "HWC", also accept a single example.
+            data_format: The layout. None is channels last. It needs a batch axis, as "NHWC" and "NCHW"
+                do. "channels_last", "channels_first" and spellings such as "HWC" also take one example.
             spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
                 and the channels is pooled, and a call under `vmap` is refused.
             axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
@@ -1255,8 +1225,7 @@ class GlobalStdPool(Pools, NNXLayer):
         """Pool `x`.
 
         Args:
-            x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
-                otherwise.
+            x: The input, by default of shape `(*batch, *spatial, channels)`.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
                 the shape of `x`, with or without the channel axis, and any size may be 1.
             weights: The weight of each element, in any shape that a mask may have. In an average
@@ -1317,9 +1286,8 @@ class GlobalSumPool(Pools, NNXLayer):
         Args:
             keepdims: Whether to keep the pooled axes in the result, with size 1.
             fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
-            data_format: The layout of the input. None is channels last, with a batch axis. Spellings
-                such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
-                spellings without N, such as "HWC", also accept a single example.
+            data_format: The layout. None is channels last. It needs a batch axis, as "NHWC" and "NCHW"
+                do. "channels_last", "channels_first" and spellings such as "HWC" also take one example.
             spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
                 and the channels is pooled, and a call under `vmap` is refused.
             axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
@@ -1335,8 +1303,7 @@ class GlobalSumPool(Pools, NNXLayer):
         """Pool `x`.
 
         Args:
-            x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
-                otherwise.
+            x: The input, by default of shape `(*batch, *spatial, channels)`.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
                 the shape of `x`, with or without the channel axis, and any size may be 1.
 
@@ -1396,9 +1363,8 @@ class GlobalTopKPool(Pools, NNXLayer):
             order: "position" keeps the elements in their row-major order, as k-max pooling does.
                 "value" puts the largest first.
             fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
-            data_format: The layout of the input. None is channels last, with a batch axis. Spellings
-                such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
-                spellings without N, such as "HWC", also accept a single example.
+            data_format: The layout. None is channels last. It needs a batch axis, as "NHWC" and "NCHW"
+                do. "channels_last", "channels_first" and spellings such as "HWC" also take one example.
             spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
                 and the channels is pooled, and a call under `vmap` is refused.
             axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
@@ -1414,8 +1380,7 @@ class GlobalTopKPool(Pools, NNXLayer):
         """Pool `x`.
 
         Args:
-            x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
-                otherwise.
+            x: The input, by default of shape `(*batch, *spatial, channels)`.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
                 the shape of `x`, with or without the channel axis, and any size may be 1.
 
@@ -1501,16 +1466,14 @@ class LpPool(Pools, NNXLayer):
                 "reflect", "symmetric" or "wrap" (or "circular"). None leaves the padding empty.
             p: The exponent of the norm: a static number above 0, or `math.inf`.
             fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
-            data_format: The layout of the input. None is channels last, with a batch axis. Spellings
-                such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
-                spellings without N, such as "HWC", also accept a single example.
+            data_format: The layout. None is channels last. It needs a batch axis, as "NHWC" and "NCHW"
+                do. "channels_last", "channels_first" and spellings such as "HWC" also take one example.
             spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
                 and the channels is pooled, and a call under `vmap` is refused.
             axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
                 channel axis, and options for each axis follow the order given here.
-            implementation: None picks the form that suits the device, and "reduce_window" picks a TPU's
-                form on any device. That form uses XLA's own window operations, except for a median,
-                quantile or mode, which none of them can compute.
+            implementation: None picks the form that suits the device. "reduce_window" picks a TPU's
+                form on any device, which uses XLA's own window operations wherever they can serve.
         """
 
     def __call__(
@@ -1522,8 +1485,7 @@ class LpPool(Pools, NNXLayer):
         """Pool `x`.
 
         Args:
-            x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
-                otherwise.
+            x: The input, by default of shape `(*batch, *spatial, channels)`.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
                 the shape of `x`, with or without the channel axis, and any size may be 1.
 
@@ -1613,16 +1575,14 @@ class MaxPool(Pools, NNXLayer):
             border: What fills the padding, as in `numpy.pad`: "zeros", "edge" (or "replicate"),
                 "reflect", "symmetric" or "wrap" (or "circular"). None leaves the padding empty.
             fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
-            data_format: The layout of the input. None is channels last, with a batch axis. Spellings
-                such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
-                spellings without N, such as "HWC", also accept a single example.
+            data_format: The layout. None is channels last. It needs a batch axis, as "NHWC" and "NCHW"
+                do. "channels_last", "channels_first" and spellings such as "HWC" also take one example.
             spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
                 and the channels is pooled, and a call under `vmap` is refused.
             axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
                 channel axis, and options for each axis follow the order given here.
-            implementation: None picks the form that suits the device, and "reduce_window" picks a TPU's
-                form on any device. That form uses XLA's own window operations, except for a median,
-                quantile or mode, which none of them can compute.
+            implementation: None picks the form that suits the device. "reduce_window" picks a TPU's
+                form on any device, which uses XLA's own window operations wherever they can serve.
         """
 
     def __call__(
@@ -1634,8 +1594,7 @@ class MaxPool(Pools, NNXLayer):
         """Pool `x`.
 
         Args:
-            x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
-                otherwise.
+            x: The input, by default of shape `(*batch, *spatial, channels)`.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
                 the shape of `x`, with or without the channel axis, and any size may be 1.
 
@@ -1733,16 +1692,14 @@ class MaxPoolWithArgmax(Pools, NNXLayer):
                 "sample" is the pooled and channel axes, as in TensorFlow, and "window" is the window's
                 own elements.
             fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
-            data_format: The layout of the input. None is channels last, with a batch axis. Spellings
-                such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
-                spellings without N, such as "HWC", also accept a single example.
+            data_format: The layout. None is channels last. It needs a batch axis, as "NHWC" and "NCHW"
+                do. "channels_last", "channels_first" and spellings such as "HWC" also take one example.
             spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
                 and the channels is pooled, and a call under `vmap` is refused.
             axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
                 channel axis, and options for each axis follow the order given here.
-            implementation: None picks the form that suits the device, and "reduce_window" picks a TPU's
-                form on any device. That form uses XLA's own window operations, except for a median,
-                quantile or mode, which none of them can compute.
+            implementation: None picks the form that suits the device. "reduce_window" picks a TPU's
+                form on any device, which uses XLA's own window operations wherever they can serve.
         """
 
     def __call__(
@@ -1754,8 +1711,7 @@ class MaxPoolWithArgmax(Pools, NNXLayer):
         """Pool `x`.
 
         Args:
-            x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
-                otherwise.
+            x: The input, by default of shape `(*batch, *spatial, channels)`.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
                 the shape of `x`, with or without the channel axis, and any size may be 1.
 
@@ -1825,9 +1781,8 @@ class MaxUnpool(NNXLayer):
             index_mode: What the flat indices run over: "plane" is the pooled axes, as in PyTorch, and
                 "sample" is the pooled and channel axes, as in TensorFlow.
             duplicates: Where an index repeats, "overwrite" keeps the last value and "add" sums them.
-            data_format: The layout of the input. None is channels last, with a batch axis. Spellings
-                such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
-                spellings without N, such as "HWC", also accept a single example.
+            data_format: The layout. None is channels last. It needs a batch axis, as "NHWC" and "NCHW"
+                do. "channels_last", "channels_first" and spellings such as "HWC" also take one example.
             spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
                 and the channels is pooled, and a call under `vmap` is refused.
             axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
@@ -1939,16 +1894,14 @@ class MedianPool(Pools, NNXLayer):
             border: What fills the padding, as in `numpy.pad`: "zeros", "edge" (or "replicate"),
                 "reflect", "symmetric" or "wrap" (or "circular"). None leaves the padding empty.
             fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
-            data_format: The layout of the input. None is channels last, with a batch axis. Spellings
-                such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
-                spellings without N, such as "HWC", also accept a single example.
+            data_format: The layout. None is channels last. It needs a batch axis, as "NHWC" and "NCHW"
+                do. "channels_last", "channels_first" and spellings such as "HWC" also take one example.
             spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
                 and the channels is pooled, and a call under `vmap` is refused.
             axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
                 channel axis, and options for each axis follow the order given here.
-            implementation: None picks the form that suits the device, and "reduce_window" picks a TPU's
-                form on any device. That form uses XLA's own window operations, except for a median,
-                quantile or mode, which none of them can compute.
+            implementation: None picks the form that suits the device. "reduce_window" picks a TPU's
+                form on any device, which uses XLA's own window operations wherever they can serve.
         """
 
     def __call__(
@@ -1960,8 +1913,7 @@ class MedianPool(Pools, NNXLayer):
         """Pool `x`.
 
         Args:
-            x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
-                otherwise.
+            x: The input, by default of shape `(*batch, *spatial, channels)`.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
                 the shape of `x`, with or without the channel axis, and any size may be 1.
 
@@ -2050,16 +2002,14 @@ class MinPool(Pools, NNXLayer):
             border: What fills the padding, as in `numpy.pad`: "zeros", "edge" (or "replicate"),
                 "reflect", "symmetric" or "wrap" (or "circular"). None leaves the padding empty.
             fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
-            data_format: The layout of the input. None is channels last, with a batch axis. Spellings
-                such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
-                spellings without N, such as "HWC", also accept a single example.
+            data_format: The layout. None is channels last. It needs a batch axis, as "NHWC" and "NCHW"
+                do. "channels_last", "channels_first" and spellings such as "HWC" also take one example.
             spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
                 and the channels is pooled, and a call under `vmap` is refused.
             axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
                 channel axis, and options for each axis follow the order given here.
-            implementation: None picks the form that suits the device, and "reduce_window" picks a TPU's
-                form on any device. That form uses XLA's own window operations, except for a median,
-                quantile or mode, which none of them can compute.
+            implementation: None picks the form that suits the device. "reduce_window" picks a TPU's
+                form on any device, which uses XLA's own window operations wherever they can serve.
         """
 
     def __call__(
@@ -2071,8 +2021,7 @@ class MinPool(Pools, NNXLayer):
         """Pool `x`.
 
         Args:
-            x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
-                otherwise.
+            x: The input, by default of shape `(*batch, *spatial, channels)`.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
                 the shape of `x`, with or without the channel axis, and any size may be 1.
 
@@ -2161,16 +2110,14 @@ class ModePool(Pools, NNXLayer):
             border: What fills the padding, as in `numpy.pad`: "zeros", "edge" (or "replicate"),
                 "reflect", "symmetric" or "wrap" (or "circular"). None leaves the padding empty.
             fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
-            data_format: The layout of the input. None is channels last, with a batch axis. Spellings
-                such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
-                spellings without N, such as "HWC", also accept a single example.
+            data_format: The layout. None is channels last. It needs a batch axis, as "NHWC" and "NCHW"
+                do. "channels_last", "channels_first" and spellings such as "HWC" also take one example.
             spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
                 and the channels is pooled, and a call under `vmap` is refused.
             axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
                 channel axis, and options for each axis follow the order given here.
-            implementation: None picks the form that suits the device, and "reduce_window" picks a TPU's
-                form on any device. That form uses XLA's own window operations, except for a median,
-                quantile or mode, which none of them can compute.
+            implementation: None picks the form that suits the device. "reduce_window" picks a TPU's
+                form on any device, which uses XLA's own window operations wherever they can serve.
         """
 
     def __call__(
@@ -2182,8 +2129,7 @@ class ModePool(Pools, NNXLayer):
         """Pool `x`.
 
         Args:
-            x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
-                otherwise.
+            x: The input, by default of shape `(*batch, *spatial, channels)`.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
                 the shape of `x`, with or without the channel axis, and any size may be 1.
 
@@ -2356,16 +2302,14 @@ class QuantilePool(Pools, NNXLayer):
             method: What a quantile between two elements is, as in `numpy.quantile`: "linear"
                 interpolates, "midpoint" takes their average, and "lower" and "higher" take one of them.
             fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
-            data_format: The layout of the input. None is channels last, with a batch axis. Spellings
-                such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
-                spellings without N, such as "HWC", also accept a single example.
+            data_format: The layout. None is channels last. It needs a batch axis, as "NHWC" and "NCHW"
+                do. "channels_last", "channels_first" and spellings such as "HWC" also take one example.
             spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
                 and the channels is pooled, and a call under `vmap` is refused.
             axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
                 channel axis, and options for each axis follow the order given here.
-            implementation: None picks the form that suits the device, and "reduce_window" picks a TPU's
-                form on any device. That form uses XLA's own window operations, except for a median,
-                quantile or mode, which none of them can compute.
+            implementation: None picks the form that suits the device. "reduce_window" picks a TPU's
+                form on any device, which uses XLA's own window operations wherever they can serve.
         """
 
     def __call__(
@@ -2377,8 +2321,7 @@ class QuantilePool(Pools, NNXLayer):
         """Pool `x`.
 
         Args:
-            x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
-                otherwise.
+            x: The input, by default of shape `(*batch, *spatial, channels)`.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
                 the shape of `x`, with or without the channel axis, and any size may be 1.
 
@@ -2559,15 +2502,13 @@ class SegmentAvgPool(Pools, NNXLayer):
         """Make the layer, and check its options.
 
         Args:
-            num_segments: The number of segments, as a static int. An empty segment gives 0.
+            num_segments: The number of segments, as a static int. By default an empty one gives 0.
             fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
-            data_format: The layout of the input: None or "channels_last", "channels_first", or a
-                spelling in letters, such as "NCL" or "NHWC". Each of them also accepts a single
-                example.
+            data_format: The layout: None or "channels_last", "channels_first", or a spelling in
+                letters, such as "NCL" or "NHWC". Each of them also takes one example.
             spatial_dims: The number of pooled axes, such as 2 for an image's map of labels. If nothing
                 else gives it, it is 1, and ids that may be such a map are refused.
-            axis: The axis or axes to pool, in place of `data_format`. The input then needs no channel
-                axis.
+            axis: The axis or axes to pool, in place of `data_format`. `x` then needs no channel axis.
         """
 
     def __call__(
@@ -2582,8 +2523,7 @@ class SegmentAvgPool(Pools, NNXLayer):
         """Pool `x`.
 
         Args:
-            x: The input, of shape `(*batch, length, channels)` unless `spatial_dims`, `data_format` or
-                `axis` says otherwise. It needs no batch axis.
+            x: The input, by default of shape `(*batch, length, channels)`. It needs no batch axis.
             segment_ids: The segment of each element, as integers in any order. It has the shape of `x`,
                 with or without the channel axis. An id out of range, such as -1, belongs to no segment.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
@@ -2623,15 +2563,13 @@ class SegmentFirstPool(Pools, NNXLayer):
         """Make the layer, and check its options.
 
         Args:
-            num_segments: The number of segments, as a static int. An empty segment gives 0.
+            num_segments: The number of segments, as a static int. By default an empty one gives 0.
             fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
-            data_format: The layout of the input: None or "channels_last", "channels_first", or a
-                spelling in letters, such as "NCL" or "NHWC". Each of them also accepts a single
-                example.
+            data_format: The layout: None or "channels_last", "channels_first", or a spelling in
+                letters, such as "NCL" or "NHWC". Each of them also takes one example.
             spatial_dims: The number of pooled axes, such as 2 for an image's map of labels. If nothing
                 else gives it, it is 1, and ids that may be such a map are refused.
-            axis: The axis or axes to pool, in place of `data_format`. The input then needs no channel
-                axis.
+            axis: The axis or axes to pool, in place of `data_format`. `x` then needs no channel axis.
         """
 
     def __call__(
@@ -2644,8 +2582,7 @@ class SegmentFirstPool(Pools, NNXLayer):
         """Pool `x`.
 
         Args:
-            x: The input, of shape `(*batch, length, channels)` unless `spatial_dims`, `data_format` or
-                `axis` says otherwise. It needs no batch axis.
+            x: The input, by default of shape `(*batch, length, channels)`. It needs no batch axis.
             segment_ids: The segment of each element, as integers in any order. It has the shape of `x`,
                 with or without the channel axis. An id out of range, such as -1, belongs to no segment.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
@@ -2680,15 +2617,13 @@ class SegmentLastPool(Pools, NNXLayer):
         """Make the layer, and check its options.
 
         Args:
-            num_segments: The number of segments, as a static int. An empty segment gives 0.
+            num_segments: The number of segments, as a static int. By default an empty one gives 0.
             fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
-            data_format: The layout of the input: None or "channels_last", "channels_first", or a
-                spelling in letters, such as "NCL" or "NHWC". Each of them also accepts a single
-                example.
+            data_format: The layout: None or "channels_last", "channels_first", or a spelling in
+                letters, such as "NCL" or "NHWC". Each of them also takes one example.
             spatial_dims: The number of pooled axes, such as 2 for an image's map of labels. If nothing
                 else gives it, it is 1, and ids that may be such a map are refused.
-            axis: The axis or axes to pool, in place of `data_format`. The input then needs no channel
-                axis.
+            axis: The axis or axes to pool, in place of `data_format`. `x` then needs no channel axis.
         """
 
     def __call__(
@@ -2701,8 +2636,7 @@ class SegmentLastPool(Pools, NNXLayer):
         """Pool `x`.
 
         Args:
-            x: The input, of shape `(*batch, length, channels)` unless `spatial_dims`, `data_format` or
-                `axis` says otherwise. It needs no batch axis.
+            x: The input, by default of shape `(*batch, length, channels)`. It needs no batch axis.
             segment_ids: The segment of each element, as integers in any order. It has the shape of `x`,
                 with or without the channel axis. An id out of range, such as -1, belongs to no segment.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
@@ -2746,7 +2680,7 @@ class SegmentLogSumExpPool(Pools, NNXLayer):
         """Make the layer, and check its options.
 
         Args:
-            num_segments: The number of segments, as a static int. An empty segment gives 0.
+            num_segments: The number of segments, as a static int. By default an empty one gives 0.
             temperature: A number above 0, one for each channel, or any array that broadcasts to the
                 shape of `x` without its pooled axes. As it falls, the result nears the maximum.
             learn_temperature: Whether to learn `temperature`. If so, it is the initial value of
@@ -2754,13 +2688,11 @@ class SegmentLogSumExpPool(Pools, NNXLayer):
             average: Whether to take the mean of the exponentials in place of their sum. The result then
                 lies between the average and the maximum.
             fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
-            data_format: The layout of the input: None or "channels_last", "channels_first", or a
-                spelling in letters, such as "NCL" or "NHWC". Each of them also accepts a single
-                example.
+            data_format: The layout: None or "channels_last", "channels_first", or a spelling in
+                letters, such as "NCL" or "NHWC". Each of them also takes one example.
             spatial_dims: The number of pooled axes, such as 2 for an image's map of labels. If nothing
                 else gives it, it is 1, and ids that may be such a map are refused.
-            axis: The axis or axes to pool, in place of `data_format`. The input then needs no channel
-                axis.
+            axis: The axis or axes to pool, in place of `data_format`. `x` then needs no channel axis.
         """
 
     def __call__(
@@ -2773,8 +2705,7 @@ class SegmentLogSumExpPool(Pools, NNXLayer):
         """Pool `x`.
 
         Args:
-            x: The input, of shape `(*batch, length, channels)` unless `spatial_dims`, `data_format` or
-                `axis` says otherwise. It needs no batch axis.
+            x: The input, by default of shape `(*batch, length, channels)`. It needs no batch axis.
             segment_ids: The segment of each element, as integers in any order. It has the shape of `x`,
                 with or without the channel axis. An id out of range, such as -1, belongs to no segment.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
@@ -2809,15 +2740,13 @@ class SegmentMaxPool(Pools, NNXLayer):
         """Make the layer, and check its options.
 
         Args:
-            num_segments: The number of segments, as a static int. An empty segment gives 0.
+            num_segments: The number of segments, as a static int. By default an empty one gives 0.
             fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
-            data_format: The layout of the input: None or "channels_last", "channels_first", or a
-                spelling in letters, such as "NCL" or "NHWC". Each of them also accepts a single
-                example.
+            data_format: The layout: None or "channels_last", "channels_first", or a spelling in
+                letters, such as "NCL" or "NHWC". Each of them also takes one example.
             spatial_dims: The number of pooled axes, such as 2 for an image's map of labels. If nothing
                 else gives it, it is 1, and ids that may be such a map are refused.
-            axis: The axis or axes to pool, in place of `data_format`. The input then needs no channel
-                axis.
+            axis: The axis or axes to pool, in place of `data_format`. `x` then needs no channel axis.
         """
 
     def __call__(
@@ -2830,8 +2759,7 @@ class SegmentMaxPool(Pools, NNXLayer):
         """Pool `x`.
 
         Args:
-            x: The input, of shape `(*batch, length, channels)` unless `spatial_dims`, `data_format` or
-                `axis` says otherwise. It needs no batch axis.
+            x: The input, by default of shape `(*batch, length, channels)`. It needs no batch axis.
             segment_ids: The segment of each element, as integers in any order. It has the shape of `x`,
                 with or without the channel axis. An id out of range, such as -1, belongs to no segment.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
@@ -2866,15 +2794,13 @@ class SegmentMinPool(Pools, NNXLayer):
         """Make the layer, and check its options.
 
         Args:
-            num_segments: The number of segments, as a static int. An empty segment gives 0.
+            num_segments: The number of segments, as a static int. By default an empty one gives 0.
             fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
-            data_format: The layout of the input: None or "channels_last", "channels_first", or a
-                spelling in letters, such as "NCL" or "NHWC". Each of them also accepts a single
-                example.
+            data_format: The layout: None or "channels_last", "channels_first", or a spelling in
+                letters, such as "NCL" or "NHWC". Each of them also takes one example.
             spatial_dims: The number of pooled axes, such as 2 for an image's map of labels. If nothing
                 else gives it, it is 1, and ids that may be such a map are refused.
-            axis: The axis or axes to pool, in place of `data_format`. The input then needs no channel
-                axis.
+            axis: The axis or axes to pool, in place of `data_format`. `x` then needs no channel axis.
         """
 
     def __call__(
@@ -2887,8 +2813,7 @@ class SegmentMinPool(Pools, NNXLayer):
         """Pool `x`.
 
         Args:
-            x: The input, of shape `(*batch, length, channels)` unless `spatial_dims`, `data_format` or
-                `axis` says otherwise. It needs no batch axis.
+            x: The input, by default of shape `(*batch, length, channels)`. It needs no batch axis.
             segment_ids: The segment of each element, as integers in any order. It has the shape of `x`,
                 with or without the channel axis. An id out of range, such as -1, belongs to no segment.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
@@ -2927,18 +2852,16 @@ class SegmentQuantilePool(Pools, NNXLayer):
         """Make the layer, and check its options.
 
         Args:
-            num_segments: The number of segments, as a static int. An empty segment gives 0.
+            num_segments: The number of segments, as a static int. By default an empty one gives 0.
             q: The quantile, as a static number from 0 to 1. 0.5 is the median.
             method: What a quantile between two elements is, as in `numpy.quantile`: "linear"
                 interpolates, "midpoint" takes their average, and "lower" and "higher" take one of them.
             fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
-            data_format: The layout of the input: None or "channels_last", "channels_first", or a
-                spelling in letters, such as "NCL" or "NHWC". Each of them also accepts a single
-                example.
+            data_format: The layout: None or "channels_last", "channels_first", or a spelling in
+                letters, such as "NCL" or "NHWC". Each of them also takes one example.
             spatial_dims: The number of pooled axes, such as 2 for an image's map of labels. If nothing
                 else gives it, it is 1, and ids that may be such a map are refused.
-            axis: The axis or axes to pool, in place of `data_format`. The input then needs no channel
-                axis.
+            axis: The axis or axes to pool, in place of `data_format`. `x` then needs no channel axis.
         """
 
     def __call__(
@@ -2951,8 +2874,7 @@ class SegmentQuantilePool(Pools, NNXLayer):
         """Pool `x`.
 
         Args:
-            x: The input, of shape `(*batch, length, channels)` unless `spatial_dims`, `data_format` or
-                `axis` says otherwise. It needs no batch axis.
+            x: The input, by default of shape `(*batch, length, channels)`. It needs no batch axis.
             segment_ids: The segment of each element, as integers in any order. It has the shape of `x`,
                 with or without the channel axis. An id out of range, such as -1, belongs to no segment.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
@@ -2989,17 +2911,15 @@ class SegmentStdPool(Pools, NNXLayer):
         """Make the layer, and check its options.
 
         Args:
-            num_segments: The number of segments, as a static int. An empty segment gives 0.
+            num_segments: The number of segments, as a static int. By default an empty one gives 0.
             correction: What to subtract from the count before dividing. 1 gives the sample standard
                 deviation, which is PyTorch's default.
             fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
-            data_format: The layout of the input: None or "channels_last", "channels_first", or a
-                spelling in letters, such as "NCL" or "NHWC". Each of them also accepts a single
-                example.
+            data_format: The layout: None or "channels_last", "channels_first", or a spelling in
+                letters, such as "NCL" or "NHWC". Each of them also takes one example.
             spatial_dims: The number of pooled axes, such as 2 for an image's map of labels. If nothing
                 else gives it, it is 1, and ids that may be such a map are refused.
-            axis: The axis or axes to pool, in place of `data_format`. The input then needs no channel
-                axis.
+            axis: The axis or axes to pool, in place of `data_format`. `x` then needs no channel axis.
         """
 
     def __call__(
@@ -3014,8 +2934,7 @@ class SegmentStdPool(Pools, NNXLayer):
         """Pool `x`.
 
         Args:
-            x: The input, of shape `(*batch, length, channels)` unless `spatial_dims`, `data_format` or
-                `axis` says otherwise. It needs no batch axis.
+            x: The input, by default of shape `(*batch, length, channels)`. It needs no batch axis.
             segment_ids: The segment of each element, as integers in any order. It has the shape of `x`,
                 with or without the channel axis. An id out of range, such as -1, belongs to no segment.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
@@ -3055,15 +2974,13 @@ class SegmentSumPool(Pools, NNXLayer):
         """Make the layer, and check its options.
 
         Args:
-            num_segments: The number of segments, as a static int. An empty segment gives 0.
+            num_segments: The number of segments, as a static int. By default an empty one gives 0.
             fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
-            data_format: The layout of the input: None or "channels_last", "channels_first", or a
-                spelling in letters, such as "NCL" or "NHWC". Each of them also accepts a single
-                example.
+            data_format: The layout: None or "channels_last", "channels_first", or a spelling in
+                letters, such as "NCL" or "NHWC". Each of them also takes one example.
             spatial_dims: The number of pooled axes, such as 2 for an image's map of labels. If nothing
                 else gives it, it is 1, and ids that may be such a map are refused.
-            axis: The axis or axes to pool, in place of `data_format`. The input then needs no channel
-                axis.
+            axis: The axis or axes to pool, in place of `data_format`. `x` then needs no channel axis.
         """
 
     def __call__(
@@ -3076,8 +2993,7 @@ class SegmentSumPool(Pools, NNXLayer):
         """Pool `x`.
 
         Args:
-            x: The input, of shape `(*batch, length, channels)` unless `spatial_dims`, `data_format` or
-                `axis` says otherwise. It needs no batch axis.
+            x: The input, by default of shape `(*batch, length, channels)`. It needs no batch axis.
             segment_ids: The segment of each element, as integers in any order. It has the shape of `x`,
                 with or without the channel axis. An id out of range, such as -1, belongs to no segment.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
@@ -3145,16 +3061,14 @@ class StdPool(Pools, NNXLayer):
             correction: What to subtract from the count before dividing. 1 gives the sample standard
                 deviation, which is PyTorch's default.
             fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
-            data_format: The layout of the input. None is channels last, with a batch axis. Spellings
-                such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
-                spellings without N, such as "HWC", also accept a single example.
+            data_format: The layout. None is channels last. It needs a batch axis, as "NHWC" and "NCHW"
+                do. "channels_last", "channels_first" and spellings such as "HWC" also take one example.
             spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
                 and the channels is pooled, and a call under `vmap` is refused.
             axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
                 channel axis, and options for each axis follow the order given here.
-            implementation: None picks the form that suits the device, and "reduce_window" picks a TPU's
-                form on any device. That form uses XLA's own window operations, except for a median,
-                quantile or mode, which none of them can compute.
+            implementation: None picks the form that suits the device. "reduce_window" picks a TPU's
+                form on any device, which uses XLA's own window operations wherever they can serve.
         """
 
     def __call__(
@@ -3166,8 +3080,7 @@ class StdPool(Pools, NNXLayer):
         """Pool `x`.
 
         Args:
-            x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
-                otherwise.
+            x: The input, by default of shape `(*batch, *spatial, channels)`.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
                 the shape of `x`, with or without the channel axis, and any size may be 1.
 
@@ -3256,16 +3169,14 @@ class SumPool(Pools, NNXLayer):
             border: What fills the padding, as in `numpy.pad`: "zeros", "edge" (or "replicate"),
                 "reflect", "symmetric" or "wrap" (or "circular"). None leaves the padding empty.
             fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
-            data_format: The layout of the input. None is channels last, with a batch axis. Spellings
-                such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
-                spellings without N, such as "HWC", also accept a single example.
+            data_format: The layout. None is channels last. It needs a batch axis, as "NHWC" and "NCHW"
+                do. "channels_last", "channels_first" and spellings such as "HWC" also take one example.
             spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
                 and the channels is pooled, and a call under `vmap` is refused.
             axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
                 channel axis, and options for each axis follow the order given here.
-            implementation: None picks the form that suits the device, and "reduce_window" picks a TPU's
-                form on any device. That form uses XLA's own window operations, except for a median,
-                quantile or mode, which none of them can compute.
+            implementation: None picks the form that suits the device. "reduce_window" picks a TPU's
+                form on any device, which uses XLA's own window operations wherever they can serve.
         """
 
     def __call__(
@@ -3277,8 +3188,7 @@ class SumPool(Pools, NNXLayer):
         """Pool `x`.
 
         Args:
-            x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
-                otherwise.
+            x: The input, by default of shape `(*batch, *spatial, channels)`.
             mask: Booleans or integers that are True, or above 0, for the elements that count. It has
                 the shape of `x`, with or without the channel axis, and any size may be 1.
 

@@ -41,15 +41,13 @@ def global_first_pool(
     20
 
     Args:
-        x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
-            otherwise.
+        x: The input, by default of shape `(*batch, *spatial, channels)`.
         keepdims: Whether to keep the pooled axes in the result, with size 1.
         mask: Booleans or integers that are True, or above 0, for the elements that count. It has
             the shape of `x`, with or without the channel axis, and any size may be 1.
         fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
-        data_format: The layout of the input. None is channels last, with a batch axis. Spellings
-            such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
-            spellings without N, such as "HWC", also accept a single example.
+        data_format: The layout. None is channels last. It needs a batch axis, as "NHWC" and "NCHW"
+            do. "channels_last", "channels_first" and spellings such as "HWC" also take one example.
         spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
             and the channels is pooled, and a call under `vmap` is refused.
         axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
@@ -88,15 +86,13 @@ def global_last_pool(
     30
 
     Args:
-        x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
-            otherwise.
+        x: The input, by default of shape `(*batch, *spatial, channels)`.
         keepdims: Whether to keep the pooled axes in the result, with size 1.
         mask: Booleans or integers that are True, or above 0, for the elements that count. It has
             the shape of `x`, with or without the channel axis, and any size may be 1.
         fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
-        data_format: The layout of the input. None is channels last, with a batch axis. Spellings
-            such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
-            spellings without N, such as "HWC", also accept a single example.
+        data_format: The layout. None is channels last. It needs a batch axis, as "NHWC" and "NCHW"
+            do. "channels_last", "channels_first" and spellings such as "HWC" also take one example.
         spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
             and the channels is pooled, and a call under `vmap` is refused.
         axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
@@ -135,21 +131,18 @@ def segment_first_pool(
     [10, 30, 0]
 
     Args:
-        x: The input, of shape `(*batch, length, channels)` unless `spatial_dims`, `data_format` or
-            `axis` says otherwise. It needs no batch axis.
+        x: The input, by default of shape `(*batch, length, channels)`. It needs no batch axis.
         segment_ids: The segment of each element, as integers in any order. It has the shape of `x`,
             with or without the channel axis. An id out of range, such as -1, belongs to no segment.
-        num_segments: The number of segments, as a static int. An empty segment gives 0.
+        num_segments: The number of segments, as a static int. By default an empty one gives 0.
         mask: Booleans or integers that are True, or above 0, for the elements that count. It has
             the shape of `x`, with or without the channel axis, and any size may be 1.
         fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
-        data_format: The layout of the input: None or "channels_last", "channels_first", or a
-            spelling in letters, such as "NCL" or "NHWC". Each of them also accepts a single
-            example.
+        data_format: The layout: None or "channels_last", "channels_first", or a spelling in
+            letters, such as "NCL" or "NHWC". Each of them also takes one example.
         spatial_dims: The number of pooled axes, such as 2 for an image's map of labels. If nothing
             else gives it, it is 1, and ids that may be such a map are refused.
-        axis: The axis or axes to pool, in place of `data_format`. The input then needs no channel
-            axis.
+        axis: The axis or axes to pool, in place of `data_format`. `x` then needs no channel axis.
 
     Returns:
         The first elements, with one axis of size `num_segments` in place of the pooled ones.
@@ -184,21 +177,18 @@ def segment_last_pool(
     [20, 40, 0]
 
     Args:
-        x: The input, of shape `(*batch, length, channels)` unless `spatial_dims`, `data_format` or
-            `axis` says otherwise. It needs no batch axis.
+        x: The input, by default of shape `(*batch, length, channels)`. It needs no batch axis.
         segment_ids: The segment of each element, as integers in any order. It has the shape of `x`,
             with or without the channel axis. An id out of range, such as -1, belongs to no segment.
-        num_segments: The number of segments, as a static int. An empty segment gives 0.
+        num_segments: The number of segments, as a static int. By default an empty one gives 0.
         mask: Booleans or integers that are True, or above 0, for the elements that count. It has
             the shape of `x`, with or without the channel axis, and any size may be 1.
         fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
-        data_format: The layout of the input: None or "channels_last", "channels_first", or a
-            spelling in letters, such as "NCL" or "NHWC". Each of them also accepts a single
-            example.
+        data_format: The layout: None or "channels_last", "channels_first", or a spelling in
+            letters, such as "NCL" or "NHWC". Each of them also takes one example.
         spatial_dims: The number of pooled axes, such as 2 for an image's map of labels. If nothing
             else gives it, it is 1, and ids that may be such a map are refused.
-        axis: The axis or axes to pool, in place of `data_format`. The input then needs no channel
-            axis.
+        axis: The axis or axes to pool, in place of `data_format`. `x` then needs no channel axis.
 
     Returns:
         The last elements, with one axis of size `num_segments` in place of the pooled ones.

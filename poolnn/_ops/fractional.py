@@ -81,16 +81,14 @@ def fractional_max_pool(
     [1, 3, 5, 8]
 
     Args:
-        x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
-            otherwise.
+        x: The input, by default of shape `(*batch, *spatial, channels)`.
         kernel_size: The size of the window: an int, or one for each pooled axis.
         output_size: The size of the output: an int, or one for each pooled axis.
         key: A PRNG key from which `samples` are drawn. Pass either `key` or `samples`.
         samples: Numbers from 0 to 1 that place the windows. They broadcast to
             `(*other axes, number of pooled axes)`. Pass 0.5 for fixed windows, as in evaluation.
-        data_format: The layout of the input. None is channels last, with a batch axis. Spellings
-            such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
-            spellings without N, such as "HWC", also accept a single example.
+        data_format: The layout. None is channels last. It needs a batch axis, as "NHWC" and "NCHW"
+            do. "channels_last", "channels_first" and spellings such as "HWC" also take one example.
         spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
             and the channels is pooled, and a call under `vmap` is refused.
         axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
@@ -143,8 +141,7 @@ def fractional_max_pool_with_argmax(
     [0, 3, 3]
 
     Args:
-        x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
-            otherwise.
+        x: The input, by default of shape `(*batch, *spatial, channels)`.
         kernel_size: The size of the window: an int, or one for each pooled axis.
         output_size: The size of the output: an int, or one for each pooled axis.
         key: A PRNG key from which `samples` are drawn. Pass either `key` or `samples`.
@@ -152,9 +149,8 @@ def fractional_max_pool_with_argmax(
             `(*other axes, number of pooled axes)`. Pass 0.5 for fixed windows, as in evaluation.
         index_mode: What the flat indices run over: "plane" is the pooled axes, as in PyTorch, and
             "sample" is the pooled and channel axes, as in TensorFlow.
-        data_format: The layout of the input. None is channels last, with a batch axis. Spellings
-            such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
-            spellings without N, such as "HWC", also accept a single example.
+        data_format: The layout. None is channels last. It needs a batch axis, as "NHWC" and "NCHW"
+            do. "channels_last", "channels_first" and spellings such as "HWC" also take one example.
         spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
             and the channels is pooled, and a call under `vmap` is refused.
         axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or

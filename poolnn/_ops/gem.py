@@ -69,8 +69,7 @@ def global_gem_pool(
     49.5289
 
     Args:
-        x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
-            otherwise.
+        x: The input, by default of shape `(*batch, *spatial, channels)`.
         p: The exponent, above 0: a number, one for each channel, or any array that broadcasts to
             the result without `keepdims`.
         eps: Elements below this value are raised to it, and get no gradient.
@@ -78,9 +77,8 @@ def global_gem_pool(
         mask: Booleans or integers that are True, or above 0, for the elements that count. It has
             the shape of `x`, with or without the channel axis, and any size may be 1.
         fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
-        data_format: The layout of the input. None is channels last, with a batch axis. Spellings
-            such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
-            spellings without N, such as "HWC", also accept a single example.
+        data_format: The layout. None is channels last. It needs a batch axis, as "NHWC" and "NCHW"
+            do. "channels_last", "channels_first" and spellings such as "HWC" also take one example.
         spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
             and the channels is pooled, and a call under `vmap` is refused.
         axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or

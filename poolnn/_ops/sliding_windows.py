@@ -38,6 +38,7 @@ from poolnn._xla.empty_axes import not_empty
 from poolnn._xla.fences import fence
 from poolnn._xla.indexing import pad_or_crop, take_rows
 from poolnn._xla.masks import zero_unless
+from poolnn._xla.precise_sums import sum_by_index
 from poolnn._xla.primitive import Deferred
 from poolnn._xla.targets import Target
 
@@ -88,8 +89,7 @@ def sliding_windows(
     [[1, 5, 3], [3, 2, 0]]
 
     Args:
-        x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
-            otherwise.
+        x: The input, by default of shape `(*batch, *spatial, channels)`.
         kernel_size: The size of the window: an int, or one for each pooled axis.
         stride: The step between windows: an int, or one for each axis. None means `kernel_size`.
         pad_mode: "valid" pads only by `padding`. The other modes give `ceil(size / stride)`
@@ -103,16 +103,14 @@ def sliding_windows(
         border: What fills the padding, as in `numpy.pad`: "zeros", "edge" (or "replicate"),
             "reflect", "symmetric" or "wrap" (or "circular"). None leaves the padding empty.
         fill_value: What a window holds in empty padding, and beyond the padding.
-        data_format: The layout of the input. None is channels last, with a batch axis. Spellings
-            such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
-            spellings without N, such as "HWC", also accept a single example.
+        data_format: The layout. None is channels last. It needs a batch axis, as "NHWC" and "NCHW"
+            do. "channels_last", "channels_first" and spellings such as "HWC" also take one example.
         spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
             and the channels is pooled, and a call under `vmap` is refused.
         axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
             channel axis, and options for each axis follow the order given here.
-        implementation: None picks the form that suits the device, and "reduce_window" picks a TPU's
-            form on any device. That form uses XLA's own window operations, except for a median,
-            quantile or mode, which none of them can compute.
+        implementation: None picks the form that suits the device. "reduce_window" picks a TPU's
+            form on any device, which uses XLA's own window operations wherever they can serve.
 
     Returns:
         An array in the shape of `max_pool`'s result, with one more last axis. That holds each
@@ -128,21 +126,16 @@ def _unfold(x: Array, *, plan: Plan, fill: complex) -> Array:
     windows = functools.partial(Deferred(_windows, _sum_of_copies), plan=plan)
     if fill == 0:
         return windows(x[..., None], fill=0)
-
-    def filled_in(x: Array, _: None) -> Array:
-        return with_jvp(lambda x, _: windows(x, fill=fill), jvp)(x, None)
-
-    def jvp(x: Array, _: None, tangent: Array) -> tuple[Array, Array]:
-        return filled_in(x, None), windows(tangent, fill=0)
-
+    filled_in: Callable[[Array, None], Array] = with_jvp(  # A tangent gets no fill.
+        lambda x, _: windows(x, fill=fill),
+        lambda x, _, tangent: (filled_in(x, None), windows(tangent, fill=0)),
+    )
     return filled_in(x[..., None], None)
 
 
 def _takes_slices(axes: tuple[Windows, ...]) -> bool:
-    is_small = sum(axis.kernel for axis in axes) <= MAX_SLICES and is_fixed(
-        *(axis.size for axis in axes)
-    )
-    return is_small and not sparse(axes)
+    is_small = sum(axis.kernel for axis in axes) <= MAX_SLICES
+    return is_small and is_fixed(*(axis.size for axis in axes)) and not sparse(axes)
 
 
 def _windows(x: Array, *, plan: Plan, target: Target, fill: complex) -> Array:
@@ -150,12 +143,13 @@ def _windows(x: Array, *, plan: Plan, target: Target, fill: complex) -> Array:
     if _takes_slices(axes):
         padded = _padded(Extension.of_all(plan).extend(x), axes, plan.zeros, filler)
         # Without the fence, each tap would compute `x` again, and might round it in its own way.
-        return _side_by_side(fence(padded, target), axes)
+        return _sliced(fence(padded, target), axes)
     if 0 in x.shape:
         return jnp.full_like(x, filler, shape=pooled_shape(x.shape, plan.axes))
     x, last = fence(not_empty(x, plan.dims), target), x.ndim - 1
     for axis in axes:  # Each puts its taps on a new last axis.
-        taps = jnp.take(x, axis.source(_positions(axis, 0, 1, 2)), axis.dim, mode="clip")
+        cell = axis.source(_positions(axis, 0, 1, 2)).clip(0, axis.size - 1)
+        taps = jnp.take(x, cell, axis=axis.dim, mode="clip")
         x = jnp.moveaxis(taps, axis.dim + 1, -1)
     positions = [_positions(a, a.dim, last + n, x.ndim) for n, a in enumerate(axes, 1)]
     sources = Sources.at(positions, axes, plan.zeros)
@@ -177,7 +171,7 @@ def _padded(x: Array, axes: tuple[Windows, ...], zeros: bool, filler: np.ndarray
     return pad_or_crop(x, filler, [edges.get(dim, (0, 0)) for dim in range(x.ndim)])
 
 
-def _side_by_side(padded: Array, axes: tuple[Windows, ...]) -> Array:
+def _sliced(padded: Array, axes: tuple[Windows, ...]) -> Array:
     """The taps are joined in front and then moved, since a CPU joins a last axis value by value."""
     taps = jnp.moveaxis(padded, -1, 0)
     axes = tuple(replace(axis, dim=axis.dim + 1) for axis in axes)
@@ -191,17 +185,20 @@ def _sum_of_copies(cotangent: Array, *, plan: Plan, target: Target, fill: comple
     axes, sent = only_windows(plan.axes[:-1]), widen(cotangent)
     if _takes_slices(axes):
         extension, zero = Extension.of_all(plan), np.zeros((), sent.dtype)
-        shape = unpooled_shape(sent.shape, extension.plan(plan).axes)
-        like = jnp.zeros_like(sent, shape=shape)
-        unfold = jax.linear_transpose(
-            lambda x: _side_by_side(_padded(x, axes, False, zero), axes), like
-        )
-        return extension.retract(unfold(sent)[0], target).astype(cotangent.dtype)
+        like = jnp.zeros_like(sent, shape=unpooled_shape(sent.shape, extension.plan(plan).axes))
+        back = jax.linear_transpose(lambda x: _sliced(_padded(x, axes, False, zero), axes), like)
+        return extension.retract(back(sent)[0], target).astype(cotangent.dtype)
     if 0 in (shape := unpooled_shape(sent.shape, plan.axes)):
         return jnp.zeros_like(cotangent, shape=shape)
     sent = sent.reshape(*sent.shape[:-1], 1, *(axis.kernel for axis in axes))
     for axis in reversed(axes):
-        listed = lax.collapse(jnp.moveaxis(sent, -1, axis.dim + 1), axis.dim, axis.dim + 2)
+        dim = axis.dim
+        listed = lax.collapse(jnp.moveaxis(sent, -1, dim + 1), dim, dim + 2)
+        if axis.border and sparse((axis,)):  # The border would dwarf the data.
+            position = lax.collapse(_positions(axis, dim, dim + 1, sent.ndim), dim, dim + 2)
+            cell = filled(axis.source(position), position >= axis.size + axis.after, -1)
+            sent = sum_by_index(listed, cell.astype(np.int32), axis.size, dim, target)
+            continue
         sent = _collected(fence(listed, target), axis.extended())
         sent = Extension((axis,)).retract(sent, target) if axis.border else sent
     return sent.astype(cotangent.dtype)

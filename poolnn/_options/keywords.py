@@ -21,6 +21,8 @@ _SYNONYMS = {
     "divisor": ("divisor_override",),
     "p": ("norm_type",),
     "keepdims": ("keepdim",),
+    "correction": ("ddof",),
+    "fill_value": ("cval", "constant_values"),
     "mask": ("attention_mask", "where"),
     "axis": ("axes", "dim", "dims"),
     "spatial_dims": ("num_spatial_dims",),
@@ -99,6 +101,8 @@ def _hint(
         return _indices_hint(owner, name)
     if name == "output_ratio" and "output_size" in known:
         return "Write output_size, which is each input size times the ratio, rounded down."
+    if name == "mask" and owner == "sliding_windows":
+        return "For their mask, take the windows of jnp.broadcast_to(mask, x.shape) too."
     if name == "rngs" and "samples" in at_call:
         return f"The layer with a random stream is poolnn.nnx.{owner}."
     ours = next((ours for ours, theirs in _SYNONYMS.items() if name in theirs), name)
@@ -145,6 +149,10 @@ _OUR_WORDS = {
     "mean": "avg",
     "add": "sum",
     "roipool": "roimaxpool",
+    "segmentmedian": "segmentquantile",
+    "globalmedian": "globalquantile",
+    "unfold": "slidingwindows",
+    "slidingwindowview": "slidingwindows",
 }
 
 

@@ -142,6 +142,13 @@ STATISTICS = {
     "long mode": lambda x: poolnn.mode_pool(jnp.tile(x.round(), (1, 7, 1)), 30),
     "top k": poolnn.GlobalTopKPool1d(3),
     "masked top k": masked(poolnn.GlobalTopKPool1d(10, order="value"), per_channel=True),
+    "top k, indices": lambda x: poolnn.global_top_k_pool_with_indices(x, 6, mask=x < 0).indices,
+    "sliding deviation": lambda x: poolnn.std_pool(x + 99, 4, 2, "same", correction=1, mask=x < 0),
+    "wide sliding deviation": lambda x: poolnn.std_pool(jnp.tile(x, (1, 9, 1)), 40, 20),
+    "windows": lambda x: poolnn.sliding_windows(x, 4, 2, "same", fill_value=-2),
+    "wide windows": lambda x: poolnn.sliding_windows(x, 130, 4, "same", border="reflect"),
+    "filled windows": lambda x: poolnn.max_pool(x, 2, mask=x > 0, fill_value=np.nan),
+    "filled weights": lambda x: poolnn.global_avg_pool(x, weights=x > 0.9, fill_value=7),
     "lengths, one bin": lambda x: poolnn.adaptive_avg_pool(x, 1, lengths=_lengths(x)),
     "lengths, average": lambda x: poolnn.adaptive_avg_pool(x, 4, lengths=_lengths(x)),
     "lengths, max": lambda x: poolnn.adaptive_max_pool(x, 4, lengths=_lengths(x), mask=x < 0),
@@ -152,7 +159,7 @@ STATISTICS = {
         f"segment {op}": lambda x, op=op: getattr(poolnn, f"segment_{op}_pool")(
             x, _ids(-x), 4, mask=x < 0
         )
-        for op in ("sum", "avg", "max", "min", "std", "first", "last", "logsumexp")
+        for op in ("sum", "avg", "max", "min", "std", "first", "last", "logsumexp", "quantile")
     },
     "segment attention": lambda x: poolnn.segment_avg_pool(x, _ids(-x), 4, logits=x[..., 1]),
     "segment indices": lambda x: poolnn.segment_max_pool_with_argmax(x, _ids(-x), 4).indices,

@@ -65,7 +65,9 @@ def test_boxes(name):
 @either_batch
 @pytest.mark.parametrize("name", cases.STATISTICS)
 def test_statistics(name, any_batch):
-    failing = "long|segment" + "|lengths, (average|max|indices)|(masked )?top k" * any_batch
+    failing = (
+        "long|segment" + "|lengths, (average|max|indices)|(masked )?top k|wide win" * any_batch
+    )
     cases.check_or_fails(convert, name, any_batch, failing)
 
 

@@ -4,12 +4,17 @@ import math
 import random
 import zlib
 
+import jax
+import numpy as np
 import pytest
 from hypothesis import given, strategies as st
 
+import poolnn
+from poolnn._ops import sliding_windows
 from tests.conftest import FORCED
 from tests.support import reference
 from tests.support.comparison import Case, blur_case, check, window_case
+from tests.support.helpers import normal
 
 
 def random_windows(rng, borders=(None,)):
@@ -116,6 +121,47 @@ def test_order_statistics(rngs, seed):
     op = rng.choice(["median", "quantile", "mode"])
     case = random_windows(rng, (None, None, *BORDERS))
     check(op, f"{op}_pool", case, **(random_rank(rng) if op == "quantile" else {}))
+
+
+@searched(["default", "one_gpu", "several_cpus"], ["reduce_window", "accelerator"])
+def test_deviations(rngs, seed):
+    rng, lowering = rngs(seed)
+    case = random_windows(rng, (None, None, *BORDERS))
+    check("std", "std_pool", case, None, lowering, correction=rng.choice([0, 0, 1, 2.5]))
+
+
+@searched(["default", "one_gpu"])
+def test_the_windows_themselves(rngs, seed, monkeypatch):
+    rng, _ = rngs(seed)
+    monkeypatch.setattr(sliding_windows, "MAX_SLICES", rng.choice([0, 12, 128]))
+    case, fill = random_windows(rng, (None, None, *BORDERS)), rng.choice([0, -2])
+    x = np.arange(1, math.prod(case.shape) + 1, dtype="float32").reshape(case.shape)
+    right = reference.windows(x, case.lines, fill)
+    cotangent = np.round(normal(*right.shape) * 9)
+
+    @jax.jit
+    def run(x, cotangent):
+        y, pull = jax.vjp(lambda x: poolnn.sliding_windows(x, **case.options, fill_value=fill), x)
+        return y, pull(cotangent)[0]
+
+    values, gradient = run(x, cotangent)
+    np.testing.assert_array_equal(values, right, strict=True)
+    sums = np.bincount(right.clip(min=0).astype(int).ravel(), cotangent.ravel(), x.size + 1)
+    np.testing.assert_array_equal(np.ravel(gradient), sums[1:])
+
+
+@searched(["default", "one_gpu", "accelerator"])
+def test_segment_quantiles(rngs, seed):
+    """Most cells lie in one segment, and the others in a few short runs or anywhere."""
+    rng, _ = rngs(seed)
+    size, count = rng.choice([1, 9, 40, 700]), rng.choice([1, 3, 20])
+    ids = [min(int(rng.paretovariate(0.8)), count + 1) - 1 for _ in range(size)]
+    ids = np.int32(sorted(ids) if rng.random() < 0.5 else ids)
+    options = {"segment_ids": ids[None], "num_segments": count, "spatial_dims": 1}
+    lines = [reference.segment_line(ids, count)]
+    case = Case((2, size, rng.choice([1, 8])), options, lines, **_data_options(rng))
+    case.levels = rng.choice([3, 1000])
+    check("quantile", "segment_quantile_pool", case, **random_rank(rng))
 
 
 @searched(["default", "one_gpu", "several_cpus"])

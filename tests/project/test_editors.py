@@ -17,6 +17,7 @@ from tools.generated_files import generated
 # How many wordings an argument has, where its meaning depends on the family.
 WORDINGS = {"x": 3, "output_size": 5, "data_format": 4, "lengths": 2, "boxes": 2}
 WORDINGS |= dict.fromkeys(["p", "padding", "border", "index_mode", "spatial_dims", "axis"], 2)
+WORDINGS["fill_value"] = 2
 
 
 def test_the_generated_files_are_current():
@@ -143,6 +144,8 @@ X = normal(1, 4, 4, 2)
         ("FractionalMaxPool2d(2, 3, _random_samples=X)", "layer(x, samples=...)"),
         ("avg_pool(X, window_shape=(2, 2))", "count_include_pad=True"),
         ("max_pool(X, 2, strides=None)", "In Flax it stands for 1."),
+        ("StdPool1d(3, ddof=1)", "Write correction=1 in place of ddof."),
+        ("sliding_windows(X, 2, mask=X > 0)", "take the windows of jnp.broadcast_to(mask"),
         ("MaxPool2d()", "missing a required argument: 'kernel_size'"),
         ("global_avg_pool(X, strides=2)", "unexpected keyword argument 'strides'."),
     ],

@@ -59,6 +59,8 @@ def check(op, function, case, index_mode=None, lowering=None, forward_mode=True,
     cotangent = rng.integers(-4, 5, want.values.shape).astype("float32")
     if op != "lp":
         cotangent.flat[rng.integers(cotangent.size)] = rng.choice([np.nan, np.inf])
+    if op == "std":  # Its slopes have both signs, so an infinity may meet its opposite.
+        cotangent[np.isinf(cotangent)] = np.nan
 
     def there(array):
         return np.moveaxis(array, -1, 1) if case.channels_first else array

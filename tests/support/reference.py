@@ -84,6 +84,7 @@ def _quantile(values, q=0.5, method="linear"):
     return (1 - g) * low + g * high, {values.index(low): 1 - g, values.index(high): g}
 
 
+@np.errstate(invalid="ignore")
 def _deviation(values, correction=0):
     distances, n = np.subtract(values, values[0]), len(values) - correction
     distances -= distances.mean()

@@ -98,27 +98,30 @@ def _derivative(
     back: bool,
 ) -> Array:
     """The tangent of `y` for that of `x`, or going `back` the gradient of `x` for that of `y`."""
-    if not _takes_sums(x, target):
 
-        def values(x: Array) -> Array:
-            return moments.deviations(x, *given, plan=plan, target=ANY_DEVICE, lost=lost)
+    def finite(x: Array) -> Array:  # A NaN reaches its own windows through `y`, and no others.
+        return filled(x, ~jnp.isfinite(x), 0)
 
-        return jax.vjp(values, x)[1](moved)[0] if back else jax.jvp(values, (x,), (moved,))[1]
+    def by_moments(x: Array) -> Array:
+        return moments.deviations(x, *given, plan=plan, target=ANY_DEVICE, lost=lost)
 
     def by_sums(moved: Array, x: Array, y: Array) -> Array:
         """A window's slope in a cell is `(x - mean) * factor`, or 0 where `y` is."""
         _, share, corrected = _counts(given[0], lost, target)
         mean = filled(fold(Sum(), x, plan, target) * share, y == 0, 0)
         factor = corrected / filled(y, y == 0, 1)
-        x = filled(x, ~jnp.isfinite(x), 0)  # It reaches its windows through `y`, and no others.
         if not back:
-            total, products = (fold(Sum(), t, plan, target) for t in (moved, moved * x))
+            total, products = (fold(Sum(), t, plan, target) for t in (moved, moved * finite(x)))
             return filled((products - mean * total) * factor, y == 0, 0)
         sent = fence(filled(moved * factor, y == 0, 0), target)
         of_means = spread(Sum(), fence(sent * mean, target), plan, target)
-        return x * spread(Sum(), sent, plan, target) - of_means
+        return finite(x) * spread(Sum(), sent, plan, target) - of_means
 
-    return in_double(by_sums, moved, x, y)
+    if _takes_sums(x, target):
+        return in_double(by_sums, moved, x, y)
+    if not back:
+        return jax.jvp(by_moments, (finite(x),), (moved,))[1] + 0 * y
+    return jax.vjp(by_moments, finite(x))[1](moved)[0] + spread(Sum(), 0 * y, plan, ANY_DEVICE)
 
 
 def _tangent(*arrays: Array, **options: Any) -> Array:

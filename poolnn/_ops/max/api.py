@@ -65,8 +65,7 @@ def max_pool(
     [3, 5, 4]
 
     Args:
-        x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
-            otherwise.
+        x: The input, by default of shape `(*batch, *spatial, channels)`.
         kernel_size: The size of the window: an int, or one for each pooled axis.
         stride: The step between windows: an int, or one for each axis. None means `kernel_size`.
         pad_mode: "valid" pads only by `padding`. The other modes give `ceil(size / stride)`
@@ -82,16 +81,14 @@ def max_pool(
         mask: Booleans or integers that are True, or above 0, for the elements that count. It has
             the shape of `x`, with or without the channel axis, and any size may be 1.
         fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
-        data_format: The layout of the input. None is channels last, with a batch axis. Spellings
-            such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
-            spellings without N, such as "HWC", also accept a single example.
+        data_format: The layout. None is channels last. It needs a batch axis, as "NHWC" and "NCHW"
+            do. "channels_last", "channels_first" and spellings such as "HWC" also take one example.
         spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
             and the channels is pooled, and a call under `vmap` is refused.
         axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
             channel axis, and options for each axis follow the order given here.
-        implementation: None picks the form that suits the device, and "reduce_window" picks a TPU's
-            form on any device. That form uses XLA's own window operations, except for a median,
-            quantile or mode, which none of them can compute.
+        implementation: None picks the form that suits the device. "reduce_window" picks a TPU's
+            form on any device, which uses XLA's own window operations wherever they can serve.
 
     Returns:
         The maxima, with the axes of `x`.
@@ -137,8 +134,7 @@ def min_pool(
     [1, 2]
 
     Args:
-        x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
-            otherwise.
+        x: The input, by default of shape `(*batch, *spatial, channels)`.
         kernel_size: The size of the window: an int, or one for each pooled axis.
         stride: The step between windows: an int, or one for each axis. None means `kernel_size`.
         pad_mode: "valid" pads only by `padding`. The other modes give `ceil(size / stride)`
@@ -154,16 +150,14 @@ def min_pool(
         mask: Booleans or integers that are True, or above 0, for the elements that count. It has
             the shape of `x`, with or without the channel axis, and any size may be 1.
         fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
-        data_format: The layout of the input. None is channels last, with a batch axis. Spellings
-            such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
-            spellings without N, such as "HWC", also accept a single example.
+        data_format: The layout. None is channels last. It needs a batch axis, as "NHWC" and "NCHW"
+            do. "channels_last", "channels_first" and spellings such as "HWC" also take one example.
         spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
             and the channels is pooled, and a call under `vmap` is refused.
         axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
             channel axis, and options for each axis follow the order given here.
-        implementation: None picks the form that suits the device, and "reduce_window" picks a TPU's
-            form on any device. That form uses XLA's own window operations, except for a median,
-            quantile or mode, which none of them can compute.
+        implementation: None picks the form that suits the device. "reduce_window" picks a TPU's
+            form on any device, which uses XLA's own window operations wherever they can serve.
 
     Returns:
         The minima, with the axes of `x`.
@@ -200,15 +194,13 @@ def global_max_pool(
     (8, 32)
 
     Args:
-        x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
-            otherwise.
+        x: The input, by default of shape `(*batch, *spatial, channels)`.
         keepdims: Whether to keep the pooled axes in the result, with size 1.
         mask: Booleans or integers that are True, or above 0, for the elements that count. It has
             the shape of `x`, with or without the channel axis, and any size may be 1.
         fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
-        data_format: The layout of the input. None is channels last, with a batch axis. Spellings
-            such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
-            spellings without N, such as "HWC", also accept a single example.
+        data_format: The layout. None is channels last. It needs a batch axis, as "NHWC" and "NCHW"
+            do. "channels_last", "channels_first" and spellings such as "HWC" also take one example.
         spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
             and the channels is pooled, and a call under `vmap` is refused.
         axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
@@ -247,15 +239,13 @@ def global_min_pool(
     [2, 1]
 
     Args:
-        x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
-            otherwise.
+        x: The input, by default of shape `(*batch, *spatial, channels)`.
         keepdims: Whether to keep the pooled axes in the result, with size 1.
         mask: Booleans or integers that are True, or above 0, for the elements that count. It has
             the shape of `x`, with or without the channel axis, and any size may be 1.
         fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
-        data_format: The layout of the input. None is channels last, with a batch axis. Spellings
-            such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
-            spellings without N, such as "HWC", also accept a single example.
+        data_format: The layout. None is channels last. It needs a batch axis, as "NHWC" and "NCHW"
+            do. "channels_last", "channels_first" and spellings such as "HWC" also take one example.
         spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
             and the channels is pooled, and a call under `vmap` is refused.
         axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
@@ -296,8 +286,7 @@ def adaptive_max_pool(
     (8, 6, 17, 32)
 
     Args:
-        x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
-            otherwise.
+        x: The input, by default of shape `(*batch, *spatial, channels)`.
         output_size: The size of the output: an int, or one for each pooled axis. None keeps an axis
             as it is.
         lengths: The length of each sequence in a padded batch, as integers in the shape of the
@@ -305,9 +294,8 @@ def adaptive_max_pool(
         mask: Booleans or integers that are True, or above 0, for the elements that count. It has
             the shape of `x`, with or without the channel axis, and any size may be 1.
         fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
-        data_format: The layout of the input. None is channels last, with a batch axis. Spellings
-            such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
-            spellings without N, such as "HWC", also accept a single example.
+        data_format: The layout. None is channels last. It needs a batch axis, as "NHWC" and "NCHW"
+            do. "channels_last", "channels_first" and spellings such as "HWC" also take one example.
         spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
             and the channels is pooled, and a call under `vmap` is refused.
         axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
@@ -348,21 +336,18 @@ def segment_max_pool(
     [-3, 0, 7, 0]
 
     Args:
-        x: The input, of shape `(*batch, length, channels)` unless `spatial_dims`, `data_format` or
-            `axis` says otherwise. It needs no batch axis.
+        x: The input, by default of shape `(*batch, length, channels)`. It needs no batch axis.
         segment_ids: The segment of each element, as integers in any order. It has the shape of `x`,
             with or without the channel axis. An id out of range, such as -1, belongs to no segment.
-        num_segments: The number of segments, as a static int. An empty segment gives 0.
+        num_segments: The number of segments, as a static int. By default an empty one gives 0.
         mask: Booleans or integers that are True, or above 0, for the elements that count. It has
             the shape of `x`, with or without the channel axis, and any size may be 1.
         fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
-        data_format: The layout of the input: None or "channels_last", "channels_first", or a
-            spelling in letters, such as "NCL" or "NHWC". Each of them also accepts a single
-            example.
+        data_format: The layout: None or "channels_last", "channels_first", or a spelling in
+            letters, such as "NCL" or "NHWC". Each of them also takes one example.
         spatial_dims: The number of pooled axes, such as 2 for an image's map of labels. If nothing
             else gives it, it is 1, and ids that may be such a map are refused.
-        axis: The axis or axes to pool, in place of `data_format`. The input then needs no channel
-            axis.
+        axis: The axis or axes to pool, in place of `data_format`. `x` then needs no channel axis.
 
     Returns:
         The maxima, with one axis of size `num_segments` in place of the pooled ones.
@@ -399,21 +384,18 @@ def segment_min_pool(
     [1, 0, 7, 0]
 
     Args:
-        x: The input, of shape `(*batch, length, channels)` unless `spatial_dims`, `data_format` or
-            `axis` says otherwise. It needs no batch axis.
+        x: The input, by default of shape `(*batch, length, channels)`. It needs no batch axis.
         segment_ids: The segment of each element, as integers in any order. It has the shape of `x`,
             with or without the channel axis. An id out of range, such as -1, belongs to no segment.
-        num_segments: The number of segments, as a static int. An empty segment gives 0.
+        num_segments: The number of segments, as a static int. By default an empty one gives 0.
         mask: Booleans or integers that are True, or above 0, for the elements that count. It has
             the shape of `x`, with or without the channel axis, and any size may be 1.
         fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
-        data_format: The layout of the input: None or "channels_last", "channels_first", or a
-            spelling in letters, such as "NCL" or "NHWC". Each of them also accepts a single
-            example.
+        data_format: The layout: None or "channels_last", "channels_first", or a spelling in
+            letters, such as "NCL" or "NHWC". Each of them also takes one example.
         spatial_dims: The number of pooled axes, such as 2 for an image's map of labels. If nothing
             else gives it, it is 1, and ids that may be such a map are refused.
-        axis: The axis or axes to pool, in place of `data_format`. The input then needs no channel
-            axis.
+        axis: The axis or axes to pool, in place of `data_format`. `x` then needs no channel axis.
 
     Returns:
         The minima, with one axis of size `num_segments` in place of the pooled ones.

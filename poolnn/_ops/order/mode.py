@@ -60,8 +60,7 @@ def mode_pool(
     [7, 1]
 
     Args:
-        x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
-            otherwise.
+        x: The input, by default of shape `(*batch, *spatial, channels)`.
         kernel_size: The size of the window: an int, or one for each pooled axis.
         stride: The step between windows: an int, or one for each axis. None means `kernel_size`.
         pad_mode: "valid" pads only by `padding`. The other modes give `ceil(size / stride)`
@@ -77,16 +76,14 @@ def mode_pool(
         mask: Booleans or integers that are True, or above 0, for the elements that count. It has
             the shape of `x`, with or without the channel axis, and any size may be 1.
         fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
-        data_format: The layout of the input. None is channels last, with a batch axis. Spellings
-            such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
-            spellings without N, such as "HWC", also accept a single example.
+        data_format: The layout. None is channels last. It needs a batch axis, as "NHWC" and "NCHW"
+            do. "channels_last", "channels_first" and spellings such as "HWC" also take one example.
         spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
             and the channels is pooled, and a call under `vmap` is refused.
         axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
             channel axis, and options for each axis follow the order given here.
-        implementation: None picks the form that suits the device, and "reduce_window" picks a TPU's
-            form on any device. That form uses XLA's own window operations, except for a median,
-            quantile or mode, which none of them can compute.
+        implementation: None picks the form that suits the device. "reduce_window" picks a TPU's
+            form on any device, which uses XLA's own window operations wherever they can serve.
 
     Returns:
         The modes, with the axes and the dtype of `x`.

@@ -4,6 +4,9 @@ That is one sum by segment for each bit. A CPU takes less time for them than for
 sizes of the segments make no difference.
 """
 
+import functools
+from collections.abc import Callable
+
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -33,13 +36,13 @@ def picked_cells(
     def how_many(flags: Array) -> Array:
         return groups.sum_of_kept(flags.astype(np.int32))
 
-    def with_bit(found: Array, bit: Array) -> tuple[Array, None]:
+    def with_bit(found: Array, bit: Array) -> Array:
         below = how_many(keys < groups.to_cells(found ^ bit))
-        return jnp.where(below <= ranks[0], found ^ bit, found), None
+        return jnp.where(below <= ranks[0], found ^ bit, found)
 
     greatest = how_many(keys == highest(keys.dtype))
     bits = (1 << np.arange(8 * keys.itemsize, dtype=np.uint64)[::-1]).astype(keys.dtype)
-    found, _ = lax.scan(with_bit, lax.full_like(greatest, lowest(keys.dtype), keys.dtype), bits)
+    found = _looped(with_bit, bits, lax.full_like(greatest, lowest(keys.dtype), keys.dtype))
     if has_nan_key(x.dtype):
         found = filled(found, greatest > 0, highest(keys.dtype))
     picked = [found]
@@ -53,6 +56,11 @@ def picked_cells(
 @portable_form(lambda x, dim: x.argsort(dim).argsort(dim))  # Converters cannot read a float's bits.
 def _keys(x: Array, dim: int) -> Array:
     return written_out(as_keys(x))
+
+
+@portable_form(functools.reduce)  # jax2onnx loses track of a symbolic size in a loop.
+def _looped(step: Callable[[Array, Array], Array], bits: np.ndarray, start: Array) -> Array:
+    return lax.scan(lambda found, bit: (step(found, bit), None), start, bits)[0]
 
 
 def _rank(count: Array, *, plan: Plan, target: Target, side: Quantile, most: int) -> Array:

@@ -67,17 +67,15 @@ def global_top_k_pool(
     [9, 7, 8]
 
     Args:
-        x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
-            otherwise.
+        x: The input, by default of shape `(*batch, *spatial, channels)`.
         k: How many elements to keep, as a static int. If fewer count, `fill_value` or 0 follows.
         order: "position" keeps the elements in their row-major order, as k-max pooling does.
             "value" puts the largest first.
         mask: Booleans or integers that are True, or above 0, for the elements that count. It has
             the shape of `x`, with or without the channel axis, and any size may be 1.
         fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
-        data_format: The layout of the input. None is channels last, with a batch axis. Spellings
-            such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
-            spellings without N, such as "HWC", also accept a single example.
+        data_format: The layout. None is channels last. It needs a batch axis, as "NHWC" and "NCHW"
+            do. "channels_last", "channels_first" and spellings such as "HWC" also take one example.
         spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
             and the channels is pooled, and a call under `vmap` is refused.
         axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
@@ -116,17 +114,15 @@ def global_top_k_pool_with_indices(
     [1, 3]
 
     Args:
-        x: The input, of shape `(*batch, *spatial, channels)` unless `data_format` or `axis` says
-            otherwise.
+        x: The input, by default of shape `(*batch, *spatial, channels)`.
         k: How many elements to keep, as a static int. If fewer count, `fill_value` or 0 follows.
         order: "position" keeps the elements in their row-major order, as k-max pooling does.
             "value" puts the largest first.
         mask: Booleans or integers that are True, or above 0, for the elements that count. It has
             the shape of `x`, with or without the channel axis, and any size may be 1.
         fill_value: The result where there is nothing to pool. Under a mask, the default is 0.
-        data_format: The layout of the input. None is channels last, with a batch axis. Spellings
-            such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
-            spellings without N, such as "HWC", also accept a single example.
+        data_format: The layout. None is channels last. It needs a batch axis, as "NHWC" and "NCHW"
+            do. "channels_last", "channels_first" and spellings such as "HWC" also take one example.
         spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
             and the channels is pooled, and a call under `vmap` is refused.
         axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or

@@ -107,9 +107,8 @@ def max_unpool(
         index_mode: What the flat indices run over: "plane" is the pooled axes, as in PyTorch, and
             "sample" is the pooled and channel axes, as in TensorFlow.
         duplicates: Where an index repeats, "overwrite" keeps the last value and "add" sums them.
-        data_format: The layout of the input. None is channels last, with a batch axis. Spellings
-            such as "NHWC" and "NCHW" need a batch axis too. "channels_last", "channels_first" and
-            spellings without N, such as "HWC", also accept a single example.
+        data_format: The layout. None is channels last. It needs a batch axis, as "NHWC" and "NCHW"
+            do. "channels_last", "channels_first" and spellings such as "HWC" also take one example.
         spatial_dims: The number of pooled axes. If nothing else gives it, every axis but the first
             and the channels is pooled, and a call under `vmap` is refused.
         axis: The axis or axes to pool, in place of `data_format`. The input then needs no batch or
