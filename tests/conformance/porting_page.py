@@ -31,7 +31,8 @@ def pack(value):
     """For `json`. The shortest digits that give the same float32 back keep the file small."""
     array = np.asarray(value)
     dtype = "float32" if array.dtype.kind == "f" else "int32"
-    data = [json.loads(str(number)) for number in array.astype(dtype).ravel()]
+    number = float if dtype == "float32" else int
+    data = [number(str(element)) for element in array.astype(dtype).ravel()]
     return {"shape": array.shape, "dtype": dtype, "data": data}
 
 

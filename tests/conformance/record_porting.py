@@ -6,15 +6,18 @@ Each function gives the inputs that all its rows share, and the calls. A call is
 values of its other names, and its results. Arrays are stored as poolnn's column takes them.
 """
 
+import contextlib
 import importlib
 import importlib.metadata
 import json
 import sys
 
 import numpy as np
-import torch
 
 from tests.conformance.porting_page import RECORDING, names_in, pack, recorded, rows
+
+with contextlib.suppress(ModuleNotFoundError):  # Only the libraries that are built on it need it.
+    import torch
 
 rng = np.random.default_rng(0)
 
@@ -54,17 +57,21 @@ def pytorch():
     ]
     for code, names in calls("PyTorch", *settings):
         own = {"x": x[:, 0]} if "1d" in code else {}
+        if "unfold" in code:
+            own = {"x": x[:, :5, :4].transpose(0, 3, 1, 2)}
         if "Unpool" in code:
             pooled = torch.nn.functional.max_pool2d(first(x), names["k"], return_indices=True)
             own = dict(zip(("y", "indices"), (last(a).numpy() for a in pooled), strict=True))
         # The rows with `axis` keep PyTorch's layout.
-        there, back = (torch.tensor, torch.clone) if code.startswith("x.") else (first, last)
+        keeps_layout = "axis=" in dict(rows("PyTorch"))[code]
+        there, back = (torch.tensor, torch.clone) if keeps_layout else (first, last)
         tensors = {name: there(array) for name, array in ({"x": x} | own).items()}
         result = run(code, "torch.nn", "torch.nn.functional", **names, **tensors)
         result = result(tensors["x"]) if callable(result) else result
         if names.get("mode") == "constant":
             names = names | {"mode": "zeros"}
-        found.append((code, names | own, map(back, result if type(result) is tuple else [result])))
+        results = result if isinstance(result, tuple) else [result]
+        found.append((code, names | own, map(back, results)))
     return {"x": x}, found
 
 
@@ -145,22 +152,69 @@ def pytorch_geometric():
     return inputs, found
 
 
+def haiku():
+    """`"SAME"` pads the height evenly, and the width unevenly."""
+    hk = importlib.import_module("haiku")
+    inputs = {"x": normal(1, 7, 6, 2), "k": 3, "s": 2}
+
+    @hk.transform
+    def apply(code):
+        result = run(code, "haiku", **inputs)
+        return result(inputs["x"]) if callable(result) else result
+
+    return inputs, [(code, {}, [apply.apply({}, None, code)]) for code, _ in calls("Haiku")]
+
+
+def jraph():
+    """Segments 1 and 4 are empty, and one row belongs to none."""
+    inputs = {"x": normal(8, 3), "ids": np.array([0, 0, 2, -1, 2, 3, 0, 2]), "n": 5, "c": -0.731}
+    return inputs, [(code, {}, [run(code, "jraph", **inputs)]) for code, _ in calls("jraph")]
+
+
+def xarray():
+    """One block and one column are missing whole. An even `k` shows where a window is centred."""
+    array = importlib.import_module("xarray").DataArray
+    x, w = normal(5, 10), np.abs(normal(5))
+    x[:4, 4:8] = x[:, 6] = x[1, 0] = np.nan
+    given = {"a": array(x, dims=("lat", "lon")), "w": array(w, dims="lat"), "k": 4}
+    found = [(code, {}, [run(code, **given)]) for code, _ in calls("xarray")]
+    return {"x": x, "w": w, "k": 4}, found
+
+
+def scikit_image():
+    """No `k` divides a side, and most elements are below the zeros that fill a partial block."""
+    skimage, found = importlib.import_module("skimage"), []
+    inputs = {"x": normal(5, 7) - 1, "labels": rng.integers(0, 4, (5, 7), np.uint8)}
+    inputs["f"] = "lambda x, axis: (x * x).mean(axis) + x.max(axis)"
+    given = inputs | {"f": eval(inputs["f"])}
+    given |= {name: getattr(skimage, name) for name in ("filters", "measure", "transform")}
+    for code, names in calls("scikit-image", {"k": 3}, {"k": 4}):
+        found.append((code, names, [run(code, "numpy", **given, **names)]))
+    return inputs, found
+
+
+# Each heading's function, and the packages whose versions are noted.
 LIBRARIES = {
     "PyTorch": (pytorch, "torch"),
-    "torchvision": (torchvision, "torchvision"),
-    "timm": (timm, "timm"),
-    "sentence-transformers": (sentence_transformers, "sentence-transformers"),
-    "SpeechBrain": (speechbrain, "speechbrain"),
-    "PyTorch Geometric": (pytorch_geometric, "torch-geometric"),
+    "torchvision": (torchvision, "torchvision", "torch"),
+    "timm": (timm, "timm", "torch"),
+    "sentence-transformers": (sentence_transformers, "sentence-transformers", "torch"),
+    "SpeechBrain": (speechbrain, "speechbrain", "torch"),
+    "PyTorch Geometric": (pytorch_geometric, "torch-geometric", "torch"),
+    "Haiku": (haiku, "dm-haiku", "jax"),
+    "jraph": (jraph, "jraph", "jax"),
+    "xarray": (xarray, "xarray", "numpy"),
+    "scikit-image": (scikit_image, "scikit-image", "numpy"),
 }
 
 
 def record(library):
-    function, package = LIBRARIES[library]
-    torch.manual_seed(0)
-    with torch.no_grad():
-        inputs, found = function()
-    versions = {name: importlib.metadata.version(name) for name in (package, "torch")}
+    function, *packages = LIBRARIES[library]
+    versions = {name: importlib.metadata.version(name) for name in packages}
+    if "torch" in packages:
+        torch.manual_seed(0)
+        torch.set_grad_enabled(False)
+    inputs, found = function()
     entries = [entry for entry in recorded() if entry["library"] != library]
     entries.append({"library": library, "versions": versions, "inputs": inputs})
     for code, names, results in found:

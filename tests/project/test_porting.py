@@ -1,7 +1,7 @@
 """Run poolnn's column of the porting page's tables, and compare it with the other column.
 
-Flax, NumPy and SciPy come with poolnn, so their column is run too. What the others computed is
-recorded; see conformance/README.md.
+The tests have JAX, Flax, Equinox, NumPy and SciPy, so their column is run too. What the others
+computed is recorded; see conformance/README.md.
 """
 
 import re
@@ -12,15 +12,17 @@ import pytest
 import scipy.ndimage
 import scipy.stats
 from flax.linen import pooling as flax_pooling
+from numpy.lib.stride_tricks import sliding_window_view
 
 import poolnn
 from tests.conformance import porting_page as page
 from tests.support.helpers import normal
 
 ENTRIES = page.recorded()
-LIVE = {"Flax", "NumPy", "SciPy's filters"}
-# These tables are not run. `test_conformance.py` and `tests/compat` cover some of the libraries.
-NOT_RUN = {"Detectron2", "Keras", "Equinox", "ONNX", "Chainer", "Paddle", "MindSpore", "Caffe2"}
+LIVE = {"Equinox", "Flax", "jax.ops", "NumPy", "SciPy's filters"}
+# These tables are not run, nor are those of `porting-more.md`. `test_conformance.py` and
+# `tests/compat` cover some of the libraries.
+NOT_RUN = {"Detectron2", "Keras", "ONNX"}
 RECORDED = [name for name in page.SECTIONS if name not in {"Defaults that differ", *LIVE, *NOT_RUN}]
 ROWS = [(library, *row) for library in RECORDED for row in page.rows(library)]
 
@@ -32,7 +34,7 @@ def rows(heading):
 
 
 def run(code, module, **names):
-    return eval(code, vars(module) | names)
+    return eval(code, vars(module) | {"inf": np.inf, "nan": np.nan} | names)
 
 
 def assert_same(got, want, tolerance=2e-6):
@@ -46,9 +48,8 @@ def how_to_record(library):
 
 def replay(library, code, names):
     names = {n: eval(v) if str(v).startswith("lambda") else v for n, v in names.items()}
-    if library == "SpeechBrain":
-        for name, text in re.findall(r"`(steps|ends)`\sis\s`([^`]+)`", page.SECTIONS[library]):
-            names[name] = run(text, np, **names)
+    for name, text in re.findall(r"`(steps|ends|skipna)`\sis\s`([^`]+)`", page.SECTIONS[library]):
+        names[name] = run(text, np, **names)
     if "with_prompt" in names:
         code = code.replace("weights=mask", "weights=with_prompt")
     result = run(code, poolnn, **names)
@@ -87,6 +88,23 @@ def test_flax(theirs, ours, batch, i):
     assert_same(run(ours, poolnn, x=x, **names), np.reshape(want, (*batch, *want.shape[1:])))
 
 
+@rows("Equinox")
+def test_equinox(theirs, ours):
+    """Rounding up adds a row of windows, and no column."""
+    eqx = pytest.importorskip("equinox")
+    x, names = normal(2, 6, 7), {"k": 3, "s": 2, "p": 1}
+    layer = eqx.nn.Lambda(run(ours, poolnn, **names))
+    assert_same(layer(x), jax.jit(lambda x: run(theirs, eqx.nn, **names)(x))(x))
+
+
+@rows("jax.ops")
+def test_jax_ops(theirs, ours):
+    """Segments 1 and 3 are empty, and two rows belong to none."""
+    x, names = normal(6, 2, 3), {"ids": np.array([2, 0, -1, 2, 4, 0]), "n": 4}
+    want = jax.jit(lambda x: run(theirs, jax.ops, x=x, **names))(x)
+    assert_same(run(ours, poolnn, x=x, **names), want)
+
+
 @rows("SciPy's filters")
 def test_scipy(theirs, ours):
     """An even size shows where the window lies, and which of the middle values is the median."""
@@ -95,10 +113,10 @@ def test_scipy(theirs, ours):
 
 
 @rows("NumPy")
+@pytest.mark.filterwarnings("ignore:All-NaN slice")
 def test_numpy(theirs, ours):
     x = np.round(normal(8, 5) * 2)
-    x[2, 3] = np.nan if "nan" in theirs else 0
-    windows = np.lib.stride_tricks.sliding_window_view(x, 4, 0)
-    names = {"x": x, "k": 4, "q": 0.37, "windows": windows}
-    want = run(theirs, np, mode=scipy.stats.mode, **names)
+    x[2, 3] = x[:, 1] = np.nan if "nan" in theirs else 0
+    names = {"x": x, "k": 4, "q": 0.37, "windows": sliding_window_view(x, 4, 0)}
+    want = run(theirs, np, mode=scipy.stats.mode, sliding_window_view=sliding_window_view, **names)
     assert_same(run(ours, poolnn, **names), np.float32(want))
