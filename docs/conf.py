@@ -29,9 +29,10 @@ html_title = "poolnn"
 html_show_copyright = False
 html_theme_options = {"home_page_in_toc": True, "show_toc_level": 2, "navbar_persistent": []}
 
-GUIDES = ["guides/images", "guides/sequences", "guides/text", "guides/detection"]
+GUIDES = ["images", "sequences", "text", "detection", "grids", "graphs"]
 MENU = {
-    "Guides": [f"docs/{page}" for page in (*GUIDES, "porting", "deploying")],
+    "Guides": [f"docs/guides/{page}" for page in GUIDES],
+    "Porting and deploying": ["docs/porting", "docs/porting-more", "docs/deploying"],
     "Reference": ["docs/api", "docs/semantics", "docs/performance"],
     "Development": ["CONTRIBUTING", "docs/architecture", "CHANGELOG"],
 }
