@@ -36,9 +36,12 @@ def shape_of(state: object) -> tuple[int, ...]:
     return shape
 
 
-def move(function: Callable[[Array], Array], state: State) -> State:
-    """Rearrange a state's arrays. A scalar stands for all cells and padding, and so stays."""
-    return jax.tree.map(lambda array: function(array) if array.ndim else array, state)
+def move(function: Callable[..., Array], state: State, *others: State) -> State:
+    """Rearrange a state's arrays. A scalar stands for all cells and padding, and so stays.
+
+    The function also gets the matching array of each of the `others`.
+    """
+    return jax.tree.map(lambda a, *more: function(a, *more) if a.ndim else a, state, *others)
 
 
 def scalars(*values: np.ndarray) -> tuple[Array, ...]:
@@ -224,6 +227,17 @@ class VectorMax(Max):
         values = list(map(jit(read), taps))
         squares = functools.reduce(lax.add, map(lax.mul, values, values))
         return lax.select(lax.ne(squares, squares), squares, pairwise(larger, values))
+
+
+def for_target(
+    reduction: Reduction[Any], state: object, target: Target
+) -> tuple[Reduction[Any], Traits]:
+    """The form of `reduction` that suits this state and target, and its traits for this call."""
+    traits = reduction.traits._replace(narrow=reduction.narrow, raw=reduction.raw)
+    if target.is_cpu and isinstance(state, Array) and jnp.issubdtype(state.dtype, jnp.floating):
+        for_vectors = {Max: VectorMax(), Sum: VectorSum(narrow=reduction.narrow)}
+        reduction = for_vectors.get(type(reduction), reduction)
+    return reduction, traits
 
 
 def larger(a: Array, b: Array) -> Array:
