@@ -18,8 +18,8 @@ from jax.typing import ArrayLike
 from poolnn._geometry.plan import IndexMode
 from poolnn._geometry.sizes import ravel, unravel
 from poolnn._ops.average import average
-from poolnn._ops.boxes.api import align, box_maximum
 from poolnn._ops.boxes.options import BoxRegions
+from poolnn._ops.boxes.table import BoxPooling
 from poolnn._ops.lp.api import norm
 from poolnn._ops.max.api import maximum
 from poolnn._ops.max.with_argmax import argmax
@@ -139,11 +139,13 @@ def _global(op: Callable[..., Any], **defaults: object) -> Callable[..., tuple[A
     return pool
 
 
-def _boxes(check: Check, attributes: _Attributes, x: Array, size: object) -> BoxRegions:
+def _boxes(
+    check: Check, attributes: _Attributes, x: Array, size: object, is_max: bool = False
+) -> BoxRegions:
     if x.ndim != 4:
         raise check.bad_value("the shape of the input", "be (N, C, H, W)", x.shape)
     scale = attributes.get("spatial_scale", 1.0)
-    return BoxRegions.parse(Layout.parse(check.owner, "NCHW"), size, scale)
+    return BoxRegions.parse(Layout.parse(check.owner, "NCHW"), size, scale, is_max)
 
 
 def _roi_align(
@@ -159,7 +161,9 @@ def _roi_align(
     shift = _word(check, attributes, _SHIFT, "half_pixel", "output_half_pixel")
     size = [check.size(name, attributes.get(name, 1)) for name in _GRID]
     regions = _boxes(check, attributes, x, size)
-    pool = align(regions, attributes.get("sampling_ratio"), shift == "half_pixel")
+    pool = BoxPooling(
+        regions.with_ratio(attributes.get("sampling_ratio")), aligned=shift == "half_pixel"
+    )
     return (pool(x, rois, batch_indices),)
 
 
@@ -173,7 +177,7 @@ def _max_roi_pool(
     if rois.shape[1:] != (5,):
         raise check.bad_value("the shape of rois", "be (num_rois, 5)", rois.shape)
     images = jnp.where(rois[:, 0] >= 0, rois[:, 0], -1).astype(np.int32)  # NaN would become 0.
-    pool = box_maximum(_boxes(check, attributes, x, check.size("pooled_shape", size)))
+    pool = BoxPooling(_boxes(check, attributes, x, check.size("pooled_shape", size), is_max=True))
     return (pool(x, rois[:, 1:], images),)
 
 

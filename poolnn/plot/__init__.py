@@ -15,9 +15,9 @@ from jax.typing import ArrayLike
 from poolnn._geometry.axes import Windows
 from poolnn._layers.base import Pools, as_linen
 from poolnn._ops.boxes.api import RoIAlign, RoIMaxPool
-from poolnn._ops.boxes.arrays import BoxArrays
-from poolnn._ops.boxes.geometry import FARTHEST, Grid
+from poolnn._ops.boxes.geometry import FARTHEST, Grid, covered, sampled
 from poolnn._ops.boxes.layer_methods import PoolsBoxes
+from poolnn._ops.boxes.options import BoxArrays
 from poolnn._ops.boxes.table import placed
 from poolnn._ops.max.api import AdaptiveMaxPool, GlobalMaxPool, MaxPool
 from poolnn._ops.max.with_argmax import MaxPoolWithArgmax, argmax
@@ -167,7 +167,12 @@ def box(
     pooled = pooling(sample.reshape(sample.shape[-3:]), given[None], None, angles)
     after = np.asarray(pooled, float).reshape(regions.bins)
     upright = placed(BoxArrays(given[None]), [sample.reshape(height, width, 1)], regions)
-    lines = pooling.method.lines(upright, Grid(regions.bins, regions.bins))
+    grid = Grid(regions.bins, regions.bins)
+    lines: Any = (
+        covered(upright, grid)
+        if regions.is_max
+        else sampled(upright, grid, regions.ratio, pooling.aligned)
+    )
     lines = list(map(from_cell_zero, jax.tree.map(lambda array: np.asarray(array[0]), lines)))
 
     ends = corners[1::2], corners[::2]

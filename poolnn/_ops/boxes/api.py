@@ -1,43 +1,20 @@
 """Pooling by boxes, for detection: each box's region of a map becomes a grid of one size."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
-import jax.numpy as jnp
-import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
 from poolnn._layers.linen import Layer
-from poolnn._ops.boxes.geometry import Boxes, Cells, Grid, Samples, covered, sampled
 from poolnn._ops.boxes.layer_methods import PoolsBoxes
-from poolnn._ops.boxes.on_boxes import OnBoxes
 from poolnn._ops.boxes.options import BoxRegions
-from poolnn._ops.boxes.roi_align import RoIAlign as AlignBody
-from poolnn._ops.boxes.roi_max import bin_maxima
 from poolnn._ops.boxes.table import BoxPooling
-from poolnn._options.arrays import as_array, as_real
 from poolnn._options.chain import checked_by, run
-from poolnn._options.check import Check, Int, Size
+from poolnn._options.check import Int, Size
 from poolnn._options.spellings import DataFormat
-from poolnn._xla.dtypes import inexact
-from poolnn._xla.primitive import bind
 
 
-def align(
-    regions: BoxRegions, sampling_ratio: object, aligned: object, box_gradient: object = False
-) -> BoxPooling:
-    regions, check = regions.with_ratio(sampling_ratio), regions.layout.check
-    method = _Align(AlignBody(regions.ratio, check.flag("aligned", aligned)))
-    name = "roi_align" if regions.least_sides is None else "multiscale_roi_align"
-    return BoxPooling(name, regions, method, check.flag("box_gradient", box_gradient))
-
-
-def box_maximum(regions: BoxRegions) -> BoxPooling:
-    return BoxPooling("roi_max_pool", regions, _Maximum())
-
-
-@checked_by(BoxRegions.parse, align)
+@checked_by(BoxRegions.parse, BoxPooling.parse)
 def roi_align(
     x: ArrayLike,
     boxes: ArrayLike,
@@ -100,7 +77,7 @@ class RoIAlign(PoolsBoxes, Layer, of=roi_align):
     """
 
 
-@checked_by(BoxRegions.parse, BoxRegions.on_pyramid, align)
+@checked_by(BoxRegions.parse, BoxRegions.on_pyramid, BoxPooling.parse)
 def multiscale_roi_align(
     features: Sequence[ArrayLike],
     boxes: ArrayLike,
@@ -168,7 +145,7 @@ class MultiScaleRoIAlign(PoolsBoxes, Layer, of=multiscale_roi_align):
     """
 
 
-@checked_by(BoxRegions.parse, box_maximum, named_rank=2, is_max=True)
+@checked_by(BoxRegions.parse, BoxPooling, named_rank=2, is_max=True)
 def roi_max_pool(
     x: ArrayLike,
     boxes: ArrayLike,
@@ -215,30 +192,3 @@ class RoIMaxPool(PoolsBoxes, Layer, of=roi_max_pool):
     >>> poolnn.RoIMaxPool(7, spatial_scale=1 / 8)(jnp.ones((2, 16, 16, 32)), boxes, images).shape
     (1, 7, 7, 32)
     """
-
-
-@dataclass(frozen=True)
-class _Align:
-    body: AlignBody
-
-    def as_map(self, check: Check, name: str, x: object) -> Array:
-        return inexact(as_array(check, name, x))
-
-    def lines(self, boxes: Boxes, grid: Grid) -> list[Samples]:
-        return sampled(boxes, grid, self.body.ratio, self.body.aligned)
-
-    def pool(self, table: Array, boxes: Boxes, grid: Grid) -> Array:
-        return bind(OnBoxes(self.body, grid, table.shape[-2]), table, *boxes)[0]
-
-
-@dataclass(frozen=True)
-class _Maximum:
-    def as_map(self, check: Check, name: str, x: object) -> Array:
-        return as_real(check, name, x)
-
-    def lines(self, boxes: Boxes, grid: Grid) -> list[Cells]:
-        return covered(boxes, grid)
-
-    def pool(self, table: Array, boxes: Boxes, grid: Grid) -> Array:
-        cells = table.astype(np.uint8) if table.dtype == jnp.bool else table
-        return bin_maxima(cells, boxes, grid).astype(table.dtype)

@@ -7,7 +7,6 @@ import jax
 import numpy as np
 
 from poolnn._layers.base import AnyLayer
-from poolnn._ops.boxes.arrays import as_boxes
 from poolnn._options.check import Check, is_sequence
 from poolnn._options.regions import Shape
 
@@ -41,7 +40,7 @@ class PoolsBoxes(AnyLayer):
         regions, boxes = self._regions(), arguments["boxes"]
         shapes = [np.shape(each) for each in jax.tree.leaves(x)]
         if is_sequence(boxes):
-            boxes = as_boxes(regions, boxes, len(shapes[0]), arguments["batch_indices"] is not None)
+            boxes = regions.as_boxes(boxes, len(shapes[0]), arguments["batch_indices"] is not None)
         rank = len(regions.for_boxes(shapes, np.shape(boxes)).bins)
         if any(len(shape) < rank + 2 for shape in shapes):
             rule = f"have a batch axis, {rank} to pool and one of channels"
@@ -50,10 +49,8 @@ class PoolsBoxes(AnyLayer):
 
     def _result(self, x: Any, arguments: Mapping[str, Any], dtype: Any) -> tuple[Shape, Any]:
         # Tracing needs a size for each None, and no one size fits both the maps and the boxes.
-        op, regions = self._op(), self._regions()
+        regions = self._regions()
         per_box = (arguments.get(name) for name in ("boxes", "batch_indices", "angles"))
         shapes = (None if array is None else np.shape(array) for array in per_box)
         shape = regions.output_shape([each.shape for each in regions.listed(x)], *shapes)
-        cell = jax.ShapeDtypeStruct((), dtype)
-        pooled = jax.eval_shape(lambda x: op.method.as_map(regions.layout.check, "x", x), cell)
-        return shape, pooled.dtype
+        return shape, jax.eval_shape(regions.as_map, jax.ShapeDtypeStruct((), dtype)).dtype

@@ -9,10 +9,10 @@ in either mode, is the same equation with another factor left out.
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum, auto
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -43,6 +43,7 @@ class Task(NamedTuple):
     """
 
     wanted: Factor
+    finds: bool
     factors: dict[Factor, Array]
     directions: Arrays
     boxes: Boxes
@@ -52,34 +53,28 @@ class Task(NamedTuple):
     target: Target
 
 
-class Body(Protocol):
-    """Computes the factor that is wanted. It is hashable."""
-
-    @property
-    def loops(self) -> bool:
-        """Whether the boxes decide how long a loop runs."""
-
-    def __call__(self, task: Task) -> Arrays: ...
-
-
 @dataclass(frozen=True)
 class OnBoxes(Work):
     """Its arrays are the `given` factors, those of `Boxes`, and perhaps winners.
 
     Attributes:
+        body: Computes the factor that is wanted, from a `Task` and the `options`.
         cells: The rows of the table.
+        loops: Whether the boxes decide how long a loop of the body runs.
         finds: Whether it gives winners as a second result.
     """
 
-    body: Body
+    body: Callable[..., Arrays]
     grid: Grid
     cells: int
+    loops: bool
+    options: tuple[object, ...] = ()
     given: tuple[Factor, ...] = (Factor.TABLE,)
     wanted: Factor = Factor.POOLED
     finds: bool = False
 
     def __str__(self) -> str:
-        return f"{self.body}({', '.join(factor.name.lower() for factor in self.given)})"
+        return f"{self.body.__name__.strip('_')}({', '.join(f.name.lower() for f in self.given)})"
 
     def _result(self, arrays: Sequence[Any]) -> tuple[Any, tuple[int, ...]]:
         """An array of the result's type, and the result's shape."""
@@ -116,8 +111,8 @@ class OnBoxes(Work):
         named = dict(zip(self.given, factors, strict=True))
         named.pop(Factor.DIRECTION, None)
         directions = [a for n, a in enumerate(factors) if self.given[n] is Factor.DIRECTION]
-        given = named, directions, boxes, winners
-        return self.body(Task(self.wanted, *given, self.grid, self.cells, target))
+        given = self.wanted, self.finds, named, directions, boxes, winners
+        return self.body(Task(*given, self.grid, self.cells, target), *self.options)
 
     def jvp(self, primals: Arrays, tangents: MaybeArrays) -> tuple[Arrays, MaybeArrays]:
         """A factor's tangent takes its place. The pose's tangent becomes one more direction."""
@@ -159,7 +154,7 @@ class OnBoxes(Work):
         if is_unnamed and placement.devices:  # as with `in_shardings`
             mesh = AbstractMesh((placement.devices,), ("images",), (AxisType.Auto,))
         names = [name for name, size in mesh.shape.items() if size > 1]
-        by_image = self.body.loops and batch and len(names) == 1 and mesh.are_all_axes_auto
+        by_image = self.loops and batch and len(names) == 1 and mesh.are_all_axes_auto
         if not (by_image and suits_shard_map(arrays, self.cells) and batch[0] % mesh.size == 0):
             return super().run(placement, *arrays)
         spec = PartitionSpec(*names)

@@ -1,21 +1,25 @@
-"""The options of pooling by boxes, and the checks of its arrays' shapes."""
+"""The options of pooling by boxes, and the checks of its arrays."""
 
 import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
+import jax
 import numpy as np
+from jax import Array
 
-from poolnn._options.arrays import is_traced
+from poolnn._options import arrays
 from poolnn._options.check import Check, is_int, is_sequence, is_size, per_axis
 from poolnn._options.layout import Layout
 from poolnn._options.regions import Shape
+from poolnn._xla.dtypes import inexact
 
 _Sizes: TypeAlias = Sequence[int | None]
 
 MOST_POINTS = 2**15  # Bins or samples along an axis: its square fits int32.
+MOST_CELLS = 2**31 - 2**25  # Leaves room for taps past the last cell.
 
 _AXES = {1: "a length", 2: "a height, a width", 3: "a depth, a height, a width"}
 _FIVE_NUMBERS = (
@@ -23,6 +27,14 @@ _FIVE_NUMBERS = (
     "batch_indices=rois[:, 0].astype(int)."
 )
 _ROTATED = "For rotated boxes, give the corners that each has before it is turned, and angles."
+
+
+class BoxArrays(NamedTuple):
+    """A call's boxes, and the image and the angle of each, if they are given."""
+
+    boxes: Array
+    images: Array | None = None
+    angles: Array | None = None
 
 
 @dataclass(frozen=True)
@@ -71,11 +83,11 @@ class BoxRegions:
         self, spatial_scales: object, canonical_size: object, canonical_level: object
     ) -> "BoxRegions":
         check, scales, level = self.layout.check, spatial_scales, canonical_level
-        if hasattr(scales, "__array__") and not is_traced(scales):
+        if hasattr(scales, "__array__") and not arrays.is_traced(scales):
             scales = np.asarray(scales).tolist()
         if not is_sequence(scales) or not scales:
             rule = "be a list with a number for each map"
-            hint = "Under jit, make it with NumPy or as a list." * is_traced(scales)
+            hint = "Under jit, make it with NumPy or as a list." * arrays.is_traced(scales)
             raise check.bad_type("spatial_scales", rule, scales, hint)
         checked = tuple(_scale(check, "spatial_scales", scale) for scale in scales)
         levels = [-math.log2(scale) for scale in checked]
@@ -107,6 +119,42 @@ class BoxRegions:
             rule = f"be {len(self.scales)}, that of spatial_scales"
             raise check.bad_value("the number of features", rule, len(x))
         return x
+
+    def as_map(self, x: object) -> Array:
+        if self.is_max:
+            return arrays.as_real(self.layout.check, self.name, x)
+        return inexact(arrays.as_array(self.layout.check, self.name, x))
+
+    def as_boxes(self, value: object, map_axes: int, has_images: bool) -> Array:
+        """An empty list does not show how many numbers a box has. It gets what fits the map."""
+        boxes = _numbers(self.layout.check, "boxes", value, "coordinates")
+        if not (is_sequence(value) and boxes.shape[-1] == 0):
+            return boxes
+        batch = 1 if has_images else boxes.ndim - 1
+        most = 3 if map_axes > 4 else 2  # Four axes are a batch of images, not one volume.
+        rank = self.layout.rank or min(max(map_axes - batch - 1, 1), most)
+        return boxes.reshape(*boxes.shape, 2 * rank)
+
+    def checked_arrays(
+        self, maps: Sequence[Sequence[int]], boxes: object, images: object, angles: object
+    ) -> BoxArrays:
+        check, name = self.layout.check, f"the cells of {self.name}"
+        boxes = self.as_boxes(boxes, len(maps[0]), images is not None)
+        if images is not None:
+            images = arrays.as_integers(check, "batch_indices", _from_list(images, int))
+        angles = None if angles is None else _numbers(check, "angles", angles, "radians")
+        self.output_shape(maps, boxes.shape, *(getattr(a, "shape", None) for a in (images, angles)))
+        regions = self.for_boxes(maps, boxes.shape)
+        dims = regions.layout.locate(maps[0]).dims + (0,) * (images is not None)
+        cells = [math.prod(shape[dim] for dim in dims) for shape in maps]
+        for count in cells:
+            arrays.check_not_empty(check, name, count)
+        arrays.check_not_empty(check, "the number of boxes", boxes.shape[-2])
+        bins = boxes.shape[-2] * math.prod(regions.bins)
+        for what, count in {name: sum(cells), "the bins of boxes": bins}.items():
+            if is_int(count) and count > MOST_CELLS:
+                raise check.bad_value(what, f"be within the limit of {MOST_CELLS:,}", count)
+        return BoxArrays(boxes, images, angles)
 
     def for_boxes(self, maps: Sequence[_Sizes], boxes: _Sizes) -> "BoxRegions":
         """With the number of axes that boxes of this shape have. A size of None fits any."""
@@ -228,3 +276,33 @@ def _scale(check: Check, name: str, value: object) -> float:
     if not 2**-64 <= scale <= 2**64:
         raise check.bad_value(name, "lie between 2**-64 and 2**64", value)
     return scale
+
+
+def _numbers(check: Check, name: str, value: object, kind: str) -> Array:
+    if _is_ragged(value):
+        hint = "Pad each image's with NaN, or join them and give batch_indices."
+        raise check.bad_value(name, "not be ragged", value, hint)
+    value = _from_list(value, float)
+    # JAX would wrap 64-bit integers into int32, which could make a bad box a good one.
+    value = value.astype(float) if arrays.is_wide_numpy(value) else value
+    array = arrays.as_real(check, name, value)
+    if array.dtype == bool:
+        raise check.bad_type(name, f"hold {kind}", array.dtype)
+    return array
+
+
+def _is_ragged(value: object) -> bool:
+    def shape(entry: object) -> tuple[int, ...]:
+        if not is_sequence(entry):
+            return getattr(entry, "shape", ())
+        return (len(entry), *shape(entry[0])) if entry else (0,)
+
+    return is_sequence(value) and (len(set(map(shape, value))) > 1 or any(map(_is_ragged, value)))
+
+
+def _from_list(value: object, dtype: type) -> object:
+    """A list of plain numbers as NumPy's array. An empty one does not show its dtype."""
+    if not is_sequence(value) or any(isinstance(leaf, Array) for leaf in jax.tree.leaves(value)):
+        return value
+    array = np.array(value)
+    return array if array.size else array.astype(dtype)

@@ -1,43 +1,135 @@
 """RoIAlign and its gradients, which move whole rows of a table `(*batch, cells, channels)`."""
 
 import functools
+import math
 import operator
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.core import max_dim
 
-from poolnn._geometry.sizes import surely_at_most
-from poolnn._ops.boxes import pieces, taps
-from poolnn._ops.boxes.on_boxes import Factor, Task
-from poolnn._ops.boxes.pieces import Chunk
-from poolnn._ops.boxes.sampler import Sampler
+from poolnn._geometry.sizes import ceil_div, surely_at_most
+from poolnn._ops.boxes import geometry, pieces, sampling, taps
+from poolnn._ops.boxes.geometry import Boxes, Grid
+from poolnn._ops.boxes.on_boxes import Factor, OnBoxes, Task
+from poolnn._ops.boxes.pieces import Chunk, Reach, State, Visit
+from poolnn._ops.boxes.taps import Taps
 from poolnn._xla.dtypes import filled, widen
 from poolnn._xla.fences import fence
 from poolnn._xla.jax_compat import Arrays
 from poolnn._xla.precise_sums import LEAST_ROW, SHARE, Add, Table, Terms, may_drift, sum_of_terms
+from poolnn._xla.primitive import bind
 
+CELLS = 3  # A piece that is made of cells holds so many on each axis.
+MOST_TAPS = 36  # A bin with no more is one piece. More would take long to compile.
+SAMPLES = {1: (8,), 2: (2, 2), 3: (1, 2, 2)}  # The sides of any other piece, by the map's rank.
+TURNED_ON_CELL = 64  # No cell is read by so many adaptive samples of one turned bin.
 USUAL_PIECES = 2  # of a box with the adaptive ratio. A precise sum sets memory aside for so many.
 
 
-@dataclass(frozen=True)
-class RoIAlign:
-    """The mean of each bin's samples. A `ratio` of None is the adaptive one."""
+def bin_means(table: Array, boxes: Boxes, grid: Grid, ratio: int | None, aligned: bool) -> Array:
+    """The mean of each bin's samples. A `ratio` of None takes about one sample for each cell."""
+    work = OnBoxes(_align, grid, table.shape[-2], loops=not ratio, options=(ratio, aligned))
+    return bind(work, table, *boxes)[0]
 
-    ratio: int | None
-    aligned: bool
 
-    @property
-    def loops(self) -> bool:
-        return not self.ratio
+def _align(task: Task, ratio: int | None, aligned: bool) -> Arrays:
+    task = task._replace(factors=fence(task.factors, task.target))
+    bodies = {Factor.POOLED: _pooled, Factor.TABLE: _to_cells, Factor.DIRECTION: _to_boxes}
+    return [bodies[task.wanted](Sampler(task, ratio, aligned))]
 
-    def __call__(self, task: Task) -> Arrays:
-        task = task._replace(factors=fence(task.factors, task.target))
-        bodies = {Factor.POOLED: _pooled, Factor.TABLE: _to_cells, Factor.DIRECTION: _to_boxes}
-        return [bodies[task.wanted](Sampler(task, self.ratio, self.aligned))]
+
+class Sampler:
+    """Cuts the boxes into pieces, and finds their taps, for the result or a gradient.
+
+    Attributes:
+        by_cells: Whether a piece's points are cells, each with the weight of the samples near it.
+        sides: The points of a piece on each axis.
+        taps: How many cells a piece reads for each bin. A sample reads two on each axis.
+        most_on_cell: A bound on the taps that one bin has on one cell.
+        most_pieces: A bound on the pieces of one box. Adaptive ones lie where it meets the map.
+    """
+
+    def __init__(self, task: Task, ratio: int | None, aligned: bool) -> None:
+        self.task, self.ratio, self.aligned, rank = task, ratio, aligned, task.grid.rank
+        self.has_slopes = bool(task.directions) or task.wanted is Factor.DIRECTION
+        self.by_cells = not ratio and task.boxes.angle is None
+        if ratio:
+            self.sides = (ratio,) * rank if (2 * ratio) ** rank <= MOST_TAPS else SAMPLES[rank]
+            self.most_on_cell = ratio**rank
+            self.most_pieces = math.prod(ceil_div(ratio, side) for side in self.sides)
+        else:
+            self.sides = (CELLS,) * rank if self.by_cells else SAMPLES[rank]
+            self.most_on_cell = 1 if self.by_cells else TURNED_ON_CELL
+            self.most_pieces = task.cells * self.most_on_cell
+        self.taps = math.prod(side * (1 if self.by_cells else 2) for side in self.sides)
+        self.reach = None if ratio else self._reach()
+        bins = self.reach.bins if self.reach else ()
+        self._lines = geometry.sampled(task.boxes, task.grid, ratio, aligned, bins)
+
+    def _reach(self) -> Reach:
+        """With the adaptive ratio, the points that each bin's pieces must cover."""
+        task, boxes = self.task, self.task.boxes
+        lines = geometry.sampled(boxes, task.grid, None, self.aligned)
+        if not self.by_cells:
+            return Reach.of(task, sampling.samples_near_map(boxes, lines), self.sides)
+        reached = functools.partial(sampling.cells_reached, with_slopes=self.has_slopes)
+        return Reach.of(task, [reached(a, boxes.size(d)) for d, a in enumerate(lines)], self.sides)
+
+    def fold(self, visit: Visit[State], state: State, written: int, copies: int) -> State:
+        """Visit all pieces. For `written` and `copies`, see `pieces.chunk_length`."""
+        task = self.task
+        count = task.boxes.number if self.ratio else pieces.worth_a_trip(task, self.taps)
+        # A GPU fuses a piece's terms into its scatter, and waits for each trip of unknown number.
+        is_fused = task.target.is_gpu and not self.ratio and task.wanted is Factor.TABLE
+        length = pieces.chunk_length(task, count, written, 1 if is_fused else copies)
+        if self.reach:
+            return pieces.of_any_boxes(self.reach, self.sides, length, visit, state)
+        assert self.ratio
+        return pieces.of_equal_boxes(task.boxes, self.ratio, self.sides, length, visit, state)
+
+    def on_axes(self, chunk: Chunk, boxes: Boxes) -> Taps:
+        """The taps of a chunk whose pieces have these `boxes`."""
+        starts = [line.start for line in self.reach.slots] if self.reach else []
+        lines, starts = chunk.look_up((self._lines, starts))
+        if self.has_slopes:  # Derivatives reach the pose only if the lines are made from it here.
+            lines = geometry.sampled(boxes, self.task.grid, self.ratio, self.aligned, chunk.bins)
+        lines = [line._replace(number=filled(line.number, ~boxes.good, 0)) for line in lines]
+        first = list(map(operator.add, chunk.first, starts)) if starts else chunk.first
+        if boxes.angle is None:
+            along = sampling.by_cells if self.by_cells else sampling.by_samples
+            axes = list(map(along, lines, map(boxes.size, range(len(lines))), first, self.sides))
+        else:
+            axes = sampling.turned(boxes, lines, first, self.sides, self._fence)
+        cells, weights, are_read = zip(*axes, strict=True)
+        arrays = taps.rows(boxes, cells), weights, are_read
+        return Taps(*(list(map(self._fence, each)) for each in arrays))
+
+    def _fence(self, array: Array) -> Array:
+        """Without `gathered`, a fence may work on bits, and `weights` would lose its derivative."""
+        return fence(array, self.task.target, gathered=True)
+
+    def weights(self, chunk: Chunk, boxes: Boxes, pose: Array) -> Array:
+        """The joined weights in this `pose`, or their derivative along the task's directions."""
+
+        def at(pose: Array, directions: Sequence[Array]) -> Array:
+            if not directions:
+                weights = self.on_axes(chunk, boxes._replace(pose=pose)).weights
+                return taps.joined(operator.mul, weights, self.task.grid.strip)
+            others = functools.partial(at, directions=directions[1:])
+            slope: Array = jax.jvp(others, (pose,), (directions[0],))[1]
+            return slope
+
+        return at(pose, chunk.look_up(self.task.directions))
+
+    def joined(self, chunk: Chunk) -> tuple[Array, Array]:
+        """The rows and the weights of all taps. One that weighs nothing has the row -1."""
+        boxes = chunk.boxes(self.task.boxes)
+        rows = taps.joined(operator.add, self.on_axes(chunk, boxes).rows, self.task.grid.strip)
+        weights = self.weights(chunk, boxes, boxes.pose)
+        return filled(rows, weights == 0, -1), weights
 
 
 def _sum_of_pieces(
@@ -155,13 +247,10 @@ def _to_boxes(sampler: Sampler) -> Array:
         boxes = chunk.boxes(task.boxes)
         on_axes = sampler.on_axes(chunk, boxes)
         rows = taps.joined(operator.add, on_axes.rows, strip)
-        slopes = over_channels(
-            rows, widen(taps.for_joined(chunk.of_bins(pooled), rows, table.ndim - 1))
-        )
+        sent = widen(taps.for_joined(chunk.of_bins(pooled), rows, table.ndim - 1))
+        slopes = over_channels(rows, sent)
         slopes = filled(slopes, ~taps.joined(operator.and_, on_axes.are_read, strip), 0)
-        _, pull = jax.vjp(
-            lambda pose: sampler.weights(chunk, boxes._replace(pose=pose)), boxes.pose
-        )
+        _, pull = jax.vjp(functools.partial(sampler.weights, chunk, boxes), boxes.pose)
         gradient: Array = pull(fence(slopes.astype(boxes.pose.dtype), target))[0]
         return gradient
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from functools import partial
 
 import jax.numpy as jnp
 import numpy as np
@@ -24,70 +24,65 @@ SIDES = 3, 3  # A piece holds so many cells of each bin, down and across.
 
 
 def bin_maxima(table: Array, boxes: Boxes, grid: Grid) -> Array:
-    greatest = OnBoxes(_Greatest(searches=False), grid, table.shape[-2])
+    if table.dtype == bool:
+        return bin_maxima(table.astype(np.uint8), boxes, grid).astype(bool)
+    on_boxes = partial(OnBoxes, grid=grid, cells=table.shape[-2])
 
     def maxima(table: Array, boxes: Boxes) -> Array:
-        return bind(greatest, table, *boxes)[0]
+        return bind(on_boxes(_maxima, loops=True), table, *boxes)[0]
 
     def search(table: Array, boxes: Boxes) -> tuple[Array, Array]:
-        work = replace(greatest, body=_Greatest(searches=True), finds=True)
-        values, winner = bind(work, table, *boxes)
+        values, winner = bind(on_boxes(_maxima, loops=True, finds=True), table, *boxes)
         return values, winner
 
     def to_winners(cotangent: Array, winner: Array, boxes: Boxes) -> Array:
-        work = replace(greatest, body=_Winners(), given=(Factor.POOLED,), wanted=Factor.TABLE)
+        work = on_boxes(_at_winners, loops=False, given=(Factor.POOLED,), wanted=Factor.TABLE)
         return bind(work, cotangent, *boxes, winner)[0]
 
     return selection(maxima, searching(search, to_winners))(table, boxes)
 
 
-@dataclass(frozen=True)
-class _Greatest:
-    """The maxima and, if it `searches` for them, the winners. A bin without cells gives 0."""
+def _maxima(task: Task) -> Arrays:
+    """The maxima and, if the task `finds` them, the winners. A bin without cells gives 0."""
+    table, target = fence(task.factors[Factor.TABLE], task.target), task.target
+    strip, lines = task.grid.strip, geometry.covered(task.boxes, task.grid)
+    empty, reach = _are_empty(lines), pieces.Reach.of(task, lines, SIDES)
+    count = pieces.worth_a_trip(task, math.prod(SIDES))
+    length = pieces.chunk_length(task, count, table.shape[-1], 1)
 
-    searches: bool
-    loops = True
+    def fold(merge: Callable[[Array, Chunk, Sequence[Array]], Array], state: Array) -> Array:
+        def visit(state: Array, chunk: Chunk) -> Array:
+            chunk = chunk.on_all_cores(target)
+            cells = map(_cells, chunk.look_up(reach.slots), chunk.first, SIDES)
+            rows = taps.rows(chunk.look_up(task.boxes), list(cells))
+            return merge(state, chunk, fence(rows, target))
 
-    def __call__(self, task: Task) -> Arrays:
-        table, target = fence(task.factors[Factor.TABLE], task.target), task.target
-        strip, lines = task.grid.strip, geometry.covered(task.boxes, task.grid)
-        empty, reach = _are_empty(lines), pieces.Reach.of(task, lines, SIDES)
-        count = pieces.worth_a_trip(task, math.prod(SIDES))
-        length = pieces.chunk_length(task, count, table.shape[-1], 1)
+        return pieces.of_any_boxes(reach, SIDES, length, visit, state)
 
-        def fold(merge: Callable[[Array, Chunk, Sequence[Array]], Array], state: Array) -> Array:
-            def visit(state: Array, chunk: Chunk) -> Array:
-                chunk = chunk.on_all_cores(target)
-                cells = map(_cells, chunk.look_up(reach.slots), chunk.first, SIDES)
-                rows = taps.rows(chunk.look_up(task.boxes), list(cells))
-                return merge(state, chunk, fence(rows, target))
+    def greater(best: Array, chunk: Chunk, rows: Sequence[Array]) -> Array:
+        found = taps.merged(jnp.maximum, lambda x, _: x, table, rows, None, strip, target)
+        is_empty = _are_empty(chunk.look_up(reach.slots))
+        return chunk.merge(lax.max, best, filled(found, is_empty, 0))
 
-            return pieces.of_any_boxes(reach, SIDES, length, visit, state)
+    zeros = lax.full_like(widen(table), 0, shape=(*empty.shape[:-1], table.shape[-1]))
+    best = fold(greater, filled(zeros, ~empty, lowest(zeros.dtype)))
+    if not task.finds:
+        return [best.astype(table.dtype)]
 
-        def greater(best: Array, chunk: Chunk, rows: Sequence[Array]) -> Array:
-            found = taps.merged(jnp.maximum, lambda x, _: x, table, rows, None, strip, target)
-            is_empty = _are_empty(chunk.look_up(reach.slots))
-            return chunk.merge(lax.max, best, filled(found, is_empty, 0))
+    def search(winner: Array, chunk: Chunk, rows: Sequence[Array]) -> Array:
+        """The first row that holds the maximum. A NaN, if there is one, is the maximum."""
+        wanted = chunk.of_bins(best)
 
-        zeros = lax.full_like(widen(table), 0, shape=(*empty.shape[:-1], table.shape[-1]))
-        best = fold(greater, filled(zeros, ~empty, lowest(zeros.dtype)))
-        if not self.searches:
-            return [best.astype(table.dtype)]
+        def if_it_holds(x: Array, row: Array) -> Array:
+            holds = (x == lax.broadcast_to_rank(wanted, x.ndim)) | (x != x)
+            return jnp.where(holds, row, no_cell(np.int32))
 
-        def search(winner: Array, chunk: Chunk, rows: Sequence[Array]) -> Array:
-            """The first row that holds the maximum. A NaN, if there is one, is the maximum."""
-            wanted = chunk.of_bins(best)
+        first = taps.merged(jnp.minimum, if_it_holds, table, rows, None, strip, target)
+        own_map = chunk.look_up(task.boxes.first_row)[..., None, None]
+        return chunk.merge(lax.min, winner, first - own_map)
 
-            def if_it_holds(x: Array, row: Array) -> Array:
-                holds = (x == lax.broadcast_to_rank(wanted, x.ndim)) | (x != x)
-                return jnp.where(holds, row, no_cell(np.int32))
-
-            first = taps.merged(jnp.minimum, if_it_holds, table, rows, None, strip, target)
-            own_map = chunk.look_up(task.boxes.first_row)[..., None, None]
-            return chunk.merge(lax.min, winner, first - own_map)
-
-        undecided = lax.full_like(best, no_cell(np.int32), np.int32)
-        return [best.astype(table.dtype), fold(search, filled(undecided, empty, -1))]
+    undecided = lax.full_like(best, no_cell(np.int32), np.int32)
+    return [best.astype(table.dtype), fold(search, filled(undecided, empty, -1))]
 
 
 def _are_empty(lines: Sequence[Cells]) -> Array:
@@ -101,18 +96,13 @@ def _cells(line: Cells, first: Array, side: int) -> Array:
     return jnp.minimum(taps.numbered(line.start + first, side), last)
 
 
-@dataclass(frozen=True)
-class _Winners:
+def _at_winners(task: Task) -> Arrays:
     """Each winner's value, or the transpose of that."""
-
-    loops = False
-
-    def __call__(self, task: Task) -> Arrays:
-        (winner,), (given,), dim = task.winners, task.factors.values(), task.boxes.pose.ndim - 2
-        if task.wanted is Factor.TABLE:
-            return [_to_winners(task, given, winner).astype(given.dtype)]
-        rows = lax.collapse(_rows(task.boxes, winner), dim, -1)
-        return [gather_rows(given, rows, dim).reshape(winner.shape)]
+    (winner,), (given,), dim = task.winners, task.factors.values(), task.boxes.pose.ndim - 2
+    if task.wanted is Factor.TABLE:
+        return [_to_winners(task, given, winner).astype(given.dtype)]
+    rows = lax.collapse(_rows(task.boxes, winner), dim, -1)
+    return [gather_rows(given, rows, dim).reshape(winner.shape)]
 
 
 def _rows(boxes: Boxes, winner: Array) -> Array:

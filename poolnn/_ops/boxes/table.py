@@ -5,7 +5,6 @@ import itertools
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Protocol
 
 import jax
 import jax.numpy as jnp
@@ -15,10 +14,10 @@ from jax.sharding import NamedSharding, PartitionSpec
 from jax.typing import ArrayLike, DTypeLike
 
 from poolnn._ops.boxes import geometry
-from poolnn._ops.boxes.arrays import BoxArrays, checked_arrays
-from poolnn._ops.boxes.geometry import Boxes, Cells, Grid, Samples
-from poolnn._ops.boxes.options import BoxRegions
-from poolnn._options.check import Check
+from poolnn._ops.boxes.geometry import Boxes, Grid
+from poolnn._ops.boxes.options import BoxArrays, BoxRegions
+from poolnn._ops.boxes.roi_align import bin_means
+from poolnn._ops.boxes.roi_max import bin_maxima
 from poolnn._xla.dtypes import filled
 from poolnn._xla.fences import written_out
 from poolnn._xla.miscompiles import suits_shard_map, within_32_bits
@@ -26,24 +25,21 @@ from poolnn._xla.portable import jit_by_name
 from poolnn._xla.vmap_guard import refuse_unless_mapped
 
 
-class Method(Protocol):
-    """One way to pool boxes. It is hashable."""
-
-    def as_map(self, check: Check, name: str, x: object) -> Array: ...
-
-    def lines(self, boxes: Boxes, grid: Grid) -> Sequence[Cells | Samples]: ...
-
-    def pool(self, table: Array, boxes: Boxes, grid: Grid) -> Array: ...
-
-
 @dataclass(frozen=True)
 class BoxPooling:
     """An op with checked options, ready for its data. Functions and layers both build these."""
 
-    name: str  # The public function's, for profiles and HLO dumps.
     regions: BoxRegions
-    method: Method
+    aligned: bool = True
     box_gradient: bool = False
+
+    @classmethod
+    def parse(
+        cls, regions: BoxRegions, sampling_ratio: object, aligned: object, box_gradient: object
+    ) -> "BoxPooling":
+        """RoIAlign's own options. RoIPool has none."""
+        regions, flag = regions.with_ratio(sampling_ratio), regions.layout.check.flag
+        return cls(regions, flag("aligned", aligned), flag("box_gradient", box_gradient))
 
     def __call__(
         self,
@@ -53,15 +49,18 @@ class BoxPooling:
         angles: ArrayLike | None = None,
     ) -> Array:
         regions, check = self.regions, self.regions.layout.check
-        maps = [self.method.as_map(check, regions.name, each) for each in regions.listed(x)]
+        maps = [regions.as_map(each) for each in regions.listed(x)]
         if len({x.dtype for x in maps}) > 1:
             raise check.bad_type("features", "have one dtype", [x.dtype.name for x in maps])
-        given = checked_arrays(regions, maps, boxes, batch_indices, angles)
         shapes = [x.shape for x in maps]
+        given = regions.checked_arrays(shapes, boxes, batch_indices, angles)
         if error := regions.may_be_detections(shapes, given.boxes.shape):
             maps[0] = refuse_unless_mapped(maps[0], str(error))
         pooling = replace(self, regions=regions.for_boxes(shapes, given.boxes.shape))
-        return _on_any_mesh(self.name)(maps, given, pooling=pooling)
+        name = "roi_align" if regions.least_sides is None else "multiscale_roi_align"
+        return _on_any_mesh("roi_max_pool" if regions.is_max else name)(
+            maps, given, pooling=pooling
+        )
 
 
 @functools.partial(jit_by_name, static="pooling")
@@ -96,7 +95,11 @@ def _pool(maps: Sequence[Array], given: BoxArrays, pooling: BoxPooling) -> Array
     dim = len(lead) - 1  # With `images`, the batch is part of the table.
     table = jnp.concatenate([lax.collapse(x, dim, x.ndim - 1) for x in maps], dim)
     given = jax.tree.map(written_out, given if pooling.box_gradient else lax.stop_gradient(given))
-    pooled = pooling.method.pool(table, _in_strips(placed(given, maps, regions), grid), grid)
+    boxes = _in_strips(placed(given, maps, regions), grid)
+    if regions.is_max:
+        pooled = bin_maxima(table, boxes, grid)
+    else:
+        pooled = bin_means(table, boxes, grid, regions.ratio, pooling.aligned)
     pooled = pooled.reshape(*lead, grid.strips * grid.strip[0], *pooled.shape[dim + 2 :])
     pooled = lax.slice_in_dim(pooled, 0, grid.bins[0], axis=dim + 1)
     return pooled if is_last else jnp.moveaxis(pooled, -1, channel)
@@ -118,10 +121,8 @@ def placed(given: BoxArrays, maps: Sequence[Array], regions: BoxRegions) -> Boxe
 
     sizes = [of_level(x.shape[dim] for x in maps) for dim in range(-1 - len(regions.bins), -1)]
     cells = (math.prod(x.shape[boxes.ndim - 2 : -1]) for x in maps[:-1])
-    first_row, has_map = (
-        of_level(itertools.accumulate(cells, initial=0)),
-        jnp.ones_like(level, bool),
-    )
+    first_row = of_level(itertools.accumulate(cells, initial=0))
+    has_map = jnp.ones_like(level, bool)
     if given.images is not None:
         count = maps[0].shape[0]
         images = within_32_bits(given.images, count).astype(np.int32)[..., None]
@@ -134,15 +135,8 @@ def placed(given: BoxArrays, maps: Sequence[Array], regions: BoxRegions) -> Boxe
 def _in_strips(boxes: Boxes, grid: Grid) -> Boxes:
     if grid.strips == 1:
         return boxes
-    dim = boxes.pose.ndim - 2
-
-    def repeated(array: Array) -> Array:
-        return jnp.broadcast_to(
-            array[..., None, :], (*array.shape[:-1], grid.strips, array.shape[-1])
-        )
-
-    boxes = jax.tree.map(repeated, boxes)
-    first_bin = lax.broadcasted_iota(np.int32, boxes.first_bin.shape, dim + 1) * grid.strip[0]
-    strips = boxes._replace(first_bin=boxes.first_bin + first_bin)
-    result: Boxes = jax.tree.map(lambda array: lax.collapse(array, dim, dim + 2), strips)
-    return result
+    dim, shape = boxes.pose.ndim - 2, (*boxes.pose.shape[:-1], grid.strips)
+    strips = Boxes(*(jnp.broadcast_to(a[..., None, :], (*shape, a.shape[-1])) for a in boxes))
+    first_bin = lax.broadcasted_iota(np.int32, (*shape, 1), dim + 1) * grid.strip[0]
+    strips = strips._replace(first_bin=strips.first_bin + first_bin)
+    return Boxes(*(lax.collapse(array, dim, dim + 2) for array in strips))
