@@ -22,8 +22,12 @@ from poolnn._geometry.sizes import is_fixed, may_be_empty
 from poolnn._xla.jax_compat import opaque
 
 _NAME = "poolnn_onnx"
+# Only a plugin is given a conversion's context. An equation that returns this makes no node.
+_UNUSED = np.zeros((), np.int32)
 # The ONNX operators for operations that JAX writes in a symbolic size. Mod rounds down.
 _OPERATORS: dict[object, str] = {ast.Add: "Add", ast.Sub: "Sub", ast.Mult: "Mul", "mod": "Mod"}
+# The dtypes of the results that do not have that of their node's first input.
+_TYPE = {"Constant": "INT64", "Shape": "INT64", "Where": "INT64", "Greater": "BOOL", "Less": "BOOL"}
 
 
 def is_converting() -> bool:
@@ -33,12 +37,12 @@ def is_converting() -> bool:
 
 def correct_sizes() -> None:
     """Have jax2onnx compute symbolic sizes as JAX does, in the model that it is tracing."""
-    _when_lowered(_take_over_sizes)
+    _bind(lambda graph, unused: unused, (), _UNUSED)
 
 
 def correct_means() -> None:
     """Have the `jnp.mean` that was just traced suit the opset."""
-    _when_lowered(_move_axes_to_attributes)
+    _equation()(_UNUSED, lower=_move_axes_to_attributes, shape=())
 
 
 def pad(x: Array, fill: ArrayLike, amounts: Sequence[tuple[int, int]]) -> Array:
@@ -63,28 +67,18 @@ def pool(operator: str, x: Array, counts: Sequence[int], **attributes: Any) -> A
         # ONNX Runtime finds one window in an input that is a little too short for any. The sizes
         # come from `x`, since the body of an ONNX function cannot see those of the model's input.
         kernel, stride = (graph([1, 1, *attributes[name]]) for name in ("kernel_shape", "strides"))
-        room = graph.node("Add", graph.node("Sub", stride, kernel), graph.integers("Shape", x))
+        room = graph.node("Add", graph.node("Sub", stride, kernel), graph.node("Shape", x))
         return graph.node("Slice", y, graph([0] * len(shape)), graph.node("Div", room, stride))
 
     return lax.transpose(_bind(emit, shape, x), (0, *range(2, x.ndim), 1))
 
 
-def _bind(emit: Callable[..., Any], shape: tuple[int, ...], *arrays: Array) -> Array:
+def _bind(emit: Callable[..., Any], shape: tuple[int, ...], *arrays: ArrayLike) -> Array:
     def lower(context: Any, *inputs: Any) -> Any:
         _take_over_sizes(context)
         return emit(context.dim_expr_lowerer, *inputs)
 
     return _equation()(*arrays, lower=lower, shape=shape)
-
-
-def _when_lowered(act: Callable[[Any], None]) -> None:
-    """Trace an equation that makes no node, since only a plugin is given a conversion's context."""
-
-    def lower(context: Any, unused: Any) -> Any:
-        act(context)
-        return unused
-
-    _equation()(np.zeros((), np.int32), lower=lower, shape=())
 
 
 @functools.cache
@@ -160,7 +154,7 @@ def _round_quotients_down(graph: Any) -> None:
             node.replace_input_with(0, before(node, "Sub", node.inputs[0], remainder))
 
 
-def _move_axes_to_attributes(context: Any) -> None:
+def _move_axes_to_attributes(context: Any, unused: Any) -> Any:
     """jax2onnx gives ReduceMean its axes as an input, which it takes only from opset 18 on."""
     import onnx_ir
 
@@ -169,6 +163,7 @@ def _move_axes_to_attributes(context: Any) -> None:
             axes = onnx_ir.convenience.get_const_tensor(node.inputs[1]).numpy().tolist()
             node.attributes["axes"] = onnx_ir.AttrInt64s("axes", axes)
             node.resize_inputs(1)
+    return unused
 
 
 def _with_shape(value: Any, shape: Sequence[int]) -> Any:
@@ -194,24 +189,15 @@ class _Graph:
         return _with_shape(self.node("Concat", *values, axis=0), [len(values)])
 
     def node(self, operator: str, *inputs: Any, **attributes: Any) -> Any:
-        """A node whose result has the dtype of its first input."""
-        value = self._added(operator, *inputs, **attributes)
-        value.type = inputs[0].type
-        return value
-
-    def integers(self, operator: str, *inputs: Any, **attributes: Any) -> Any:
-        """A node whose result holds sizes."""
         import onnx_ir
 
-        value = self._added(operator, *inputs, **attributes)
-        value.dtype = onnx_ir.DataType.INT64
-        return value
-
-    def _added(self, operator: str, *inputs: Any, **attributes: Any) -> Any:
         if (opset := self._context.builder.opset) < 11:
             raise ValueError(f"poolnn needs opset 11 or later for symbolic sizes, got {opset}.")
         name = self._context.fresh_name(f"poolnn_{operator}")
-        return getattr(self._context.builder, operator)(*inputs, _outputs=[name], **attributes)
+        value = getattr(self._context.builder, operator)(*inputs, _outputs=[name], **attributes)
+        dtype = _TYPE.get(operator)
+        value.type = onnx_ir.TensorType(onnx_ir.DataType[dtype]) if dtype else inputs[0].type
+        return value
 
     def _size(self, expression: ast.expr) -> Any:
         key = ast.dump(expression)
@@ -224,10 +210,10 @@ class _Graph:
 
         match expression:
             case ast.Constant(number):
-                return self.integers("Constant", value=onnx_ir.tensor(np.array([number], np.int64)))
+                return self.node("Constant", value=onnx_ir.tensor(np.array([number], np.int64)))
             case ast.Name(name) if origin := self._context.get_symbolic_dim_origin(name):
                 # Shape takes no `start` before opset 15.
-                shape = self.integers("Shape", origin.value)
+                shape = self.node("Shape", origin.value)
                 return self.node("Gather", shape, self._size(ast.Constant(origin.axis)))
             case ast.UnaryOp(ast.USub(), operand):
                 return self.node("Neg", self._size(operand))
@@ -237,9 +223,8 @@ class _Graph:
                 return functools.reduce(multiply, [self._size(base)] * power)
             case ast.Call(ast.Name("max" | "min" as name), operands):
                 first, second = map(self._size, operands)
-                wins = self._added("Greater" if name == "max" else "Less", first, second)
-                wins.dtype = onnx_ir.DataType.BOOL
-                return self.integers("Where", wins, first, second)
+                wins = self.node("Greater" if name == "max" else "Less", first, second)
+                return self.node("Where", wins, first, second)
             case ast.BinOp(left, operator, right):
                 return self.node(_OPERATORS[type(operator)], self._size(left), self._size(right))
             case ast.Call(ast.Name("floordiv"), operands):

@@ -7,6 +7,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import jax
@@ -36,14 +37,9 @@ __all__ = ["run"]
 _Attributes = dict[str, Any]
 
 
-def _stated(attributes: _Attributes) -> _Attributes:
+def _is_stated(value: object) -> bool:
     """Exporters write an empty string or list for a default, and `make_node` takes None for one."""
-    values = {name: as_python(value) for name, value in attributes.items()}
-    return {
-        name: value
-        for name, value in values.items()
-        if not (isinstance(value, str | tuple | list | None) and not value)
-    }
+    return not isinstance(value, str | tuple | list | None) or bool(value)
 
 
 def _switch(check: Check, attributes: _Attributes, name: str) -> bool:
@@ -106,7 +102,7 @@ def _max_unpool(
     x: Array,
     indices: ArrayLike,
     output_shape: object = None,
-) -> tuple[Array, ...]:
+) -> Array:
     check = layout.check
     window = _window(layout, attributes)
     if output_shape is None:
@@ -120,37 +116,32 @@ def _max_unpool(
             rule = f"have {x.ndim} sizes, starting with {x.shape[:2]}"
             raise check.bad_value("output_shape", rule, sizes)
         sizes = sizes[2:]
-    return (Unpooling(layout, IndexMode.TENSOR)(x, indices, sizes),)
+    return Unpooling(layout, IndexMode.TENSOR)(x, indices, sizes)
 
 
-def _average_pool(layout: Layout, attributes: _Attributes, x: Array) -> tuple[Array, ...]:
+def _average_pool(layout: Layout, attributes: _Attributes, x: Array) -> Array:
     include_pad = _switch(layout.check, attributes, "count_include_pad")
-    return (average(_window(layout, attributes), include_pad)(x),)
+    return average(_window(layout, attributes), include_pad)(x)
 
 
-def _lp_pool(layout: Layout, attributes: _Attributes, x: Array) -> tuple[Array, ...]:
-    return (norm(_window(layout, attributes), attributes.get("p", 2))(x),)
+def _lp_pool(layout: Layout, attributes: _Attributes, x: Array) -> Array:
+    return norm(_window(layout, attributes), attributes.get("p", 2))(x)
 
 
-def _global(op: Callable[..., Any], **defaults: object) -> Callable[..., tuple[Array, ...]]:
-    def pool(layout: Layout, attributes: _Attributes, x: Array) -> tuple[Array, ...]:
-        return (op(GlobalRegions.parse(layout, keepdims=True), **defaults | attributes)(x),)
-
-    return pool
+def _global(op: Callable[..., Any], layout: Layout, attributes: _Attributes, x: Array) -> Any:
+    return op(GlobalRegions.parse(layout, keepdims=True), **attributes)(x)
 
 
-def _boxes(
-    check: Check, attributes: _Attributes, x: Array, size: object, is_max: bool = False
-) -> BoxRegions:
+def _boxes(layout: Layout, attributes: _Attributes, x: Array, size: object) -> BoxRegions:
     if x.ndim != 4:
-        raise check.bad_value("the shape of the input", "be (N, C, H, W)", x.shape)
+        raise layout.check.bad_value("the shape of the input", "be (N, C, H, W)", x.shape)
     scale = attributes.get("spatial_scale", 1.0)
-    return BoxRegions.parse(Layout.parse(check.owner, "NCHW"), size, scale, is_max)
+    return BoxRegions.parse(Layout.parse(layout.check.owner, "NCHW"), size, scale)
 
 
 def _roi_align(
     layout: Layout, attributes: _Attributes, x: Array, rois: ArrayLike, batch_indices: ArrayLike
-) -> tuple[Array, ...]:
+) -> Array:
     check = layout.check
     if _word(check, attributes, "mode", "avg", "max") == "max":
         hint = (
@@ -160,16 +151,11 @@ def _roi_align(
         raise check.bad_value("mode", "be 'avg'", "max", hint)
     shift = _word(check, attributes, _SHIFT, "half_pixel", "output_half_pixel")
     size = [check.size(name, attributes.get(name, 1)) for name in _GRID]
-    regions = _boxes(check, attributes, x, size)
-    pool = BoxPooling(
-        regions.with_ratio(attributes.get("sampling_ratio")), aligned=shift == "half_pixel"
-    )
-    return (pool(x, rois, batch_indices),)
+    regions = _boxes(layout, attributes, x, size).with_ratio(attributes.get("sampling_ratio"))
+    return BoxPooling(regions, aligned=shift == "half_pixel")(x, rois, batch_indices)
 
 
-def _max_roi_pool(
-    layout: Layout, attributes: _Attributes, x: Array, rois: ArrayLike
-) -> tuple[Array, ...]:
+def _max_roi_pool(layout: Layout, attributes: _Attributes, x: Array, rois: ArrayLike) -> Array:
     check, size = layout.check, attributes.get("pooled_shape")
     if not is_sequence(size) or len(size) != 2:
         raise check.bad_type("pooled_shape", "list a height and a width", size)
@@ -177,22 +163,22 @@ def _max_roi_pool(
     if rois.shape[1:] != (5,):
         raise check.bad_value("the shape of rois", "be (num_rois, 5)", rois.shape)
     images = jnp.where(rois[:, 0] >= 0, rois[:, 0], -1).astype(np.int32)  # NaN would become 0.
-    pool = BoxPooling(_boxes(check, attributes, x, check.size("pooled_shape", size), is_max=True))
-    return (pool(x, rois[:, 1:], images),)
+    regions = _boxes(layout, attributes, x, check.size("pooled_shape", size))
+    return BoxPooling(replace(regions, is_max=True))(x, rois[:, 1:], images)
 
 
 _SHIFT, _GRID = "coordinate_transformation_mode", ("output_height", "output_width")
 _WINDOW = ("kernel_shape", "strides", "pads", "auto_pad", "dilations", "ceil_mode")
 
 # Each operator's function, its possible numbers of inputs, and its attributes.
-_OPERATORS: dict[str, tuple[Callable[..., tuple[Array, ...]], tuple[int, ...], tuple[str, ...]]] = {
+_OPERATORS: dict[str, tuple[Callable[..., object], tuple[int, ...], tuple[str, ...]]] = {
     "MaxPool": (_max_pool, (1,), (*_WINDOW, "storage_order")),
     "AveragePool": (_average_pool, (1,), (*_WINDOW, "count_include_pad")),
     "LpPool": (_lp_pool, (1,), (*_WINDOW, "p")),
     "MaxUnpool": (_max_unpool, (2, 3), ("kernel_shape", "strides", "pads")),
-    "GlobalMaxPool": (_global(maximum), (1,), ()),
-    "GlobalAveragePool": (_global(average), (1,), ()),
-    "GlobalLpPool": (_global(norm, p=2), (1,), ("p",)),
+    "GlobalMaxPool": (partial(_global, maximum), (1,), ()),
+    "GlobalAveragePool": (partial(_global, average), (1,), ()),
+    "GlobalLpPool": (partial(_global, partial(norm, p=2)), (1,), ("p",)),
     "RoiAlign": (_roi_align, (3,), (_SHIFT, "mode", *_GRID, "sampling_ratio", "spatial_scale")),
     "MaxRoiPool": (_max_roi_pool, (2,), ("pooled_shape", "spatial_scale")),
 }
@@ -221,11 +207,12 @@ def run(op_type: str, *inputs: ArrayLike | None, **attributes: Any) -> tuple[Arr
         raise check.bad_type("the number of inputs", rule, len(inputs))
     if unknown := [name for name in attributes if name not in known]:
         raise check.bad_type("attributes", f"be among {list(known)}", unknown)
-    attributes = _stated(attributes)
+    attributes = {name: as_python(value) for name, value in attributes.items()}
+    attributes = {name: value for name, value in attributes.items() if _is_stated(value)}
     x = as_array(check, "the input", inputs[0])
     if x.ndim < 3:
         raise check.bad_value("the shape of the input", "be (N, C, D1, ...)", x.shape)
     # An ONNX input always has a batch axis, so its shape gives the pooled axes, even under `vmap`.
     layout = Layout.parse(check.owner, "channels_first", named_rank=x.ndim - 2)
     layout = replace(layout, rank_source="the input's shape")
-    return function(layout, attributes, x, *inputs[1:])
+    return tuple(jax.tree.leaves(function(layout, attributes, x, *inputs[1:])))

@@ -40,10 +40,6 @@ class Grid(NamedTuple):
         return cls(bins, (rows, *others))
 
     @property
-    def rank(self) -> int:
-        return len(self.bins)
-
-    @property
     def strip_bins(self) -> int:
         return math.prod(self.strip)
 

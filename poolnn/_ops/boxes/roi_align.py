@@ -53,7 +53,7 @@ class Sampler:
     """
 
     def __init__(self, task: Task, ratio: int | None, aligned: bool) -> None:
-        self.task, self.ratio, self.aligned, rank = task, ratio, aligned, task.grid.rank
+        self.task, self.ratio, self.aligned, rank = task, ratio, aligned, len(task.grid.bins)
         self.has_slopes = bool(task.directions) or task.wanted is Factor.DIRECTION
         self.by_cells = not ratio and task.boxes.angle is None
         if ratio:

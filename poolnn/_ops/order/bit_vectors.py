@@ -24,11 +24,6 @@ class BitVector(NamedTuple):
     ones: Array
 
     @classmethod
-    def along(cls, flags: Array, dim: int, target: Target) -> "BitVector":
-        words = _packed(flags, dim)
-        return cls(dim, *fence((words, *_counts(words, dim)), target))
-
-    @classmethod
     def filled_up(cls, sure: Array, spare: Array, k: int, dim: int, target: Target) -> "BitVector":
         """The `sure` flags, and the first few of the other, `spare` ones, to make `k` in all."""
         both = jnp.stack(fence([_packed(flags, dim) for flags in (sure, spare)], target))
@@ -39,14 +34,6 @@ class BitVector(NamedTuple):
         words = both[0] | jnp.where(wanted < lax.population_count(both[1]), kept, both[1])
         counts = (each[0] + each[1].clip(max=missing) for each in (before, ones))
         return cls(dim, *fence((words, *counts), target))
-
-    def ones_before_each(self) -> Array:
-        """The number of ones before each place of the words."""
-        words, before = (jnp.expand_dims(a, self.dim + 1) for a in (self.words, self.before))
-        others = [d for d in range(words.ndim) if d != self.dim + 1]
-        place = jnp.expand_dims(jnp.arange(WORD, dtype=np.int32), others)
-        ones = before + lax.population_count(words & ((1 << place) - 1))
-        return lax.collapse(ones, self.dim, self.dim + 2)
 
     def places(self, count: int) -> tuple[Array, Array]:
         """Where each of the first `count` ones lies, and whether it is missing."""
@@ -62,6 +49,15 @@ class BitVector(NamedTuple):
         word, _ = lax.scan(with_bit, jnp.zeros_like(self.words, shape=shape), bits)
         bits, before = take_rows(self.words, word, dim), take_rows(self.before, word, dim)
         return word * WORD + _place_in_word(bits, nth - before), nth >= self.ones
+
+
+def ones_before_each(flags: Array, target: Target) -> tuple[Array, Array]:
+    """The number of ones before each place on a last axis of whole words, and in all."""
+    words = _packed(flags, flags.ndim - 1)
+    words, before, total = fence((words, *_counts(words, flags.ndim - 1)), target)
+    place = lax.broadcast_to_rank(jnp.arange(WORD, dtype=np.int32), words.ndim + 1)
+    ones = before[..., None] + lax.population_count(words[..., None] & ((1 << place) - 1))
+    return fence(ones.reshape(flags.shape), target), total
 
 
 def _packed(flags: Array, dim: int) -> Array:

@@ -18,7 +18,7 @@ from poolnn._geometry.axes import Windows, pooled_shape
 from poolnn._geometry.plan import Plan, only_windows
 from poolnn._geometry.sizes import ceil_div, is_fixed
 from poolnn._ops.order import large_windows
-from poolnn._ops.order.bit_vectors import WORD, BitVector
+from poolnn._ops.order.bit_vectors import WORD, ones_before_each
 from poolnn._ops.order.keys import as_keys, has_nan_key
 from poolnn._ops.order.large_windows import in_turns
 from poolnn._ops.order.statistic import Quantile
@@ -159,8 +159,8 @@ def _by_wavelets(
     def with_bit(state: tuple[Array, ...], bit: Array) -> tuple[tuple[Array, ...], None]:
         origin, start, stop, rank = state
         is_one = take_rows(codes, origin, dim) >> bit & 1 == 1
-        vector = BitVector.along(is_one, dim, target)
-        ones, zeros = fence(vector.ones_before_each(), target), size - vector.ones
+        ones, total = ones_before_each(is_one, target)
+        zeros = size - total
         moved = jnp.where(is_one, zeros + ones, place - ones)
         ones_before, ones_to_stop = take_rows(ones, start, dim), take_rows(ones, stop, dim)
         lower = stop - start - (ones_to_stop - ones_before)

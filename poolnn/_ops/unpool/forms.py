@@ -8,7 +8,7 @@ its own position, as after windows that do not overlap, or one cell outside it, 
 import functools
 import itertools
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -23,7 +23,7 @@ from poolnn._windows import gathers
 from poolnn._windows.schedule import has_long_rows
 from poolnn._xla.by_index import added, taken
 from poolnn._xla.derivatives import differentiate
-from poolnn._xla.indexing import flattened, gather_rows, scatter_rows, unflattened
+from poolnn._xla.indexing import flattened, gather_rows, resized, scatter_rows, unflattened
 from poolnn._xla.primitive import Deferred
 from poolnn._xla.targets import Target
 
@@ -113,14 +113,6 @@ def _margin(axis: Windows) -> int:
     return int(axis.kernel > 1)
 
 
-def _padded(array: Array, fill: int, edges: Iterable[tuple[int, int, int]]) -> Array:
-    """Each edge is an axis, an amount before and one after."""
-    amounts = [(0, 0, 0)] * array.ndim
-    for dim, before, after in edges:
-        amounts[dim] = before, after, 0
-    return lax.pad(array, jnp.array(fill, array.dtype), amounts)
-
-
 def _lie_in_blocks(indices: Array, axes: Sequence[Windows], overlapping: bool = False) -> Array:
     """Whether each index in range lies in its own block, or if `overlapping` beside it."""
     sizes, unsigned = [axis.size for axis in axes], indices.astype(jnp.uint32)
@@ -138,7 +130,7 @@ def _from_own_block(values: Array, indices: Array, axes: Sequence[Windows]) -> t
     def stretch(array: Array, fill: int) -> Array:
         for axis in axes:
             array = jnp.repeat(array, axis.kernel, axis.dim)
-        return _padded(array, fill, ((a.dim, 0, a.size - array.shape[a.dim]) for a in axes))
+        return resized(array, unpooled_shape(array.shape, axes), fill)
 
     is_here = stretch(indices, -1) == cell_numbers(axes, values.ndim)
     return jnp.where(is_here, stretch(values, 0), jnp.zeros((), values.dtype)), indices
@@ -161,6 +153,9 @@ def _from_near_blocks(
     written = indices
     neighbours = list(itertools.product(*(range(-margin, margin + 1) for margin in margins)))
     for steps in neighbours[len(neighbours) // 2 + 1 :]:
-        edges = ((axis.dim, -step, step) for axis, step in zip(axes, steps, strict=True))
-        written = jnp.where(_padded(indices, -1, edges) == indices, -1, written)
+        edges = [(0, 0, 0)] * indices.ndim
+        for axis, step in zip(axes, steps, strict=True):
+            edges[axis.dim] = -step, step, 0
+        later = lax.pad(indices, jnp.array(-1, indices.dtype), edges)
+        written = jnp.where(later == indices, -1, written)
     return result, written
