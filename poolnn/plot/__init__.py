@@ -25,16 +25,7 @@ from poolnn._options.arrays import as_array, as_real
 from poolnn._options.check import Check, is_int, is_sequence
 from poolnn._options.layout import Layout
 from poolnn._options.regions import FractionalRegions, SegmentRegions
-from poolnn.plot._positions import (
-    Line,
-    Marked,
-    View,
-    around_box,
-    close_ups,
-    from_cell_zero,
-    marked_cells,
-    turned,
-)
+from poolnn.plot._positions import Line, Marked, View, close_ups, marked_cells
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -93,28 +84,21 @@ def windows(
         output, indices = pooling(sample), jnp.full(shape, -1)
     before = np.atleast_2d(np.asarray(plane, float))
     after, found = np.asarray(output, float).reshape(shape), np.asarray(indices).reshape(shape)
-    limits = drawing.color_limits(before)
 
     views: Sequence[View] = [line.drawn for line in lines], [range(size) for size in shape]
     too_large = drawing.cell_size(views, rank) < drawing.SMALLEST_CELL
     if too_large:
         winner = divmod(int(found[*chosen]), before.shape[1]) if found[*chosen] >= 0 else ()
         views = close_ups(lines, chosen, winner, rank)
-    cell = drawing.cell_size(views, rank)
-    figure = drawing.new_figure(repr(layer), rank, views, cell, before.shape if too_large else ())
-    axes = figure.axes
+    figure = drawing.new_figure(repr(layer), rank, (before, after), views, overview=too_large)
 
-    for index, (name, values) in enumerate({"input": before, "output": after}.items()):
-        title = f"{name}, close up" if too_large else name
-        drawing.draw_cells(axes[index - 2], title, values, views[index], limits, cell)
-        if too_large:
-            outline = drawing.draw_overview(axes[index], name, values, views[index], limits)
+    axes, cell = figure.axes, drawing.cell_size(views, rank)
     rows, columns = views[0]
     winners = (divmod(index, before.shape[1]) for index in found[found >= 0].tolist())
     shown: Marked = {(row, column) for row, column in winners if row in rows and column in columns}
     legend = drawing.draw_marks(axes[-2], marked_cells(lines, chosen, views[0]), shown, cell)
     drawing.draw_marks(axes[-1], {"chosen window": {tuple(chosen)}}, set(), cell)
-    drawing.add_legend(figure, [*legend, outline] if too_large else legend)
+    drawing.add_legend(figure, legend + [drawing.CloseUp((0, 0), 1, 1)] * too_large)
     return figure
 
 
@@ -168,23 +152,13 @@ def box(
     after = np.asarray(pooled, float).reshape(regions.bins)
     upright = placed(BoxArrays(given[None]), [sample.reshape(height, width, 1)], regions)
     grid = Grid(regions.bins, regions.bins)
-    lines: Any = (
-        covered(upright, grid)
-        if regions.is_max
-        else sampled(upright, grid, regions.ratio, pooling.aligned)
-    )
-    lines = list(map(from_cell_zero, jax.tree.map(lambda array: np.asarray(array[0]), lines)))
-
-    ends = corners[1::2], corners[::2]
-    outline = turned(np.meshgrid(*ends), turn, np.mean(ends, 1))
-    shown = list(map(around_box, outline, before.shape))
-    views = shown, [range(size) for size in after.shape]
-    cell, limits = drawing.cell_size(views, 2), drawing.color_limits(before)
-    figure = drawing.new_figure(repr(layer), 2, views, cell)
-    drawing.draw_cells(figure.axes[0], "input", before, views[0], limits, cell)
-    drawing.draw_cells(figure.axes[1], "output", after, views[1], limits, cell)
-    marks = drawing.draw_box(figure.axes[0], corners, turn, lines, before.shape, shown, cell)
-    drawing.add_legend(figure, marks)
+    if regions.is_max:
+        lines: object = covered(upright, grid)
+    else:
+        lines = sampled(upright, grid, regions.ratio, pooling.aligned)
+    of_box = jax.tree.map(lambda array: np.asarray(array[0]), lines)
+    figure, legend = drawing.box_figure(repr(layer), (before, after), corners, turn, of_box)
+    drawing.add_legend(figure, legend)
     return figure
 
 

@@ -13,12 +13,13 @@ from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.patches import Circle, Patch, Rectangle
+from matplotlib.patches import Circle, Rectangle
 from matplotlib.ticker import MaxNLocator
 
 from poolnn._ops.boxes.geometry import Cells, Samples
-from poolnn.plot._positions import Marked, View, bin_spans, samples_in_view, turned
+from poolnn.plot._positions import Marked, View, around_box, bin_spans, samples_in_view, turned
 
+Values: TypeAlias = tuple[np.ndarray, np.ndarray]  # of the input and of the output
 Limits: TypeAlias = tuple[float | None, float | None]  # the values of the palest and darkest color
 
 _Cell = partial(Rectangle, width=1, height=1, facecolor="none")
@@ -29,6 +30,7 @@ _MARKS = {
     "chosen window": partial(_Cell, edgecolor="#e66100", lw=2, zorder=3),
 }
 _WINNER_COLOR = "#c2185b"
+CloseUp = partial(Rectangle, fill=False, color="0.1", label="close-up")
 _Box = partial(Rectangle, fill=False, color="0.1", ls="--", linewidth=1.3, zorder=4)
 _Bin = partial(Rectangle, fill=False, color="#e66100", linewidth=1.6, zorder=3)
 _SAMPLES = ("sample", "o", "#c2185b"), ("sample outside: 0", "x", "0.4")  # name, marker, color
@@ -43,15 +45,16 @@ def cell_size(views: Sequence[View], rank: int) -> float:
 
 
 def new_figure(
-    title: str, rank: int, views: Sequence[View], cell: float, overview: Sequence[int] = ()
+    title: str, rank: int, values: Values, views: Sequence[View], overview: bool = False
 ) -> Figure:
-    """A figure with a panel each for input and output. An `overview` shape adds two more, first."""
+    """Input and output in their `views`. An `overview` adds a panel with all of each, first."""
+    (before, _), cell = values, cell_size(views, rank)
     heights, widths = ([len(view[side]) for view in views] for side in (0, 1))
     if rank == 2:
         width, rows = cell * sum(widths) + 1.2, [cell * max(heights)]
         if overview:
             width = max(width, 9)
-            rows.insert(0, np.clip(0.45 * width * overview[0] / overview[1], 1, 3.5))
+            rows.insert(0, np.clip(0.45 * width * before.shape[0] / before.shape[1], 1, 3.5))
     else:
         width, rows = cell * max(widths) + 0.6, [cell] * (4 if overview else 2)
     width = max(width, 6)
@@ -63,16 +66,19 @@ def new_figure(
     )
     pyplot.close(figure)  # Or Jupyter would show it twice: as open, and as the result.
     figure.suptitle(f"{title}\n", fontsize=10)  # The empty line parts it from the axes' titles.
+
+    finite = before[np.isfinite(before)]
+    limits = (finite.min(), finite.max()) if finite.size else (None, None)
+    for index, name in enumerate(("input", "output")):
+        heading = f"{name}, close up" if overview else name
+        _draw_cells(figure.axes[index - 2], heading, values[index], views[index], limits, cell)
+        if overview:
+            _draw_overview(figure.axes[index], name, values[index], views[index], limits)
     return figure
 
 
 def add_legend(figure: Figure, entries: Sequence[Artist]) -> None:
     figure.legend(handles=entries, loc="outside lower center", ncols=6, frameon=False, fontsize=8)
-
-
-def color_limits(values: np.ndarray) -> Limits:
-    finite = values[np.isfinite(values)]
-    return (finite.min(), finite.max()) if finite.size else (None, None)
 
 
 def _blues(darkest: float) -> ListedColormap:
@@ -88,7 +94,7 @@ def _frame(axes: Axes, title: str, view: View, aspect: str) -> None:
         axis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
 
 
-def draw_cells(
+def _draw_cells(
     axes: Axes, title: str, values: np.ndarray, view: View, limits: Limits, cell: float
 ) -> None:
     """Draw the values in `view` as squares of `cell` inches, with their numbers if those fit."""
@@ -126,40 +132,36 @@ def draw_marks(axes: Axes, marks: dict[str, Marked], winners: Marked, cell: floa
     return legend + [dot] * bool(winners)
 
 
-def draw_overview(
-    axes: Axes, title: str, values: np.ndarray, close_up: View, limits: Limits
-) -> Patch:
-    """Draw all values as an image, with a box around `close_up`. Return its legend entry."""
+def _draw_overview(axes: Axes, title: str, values: np.ndarray, view: View, limits: Limits) -> None:
+    """Draw all values as an image, with a box around those in `view`."""
     axes.imshow(values, cmap=_blues(0.8), vmin=limits[0], vmax=limits[1])
-    rows, columns = close_up
+    rows, columns = view
     corner = columns.start - 0.5, rows.start - 0.5
-    box = Rectangle(corner, len(columns), len(rows), fill=False, color="0.1", label="close-up")
-    axes.add_patch(box).set_clip_on(False)
+    axes.add_patch(CloseUp(corner, len(columns), len(rows), clip_on=False))
     is_sliver = max(values.shape) > 8 * min(values.shape)
     _frame(axes, title, list(map(range, values.shape)), "auto" if is_sliver else "equal")
-    return box
 
 
-def draw_box(
-    axes: Axes,
-    corners: np.ndarray,
-    angle: float,
-    lines: Sequence[Cells | Samples],
-    shape: Sequence[int],
-    view: View,
-    cell: float,
-) -> list[Artist]:
-    """Draw the marks, and return their legend. `lines` has the upright bins along y and along x."""
+def box_figure(
+    title: str, values: Values, corners: np.ndarray, angle: float, lines: Sequence[Cells | Samples]
+) -> tuple[Figure, list[Artist]]:
+    """A figure with a box, and its legend. `lines` has the upright bins along y and along x."""
+    ends, (shape, bins) = (corners[1::2], corners[::2]), map(np.shape, values)
+    view = list(map(around_box, turned(np.meshgrid(*ends), angle, np.mean(ends, 1)), shape))
+    views = view, [range(size) for size in bins]
+    figure, cell = new_figure(title, 2, values, views), cell_size(views, 2)
+    axes = figure.axes[0]
+
     (x1, y1, x2, y2), (y, x), degrees = corners - 0.5, lines, np.degrees(angle)
     box = _Box((x1, y1), x2 - x1, y2 - y1, angle=degrees, rotation_point="center")
     axes.add_patch(box).set(label="box", gid="box")
-    centre = np.ravel([getattr(line, "centre", 0) for line in lines])
+    centre = np.ravel([0 if isinstance(a, Cells) else a.origin + a.centre for a in lines])
     for (top, height), (left, width) in itertools.product(bin_spans(y), bin_spans(x)):
         row, column = turned((top, left), angle, centre)
         axes.add_patch(_Bin((column, row), width, height, angle=degrees, gid="bin"))
     legend: list[Artist] = [box, _Bin((0, 0), 1, 1, label="bin")]
     if isinstance(y, Cells) or isinstance(x, Cells):
-        return legend
+        return figure, legend
     upright = turned(np.meshgrid(*([r.start - 1, r.stop] for r in view)), -angle, centre)
     samples = np.meshgrid(
         samples_in_view(y, upright[0]), samples_in_view(x, upright[1]), indexing="ij"
@@ -171,4 +173,4 @@ def draw_box(
             (dots,) = axes.plot(columns[which], rows[which], marker, scalex=False, scaley=False)
             dots.set(gid=name, color=color, markersize=10 * cell, zorder=4, alpha=0.8)
             legend.append(Line2D([], [], ls="", marker=marker, color=color, ms=4, label=name))
-    return legend
+    return figure, legend

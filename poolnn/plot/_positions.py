@@ -3,8 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -20,8 +19,7 @@ _MARGIN = 3  # cells that are shown around a box, and beyond the map
 _CLOSE_UP = {1: 24, 2: 12}
 
 
-@dataclass(frozen=True)
-class Line:
+class Line(NamedTuple):
     """One side of the picture: the positions that are input, padded input, and in each window."""
 
     inside: range
@@ -90,25 +88,21 @@ def turned(points: Sequence[Any], angle: float, centre: np.ndarray) -> list[Any]
     return [centre[0] + moved.imag, centre[1] + moved.real]
 
 
-def from_cell_zero(line: Cells | Samples) -> Cells | Samples:
-    """The same bins of NumPy's arrays, with positions that are measured from the map's corner."""
-    if isinstance(line, Cells):
-        return line
-    start, centre = line.start + line.origin, line.centre + line.origin
-    return line._replace(start=start, centre=centre, origin=0 * line.origin)
-
-
 def bin_spans(line: Cells | Samples) -> list[tuple[float, float]]:
     """Where each bin that has points starts, and its length."""
-    bins = zip(*np.broadcast_arrays(line.start, line.number, getattr(line, "step", 1)), strict=True)
-    shift = 0.5 * isinstance(line, Cells)
-    return [(start - shift, number * step) for start, number, step in bins if number]
+    if isinstance(line, Cells):
+        starts, lengths = line.start - 0.5, line.number
+    else:
+        starts, lengths = line.origin + line.start, line.number * line.step
+    bins = zip(starts, lengths, line.number, strict=True)
+    return [(start, length) for start, length, number in bins if number]
 
 
 def samples_in_view(line: Samples, view: np.ndarray) -> np.ndarray:
     """The samples within the extremes of `view`. A huge box has millions of others."""
     found = [np.zeros(0)]
-    for start, step, number in zip(*np.broadcast_arrays(*line[:3]), strict=True):
+    bins = np.broadcast_arrays(line.origin + line.start, line.step, line.number)
+    for start, step, number in zip(*bins, strict=True):
         ends = np.array([view.min(), view.max()]) - float(start)
         first, stop = np.clip(sorted(ends / step) if step else (0, number), 0, number)
         found.append(start + (np.arange(math.floor(first), math.ceil(stop)) + 0.5) * step)
