@@ -146,9 +146,10 @@ def box_figure(
     title: str, values: Values, corners: np.ndarray, angle: float, lines: Sequence[Cells | Samples]
 ) -> tuple[Figure, list[Artist]]:
     """A figure with a box, and its legend. `lines` has the upright bins along y and along x."""
-    ends, (shape, bins) = (corners[1::2], corners[::2]), map(np.shape, values)
-    view = list(map(around_box, turned(np.meshgrid(*ends), angle, np.mean(ends, 1)), shape))
-    views = view, [range(size) for size in bins]
+    ends, shape = (corners[1::2], corners[::2]), values[0].shape
+    outline = turned(np.meshgrid(*ends), angle, np.mean(ends, 1))
+    view = list(map(around_box, outline, shape))
+    views = view, [range(size) for size in values[1].shape]
     figure, cell = new_figure(title, 2, values, views), cell_size(views, 2)
     axes = figure.axes[0]
 

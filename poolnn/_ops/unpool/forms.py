@@ -130,7 +130,7 @@ def _from_own_block(values: Array, indices: Array, axes: Sequence[Windows]) -> t
     def stretch(array: Array, fill: int) -> Array:
         for axis in axes:
             array = jnp.repeat(array, axis.kernel, axis.dim)
-        return resized(array, unpooled_shape(array.shape, axes), fill)
+        return resized(array, unpooled_shape(array.shape, tuple(axes)), fill)
 
     is_here = stretch(indices, -1) == cell_numbers(axes, values.ndim)
     return jnp.where(is_here, stretch(values, 0), jnp.zeros((), values.dtype)), indices
