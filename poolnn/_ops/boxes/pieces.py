@@ -17,7 +17,7 @@ from jax import Array, lax
 from jax.core import max_dim, min_dim
 from jax.typing import ArrayLike
 
-from poolnn._geometry.sizes import ceil_div, is_fixed, surely_at_most
+from poolnn._geometry.sizes import ceil_div, is_fixed
 from poolnn._ops.boxes import taps
 from poolnn._ops.boxes.geometry import Boxes, Cells, parts
 from poolnn._ops.boxes.on_boxes import Task
@@ -32,7 +32,6 @@ State = TypeVar("State")
 Tree = TypeVar("Tree")
 
 LONGEST_CHUNK = 2**15  # A chunk adds up so many counts, each as large. More would overflow int32.
-SHORT_CHUNK = 32  # Up to this, each piece is compared with the end of each box.
 CHUNKS_IN_MAP = 16  # Even a lone box that covers the map takes only about so many trips.
 GPU_PIECES = 3  # The pieces for each box in one trip of a GPU, which waits for its host at each.
 CACHED_VALUES = 2**18  # A chunk that writes more on a CPU has left the cache before it is read.
@@ -246,7 +245,8 @@ def of_any_boxes(
         skipped = done * (1 - index.clip(max=1))
         left = (left - skipped).clip(max=room + 1)
         ends = lax.cumsum(left, dim)
-        own = _ended(ends, index)
+        ending = scatter_rows(lax.scatter_add, jnp.zeros_like(ends), ends, jnp.ones_like(ends), dim)
+        own = lax.cumsum(ending, dim)  # So many boxes end at or before each piece.
         starts = ends - left - skipped
         box = lax.select(own < room, first_box + own, lax.full_like(own, boxes))
         piece = index - take_rows(starts, own, dim)
@@ -258,15 +258,6 @@ def of_any_boxes(
 
     zero = jnp.zeros_like(totals[..., 0, :])
     return lax.while_loop(lambda carry: carry[0].min() < boxes, trip, (zero, zero, state))[2]
-
-
-def _ended(ends: Array, index: Array) -> Array:
-    """How many boxes end at or before each piece, which is the number of its box."""
-    dim = ends.ndim - 1
-    if surely_at_most(ends.shape[dim], SHORT_CHUNK):  # One kernel, where the other way takes seven.
-        return (ends[..., None, :] <= index[..., None]).sum(-1, np.int32)
-    ones = jnp.ones_like(ends)
-    return lax.cumsum(scatter_rows(lax.scatter_add, jnp.zeros_like(ends), ends, ones, dim), dim)
 
 
 def numbered(like: Array, length: int) -> Array:
