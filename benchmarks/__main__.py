@@ -14,7 +14,17 @@ import jax
 from benchmarks import chart, report, rivals
 from benchmarks.case import in_each_dtype, on_gpu
 from benchmarks.race import Suite
-from benchmarks.suites import boxes, by_hand, cliffs, models, peers, statistics, variants, windows
+from benchmarks.suites import (
+    any_window,
+    boxes,
+    by_hand,
+    cliffs,
+    models,
+    peers,
+    statistics,
+    variants,
+    windows,
+)
 
 
 def all_suites() -> dict[str, Suite]:
@@ -30,6 +40,9 @@ def all_suites() -> dict[str, Suite]:
         "skewed-boxes": Suite(boxes.SKEWED, title="time over that of evenly spread boxes"),
         "peers": Suite(peers.CASES),
         "statistics": Suite(statistics.CASES),
+        "segment-medians": Suite(statistics.SEGMENT_MEDIANS),
+        "any-window": Suite(any_window.WINDOWS),
+        "deviations": Suite(any_window.DEVIATIONS),
         "filters": Suite(statistics.FILTERS),
         "jvp": Suite(variants.JVP, title="time over a training step's"),
         "growth": Suite(variants.GROWTH, title="time over the small call's"),

@@ -42,7 +42,7 @@ except ModuleNotFoundError as error:
 __all__ = ["Pooling"]
 
 _check = Check("poolnn.keras.Pooling")
-_FORMAT = 8  # It is stored with each layer. Files before format 8 hold no such number.
+_FORMAT = 9  # It is stored with each layer. Files before format 8 hold no such number.
 # The lengths of the present call, which Keras does not pass on to `compute_mask`.
 _lengths: ContextVar[Any] = ContextVar("lengths", default=None)
 

@@ -6,7 +6,8 @@
 `stored/format5.pickle` is that of `classes_and_nnx_layers()`, `stored/format6.pickle` that of
 `statistics()`, and `stored/format7.pickle` that of `newer_box_layers()`.
 `stored/format7_nnx.pickle` is `nnx_layers()` as commit 5851f7c wrote it, and
-`stored/format8.pickle` is the same in today's format. Never rewrite one.
+`stored/format8.pickle` is the same without Flax's internals. `stored/format9.pickle` is that of
+`filling_layers()`, and `stored/format9.keras` is `filling_model()`. Never rewrite one.
 """
 
 import functools
@@ -139,6 +140,39 @@ def nnx_layers():
     twin.rngs = drawing.rngs
     pyramid = poolnn.nnx.MultiScaleRoIAlign(2, np.array([1, 0.5]))
     return [drawing, fixed, gem, tied, smooth, plain, twin, pyramid]
+
+
+def filling_layers(module=poolnn):
+    return [
+        module.StdPool1d(2, correction=1, ceil_mode=True, fill_value=np.nan),
+        module.SegmentQuantilePool(2, q=0.25, method="lower", fill_value=-np.inf),
+        module.GlobalSumPool(fill_value=1j),
+    ]
+
+
+def filling_model():
+    keras = pytest.importorskip("keras")
+    from poolnn.keras import Pooling
+
+    deviation, quantile, total = map(Pooling, filling_layers())
+    x, ids = keras.Input((3, 1)), keras.Input((3,), dtype="int32")
+    phases = keras.Input((3, 1), dtype="complex64")
+    return keras.Model([x, ids, phases], [deviation(x), quantile(x, ids), total(phases)])
+
+
+def test_pickles_of_format_9():
+    linen, modules = pickle.loads((ROOT / "tests/stored/format9.pickle").read_bytes())
+    assert linen == filling_layers()
+    assert [*map(nnx.graphdef, modules)] == [*map(nnx.graphdef, filling_layers(poolnn.nnx))]
+
+
+def test_keras_files_of_format_9(tmp_path):
+    filling_model().save(tmp_path / "model.keras")
+    from keras.saving import load_model
+
+    for path in (tmp_path / "model.keras", ROOT / "tests/stored/format9.keras"):
+        pools = [each.layer for each in load_model(path).layers if hasattr(each, "layer")]
+        assert pools == filling_layers()
 
 
 @pytest.mark.parametrize("file", ["format7_nnx", "format8", None])

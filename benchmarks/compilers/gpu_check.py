@@ -29,7 +29,7 @@ from benchmarks.case import Case, in_each_dtype
 from benchmarks.compilers import waits
 from benchmarks.compilers.h100 import Program, compile_for_h100
 from benchmarks.compilers.h100_values import on_h100
-from benchmarks.suites import boxes, peers, statistics, values
+from benchmarks.suites import any_window, boxes, peers, statistics, values
 from benchmarks.suites.windows import AVG, COMPILED, MAX, masked
 
 SMALL_WINDOW_CELLS = 27
@@ -136,6 +136,10 @@ SUITES: dict[str, list[Any]] = {
     "conv-ReLU-pool": [_in_block(c) for c in (*_common(IMAGES), MAX.on(IMAGES, k=3, s=2, p=1))],
     "peers": in_each_dtype(case.with_batch(8) for case in peers.CASES),
     "statistics": in_each_dtype(case.with_batch(8) for case in statistics.CASES),
+    "any-window": [
+        case.with_batch(8)
+        for case in (*any_window.WINDOWS, *any_window.DEVIATIONS, *statistics.SEGMENT_MEDIANS)
+    ],
     "boxes": boxes.COMPILED,
     "waits": waits.CASES,
 }

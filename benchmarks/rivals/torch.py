@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from benchmarks.case import Case
-from benchmarks.rivals import Entry, torch_boxes, torch_statistics, torch_windows
+from benchmarks.rivals import Entry, torch_boxes, torch_statistics, torch_unfold, torch_windows
 from benchmarks.suites.boxes import map_count
 from benchmarks.timing import Runner, device_inputs
 
@@ -19,6 +19,13 @@ def entries(case: Case) -> Iterator[Entry]:
         pool = functools.partial(torch_statistics.FUNCTIONS[case.op], **case.options)
         wide = [[a.long() if a.dtype == torch.int32 else a for a in each] for each in tensors]
         yield _entry(case, pool, wide)
+        return
+
+    if case.op == "windows":
+        yield _entry(case, functools.partial(torch_unfold.by_view, **case.options), tensors)
+        first = [[a.movedim(-1, 1).contiguous() for a in each] for each in tensors]
+        entry = _entry(case, functools.partial(torch_unfold.by_copy, **case.options), first)
+        yield entry._replace(results=[a.movedim(1, -1) for a in entry.results])
         return
 
     is_boxes = "boxes" in case.facts

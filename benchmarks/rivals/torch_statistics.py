@@ -59,6 +59,15 @@ def _segment_logsumexp(x: Any, ids: Any, n: int) -> Any:
     return top + _scattered((x - top.index_select(0, ids)).exp_(), ids, n).log()
 
 
+def _segment_median(x: Any, ids: Any, n: int) -> Any:
+    """A sort by value, and a stable one by id. Each is fastest along the last axis."""
+    by_value = x.detach().T.contiguous().argsort()
+    order = by_value.gather(1, ids[by_value].argsort(stable=True)).T
+    sizes = ids.bincount(minlength=n)
+    starts = sizes.cumsum(0) - sizes
+    return sum(x.gather(0, order[starts + (sizes - lower) // 2]) for lower in (1, 0)) / 2
+
+
 def _windows(x: Any, k: int, stride: int) -> Any:
     rank = x.ndim - 2
     for dim in range(1, 1 + rank):
@@ -104,6 +113,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "segment argmax": _segment_argmax,
     "segment attention": _segment_attention,
     "segment log-sum-exp": _segment_logsumexp,
+    "segment median": _segment_median,
     "global quantile": lambda x, q: _quantile(x, q, 1),
     "quantile": lambda x, k, q: _quantile(_windows(x, k, 1), q, -1),
     "mode": lambda x, k: _windows(x, k, k).mode().values,

@@ -132,6 +132,17 @@ def _adaptive_max(x: Array, lengths: Array, to: int) -> Array:
     return jnp.where(_members(x, lengths, to), x[:, None], -jnp.inf).max(2)
 
 
+def _segment_median(x: Array, ids: Array, n: int) -> Array:
+    """One sort by ids and values. No segment may be empty."""
+    places = jnp.broadcast_to(jnp.arange(len(x))[:, None], x.shape)
+    rows = jnp.broadcast_to(ids[:, None], x.shape), lax.stop_gradient(x), places
+    order = lax.sort(rows, 0, num_keys=2)[2]
+    sizes = jnp.bincount(ids, length=n)
+    starts = sizes.cumsum() - sizes
+    sides = (order[starts + (sizes - lower) // 2] for lower in (1, 0))
+    return jnp.stack([jnp.take_along_axis(x, side, 0) for side in sides]).mean(0)
+
+
 def _our_argmax(x: Array, **segments: Any) -> Array:
     return poolnn.segment_max_pool_with_argmax(x, **segments).values
 
@@ -158,6 +169,7 @@ SEGMENT_STD = segments("std", poolnn.segment_std_pool, _segment_std)
 SEGMENT_ATTENTION = _with_logits(
     "segment attention", poolnn.segment_avg_pool, _segment_attention, segment_ids
 )
+SEGMENT_MEDIAN = segments("median", poolnn.segment_quantile_pool, _segment_median)
 GLOBAL_QUANTILE = Case("global quantile", poolnn.global_quantile_pool, call(jnp.quantile, axis=1))
 QUANTILE = Case("quantile", call(poolnn.quantile_pool, s=1), _quantile)
 # A mode is a tie by its nature, and each side gives the gradient to another cell.
@@ -185,6 +197,16 @@ CASES = [
     TOP_K.on((16, 20000, 8), k=100),
     _with_lengths("avg", poolnn.adaptive_avg_pool, _adaptive_avg).on((32, 500, 256), to=16),
     MAX_WITH_LENGTHS.on((32, 500, 256), to=16),
+]
+
+SEGMENT_MEDIANS = [
+    SEGMENT_MEDIAN.on(shape, {"ids": ids}, n=n)
+    for shape, ids, n in [
+        ((40000, 48), "power law", 300),
+        ((25000, 64), "sorted", 128),
+        ((120000, 6), "even", 5000),
+        ((700000, 1), "power law", 2000),
+    ]
 ]
 
 # Long 1-D medians and quantiles, against SciPy's filters.

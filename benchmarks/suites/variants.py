@@ -14,6 +14,7 @@ def _inputs(f: int) -> list[Case]:
         statistics.ATTENTION.on((4, 5000 * f, 64)),
         statistics.SEGMENT_STD.on((100000 * f, 16), {"ids": "even"}, n=10000 * f),
         statistics.SEGMENT_ATTENTION.on((100000 * f, 16), {"ids": "sorted"}, n=10000 * f),
+        statistics.SEGMENT_MEDIAN.on((30000 * f, 8), {"ids": "even"}, n=1000 * f),
         statistics.GLOBAL_QUANTILE.on((4, 100000 * f, 1), q=0.9),
         statistics.TOP_K.on((4, 100000 * f, 1), k=100 * f),
         statistics.QUANTILE.on((1, 100000 * f, 1), k=501, q=0.5),

@@ -85,8 +85,7 @@ def by_runs(
         return short(runs, runs.listed(filled(highest, is_mixed, -1), of_cells))
 
     all_found_a_slot = (mixed >= 0).sum() == is_mixed.sum()
-    result: Result = lax.cond(all_found_a_slot, shortened, long)
-    return result
+    return lax.cond(all_found_a_slot, shortened, long)
 
 
 def cell_positions(like: Array, dim: int) -> Array:

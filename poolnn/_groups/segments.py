@@ -174,5 +174,4 @@ def scale_for_squares(x: Array, ids: Array, *, plan: Plan, target: Target) -> Ar
     is_extreme = (jnp.abs(x) > 2.0**40) | ((jnp.abs(x) < 2.0**-40) & (x != 0))
     has_extreme = greatest(greatest(is_extreme.astype(x.dtype), plan.dims), range(x.ndim)) > 0
     ones = functools.partial(lax.full_like, x, 1, shape=pooled_shape(x.shape, plan.axes))
-    result: Array = lax.cond(has_extreme.squeeze(), of_greatest, ones)
-    return result
+    return lax.cond(has_extreme.squeeze(), of_greatest, ones)

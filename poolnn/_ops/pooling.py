@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Generic, TypeVar, cast
+from typing import Any, Generic, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -51,7 +51,7 @@ class Pooling(Generic[Result]):
     too_few: float = 0
     fill_value: complex | None = None
 
-    def __call__(self, x: ArrayLike, mask: ArrayLike | None = None, **arrays: object) -> Result:
+    def __call__(self, x: ArrayLike, mask: ArrayLike | None = None, **arrays: Any) -> Result:
         check = self.regions.layout.check
         x = (as_array if self.takes_complex else as_real)(check, "x", x)
         x = with_known_axes(x, self.regions.layout)
@@ -73,9 +73,9 @@ class Pooling(Generic[Result]):
                 return result
             (values, *indices), tree = jax.tree.flatten(result)
             fill = as_fill(check, self.fill_value, values.dtype)
-            few = {"too_few": self.too_few, "ranked": isinstance(self.regions, TopRegions)}
-            empty = is_empty(x, mask, **arrays, plan=replace(plan, name="is_empty"), **few)
-            return cast(Result, tree.unflatten([_filled(values, empty, fill), *indices]))
+            ranked, named = isinstance(self.regions, TopRegions), replace(plan, name="is_empty")
+            empty = is_empty(x, mask, **arrays, plan=named, too_few=self.too_few, ranked=ranked)
+            return jax.tree.unflatten(tree, [_filled(values, empty, fill), *indices])
 
         if mask is None or mask.dtype == bool:
             return pool(x, mask)

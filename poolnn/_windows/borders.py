@@ -51,8 +51,7 @@ def _retract(gradient: Array, axis: Windows, target: Target) -> Array:
         position = along(jnp, dim, gradient.shape[dim], gradient.ndim) - axis.before
         return sum_by_index(gradient, axis.source(position).astype(jnp.int32), size, dim, target)
     like = jnp.zeros_like(gradient, shape=unpooled_shape(gradient.shape, (axis,)))
-    result: Array = jax.linear_transpose(lambda x: _extend(x, axis), like)(gradient)[0]
-    return result
+    return jax.linear_transpose(lambda x: _extend(x, axis), like)(gradient)[0]
 
 
 def _has_many_copies(axis: Windows, dtype: np.dtype, target: Target) -> bool:

@@ -58,5 +58,4 @@ def spread(
 ) -> Array:
     """Sum, for each cell, the windows that cover it."""
     like = jnp.zeros_like(state, shape=unpooled_shape(state.shape, axes))
-    result: Array = jax.linear_transpose(lambda x: fold(reduction, x, axes, target), like)(state)[0]
-    return result
+    return jax.linear_transpose(lambda x: fold(reduction, x, axes, target), like)(state)[0]

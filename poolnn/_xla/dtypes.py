@@ -48,8 +48,7 @@ def in_whole_bytes(pool: Callable[[Array], Result], x: Array) -> Result:
     def narrowed(y: Array) -> Array:  # Without the clip, an empty window's value would wrap.
         return y.clip(info.min, info.max).astype(x.dtype) if y.dtype == byte else y
 
-    result: Result = jax.tree.map(narrowed, pool(x.astype(byte)))
-    return result
+    return jax.tree.map(narrowed, pool(x.astype(byte)))
 
 
 def filled(x: Array, where: Array, number: ArrayLike) -> Array:

@@ -56,8 +56,7 @@ class Equation:
 
     def bind(self, *arrays: Array) -> Arrays:
         """Add this step to the program that is being traced, or else run it."""
-        results: Arrays = _primitive.bind(*arrays, work=self)
-        return results
+        return _primitive.bind(*arrays, work=self)
 
     def result_types(self, *arrays: ShapedArray) -> Sequence[ShapedArray]:
         raise NotImplementedError

@@ -50,8 +50,7 @@ def max_with_nan(x: Array, dims: Sequence[int]) -> Array:
 
     if not jnp.issubdtype(x.dtype, jnp.floating):
         return plain(x)
-    result: Array = lax.platform_dependent(x, cpu=checked, default=plain)
-    return result
+    return lax.platform_dependent(x, cpu=checked, default=plain)
 
 
 def padded_beforehand(

@@ -107,8 +107,7 @@ def in_vectors(state: Tree, taps: Iterable[int], target: Target) -> Tree:
     for _ in range(missing // 2):
         distance = lax.abs(distance - 1)
     first = lax.select(distance <= channels, first, lax.full_like(first, 0))
-    result: Tree = jax.tree.unflatten(tree, [first, *others])
-    return result
+    return jax.tree.unflatten(tree, [first, *others])
 
 
 def without_shared_taps(spread: Callable[[Any], Any], routed: Any, target: Target) -> Any:

@@ -63,8 +63,7 @@ class Chunk(NamedTuple):
             joined, last = jnp.concatenate(alike, -1), alike[0].ndim - 1
             rows = take_rows(joined, _with_rank_of(joined, self.box), self.box.ndim - 1)
             found[dtype] = iter(lax.split(rows, [array.shape[-1] for array in alike], last))
-        result: Tree = jax.tree.unflatten(tree, [next(found[array.dtype]) for array in arrays])
-        return result
+        return jax.tree.unflatten(tree, [next(found[array.dtype]) for array in arrays])
 
     def boxes(self, boxes: Boxes) -> Boxes:
         """Each piece's box, which is not good unless the piece is real."""

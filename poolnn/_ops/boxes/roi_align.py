@@ -119,8 +119,7 @@ class Sampler:
                 weights = self.on_axes(chunk, boxes._replace(pose=pose)).weights
                 return taps.joined(operator.mul, weights, self.task.grid.strip)
             others = functools.partial(at, directions=directions[1:])
-            slope: Array = jax.jvp(others, (pose,), (directions[0],))[1]
-            return slope
+            return jax.jvp(others, (pose,), (directions[0],))[1]
 
         return at(pose, chunk.look_up(self.task.directions))
 
@@ -251,8 +250,7 @@ def _to_boxes(sampler: Sampler) -> Array:
         slopes = over_channels(rows, sent)
         slopes = filled(slopes, ~taps.joined(operator.and_, on_axes.are_read, strip), 0)
         _, pull = jax.vjp(functools.partial(sampler.weights, chunk, boxes), boxes.pose)
-        gradient: Array = pull(fence(slopes.astype(boxes.pose.dtype), target))[0]
-        return gradient
+        return pull(fence(slopes.astype(boxes.pose.dtype), target))[0]
 
     written = sampler.taps * (2 if is_short else channels)
     zeros = jnp.zeros_like(task.boxes.pose)

@@ -125,5 +125,4 @@ def merged(
     dim = table.ndim - 1
     row, other = (lax.collapse(joined(op, axes, strip), dim, -len(strip)) for op, axes in given)
     arrays = (jnp.moveaxis(array, dim, 0) for array in (read(table, row), other[..., None]))
-    result: Array = merge.reduce(term(*arrays), 0)
-    return result
+    return merge.reduce(term(*arrays), 0)

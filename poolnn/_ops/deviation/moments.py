@@ -22,7 +22,7 @@ from poolnn._xla.targets import Target
 
 
 class Moments(NamedTuple):
-    """Of `count` cells, whose mean is `pivot + offset`. The pivot has the greatest magnitude.
+    """Of so many `cells`, whose mean is `pivot + offset`. The pivot has the greatest magnitude.
 
     `squares` sums the squared distances from the mean, in units of `_unit(pivot)`.
     """
@@ -30,7 +30,7 @@ class Moments(NamedTuple):
     pivot: Array
     offset: Array
     squares: Array
-    count: Array
+    cells: Array
 
 
 Over: TypeAlias = Callable[[Callable[[Moments], Array]], Array]  # Merges a value of each part.
@@ -43,10 +43,10 @@ def deviations(
     zero, merger = jnp.zeros((), x.dtype), _Merger()
     ones = jnp.broadcast_to(mask.astype(x.dtype), x.shape)
     found = fold(merger, Moments(x, rest[0] if rest else zero, zero, ones), plan, target)
-    count = jnp.broadcast_to(count.astype(x.dtype), found.count.shape)
+    count = jnp.broadcast_to(count.astype(x.dtype), found.cells.shape)
     if plan.zeros:
         zeros = jnp.zeros_like(count)
-        found = merger.merge(found, Moments(zeros, zeros, zeros, count - found.count))
+        found = merger.merge(found, Moments(zeros, zeros, zeros, count - found.cells))
     is_flat = (count <= lost) | (found.squares == 0)  # The root's slope is infinite there.
     variance = filled(found.squares, is_flat, 1) / filled(count - lost, is_flat, 1)
     return filled(jnp.sqrt(variance) * _unit(found.pivot), is_flat, 0)
@@ -60,14 +60,14 @@ def _unit(pivot: Array) -> Array:
 
 def _merged(total: Over, greatest: Over) -> Moments:
     high, low = greatest(lambda part: part.pivot), -greatest(lambda part: -part.pivot)
-    pivot, count = lax.select(high >= -low, high, low), total(lambda part: part.count)
-    offset = total(lambda part: part.count * (part.pivot - pivot + part.offset)) / count.clip(min=1)
+    pivot, count = lax.select(high >= -low, high, low), total(lambda part: part.cells)
+    offset = total(lambda part: part.cells * (part.pivot - pivot + part.offset)) / count.clip(min=1)
     scale = 1 / _unit(pivot)
 
     def squares(part: Moments) -> Array:
         distance = (part.pivot - pivot + part.offset - offset) * scale
         ratio = (_unit(part.pivot) * scale).clip(max=2**30)  # Only a part of zeros is above 1.
-        return part.squares * ratio * ratio + part.count * distance * distance
+        return part.squares * ratio * ratio + part.cells * distance * distance
 
     return Moments(pivot, offset, total(squares), count)
 
@@ -82,8 +82,8 @@ class _Merger(Reduction[Moments]):
         return Moments(*jnp.broadcast_arrays(*state))
 
     def weighted(self, state: Moments, weight: Array) -> Moments:
-        squares, count = (Sum().weighted(array, weight) for array in (state.squares, state.count))
-        return state._replace(squares=squares, count=count)
+        squares, cells = (Sum().weighted(array, weight) for array in (state.squares, state.cells))
+        return state._replace(squares=squares, cells=cells)
 
     def merge(self, a: Moments, b: Moments) -> Moments:
         return self.merge_taps(unchanged, [a, b])

@@ -57,8 +57,7 @@ def at_winners(tangent: Array, winner: Array, *, plan: Plan, target: Target) -> 
     # A CPU's own form works on bits, which JAX cannot transpose.
     back = functools.partial(to_winners, winner=winner, plan=plan, target=ANY_DEVICE)
     like = jnp.zeros_like(tangent, shape=winner.shape)
-    found: Array = jax.linear_transpose(back, like)(tangent)[0]
-    return found
+    return jax.linear_transpose(back, like)(tangent)[0]
 
 
 def _gathered(tangent: Array, winner: Array, plan: Plan) -> Array:

@@ -181,5 +181,4 @@ def in_turns(
         array = resized(array.reshape(turns * length, *pooled), (planes, *pooled))
         return jnp.moveaxis(array.reshape(*sizes, *pooled), front, others)
 
-    result: Result = jax.tree.map(joined, lax.map(turn, jax.tree.map(split, (x, *more))))
-    return result
+    return jax.tree.map(joined, lax.map(turn, jax.tree.map(split, (x, *more))))

@@ -6,6 +6,7 @@ sizes of the segments make no difference.
 
 import functools
 from collections.abc import Callable
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -41,7 +42,7 @@ def picked_cells(
         return jnp.where(below <= ranks[0], found ^ bit, found)
 
     greatest = how_many(keys == highest(keys.dtype))
-    bits = (1 << np.arange(8 * keys.itemsize, dtype=np.uint64)[::-1]).astype(keys.dtype)
+    bits: Any = (1 << np.arange(8 * keys.itemsize, dtype=np.uint64)[::-1]).astype(keys.dtype)
     found = _looped(with_bit, bits, lax.full_like(greatest, lowest(keys.dtype), keys.dtype))
     if has_nan_key(x.dtype):
         found = filled(found, greatest > 0, highest(keys.dtype))
@@ -59,7 +60,7 @@ def _keys(x: Array, dim: int) -> Array:
 
 
 @portable_form(functools.reduce)  # jax2onnx loses track of a symbolic size in a loop.
-def _looped(step: Callable[[Array, Array], Array], bits: np.ndarray, start: Array) -> Array:
+def _looped(step: Callable[[Array, Array], Array], bits: Array, start: Array) -> Array:
     return lax.scan(lambda found, bit: (step(found, bit), None), start, bits)[0]
 
 
