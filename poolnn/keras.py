@@ -91,14 +91,17 @@ def _in_keras_layout(layer: Layer) -> Layer:
 
 
 def _as_json(value: object) -> object:
-    """Keras would store a tuple as an object, and not turn it back."""
+    """Keras would store a tuple as an object, and not turn it back. It refuses a complex number."""
+    if isinstance(value, complex):
+        return {"real": value.real, "imag": value.imag}
     return list(map(_as_json, value)) if isinstance(value, tuple) else value
 
 
 def _from_json(value: Any) -> Any:
     """Before format 8 an option could be a NumPy array, which Keras stored as an object."""
-    is_array = isinstance(value, dict) and value.get("class_name") == "__numpy__"
-    return value["config"]["value"] if is_array else value
+    if not isinstance(value, dict):
+        return value
+    return complex(**value) if "imag" in value else value["config"]["value"]
 
 
 @keras.saving.register_keras_serializable("poolnn")

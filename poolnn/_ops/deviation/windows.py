@@ -5,6 +5,7 @@ its square serve, which a CPU finds several times as fast as `moments.py`'s.
 """
 
 import functools
+from dataclasses import dataclass
 from typing import Any
 
 import jax
@@ -18,7 +19,7 @@ from poolnn._geometry.sizes import is_fixed
 from poolnn._ops.deviation import moments
 from poolnn._windows.counts import window_counts
 from poolnn._windows.execute import fold, spread
-from poolnn._windows.reductions import Sum
+from poolnn._windows.reductions import Sum, Tap, VectorSum
 from poolnn._xla.derivatives import with_jvp
 from poolnn._xla.dtypes import filled, inexact, widen
 from poolnn._xla.fences import fence
@@ -54,6 +55,23 @@ def window_deviation(x: Array, mask: Array | None, plan: Plan, lost: float) -> A
     return deviations(inexact(x), given)
 
 
+@dataclass(frozen=True)
+class _Powers(VectorSum):
+    """Sums a power of float32 cells in float64. Converted beforehand, they would be written out."""
+
+    power: int
+
+    def through_tap(self, state: Array, first: Array | int = 0, span: int = 1) -> Array:
+        return state.astype(np.float64) ** self.power if state.dtype == np.float32 else state
+
+    def weighted(self, state: Array, weight: Array) -> Array:
+        return super().weighted(self.through_tap(state), weight)
+
+    def alone(self, tap: Tap[Array], span: int) -> Array:
+        exists = tap.exists.astype(f"i{tap.state.itemsize}")  # A weight has widened the state.
+        return self.through_tap(super().alone(tap._replace(exists=exists), span))
+
+
 def _takes_sums(x: Array, target: Target) -> bool:
     return target.has_float64 and x.dtype == np.float32 and is_fixed(*x.shape)
 
@@ -64,11 +82,13 @@ def _values(
     if len(arrays) > 1 or not _takes_sums(x, target):
         return moments.deviations(x, count, *arrays, plan=plan, target=target, lost=lost)
 
-    def by_sums(x: Array) -> Array:
-        sums, squares = (fold(Sum(), power, plan, target) for power in (x, x * x))
+    def by_sums() -> Array:
+        sums = fold(_Powers(1), x, plan, target)
+        # Without the fence, the two sums would share their taps, which XLA would then write out.
+        squares = fold(_Powers(2), fence(x, target), plan, target)
         n, share, corrected = _counts(count, lost, target)
         # Rounded to the digits of a float32, the mean keeps the products of a small window exact.
-        mean = (((sums * share).view(np.int64) + 2**28) & -(2**29)).view(x.dtype)
+        mean = (((sums * share).view(np.int64) + 2**28) & -(2**29)).view(np.float64)
         excess = sums - n * mean
         distances = (squares - mean * sums) - excess * (mean + excess * share)
         roundings = min(cells(plan.axes) - EXACT_TERMS, MOST_ROUNDINGS)
@@ -77,7 +97,7 @@ def _values(
         is_flat = (distances <= noise) | (n <= lost) if lost else distances <= noise
         return jnp.sqrt(filled(distances * corrected, is_flat, 0))
 
-    return in_double(by_sums, x)
+    return in_double(by_sums)
 
 
 def _counts(count: Array, lost: float, target: Target) -> tuple[Array, ...]:
@@ -105,17 +125,17 @@ def _derivative(
     def by_moments(x: Array) -> Array:
         return moments.deviations(x, *given, plan=plan, target=ANY_DEVICE, lost=lost)
 
-    def by_sums(moved: Array, x: Array, y: Array) -> Array:
+    def by_sums(moved: Array, wide: Array, y: Array) -> Array:
         """A window's slope in a cell is `(x - mean) * factor`, or 0 where `y` is."""
         _, share, corrected = _counts(given[0], lost, target)
-        mean = filled(fold(Sum(), x, plan, target) * share, y == 0, 0)
+        mean = filled(fold(_Powers(1), x, plan, target) * share, y == 0, 0)
         factor = corrected / filled(y, y == 0, 1)
         if not back:
-            total, products = (fold(Sum(), t, plan, target) for t in (moved, moved * finite(x)))
+            total, products = (fold(Sum(), t, plan, target) for t in (moved, moved * finite(wide)))
             return filled((products - mean * total) * factor, y == 0, 0)
         sent = fence(filled(moved * factor, y == 0, 0), target)
         of_means = spread(Sum(), fence(sent * mean, target), plan, target)
-        return finite(x) * spread(Sum(), sent, plan, target) - of_means
+        return finite(wide) * spread(Sum(), sent, plan, target) - of_means
 
     if _takes_sums(x, target):
         return in_double(by_sums, moved, x, y)
