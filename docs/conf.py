@@ -67,7 +67,7 @@ def extend_page(app: Any, name: str, source: list[str]) -> None:
     if name == root_doc:
         source[0] += "".join(menu(pages, caption) for caption, pages in MENU.items())
     elif name == "docs/api":
-        source[0] += menu(re.findall(r"\((reference/\w+)\.md\)", source[0]))
+        source[0] += menu(re.findall(r"(reference/\w+)\.md", source[0]))
     elif name.startswith("docs/reference/"):
         source[0] += entries(source[0])
 
