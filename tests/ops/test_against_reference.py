@@ -7,9 +7,9 @@ import zlib
 import pytest
 from hypothesis import given, strategies as st
 
-from tests.conftest import FORCED
 from tests.support import reference
 from tests.support.comparison import Case, blur_case, check, window_case
+from tests.support.forced import FORCED
 
 
 def random_windows(rng, borders=(None,)):

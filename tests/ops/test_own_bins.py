@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import poolnn
-from tests.conftest import FORCED
 from tests.support import reference
+from tests.support.forced import FORCED
 from tests.support.helpers import assert_row, grad_of_sum, normal, row
 from tests.support.pairs import slow_pairs
 

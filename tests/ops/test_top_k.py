@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 
 import poolnn
-from tests.conftest import FORCED
 from tests.support import reference
+from tests.support.forced import FORCED
 from tests.support.helpers import like, normal, row, scratch
 from tests.support.pairs import slow_pairs
 

@@ -8,7 +8,9 @@ import os
 from unittest import mock
 
 import jax
+import pytest
 from jax.experimental.compilation_cache import compilation_cache
+from jax.interpreters import mlir
 
 from tests.support.helpers import ROOT, USERS_XLA_FLAGS
 
@@ -17,7 +19,7 @@ FLAGS = {"backend_optimization_level": (3, 0), "llvm_disable_expensive_passes": 
 if jax.__version_info__ < (0, 11):  # Its older code generator takes a third of the time.
     FLAGS |= {
         "cpu_use_fusion_emitters": ("true", "false"),
-        "cpu_parallel_codegen_split_count": (32, 1),
+        "cpu_parallel_codegen_split_count": (1, 1),  # The workers leave no core free for this.
     }
 
 # This is part of the key of `jit`'s caches, so neither kind of test gets the other's programs.
@@ -33,8 +35,8 @@ def let_flags_change():
 def optimized(wanted):
     """XLA keeps a flag's last value, so the usual ones have to be spelled out too."""
     flags = (f"--xla_{name}={values[not wanted]}" for name, values in FLAGS.items())
-    flags = " ".join([*flags, USERS_XLA_FLAGS, "--xla_flags_reset=true"])
-    with mock.patch.dict(os.environ, XLA_FLAGS=flags), _optimized(wanted):
+    with pytest.MonkeyPatch.context() as patch, _optimized(wanted):
+        patch.setenv("XLA_FLAGS", " ".join([*flags, USERS_XLA_FLAGS, "--xla_flags_reset=true"]))
         yield
 
 
@@ -49,3 +51,15 @@ def keep_programs():
 def use_kept_programs(wanted):
     jax.config.update("jax_enable_compilation_cache", wanted)
     compilation_cache.reset_cache()
+
+
+@contextlib.contextmanager
+def one_mlir_context():
+    """JAX would make one for each program, and load every dialect into it."""
+    start, shared = mlir.ModuleContext.__init__, mlir.make_ir_context()
+
+    def start_in_shared(self, *, context=None, **others):
+        start(self, context=context or shared, **others)
+
+    with mock.patch.object(mlir.ModuleContext, "__init__", start_in_shared):
+        yield
