@@ -19,7 +19,9 @@ KEEP_HEAP := MALLOC_MMAP_MAX_=0 MALLOC_TRIM_THRESHOLD_=17179869184 MALLOC_ARENA_
 mnist: $(VENV)/has-examples
 	$(BIN)/python examples/mnist.py $(ARGS)
 
-PYTEST := $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist worksteal
+# pytest would rewrite every file of each package that has a plugin, in each process.
+PYTEST := PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(BIN)/python -m pytest -p xdist -p hypothesispytest \
+	-n auto --maxprocesses 4 --dist worksteal
 
 # Where Python may not save bytecode, every process would compile JAX, Flax and Keras anew.
 $(VENV)/has-test $(VENV)/has-dev: export UV_COMPILE_BYTECODE = 1
