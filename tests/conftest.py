@@ -2,6 +2,7 @@ import functools
 import gc
 import inspect
 import os
+import sys
 import time
 from fnmatch import fnmatchcase
 
@@ -54,6 +55,15 @@ def pytest_runtest_setup(item):
                 whole(*arguments, **keywords)
 
         test.inner_test = until_the_end
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Keras would load these if it found them, which doubles the time that its import takes."""
+    with pytest.MonkeyPatch.context() as patch:
+        for package in {"IPython", "sklearn"} - sys.modules.keys():
+            patch.setitem(sys.modules, package, None)
+        return (yield)
 
 
 @pytest.hookimpl(tryfirst=True)  # Before `-m` selects.
