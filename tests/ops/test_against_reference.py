@@ -5,7 +5,7 @@ import random
 import zlib
 
 import pytest
-from hypothesis import given, strategies as st
+from hypothesis import given, settings, strategies as st
 
 from tests.support import reference
 from tests.support.comparison import Case, blur_case, check, window_case
@@ -74,9 +74,12 @@ def rngs(request, force, strict):
 
 
 def searched(*groups):
-    """One search for each group of lowerings."""
+    """One search for each group of lowerings. The quick run makes one call of each."""
     by_group = pytest.mark.parametrize("rngs", groups, ids=lambda names: names[0], indirect=True)
-    return lambda test: by_group(given(seed=st.integers(0, 2**32))(test))
+    length = (
+        settings(max_examples=1) if settings.get_current_profile_name() == "quick" else settings()
+    )
+    return lambda test: by_group(length(given(seed=st.integers(0, 2**32))(test)))
 
 
 @searched(["default"], ["reduce_window", *FORCED])
