@@ -177,22 +177,29 @@ def test_second_derivatives_in_the_map_the_boxes_and_the_angles(form, ratio):
 @pytest.mark.slow_but_for("(None, None, 0)")
 @pytest.mark.parametrize("axes", [(0, 0, None), (None, None, 0)], ids=str)
 def test_vmap(axes):
-    x, boxes, angles = drawn("turned", 6)
-    arrays = x, boxes.reshape(2, 3, 4), angles.reshape(2, 3)
-
-    def pick(index):
-        return [a[0 if axis is None else index] for a, axis in zip(arrays, axes, strict=True)]
+    """The gradient of a mapped function, by differences, and then the mapped gradient."""
+    x, boxes, angles = jax.tree.map(np.float64, drawn("turned", 6))
+    stacked = x, boxes.reshape(2, 3, 4), angles.reshape(2, 3)
+    arrays = [a[0] if axis is None else a for a, axis in zip(stacked, axes, strict=True)]
 
     def loss(x, boxes, angles):
         return (crop(1)(x, boxes, angles=angles) ** 2).sum()
 
-    step = jax.jit(jax.grad(loss, (0, 1, 2)))
-    want = jax.tree.map(lambda *each: np.stack(each), step(*pick(0)), step(*pick(1)))
-    if axes[0] is not None:  # Otherwise the sum below shows the same.
-        assert_close(jax.vmap(step, axes)(*pick(slice(None))), want)
-    outside = jax.grad(lambda *arrays: jax.vmap(loss, axes)(*arrays).sum(), (0, 1, 2))
-    want = tuple(a.sum(0) if axis is None else a for a, axis in zip(want, axes, strict=True))
-    assert_close(jax.jit(outside)(*pick(slice(None))), want)
+    outside = jax.jit(jax.value_and_grad(lambda arrays: jax.vmap(loss, axes)(*arrays).sum()))
+
+    def moved(index, by):
+        return outside([a + by if n == index else a for n, a in enumerate(arrays)])[0].item()
+
+    with jax.enable_x64():
+        _, gradients = jax.device_get(outside(arrays))
+        for index, gradient in enumerate(gradients):
+            step = 1e-6 * np.float64(normal(*gradient.shape))
+            change = (moved(index, step) - moved(index, -step)) / 2
+            np.testing.assert_allclose(np.vdot(gradient, step), change, 1e-5)
+        if axes[0] is not None:  # Otherwise the sum above shows the same.
+            inside = jax.device_get(jax.jit(jax.vmap(jax.grad(loss, (0, 1, 2)), axes))(*arrays))
+            sums = [a.sum(0) if axis is None else a for a, axis in zip(inside, axes, strict=True)]
+            assert_close(sums, gradients)
 
 
 @pytest.mark.slow_but_for("sequence-2")

@@ -75,6 +75,16 @@ def compare_max(seed, shape, size, scale=1.0, first=False):
     )
 
 
+def assert_right(name, x, boxes, images, y, gradient):
+    """These must be what `training_step` gives, once all batch axes are flattened."""
+    adaptive = functools.partial(reference.align_taps, ratio=None, aligned=True)
+    taps = {"adaptive": adaptive, "max": reference.max_taps}[name]
+    x, y, gradient = (np.reshape(a, (-1, *a.shape[-3:])) for a in (x, y, gradient))
+    values, (right,) = reference.pool(taps, [x], boxes.reshape(-1, 4), images, y.shape[1:3], [1], y)
+    np.testing.assert_allclose(y, values, 1e-5, 1e-5)
+    np.testing.assert_allclose(gradient, right, 1e-5, 1e-5)
+
+
 def images_for(rng, boxes, shape):
     return np.int32([-1, shape[0], *rng.integers(0, shape[0], len(boxes) - 2)])
 
@@ -198,7 +208,7 @@ def test_max_keeps_nan_in_a_large_map():
     x[np.random.default_rng(0).random(x.shape) < 0.01] = NAN
     boxes = np.tile(np.float32([0, 0, 39, 39]), (64, 1))
     want = x.reshape(8, 5, 8, 5, -1).max((1, 3))
-    np.testing.assert_array_equal(poolnn.roi_max_pool(x, boxes, 8), [want] * 64)
+    np.testing.assert_array_equal(jax.jit(poolnn.RoIMaxPool(8))(x, boxes), [want] * 64)
 
 
 @pytest.mark.slow_but_for("max")
@@ -212,10 +222,11 @@ def test_bad_boxes_trip_no_check_for_nan(pool):
 def test_wild_integers_do_not_wrap_into_range():
     pool = functools.partial(poolnn.roi_align, sampling_ratio=1)
     boxes, images = np.int64([(0, 0, 2**32 + 3, 3), (0, 0, 3, 3)]), np.int64([0, 2**32])
-    assert not pool(X, boxes, 2, batch_indices=images).any()
-    assert not pool(X, list(boxes), 2, batch_indices=images.tolist()).any()
+    assert not np.asarray(pool(X, boxes, 2, batch_indices=images)).any()
+    assert not np.asarray(pool(X, list(boxes), 2, batch_indices=images.tolist())).any()
     with jax.enable_x64():
-        assert not pool(X, jnp.asarray(boxes), 2, batch_indices=jnp.asarray(images)).any()
+        traced = jax.jit(lambda x, boxes, images: pool(x, boxes, 2, batch_indices=images).any())
+        assert not traced(X, boxes, images)
 
 
 def test_huge_boxes_cost_the_map_and_no_more():
@@ -235,19 +246,12 @@ def test_huge_boxes_cost_the_map_and_no_more():
     [(targets.SHARDED_GPU, "max"), (targets.ONE_CPU, "adaptive")],
     ids=["sharded-max", "whole-adaptive"],
 )
-def test_both_forms_and_any_batch_axes_agree(force, target, name):
-    pool = POOLS[name]
+def test_any_batch_axes(force, target, name):
     force(target)
     x, boxes = normal(3, 2, 7, 9, 3), np.stack([BOXES, BOXES[::-1] / 2, BOXES * NAN])
-
-    def flat(x):
-        images = np.arange(6).repeat(2)
-        return pool(x.reshape(6, 7, 9, 3), boxes.reshape(-1, 4), 2, batch_indices=images)
-
-    got = jax.jit(training_step(lambda x: pool(x, boxes, 2)))(x)
-    assert got[0].shape == (3, 2, 2, 2, 2, 3)
-    for a, b in zip(got, jax.jit(training_step(flat))(x), strict=True):
-        np.testing.assert_allclose(a.ravel(), b.ravel(), 1e-5, 1e-6)
+    y, gradient = jax.device_get(jax.jit(training_step(lambda x: POOLS[name](x, boxes, 2)))(x))
+    assert y.shape == (3, 2, 2, 2, 2, 3)
+    assert_right(name, x, boxes, np.arange(6).repeat(2), y, gradient)
 
 
 @pytest.mark.parametrize(
@@ -267,10 +271,15 @@ def test_nothing_to_pool(name, images, boxes, channels):
 
 @each_pool
 def test_no_boxes_as_lists_or_under_vmap(pool):
-    assert pool(X, [[], []], 2).shape == (2, 0, 2, 2, 3)
-    assert pool(X, [], 2, batch_indices=[]).shape == (0, 2, 2, 3)
     each = jax.vmap(lambda x, box: pool(x, box, 2), (None, 0))
-    y, gradient = jax.jit(training_step(lambda x: each(x, np.zeros((0, 1, 4)))))(X[0])
+
+    @jax.jit
+    def run(x):
+        mapped = training_step(lambda x: each(x, np.zeros((0, 1, 4))))(x[0])
+        return pool(x, [[], []], 2), pool(x, [], 2, batch_indices=[]), *mapped
+
+    by_image, listed, y, gradient = jax.device_get(run(X))
+    assert (by_image.shape, listed.shape) == ((2, 0, 2, 2, 3), (0, 2, 2, 3))
     assert (y.shape, gradient.any()) == ((0, 1, 2, 2, 3), False)
 
 
@@ -299,11 +308,11 @@ def test_other_dtypes():
     for dtype in ("uint8", "int32", "bool"):
         assert jax.eval_shape(lambda x: fixed(x, box, 1), RAMP.astype(dtype)).dtype == "float32"
     for dtype in ("uint8", "bool"):
-        highest = poolnn.roi_max_pool(RAMP.astype(dtype), box, 1)
+        highest = jax.jit(poolnn.RoIMaxPool(1))(RAMP.astype(dtype), box)
         np.testing.assert_array_equal(np.ravel(highest), np.array([33]).astype(dtype), strict=True)
     assert fixed(RAMP * np.complex64(1j), box, 1).item() == 16.5j
     with jax.enable_x64():
-        y = poolnn.roi_align(RAMP.astype(float), np.array([(1, 1, 3, 3)]) + 1e-9, 1)
+        y = jax.jit(poolnn.RoIAlign(1))(RAMP.astype(float), np.array([(1, 1, 3, 3)]) + 1e-9)
         np.testing.assert_allclose(y.item(), 16.5 + 11e-9, 1e-14)
 
 
@@ -337,10 +346,9 @@ def test_export_for_any_sizes(name, flat):
     )
     pytest.importorskip("flatbuffers")
     stored = jax.export.export(jax.jit(step))(*sizes).serialize()
-    for a, b in zip(
-        jax.export.deserialize(stored).call(*arrays), jax.jit(step)(*arrays), strict=True
-    ):
-        np.testing.assert_allclose(a, b, 1e-5, 1e-6)
+    y, gradient = jax.device_get(jax.export.deserialize(stored).call(*arrays))
+    assert y.shape == (*arrays[1].shape[:-1], 2, 3, 3)
+    assert_right(name, X, BOXES, arrays[2] if flat else [0, 0, 1, 1], y, gradient)
 
 
 @pytest.mark.parametrize("name", ["adaptive", "max"])
@@ -457,8 +465,8 @@ def test_a_layer_announces_its_shape(layer):
 def test_a_map_of_64_bits_places_its_samples_in_float64(dtype):
     x, box = np.arange(8).astype(dtype).reshape(1, 1, 8, 1), np.float32([[(0, 0, 7, 1)]])
     with jax.enable_x64(True):
-        result = poolnn.roi_align(x, box, (1, 3), sampling_ratio=1)
-    np.testing.assert_allclose(result.ravel(), (np.arange(3) + 0.5) * 7 / 3 - 0.5, rtol=1e-14)
+        result = jax.jit(poolnn.RoIAlign((1, 3), sampling_ratio=1))(x, box)
+    np.testing.assert_allclose(np.ravel(result), (np.arange(3) + 0.5) * 7 / 3 - 0.5, rtol=1e-14)
 
 
 @pytest.mark.slow_but_for("12")

@@ -102,7 +102,9 @@ def test_level_follows_the_side_of_a_cube(rank):
     layer = poolnn.MultiScaleRoIAlign(
         1, (1, 0.5, 0.25), sampling_ratio=1, canonical_size=2, canonical_level=1
     )
-    assert_row(layer(maps, [np.c_[0 * sides + 4, sides + 4]]), [0, 1, 1 + (rank == 1), 2, 0])
+    assert_row(
+        jax.jit(layer)(maps, np.c_[0 * sides + 4, sides + 4][None]), [0, 1, 1 + (rank == 1), 2, 0]
+    )
 
 
 def test_a_quarter_turn_goes_from_x_towards_y():
@@ -162,15 +164,17 @@ def test_no_boxes(form):
 
     y, of_map, of_boxes = jax.device_get(step(x, boxes))
     assert (y.shape, of_map.any(), of_boxes.shape) == ((0, *bins, 3), False, boxes.shape)
-    assert layer(x, [], [], angles=None if angles is None else []).shape == y.shape
-    assert layer(x, [[], []]).shape == (2, *y.shape)
+    lists = jax.jit(
+        lambda x: (layer(x, [], [], angles=None if angles is None else []), layer(x, [[], []]))
+    )
+    assert [each.shape for each in lists(x)] == [y.shape, (2, *y.shape)]
     assert layer.output_shape(x.shape, boxes.shape) == y.shape
 
 
 def test_one_volume_says_so_or_is_mapped():
     x, boxes, _ = drawn("volume", 4)
     layer, boxes = poolnn.RoIAlign(1, sampling_ratio=1), boxes.reshape(2, 2, 6)
-    want = layer(x, boxes)
+    want = np.asarray(layer(x, boxes))
     np.testing.assert_allclose(jax.vmap(jax.jit(layer.__call__))(x, boxes), want, 1e-5, 1e-6)
     np.testing.assert_allclose(layer.clone(data_format="DHWC")(x[0], boxes[0]), want[0], 1e-5, 1e-6)
     for call in (
