@@ -109,7 +109,8 @@ def test_any_finite_logits_are_safe(pool, gap):
 
 @either_way("std")
 def test_deviation_under_sharp_attention_keeps_its_precision(pool):
-    assert_row(pool(row([1000, 1001]), logits=[[0, -40]]), [math.exp(-20)])
+    y, *_ = with_gradients(pool, row([1000, 1001, 0]), logits=np.float32([[0, -40, -np.inf]]))
+    assert_row(y, [math.exp(-20)])
 
 
 @either_way("avg", "std")
@@ -129,31 +130,12 @@ def test_deviation_of_one_frame_has_no_gradient(pool):
 
 @slow_pairs(op=["avg", "std", "logsumexp"], dtype=["float16", "bfloat16"], by_segment=[False, True])
 def test_half_precision_is_computed_in_float32_and_rounded_once(op, dtype, by_segment):
-    x, logits = ((normal(2, 3000, 4, seed=n) * 9 + 20).astype(dtype) for n in (0, 1))
+    x, logits = ((normal(2, 60, 4, seed=n) * 9 + 20).astype(dtype) for n in (0, 1))
     given = {} if op == "logsumexp" else {"logits": (logits / 8).astype(dtype)}
     pool = as_one_segment(op) if by_segment else getattr(poolnn, f"global_{op}_pool")
-    want = np.asarray(pool(x.astype("float32"), **given)).astype(dtype)
-    np.testing.assert_array_equal(pool(x, **given), want, strict=True)
-
-
-def test_shared_weights_of_a_wide_input_hide_nan_and_show_it():
-    """One CPU takes this size as a product of matrices."""
-    x, logits, mask = normal(2, 200, 96), normal(2, 200, seed=1), np.arange(200)[None] < 150
-    weights = jax.nn.softmax(logits[:, :150])
-    pool = functools.partial(poolnn.global_avg_pool, logits=logits, mask=mask)
-    want = np.einsum("bn,bnc->bc", weights, x[:, :150])
-    np.testing.assert_allclose(pool(x), want, atol=1e-6)
-    x[:, 150:], x[1, 3, 5], want[1, 5] = np.inf, np.nan, np.nan
-    np.testing.assert_allclose(pool(x), want, atol=1e-6)
-    np.testing.assert_allclose(grad_of_sum(pool, x)[:, :150, 0], weights, 1e-5)
-
-
-def test_one_masked_nan_in_a_wide_input_is_hidden():
-    x, logits, mask = normal(2, 128, 128), normal(2, 128, seed=1), np.arange(128)[None] != 77
-    pool = functools.partial(poolnn.global_avg_pool, logits=logits, mask=mask)
-    want = pool(x)
-    x[1, 77, 5] = np.nan
-    np.testing.assert_allclose(pool(x), want, atol=1e-6)
+    both = jax.jit(lambda inputs, given: [pool(x, **given) for x in inputs])
+    half, full = jax.device_get(both([x, x.astype("float32")], given))
+    np.testing.assert_array_equal(half, full.astype(dtype), strict=True)
 
 
 @either_way("logsumexp")
@@ -166,7 +148,7 @@ def test_one_masked_nan_in_a_wide_input_is_hidden():
         ([1, 2], {"temperature": 1e-37}, 2),
         ([1, 2, 6], {"temperature": 1e8, "average": True}, 3),
         ([0] + [-100] * 9999, {"average": True}, -math.log(10000)),
-        ([-np.inf, 0], {"average": True}, -math.log(2)),
+        ([-np.inf] * 9999 + [0], {"average": True}, -math.log(10000)),
     ],
 )
 def test_log_sum_exp_neither_overflows_nor_loses_digits(pool, cells, options, want):

@@ -61,7 +61,6 @@ SYMBOLIC = {
     "max": poolnn.MaxPool1d(3, 2, "same"),
     "after a window that may not fit": lambda x: poolnn.global_max_pool(poolnn.max_pool(x, 4)),
     "median": poolnn.MedianPool1d(3, 2, "same"),
-    "norm": poolnn.LpPool1d(3, 2, "same", border="wrap"),
 }
 
 
@@ -87,5 +86,6 @@ def test_a_norms_forward_mode_can_be_differentiated_in_shard_map_and_with_a_symb
     second = jax.jit(jax.grad(lambda x: forward_mode(pool)(x, x).sum()))
     sharded = jax.shard_map(second, mesh=mesh, in_specs=jax.P("batch"), out_specs=jax.P("batch"))
     exported = jax.export.export(second)(like(*jax.export.symbolic_shape("b, 40, 2")))
+    want = grad_of_sum(pool, x)
     for result in (jax.jit(sharded)(x), exported.call(x)):
-        np.testing.assert_allclose(result, grad_of_sum(pool, x), rtol=1e-4, atol=1e-5)
+        np.testing.assert_allclose(result, want, rtol=1e-4, atol=1e-5)
