@@ -34,8 +34,7 @@ def masked_chain():
 
 def assert_is_masked_chain(model):
     # [3, -, -, -] twice; [3, 1, 1, -] and then [2, 1, 1, -].
-    assert_row(model.predict(IDS, verbose=0), [3, 4 / 3])
-    assert_row(model(IDS[:1, :3]), [3])
+    assert_row(model(IDS), [3, 4 / 3])
 
 
 def test_takes_an_nnx_layer():
@@ -49,6 +48,7 @@ def test_mask_goes_through_a_chain_of_pools_a_clone_and_a_file(tmp_path):
     model.save(tmp_path / "model.keras")
     for each in (model, clone, keras.saving.load_model(tmp_path / "model.keras", safe_mode=True)):
         assert_is_masked_chain(each)
+        assert_row(each.predict(IDS[:1, :3], verbose=0), [3])
 
 
 def test_file_of_format_2():
@@ -169,10 +169,10 @@ def test_layout_follows_keras_unless_the_layer_has_its_own():
     with channels_first():
         follows = Pooling(poolnn.MaxPool2d(2))
         np.testing.assert_array_equal(follows(x), keras.layers.MaxPooling2D(2)(x))
-        assert Pooling(poolnn.RoIAlign(2))(x, boxes).shape == (1, 3, 8, 2, 2)
+        assert jax.eval_shape(Pooling(poolnn.RoIAlign(2)), x, boxes).shape == (1, 3, 8, 2, 2)
         for own in ({"data_format": "channels_last"}, {"data_format": "NHWC"}, {"axis": (1, 2)}):
-            assert Pooling(poolnn.MaxPool2d(2, **own))(x).shape == (1, 4, 2, 4)
-        assert Pooling(poolnn.SegmentSumPool(3))(x[..., 0], ids).shape == (1, 3, 4)
+            assert jax.eval_shape(Pooling(poolnn.MaxPool2d(2, **own)), x).shape == (1, 4, 2, 4)
+        assert jax.eval_shape(Pooling(poolnn.SegmentSumPool(3)), x[..., 0], ids).shape == (1, 3, 4)
     assert follows(x).shape == (1, 8, 2, 2)
 
 
@@ -438,7 +438,10 @@ def test_mixed_precision_leaves_boxes_as_they_are():
 
 
 def test_batch_indices_may_come_third():
-    pool, given = Pooling(poolnn.RoIAlign(1)), [np.float32([(0, 0, 1, 1)]), np.int32([1])]
+    pool, given = (
+        Pooling(poolnn.RoIAlign(1, sampling_ratio=1)),
+        [np.float32([(0, 0, 1, 1)]), np.int32([1])],
+    )
     assert pool(np.arange(2.0).reshape(2, 1, 1, 1), *given).item() == 1
     assert pool(keras.Input((4, 4, 3)), *given).shape == (1, 1, 1, 3)
 

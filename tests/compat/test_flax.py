@@ -44,7 +44,7 @@ def test_random_call_equals_flax(name, padding):
     def step(module):
         return training_step(lambda x: getattr(module, name)(x, window, strides, padding, *more))
 
-    for got, want in zip(jax.jit(step(ours))(x), jax.jit(step(theirs))(x), strict=True):
+    for got, want in zip(*jax.jit(lambda x: (step(ours)(x), step(theirs)(x)))(x), strict=True):
         np.testing.assert_allclose(got, want, 1e-5, 1e-5, strict=True)
 
 
@@ -91,10 +91,11 @@ def test_traced_padding_is_refused():
 def test_window_alone_says_which_axes_are_pooled(name, mapped, batch):
     x = normal(*(4,) * mapped, *batch, 5, 6, 3)
 
-    def result(module):
+    def result(module, x):
         def pool(x):
             return getattr(module, name)(x, (3, 3), (2, 2), "SAME")
 
-        return jax.jit(jax.vmap(pool) if mapped else pool)(x)
+        return (jax.vmap(pool) if mapped else pool)(x)
 
-    np.testing.assert_allclose(result(ours), result(theirs), 1e-5, 1e-6, strict=True)
+    got, want = jax.jit(lambda x: (result(ours, x), result(theirs, x)))(x)
+    np.testing.assert_allclose(got, want, 1e-5, 1e-6, strict=True)

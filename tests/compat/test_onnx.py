@@ -59,16 +59,16 @@ def test_overhang_never_counts():
 
 def test_indices_are_flat_over_the_whole_tensor():
     window = {"kernel_shape": [2, 2], "strides": [2, 2]}
-    values, indices = run("MaxPool", X, **window)
+    search = jax.jit(lambda x: [run("MaxPool", x, **window, storage_order=n) for n in (0, 1)])
+    (values, indices), (_, by_columns) = jax.device_get(search(X))
     np.testing.assert_array_equal(X.ravel()[indices], values)
-    by_columns = run("MaxPool", X, **window, storage_order=1)[1]
     np.testing.assert_array_equal(X.swapaxes(2, 3).ravel()[by_columns], values)
 
     def round_trip(x):
         return run("MaxUnpool", *run("MaxPool", x, **window), np.array(X.shape), **window)[0]
 
     winners = np.isin(X, values)
-    np.testing.assert_array_equal(round_trip(X), X * winners)
+    np.testing.assert_array_equal(jax.jit(round_trip)(X), X * winners)
     np.testing.assert_array_equal(grad_of_sum(round_trip, X), winners)
 
 
@@ -79,14 +79,17 @@ def test_global_lp():
 
 def test_max_roi_pool():
     rois = np.float32([(1, 0, 0, 8, 2), (np.nan, 0, 0, 8, 2), (2, 0, 0, 8, 2)])
-    (y,) = run("MaxRoiPool", X, rois, pooled_shape=[2, 1], spatial_scale=0.5)
+    pool = jax.jit(
+        lambda *inputs: run("MaxRoiPool", *inputs, pooled_shape=[2, 1], spatial_scale=0.5)
+    )
+    (y,) = jax.device_get(pool(X, rois))
     np.testing.assert_array_equal(y[0], X[1, :, :2].max(-1, keepdims=True))
     assert y.shape == (3, 3, 2, 1) and not y[1:].any()
 
 
 def test_roi_align_has_the_defaults_of_opset_16_and_no_max():
     inputs = X, np.float32([(1, 1, 4, 3)]), np.int64([1])
-    (y,) = run("RoiAlign", *inputs)
+    (y,) = jax.device_get(run("RoiAlign", *inputs))
     np.testing.assert_allclose(y[0], X[1, :, 1:3, 1:4].mean((1, 2), keepdims=True), 1e-5)
     with pytest.raises(ValueError, match="text and its runtime disagree"):
         run("RoiAlign", *inputs, mode=b"max")
@@ -180,8 +183,12 @@ def test_first_two_axes_are_batch_and_channels_under_vmap_too(op_type, shape):
     node = {} if "Global" in op_type else {"kernel_shape": [2] * (len(shape) - 2)}
     inputs = normal(2, *shape)
     want = np.stack([by_onnx(op_type, x, **node) for x in inputs])
-    np.testing.assert_allclose(run(op_type, inputs[0], **node)[0], want[0], 1e-5, 1e-6)
-    got = jax.vmap(lambda x: run(op_type, x, **node)[0])(inputs)
+
+    def pool(x):
+        return run(op_type, x, **node)[0]
+
+    first, got = jax.jit(lambda inputs: (pool(inputs[0]), jax.vmap(pool)(inputs)))(inputs)
+    np.testing.assert_allclose(first, want[0], 1e-5, 1e-6)
     np.testing.assert_allclose(got, want, 1e-5, 1e-6, strict=True)
 
 

@@ -9,7 +9,7 @@ import pytest
 
 import poolnn
 from tests.every_op.test_portable import assert_nothing_of_poolnns_own
-from tests.support.helpers import assert_row, grad_of_sum, like, normal, primitives, row
+from tests.support.helpers import assert_row, like, normal, primitives, row
 
 pytestmark = pytest.mark.usefixtures("strict")
 X = normal(2, 7, 6, 3)
@@ -62,31 +62,37 @@ OTHERS = {
 }
 
 
+def in_both_forms(function, x):
+    """The portable result and the usual one."""
+
+    def both(x):
+        with poolnn.portable():
+            portable = function(x)
+        return portable, function(x)
+
+    return jax.jit(both)(x)
+
+
 @pytest.mark.parametrize("name", SIMPLE | OTHERS)
 def test_outputs_are_the_same_and_simple_pools_need_only_plain_operations(name):
-    pool = jax.jit(lambda x: (SIMPLE | OTHERS)[name](x))
+    pool = (SIMPLE | OTHERS)[name]
     with poolnn.portable():
-        portable, found = pool(X), set(primitives(pool, X))
-        assert_nothing_of_poolnns_own((SIMPLE | OTHERS)[name], X)
-    assert found <= PLAIN or name in OTHERS
-    for got, want in zip(*map(jax.tree.leaves, (portable, pool(X))), strict=True):
+        assert_nothing_of_poolnns_own(pool, X)
+        assert name in OTHERS or set(primitives(pool, X)) <= PLAIN
+    for got, want in zip(*map(jax.tree.leaves, in_both_forms(pool, X)), strict=True):
         np.testing.assert_allclose(got, want, 1e-4, 1e-5, strict=True)
 
 
 @pytest.mark.parametrize("name", ["Lp with ties and zeros", "Lp below 1", "global Lp", "max"])
 def test_gradients_are_the_same_where_jax_alone_would_differ(name):
-    pool = (SIMPLE | OTHERS)[name]
-    with poolnn.portable():
-        portable = grad_of_sum(pool, X)
-    np.testing.assert_allclose(portable, grad_of_sum(pool, X), 1e-4, 1e-5)
+    gradient = jax.grad(lambda x: (SIMPLE | OTHERS)[name](x).sum())
+    np.testing.assert_allclose(*in_both_forms(gradient, X), 1e-4, 1e-5)
 
 
 @pytest.mark.parametrize("dtype", ["bool", "int8", "uint16", "int32", "bfloat16"])
 def test_dtypes_and_the_lowest_value_of_an_empty_window(dtype):
     x, layer = row([1, 0, 0, 1], dtype), poolnn.MaxPool1d(2, 4, ceil_mode="cover_all")
-    with poolnn.portable():
-        got = layer(x)
-    np.testing.assert_array_equal(got, layer(x), strict=True)
+    np.testing.assert_array_equal(*in_both_forms(layer, x), strict=True)
 
 
 def test_top_k_of_wide_integers_is_refused():

@@ -75,17 +75,22 @@ def test_zero_wins_like_any_cell_and_has_no_flat_index():
 def test_an_average_pads_its_mask_like_the_input_and_counts_zeros(border):
     x, mask = row([1, 2, 4, 8]), row([1, 0, 1, 1], bool)
     line = reference.window_line(4, 3, 1, padding=(2, 2), border=border)
-    for include in (False, True):
-        options = {"mask": mask, "count_include_pad": include}
-        got = poolnn.avg_pool(x, 3, 1, padding=2, border=border, **options)
-        np.testing.assert_allclose(got, reference.pool("avg", x, [line], **options).values, 1e-6)
+    layers = [
+        poolnn.AvgPool1d(3, 1, padding=2, border=border, count_include_pad=include)
+        for include in (False, True)
+    ]
+    results = jax.jit(lambda x, mask: [layer(x, mask=mask) for layer in layers])(x, mask)
+    for layer, got in zip(layers, results, strict=True):
+        want = reference.pool("avg", x, [line], mask, count_include_pad=layer.count_include_pad)
+        np.testing.assert_allclose(got, want.values, 1e-6)
 
 
 @pytest.mark.parametrize("dtype", ["bool", "uint8", "int8", "bfloat16"])
 def test_zeros_in_other_dtypes(dtype):
     x, options = row([1, 1, 1, 1], dtype), {"padding": 1, "border": "zeros"}
-    for pool, want in (poolnn.min_pool, [0, 1, 0]), (poolnn.max_pool, [1, 1, 1]):
-        np.testing.assert_array_equal(pool(x, 2, **options), row(want, dtype), strict=True)
+    both = jax.jit(lambda x: [pool(x, 2, **options) for pool in (poolnn.min_pool, poolnn.max_pool)])
+    for got, want in zip(both(x), ([0, 1, 0], [1, 1, 1]), strict=True):
+        np.testing.assert_array_equal(got, row(want, dtype), strict=True)
 
 
 def test_causal_windows_end_at_their_cell_whatever_ceil_mode_says():
@@ -140,5 +145,5 @@ def test_huge_border_takes_memory_of_the_order_of_the_input(pool, border):
 def test_huge_border_counts_each_copy():
     x, kernel = normal(35), 2**20 + 1
     got = poolnn.avg_pool(x, kernel, 1, "same", border="edge", axis=0)
-    sums = np.cumsum([0, *np.pad(x, kernel // 2, "edge")], dtype=float)
+    sums = np.cumsum(np.r_[0, np.pad(x, kernel // 2, "edge")], dtype=float)
     np.testing.assert_allclose(got, (sums[kernel:] - sums[:-kernel]) / kernel, 1e-5)

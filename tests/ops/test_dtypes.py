@@ -16,20 +16,23 @@ from tests.support.helpers import assert_row, grad_of_sum, row
 def test_float64_is_compared_in_float64(call):
     with jax.enable_x64():
         x, tangent = row([1, 1 + 2**-40], "float64"), row([0, 1], "float64")
-        y, slope = jax.jvp(call("max_pool", 2), (x,), (tangent,))
+        y, slope = jax.jit(lambda x, t: jax.jvp(call("max_pool", 2), (x,), (t,)))(x, tangent)
         assert (y.item(), slope.item()) == (1 + 2**-40, 1)
         assert call("avg_pool", 2)(x).item() == 1 + 2**-41
-        assert call("max_pool_with_argmax", 3, 1, "same")(x).indices.dtype == jnp.int32
+        found = jax.eval_shape(call("max_pool_with_argmax", 3, 1, "same"), x)
+        assert found.indices.dtype == jnp.int32
 
 
 @pytest.mark.optimized
 def test_half_precision_is_summed_in_float32(call):
-    ones = jnp.ones((1, 20, 20, 1), "bfloat16")
-    for pool in (call("avg_pool", 20), poolnn.global_avg_pool):
-        assert (pool(ones).item(), pool(ones).dtype) == (1, jnp.bfloat16)
-    assert call("sum_pool", 20)(ones).item() == 400
-    assert call("avg_pool", 2)(row([40000, 40000], "float16")).item() == 40000
-    assert call("lp_pool", 2)(row([30000, 40000], "float16")).item() == np.float16(50000)
+    @jax.jit
+    def run(ones, large):
+        pools = call("avg_pool", 20), poolnn.global_avg_pool, call("sum_pool", 20)
+        return [pool(ones) for pool in pools], call("avg_pool", 2)(large), call("lp_pool", 2)(large)
+
+    results, mean, norm = run(np.ones((1, 20, 20, 1), "bfloat16"), row([30000, 40000], "float16"))
+    assert [(y.item(), y.dtype) for y in results] == [(n, jnp.bfloat16) for n in (1, 1, 400)]
+    assert (mean.item(), norm.item()) == (np.float16(35000), np.float16(50000))
 
 
 @pytest.mark.optimized
@@ -41,12 +44,14 @@ def test_half_precision_gradient_is_summed_in_float32(name):
 
 
 def test_integers(call):
-    x = row([100, 100], "int8")
-    for pool, expected in ((call("avg_pool", 2), 100), (call("lp_pool", 2, p=1), 200)):
-        assert (pool(x).item(), pool(x).dtype) == (expected, jnp.float32)
-    for summed in (x, row([200, 200], "uint8"), row([True, True], "bool")):
-        total = call("sum_pool", 2)(summed)
-        assert (total.item(), total.dtype) == (summed.sum(), jnp.sum(summed).dtype)
+    @jax.jit
+    def run(inputs):
+        floats = call("avg_pool", 2)(inputs[0]), call("lp_pool", 2, p=1)(inputs[0])
+        return *floats, *map(call("sum_pool", 2), inputs)
+
+    results = run([row([100, 100], "int8"), row([200, 200], "uint8"), row([True, True], "bool")])
+    assert [each.item() for each in results] == [100, 200, 200, 400, 2]
+    assert [each.dtype for each in results] == ["float32", "float32", "int32", "uint32", "int32"]
 
 
 @pytest.mark.parametrize(
@@ -61,8 +66,8 @@ def test_integers(call):
 )
 def test_extrema_keep_the_dtype_and_reach_its_limits(call, dtype, low, high):
     x = np.array([low, low, high, high], jnp.dtype(dtype)).reshape(1, 4, 1)
-    values, indices = call("max_pool_with_argmax", 2, padding=1)(x)
-    least = call("min_pool", 2, padding=1)(x)
+    argmax, minimum = (call(name, 2, padding=1) for name in ("max_pool_with_argmax", "min_pool"))
+    values, indices, least = jax.jit(lambda x: (*argmax(x), minimum(x)))(x)
     assert values.dtype == least.dtype == x.dtype
     assert_row(values, [low, high, high])
     assert_row(indices, [0, 2, 3])
@@ -116,7 +121,7 @@ def test_wide_integers_are_seen_in_any_container_and_taken_if_they_fit():
     ):
         with pytest.raises(ValueError, match="jax_enable_x64"):
             pool(x)
-    assert pool(np.array([-(2**31), 2**31 - 1])) == 2**31 - 1
+    assert pool(np.array([-(2**31), 2**31 - 1])).item() == 2**31 - 1
     assert pool(np.uint64([2**32 - 1, 5])).item() == 2**32 - 1
     with jax.enable_x64():
         assert pool(np.array([2**31, 5])).item() == 2**31

@@ -13,8 +13,7 @@ from tests.support.helpers import assert_row, grad_of_sum, row
     ("x", "options", "values", "indices", "grad"),
     [
         ([1, 5, 3, 2, 4], {"stride": 1, "dilation": 2}, [3, 5, 4], [2, 1, 4], [0, 1, 1, 0, 1]),
-        ([1, nan, 2], {"kernel_size": 3}, [nan], [1], [0, 1, 0]),
-        ([inf, nan, nan], {"kernel_size": 3}, [nan], [1], [0, 1, 0]),
+        ([1, nan, 2, inf, nan, nan], {"kernel_size": 3}, [nan] * 2, [1, 4], [0, 1, 0] * 2),
         ([-inf, -inf], {"padding": 1}, [-inf, -inf], [0, 1], [1, 1]),
         ([1, 2, 3], {"padding": 1, "ceil_mode": True}, [1, 3], [0, 2], [1, 0, 1]),
         ([1, 2, 3], {"padding": 1, "ceil_mode": "cover_all"}, [1, 3, -inf], [0, 2, -1], [1, 0, 1]),
@@ -33,12 +32,18 @@ def test_max(call, x, options, values, indices, grad):
 
 
 def test_indices_under_transformations(call):
-    pool, x = call("max_pool_with_argmax", (2,)), row([1, 3, 4, 2])
-    grad, indices = jax.grad(lambda x: (pool(x).values.sum(), pool(x).indices), has_aux=True)(x)
+    pool = call("max_pool_with_argmax", (2,))
+
+    @jax.jit
+    def run(x, tangent):
+        grad, indices = jax.grad(lambda x: (pool(x).values.sum(), pool(x).indices), has_aux=True)(x)
+        (_, under_jvp), (slope, _) = jax.jvp(pool, (x,), (tangent,))
+        return grad, slope, indices, under_jvp, jax.vmap(pool)(x[None]).indices
+
+    grad, slope, *indices = run(row([1, 3, 4, 2]), row([10, 20, 30, 40]))
     assert_row(grad, [0, 1, 1, 0])
-    (_, under_jvp), (tangent, _) = jax.jvp(pool, (x,), (row([10, 20, 30, 40]),))
-    assert_row(tangent, [20, 30])
-    for found in (indices, under_jvp, jax.vmap(pool)(x[None]).indices):
+    assert_row(slope, [20, 30])
+    for found in indices:
         assert_row(found, [1, 2])
 
 

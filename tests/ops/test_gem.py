@@ -20,7 +20,7 @@ def with_gradient(x, p):
 def test_gem_nears_the_geometric_mean_as_p_nears_0(p):
     x = np.abs(normal(2, 40, 3)) * np.float32([1, 1e-4, 1e4]) + 1e-6
     expected = np.exp(np.log1p(np.expm1(p * np.log(x.astype(float))).mean(1)) / p)
-    traced, gradient = with_gradient(x, p)
+    traced, gradient = with_gradient(x, np.float32(p))
     for result in (poolnn.global_gem_pool(x, p), traced):
         np.testing.assert_allclose(result, expected, rtol=1e-5)
     np.testing.assert_allclose(gradient, (x / expected[:, None]) ** (p - 1) / 40, rtol=1e-5)
@@ -35,13 +35,15 @@ def test_gem_with_a_tiny_p_keeps_its_zeros_and_masks():
 
 @pytest.mark.parametrize("p", [3.0, 1e-3])
 def test_gem_of_an_infinite_cell_is_infinite_with_a_traced_p(p):
-    assert_row(jax.jit(poolnn.global_gem_pool)(row([np.inf, 1]), p), [np.inf])
+    x = np.ones((2, 40, 3), "float32")
+    x[:, 0] = np.inf
+    assert_row(with_gradient(x, np.float32(p))[0], [np.inf] * 6)
 
 
 @pytest.mark.parametrize("p", [-1, 0, np.nan, [2, -1, 0]], ids=str)
 def test_a_traced_p_that_is_not_above_0_gives_nan_in_any_shape(p):
-    x, p = np.ones((2, 4, 3), "float32"), np.float32(p)
-    result, gradient = with_gradient(x, p)
+    x, p = np.ones((2, 40, 3), "float32"), np.float32(p)
+    result, gradient = jax.device_get(with_gradient(x, p))
     expected = np.broadcast_to(np.where(p > 0, 1, np.nan), (2, 3))
     np.testing.assert_allclose(result, expected, 1e-6)
-    np.testing.assert_allclose(gradient.sum(1), expected, 1e-6)
+    np.testing.assert_allclose(gradient.sum(1, float), expected, 1e-6)

@@ -48,14 +48,23 @@ def test_the_result_is_that_of_flattening_ids_and_broadcast_arrays(name):
 
 def test_axes_are_named_as_for_any_pooling_and_flattened_in_the_arrays_order():
     pool = functools.partial(poolnn.segment_max_pool_with_argmax, num_segments=6)
-    want = pool(X.reshape(2, 20, 3), IDS.reshape(2, 20))
-    assert_same(pool(X, IDS, data_format="NHWC"), want)
-    assert_same(pool(X, IDS, axis=(2, 1)), want)
-    assert_same(pool(X[0], IDS[0], spatial_dims=2), jax.tree.map(lambda a: a[0], want))
-    assert_same(jax.vmap(functools.partial(pool, spatial_dims=2))(X, IDS), want)
-    first = pool(np.moveaxis(X, -1, 1), IDS, data_format="NCHW")
+
+    @jax.jit
+    def run(x, ids):
+        return (
+            pool(x.reshape(2, 20, 3), ids.reshape(2, 20)),
+            pool(x[0], ids[0], spatial_dims=2),
+            pool(jnp.moveaxis(x, -1, 1), ids, data_format="NCHW"),
+            pool(x.transpose(1, 0, 3, 2), ids.swapaxes(0, 1)[:, :, None], axis=(0, 3)),
+            pool(x, ids, data_format="NHWC"),
+            pool(x, ids, axis=(2, 1)),
+            jax.vmap(functools.partial(pool, spatial_dims=2))(x, ids),
+        )
+
+    want, single, first, apart, *alike = jax.device_get(run(X, IDS))
+    assert_same(alike, [want] * 3)
+    assert_same(single, jax.tree.map(lambda a: a[0], want))
     assert_same(first, jax.tree.map(lambda a: a.mT, want))
-    apart = pool(X.transpose(1, 0, 3, 2), IDS.swapaxes(0, 1)[:, :, None], axis=(0, 3))
     assert_same(apart, jax.tree.map(lambda a: a.swapaxes(0, 1), want))
 
 
@@ -72,9 +81,12 @@ def test_layers_know_the_shape(name):
 
 
 def test_a_temperature_has_no_pooled_axes():
-    t = np.float32([0.5, 1, 2])
-    want = poolnn.segment_logsumexp_pool(X.reshape(2, 20, 3), IDS.reshape(2, 20), 6, temperature=t)
-    assert_same(poolnn.segment_logsumexp_pool(X, IDS, 6, temperature=t, spatial_dims=2), want)
+    pool = functools.partial(poolnn.segment_logsumexp_pool, temperature=np.float32([0.5, 1, 2]))
+
+    def both(x, ids):
+        return pool(x, ids, 6, spatial_dims=2), pool(x.reshape(2, 20, 3), ids.reshape(2, 20), 6)
+
+    assert_same(*jax.jit(both)(X, IDS))
 
 
 @pytest.mark.slow_but_for("segment_max_pool")
@@ -86,9 +98,9 @@ def test_export_with_any_height_and_width(name):
         return training_step(lambda x: resolved(name)(x, ids, 3, spatial_dims=2))(x)
 
     exported = jax.export.export(jax.jit(step))(like(*jax.export.symbolic_shape("b, h, w, 3")))
-    for got, want in zip(exported.call(X), step(X), strict=True):
+    for got, want in zip(exported.call(X), jax.jit(step)(X), strict=True):
         np.testing.assert_allclose(got, want, 1e-5, 1e-5)
-    assert not exported.call(X[:, :1])[0].any()
+    assert not np.asarray(exported.call(X[:, :1])[0]).any()
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)
@@ -137,11 +149,11 @@ def test_which_ids_may_be_a_map(data_format, shape, ids, refused):
 
 @pytest.mark.parametrize("layout", [{"spatial_dims": 2}, {"data_format": "NHWC"}], ids=str)
 def test_ids_for_each_value_do_not_tell_channels_from_a_batch(layout):
-    x, pool = jnp.asarray(X[..., 0]), functools.partial(poolnn.segment_sum_pool, num_segments=6)
+    x, pool = X[..., 0], functools.partial(poolnn.segment_sum_pool, num_segments=6)
     with pytest.raises(ValueError, match=r'\(2, 4, 5\).*data_format="HWC".*axis=\(1, 2\)'):
         pool(x, IDS, **layout)
-    assert pool(x, IDS, axis=(1, 2)).shape == (2, 6)
-    mapped = jax.vmap(lambda x: pool(x, IDS, **layout))(x[None])
-    assert_same(mapped[0], pool(x, IDS, data_format="HWC"))
+    assert jax.eval_shape(lambda: pool(x, IDS, axis=(1, 2))).shape == (2, 6)
+    mapped = jax.vmap(lambda x: pool(x, IDS, **layout))
+    assert_same(*jax.jit(lambda x: (mapped(x[None])[0], pool(x, IDS, data_format="HWC")))(x))
     with pytest.raises(ValueError, match='data_format="LC"'):
         pool(x[0], IDS[0], data_format="NLC")

@@ -61,7 +61,7 @@ def test_output_lengths(pad_mode, ceil_mode):
 
 
 def test_output_lengths_may_be_traced_unsigned_or_plain():
-    lengths = jnp.array([0, 255], "uint8")
+    lengths = np.uint8([0, 255])
     assert jax.jit(lambda n: poolnn.output_lengths(n, 4, 1, padding=1))(lengths).tolist() == [
         0,
         254,
@@ -93,8 +93,8 @@ def test_output_lengths_are_exact_up_to_int32s_limit_and_stay_there(lengths, str
 
 def test_output_lengths_saturate_in_int64_too():
     with jax.enable_x64():
-        lengths = jnp.array([2**63 - 1, 2**40])
-        assert poolnn.output_lengths(lengths, 3, 1, padding=2).tolist() == [2**63 - 1, 2**40 + 2]
+        pooled = jax.jit(lambda lengths: poolnn.output_lengths(lengths, 3, 1, padding=2))
+        assert pooled(np.array([2**63 - 1, 2**40])).tolist() == [2**63 - 1, 2**40 + 2]
 
 
 @pytest.mark.parametrize("dtype", ["int64", "int8", "uint8"])

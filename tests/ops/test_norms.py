@@ -18,12 +18,6 @@ def test_norm_of_only_padding_is_zero(call, p):
     assert call("lp_pool", 2, padding=1, dilation=2, p=p)(row([7])).item() == 0
 
 
-def test_lp_gradient_is_zero_at_zero(call):
-    x = row([0, 0, 3, 4])
-    assert_row(call("lp_pool", 2)(x), [0, 5])
-    assert_row(grad_of_sum(call("lp_pool", 2), x), [0, 0, 0.6, 0.8])
-
-
 @pytest.mark.parametrize(
     ("p", "implementation"),
     [*((p, None) for p in (0.5, 1, 1.5, 3, 1e300, math.inf)), (100, "reduce_window")],
@@ -42,11 +36,12 @@ def test_lp_gradient_where_a_cell_over_the_norm_underflows():
     np.testing.assert_allclose(grad.ravel(), [1e20, 1], rtol=1e-5)
 
 
-def test_lp_keeps_nan_and_infinity_in_their_windows(call):
-    pool, x = call("lp_pool", 2, 3), row([3, 4, nan, inf, inf, nan, nan, 1, inf, 6, 8])
-    assert_row(pool(x), [5, inf, nan, 10])
-    assert_row(
-        grad_of_sum(pool, x)[0, np.array([0, 1, 2, 5, 8, 9, 10])], [0.6, 0.8, 0, 0, 0, 0.6, 0.8]
-    )
-    grad = jax.vjp(call("lp_pool", 2), row([0, 3, 3, 4]))[1](row([nan, 1]))[0]
-    assert_row(grad, [0, nan, 0.6, 0.8])
+def test_lp_has_no_gradient_at_zero_and_keeps_nan_and_infinity_in_their_windows(call):
+    pool = call("lp_pool", 2, 3)
+    run = jax.jit(lambda x, cotangent: (pool(x), jax.vjp(pool, x)[1](cotangent)[0]))
+    y, gradient = run(row([3, 4, nan, inf, inf, nan, nan, 1, inf, 6, 8]), row([1] * 4))
+    assert_row(y, [5, inf, nan, 10])
+    assert_row(np.take(np.asarray(gradient), [0, 1, 2, 5, 8, 9, 10]), [0.6, 0.8, 0, 0, 0, 0.6, 0.8])
+    y, gradient = run(row([0, 0, 9, 0, 3, 9, 3, 4, 9, 0, 0]), row([1, nan, 1, 1]))
+    assert_row(y, [0, 3, 5, 0])
+    assert_row(gradient, [0, 0, 0, 0, nan, 0, 0.6, 0.8, 0, 0, 0])

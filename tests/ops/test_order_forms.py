@@ -19,7 +19,8 @@ pytestmark = pytest.mark.usefixtures("strict")
 
 def test_network_sorts_all_zeros_and_ones_and_so_anything():
     for taps in range(1, 10):
-        inputs = np.array(list(itertools.product([0, 1], repeat=taps))).T
+        # Repeats give all inputs one length, so that each comparison is compiled only once.
+        inputs = np.resize(list(itertools.product([0, 1], repeat=taps)), (2**9, taps)).T
         for rank in {0, taps // 3, (taps - 1) // 2, taps - 1}:
             np.testing.assert_array_equal(sorted_at(inputs, rank), np.sort(inputs, 0)[rank])
 
@@ -51,7 +52,7 @@ def test_the_last_long_windows_of_a_rising_sequence():
 def test_network_of_49_taps_with_any_number_of_them_missing(q):
     x, mask = normal(50, 49), np.random.default_rng(0).permuted(np.tri(50, 49, dtype=bool), axis=1)
     want = [np.quantile(row[kept], q, method="lower") for row, kept in zip(x, mask, strict=True)]
-    got = poolnn.global_quantile_pool(x, q, method="lower", mask=mask, axis=1)
+    got = jax.jit(poolnn.GlobalQuantilePool(q, method="lower", axis=1))(x, mask=mask)
     np.testing.assert_array_equal(got, want)
 
 

@@ -35,12 +35,12 @@ def test_each_sequence_pools_as_it_would_alone(force, size_and_bins, target, op,
     def run(x, lengths):
         given = {"output_size": bins, "lengths": lengths, "mask": mask if masked else None}
         pool = functools.partial(getattr(poolnn, f"adaptive_{op}_pool"), **given)
-        found = poolnn.adaptive_max_pool_with_argmax(x, **given, index_mode="sample")
+        search = functools.partial(poolnn.adaptive_max_pool_with_argmax, index_mode="sample")
         return (
             pool(x),
             *jax.jvp(pool, (x,), (tangent,)),
             jax.vjp(pool, x)[1](cotangent)[0],
-            found.indices,
+            search(x, **given).indices if op == "max" else None,
         )
 
     *results, indices = jax.device_get(run(x, lengths))
@@ -56,26 +56,26 @@ def test_each_sequence_pools_as_it_would_alone(force, size_and_bins, target, op,
 
 @pytest.mark.parametrize("x64", [False, True])
 def test_wild_lengths_are_clipped(x64):
-    x = np.tile(row([1, 3, 5, 7]), (2, 1, 1))
+    wild = np.array([2**32, -(2**32) + 2]), np.uint32([2**32 - 1, 0]), np.int8([127, -1])
+    run = jax.jit(lambda x: [poolnn.adaptive_avg_pool(x, 2, lengths=each) for each in wild])
     with jax.enable_x64(x64):
-        for lengths in (
-            np.array([2**32, -(2**32) + 2]),
-            np.uint32([2**32 - 1, 0]),
-            np.int8([127, -1]),
-        ):
-            assert_row(poolnn.adaptive_avg_pool(x, 2, lengths=lengths), [2, 6, 0, 0])
+        assert_row(run(np.tile(row([1, 3, 5, 7]), (2, 1, 1))), [2, 6, 0, 0] * 3)
 
 
-def test_layouts_and_dtypes():
-    x, lengths = jnp.asarray(normal(2, 3, 9) * 9, "int8"), [9, 5]
-    for name in ("adaptive_avg_pool", "adaptive_max_pool"):
-        pool = getattr(poolnn, name)
-        want = np.stack([pool(x[b, :, :n], 4, axis=1) for b, n in enumerate(lengths)])
-        np.testing.assert_array_equal(
-            pool(x, 4, lengths=lengths, data_format="NCL"), want, strict=True
+@pytest.mark.parametrize("pool", [poolnn.adaptive_avg_pool, poolnn.adaptive_max_pool])
+def test_layouts_and_dtypes(pool):
+    @jax.jit
+    def run(x):
+        return (
+            jnp.stack([pool(x[b, :, :n], 4, axis=1) for b, n in enumerate([9, 5])]),
+            pool(x, 4, lengths=[9, 5], data_format="NCL"),
+            pool(x, 4, lengths=[[9], [5]], axis=-1),
+            pool(x[1].T, 4, lengths=5, data_format="LC").T,
         )
-        np.testing.assert_array_equal(pool(x, 4, lengths=[[9], [5]], axis=-1), want)
-        np.testing.assert_array_equal(pool(x[1].T, 4, lengths=5, data_format="LC").T, want[1])
+
+    want, by_layout, by_axis, single = jax.device_get(run(np.int8(normal(2, 3, 9) * 9)))
+    for got, right in (by_layout, want), (by_axis, want), (single, want[1]):
+        np.testing.assert_array_equal(got, right, strict=True)
 
 
 def test_edges_are_exact_where_their_products_exceed_int32():

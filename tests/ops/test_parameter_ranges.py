@@ -53,17 +53,20 @@ def test_norm_and_both_derivatives_from_a_small_p_to_infinity(p):
         np.testing.assert_allclose(a, b, rtol=2e-4, atol=1e-30)
 
 
-@pytest.mark.parametrize("correction", [0, 0.5, 9, 9.5, 10, 11])
-def test_deviation_up_to_a_correction_that_leaves_no_cell(correction):
-    expected = [reference.statistic("std", row, [1] * 10, correction) for row in CELLS.tolist()]
-    result = poolnn.global_std_pool(CELLS, correction=correction, axis=1)
-    np.testing.assert_allclose(result, expected, rtol=1e-6)
+def test_deviation_up_to_a_correction_that_leaves_no_cell():
+    corrections = [0, 0.5, 9, 9.5, 10, 11]
+    run = jax.jit(lambda x: [poolnn.global_std_pool(x, correction=c, axis=1) for c in corrections])
+    for correction, result in zip(corrections, run(CELLS), strict=True):
+        expected = [reference.statistic("std", row, [1] * 10, correction) for row in CELLS.tolist()]
+        np.testing.assert_allclose(result, expected, rtol=1e-6, err_msg=f"{correction=}")
 
 
-@pytest.mark.parametrize("divisor", [1e-30, 0.5, 1, 3, 1e30])
-def test_average_by_a_tiny_or_a_huge_divisor(divisor):
-    result = poolnn.avg_pool(CELLS, 10, divisor=divisor, axis=1)
-    np.testing.assert_allclose(result[:, 0], CELLS.sum(1, float) / divisor, rtol=1e-6)
+def test_average_by_a_tiny_or_a_huge_divisor():
+    divisors = [1e-30, 0.5, 1, 3, 1e30]
+    results = jax.jit(lambda x: [poolnn.avg_pool(x, 10, divisor=d, axis=1) for d in divisors])(
+        CELLS
+    )
+    np.testing.assert_allclose(np.hstack(results), CELLS.sum(1, float)[:, None] / divisors, 1e-6)
 
 
 @pytest.mark.parametrize("taps", [1, 2, 127])

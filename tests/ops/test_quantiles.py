@@ -27,7 +27,9 @@ pytestmark = pytest.mark.usefixtures("strict")
 def test_median_keeps_its_dtype(dtype, values, kernel):
     x = row(values, dtype)
     want = x[:, np.argsort(np.asarray(x, float).ravel())[1:2]]
-    np.testing.assert_array_equal(poolnn.median_pool(x, kernel, 4, "same"), want, strict=True)
+    np.testing.assert_array_equal(
+        jax.jit(poolnn.MedianPool(kernel, 4, "same"))(x), want, strict=True
+    )
 
 
 @pytest.mark.parametrize("masked", [False, True])
@@ -56,10 +58,10 @@ def test_quantiles_in_each_dtype_and_form(dtype, method, window):
     windows = np.lib.stride_tricks.sliding_window_view(np.asarray(x, float), kernel, 1)
     want = np.quantile(windows[:, ::stride], 0.25, -1, method=method).astype(result)
     if window:
-        got = poolnn.quantile_pool(x, *window, q=0.25, method=method)
+        layer = poolnn.QuantilePool(*window, q=0.25, method=method)
     else:
-        got = poolnn.global_quantile_pool(x, 0.25, method=method, keepdims=True)
-    np.testing.assert_array_equal(got, want, strict=True)
+        layer = poolnn.GlobalQuantilePool(0.25, method=method, keepdims=True)
+    np.testing.assert_array_equal(jax.jit(layer)(x), want, strict=True)
 
 
 @pytest.mark.parametrize(
@@ -69,7 +71,7 @@ def test_a_position_is_whole_where_it_is_in_float64(size, method):
     """In float32, 0.6 * 25 is above 15. In exact arithmetic, it is below."""
     x, mask = np.arange(size, dtype="float32"), np.arange(size) < 26
     x[16] = x[17:] = np.inf
-    assert poolnn.global_quantile_pool(x, 0.6, method=method, mask=mask, axis=0) == 15
+    assert jax.jit(poolnn.GlobalQuantilePool(0.6, method=method, axis=0))(x, mask=mask).item() == 15
 
 
 @pytest.mark.parametrize(
@@ -117,7 +119,8 @@ def test_long_windows_of_a_masked_row(pool):
 def test_mode_keeps_its_dtype_and_the_least_value_wins_a_tie(dtype, kernel):
     top = {"bool": 1, "int8": 127, "uint32": 2**32 - 1, "bfloat16": np.inf}[dtype]
     x = row([top, 0] * (kernel // 2) + [top, top, top, 0] * (kernel // 4), dtype)
-    np.testing.assert_array_equal(poolnn.mode_pool(x, kernel), row([0, top], dtype), strict=True)
+    got = jax.jit(poolnn.ModePool(kernel))(x)
+    np.testing.assert_array_equal(got, row([0, top], dtype), strict=True)
 
 
 def test_a_global_quantile_has_no_limit_on_its_cells():

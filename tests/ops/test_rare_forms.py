@@ -2,6 +2,7 @@
 
 import statistics
 
+import jax
 import numpy as np
 import pytest
 
@@ -50,5 +51,5 @@ def test_long_median_counts_not_even_the_first_cell_of_its_overhang(border):
     x = np.arange(1.0, 61)
     padded = np.pad(x, 2, "constant" if border == "zeros" else border)
     for stride in (13, 14):
-        result = poolnn.median_pool(x, 52, stride, padding=2, border=border, ceil_mode=True, axis=0)
-        assert result[-1] == statistics.median_low(padded[stride:])
+        layer = poolnn.MedianPool(52, stride, padding=2, border=border, ceil_mode=True, axis=0)
+        assert jax.jit(layer)(x).tolist()[-1] == statistics.median_low(padded[stride:])

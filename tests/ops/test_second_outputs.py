@@ -25,7 +25,7 @@ def assert_right(result):
 @each_pool
 @pytest.mark.parametrize("dtype", ["uint4", "bfloat16"])
 def test_indices_stay_int32_whatever_the_input(pool, dtype):
-    result = pool(X.astype(dtype))
+    result = jax.jit(pool)(X.astype(dtype))
     assert result.values.dtype == dtype
     assert_right(result)
 

@@ -53,9 +53,10 @@ def test_positions_of_tied_lowest_masked_and_empty_segments(dtype):
     low = {"int8": -128, "bool": 0}.get(dtype, -np.inf)
     x, ids = row([low, low, low, 1, 1, 1], dtype), [[0, 0, 0, 1, 1, 3]]
     mask = np.array([0, 1, 1, 1, 1, 0]).reshape(1, 6, 1)
+    search = jax.jit(functools.partial(poolnn.segment_max_pool_with_argmax, num_segments=4))
     for channels in (1, 2):  # With 2 channels, the ids cannot take the mask over.
         x, mask = (np.broadcast_to(a, (1, 6, channels)) for a in (x, mask))
-        values, indices = poolnn.segment_max_pool_with_argmax(x, ids, 4, mask=mask)
+        values, indices = jax.device_get(search(x, np.int32(ids), mask=mask))
         np.testing.assert_array_equal(values[..., :1], row([low, 1, 0, 0], dtype), strict=True)
         np.testing.assert_array_equal(indices[..., :1], row([1, 3, -1, -1], "int32"), strict=True)
 
@@ -71,16 +72,16 @@ def test_each_segments_deviation_has_a_range_and_a_mean_of_its_own():
 
 
 def test_a_negative_weight_spoils_only_its_own_segments_deviation():
-    got = poolnn.segment_std_pool(
-        row([1, 3, 1, 3, 9]), [[0, 0, 1, 1, -1]], 2, weights=[[3, -1, 1, 1, -1]]
-    )
+    arrays = row([1, 3, 1, 3, 9]), np.int32([[0, 0, 1, 1, -1]])
+    got = jax.jit(poolnn.SegmentStdPool(2))(*arrays, weights=np.int32([[3, -1, 1, 1, -1]]))
     assert_row(got, [np.nan, 1])
 
 
 def test_half_precision_is_summed_in_float32_and_rounded_once():
-    x, ids = jnp.asarray(normal(5000, 2) + 3, "bfloat16"), np.arange(5000) % 2
-    want = poolnn.segment_avg_pool(x.astype("float32"), ids, 2).astype("bfloat16")
-    np.testing.assert_array_equal(poolnn.segment_avg_pool(x, ids, 2), want, strict=True)
+    x, ids = (normal(5000, 2) + 3).astype("bfloat16"), np.arange(5000) % 2
+    both = jax.jit(lambda inputs, ids: [poolnn.segment_avg_pool(x, ids, 2) for x in inputs])
+    half, full = jax.device_get(both([x, x.astype("float32")], ids))
+    np.testing.assert_array_equal(half, full.astype("bfloat16"), strict=True)
 
 
 @pytest.mark.parametrize(
@@ -95,9 +96,10 @@ def test_dtypes(op, dtype, result):
 
 @pytest.mark.parametrize("x64", [False, True])
 def test_wild_ids_are_not_wrapped_into_range(x64):
+    wild = np.array([2**32, 1]), np.uint32([2**32 - 1, 1]), np.int8([-128, 1])
+    run = jax.jit(lambda x: [poolnn.segment_sum_pool(x, ids, 300, axis=0).sum() for ids in wild])
     with jax.enable_x64(x64):
-        for ids in (np.array([2**32, 1]), np.uint32([2**32 - 1, 1]), np.int8([-128, 1])):
-            assert poolnn.segment_sum_pool(np.array([5, 7]), ids, 300, axis=0).sum() == 7
+        assert_row(run(np.array([5, 7])), [7] * 3)
 
 
 @pytest.mark.parametrize("pool", (POOLS | STATISTICS).values(), ids=POOLS | STATISTICS)

@@ -2,11 +2,12 @@
 
 import functools
 
+import jax
 import numpy as np
 import pytest
 
 import poolnn
-from tests.support.helpers import grad_of_sum, normal
+from tests.support.helpers import normal, training_step
 
 POOLS = [
     poolnn.MaxPool2d(3, 2, "same"),
@@ -20,8 +21,8 @@ POOLS = [
 def test_no_channels(layer):
     shape = 2, 5, 5, 0
     x = np.ones(shape, "float32")
-    assert layer(x).shape == layer.output_shape(shape)
-    assert grad_of_sum(layer, x).shape == shape
+    results = jax.jit(lambda x: (layer(x), *training_step(layer)(x)))(x)
+    assert [each.shape for each in results] == [*[layer.output_shape(shape)] * 2, shape]
 
 
 @pytest.mark.parametrize("data_format", ["HWC", "CHW"])
@@ -33,8 +34,8 @@ def test_any_number_of_batch_axes(data_format):
         index_mode="sample",
         data_format=data_format,
     )
-    x = normal(6, 8, 8, 8)
-    flat, nested, single = pool(x), pool(x.reshape(2, 3, 8, 8, 8)), pool(x[4])
+    run = jax.jit(lambda x: (pool(x), pool(x.reshape(2, 3, 8, 8, 8)), pool(x[4])))
+    flat, nested, single = jax.device_get(run(normal(6, 8, 8, 8)))
     for a, b, c in zip(flat, nested, single, strict=True):
         np.testing.assert_array_equal(a, b.reshape(a.shape))
         np.testing.assert_array_equal(a[4], c)

@@ -30,10 +30,10 @@ def test_gem_has_the_references_slope_in_an_exponent_for_each_channel(eps):
 
 @pytest.mark.parametrize("pool", [poolnn.global_avg_pool, poolnn.global_std_pool])
 def test_weights_of_zero(pool):
-    assert np.isnan(pool(row([np.nan, 1, 2]), weights=[[0, 1, 1]]))
     step = jax.jit(jax.value_and_grad(lambda x, w: pool(x, weights=w).sum(), (0, 1)))
-    y, gradients = step(row([1, np.nan]), np.zeros((1, 2)))
-    assert_row([y, *np.concatenate(gradients, None)], [0] * 5)
+    assert np.isnan(step(row([np.nan, 1, 2]), np.float32([[0, 1, 1]]))[0])
+    y, gradients = step(row([1, np.nan, 2]), np.zeros((1, 3), "float32"))
+    assert_row([y, *np.concatenate(gradients, None)], [0] * 7)
 
 
 def test_tiny_weights_have_a_finite_gradient():
@@ -89,10 +89,10 @@ def test_gem_of_halves_whose_cubes_would_overflow():
 
 
 @pytest.mark.parametrize("eps", [1e-6, 0])
-@pytest.mark.parametrize("cells", [[0, 0], [0, 2], [-1, 1e30]])
-def test_gem_has_finite_derivatives_where_cells_are_zero(cells, eps):
-    slopes = jax.grad(lambda x, p: poolnn.global_gem_pool(x, p, eps=eps).sum(), (0, 1))
-    assert np.isfinite(np.concatenate(slopes(row(cells), 3.0), None)).all()
+def test_gem_has_finite_derivatives_where_cells_are_zero(eps):
+    slopes = jax.jit(jax.grad(lambda x, p: poolnn.global_gem_pool(x, p, eps=eps).sum(), (0, 1)))
+    for cells in ([0, 0], [0, 2], [-1, 1e30]):
+        assert np.isfinite(np.concatenate(slopes(row(cells), 3.0), None)).all()
 
 
 @pytest.mark.parametrize(
@@ -117,7 +117,7 @@ def test_gem_of_special_values():
 def test_gem_keeps_nan_in_an_array_large_enough_for_xlas_library(pool):
     x = normal(4, 32, 32, 64)
     x[1, 5, 7, 9] = np.nan
-    assert np.argwhere(np.isnan(pool(x))).tolist() == [[1, 9]]
+    assert np.argwhere(np.isnan(jax.jit(pool)(x))).tolist() == [[1, 9]]
 
 
 X = np.ones((2, 4, 3), "float32")

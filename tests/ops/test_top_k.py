@@ -61,7 +61,7 @@ def test_against_the_reference(force, size_and_k, target, order, masked):
 )
 def test_the_lowest_value_counts_and_a_masked_cell_does_not(dtype, low, size):
     x, mask = row([low] * (size - 2) + [1, low], dtype), np.arange(size)[None] >= size - 2
-    got = poolnn.global_top_k_pool(x, 3, mask=mask)
+    got = jax.jit(poolnn.GlobalTopKPool(3))(x, mask=mask)
     np.testing.assert_array_equal(got, row([1, low, 0], dtype), strict=True)
 
 

@@ -92,7 +92,10 @@ def test_gradients_under_the_new_rematerialization(op, last):
 def test_vmap_over_only_the_mask_the_indices_or_the_cotangent():
     layer, masks = poolnn.MaxPool2d(3, 2, "same"), np.stack([X, V])[..., 0] > 0
     y, pull = jax.vjp(layer, X)
-    indices = np.stack([poolnn.max_pool_with_argmax(x, 2).indices for x in (X, V)])
+    y, indices = (
+        np.asarray(y),
+        np.stack([poolnn.max_pool_with_argmax(x, 2).indices for x in (X, V)]),
+    )
     window = {"kernel_shape": [2, 2], "strides": [2, 2]}
     for function, batch in [
         (lambda mask: layer(X, mask=mask), masks),
@@ -101,7 +104,8 @@ def test_vmap_over_only_the_mask_the_indices_or_the_cotangent():
         (lambda at: poolnn.max_unpool(y, at, 4, index_mode="sample"), indices),
         (lambda at: poolnn.compat.onnx.run("MaxUnpool", y, at * 9, **window)[0], indices),
     ]:
-        assert_close(jax.vmap(function)(batch), np.stack([function(each) for each in batch]))
+        both = jax.jit(lambda batch, f=function: (jax.vmap(f)(batch), jax.lax.map(f, batch)))
+        assert_close(*both(batch))
 
 
 def test_program_lowered_after_its_x64_block_has_ended():
@@ -115,4 +119,4 @@ def test_no_false_alarm_from_the_index_of_an_empty_bin():
     def pool(x):
         return poolnn.adaptive_max_pool_with_argmax(x, 2, lengths=[0, 3, 4, 1])
 
-    assert checkify.checkify(pool, checkify.index_checks)(X[0])[0].get() is None
+    assert jax.jit(checkify.checkify(pool, checkify.index_checks))(X[0])[0].get() is None

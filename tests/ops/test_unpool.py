@@ -45,9 +45,10 @@ def test_against_reference(duplicates, index_mode, data_format):
     wild = np.random.default_rng(0).integers(-3, size + 3, values.shape)
     # Indices in their own blocks take another path on the CPU.
     shape = (2, 3, 5, 7) if data_format == "NCHW" else (2, 5, 7, 3)
-    found = poolnn.max_pool_with_argmax(
-        normal(*shape), 2, ceil_mode=True, index_mode=index_mode, data_format=data_format
-    ).indices
+    search = poolnn.MaxPoolWithArgmax(
+        2, ceil_mode=True, index_mode=index_mode, data_format=data_format
+    )
+    found = np.asarray(jax.jit(search)(normal(*shape)).indices)
     in_blocks = np.array(found[..., :3] if data_format == "NCHW" else found[:, :, :3])
     in_blocks.flat[::5] = -1
     for indices in (wild, in_blocks):
@@ -70,7 +71,9 @@ def test_index_beyond_int32_writes_nothing():
 
 @pytest.mark.parametrize("dtype", ["bool", "int8", "bfloat16"])
 def test_keeps_the_dtype(dtype):
-    result = poolnn.max_unpool(row([1, 1], dtype), row([3, 0], "uint8"), 300)
+    result = jax.jit(lambda x, at: poolnn.max_unpool(x, at, 300))(
+        row([1, 1], dtype), row([3, 0], "uint8")
+    )
     assert result.dtype == jnp.dtype(dtype)
     assert np.flatnonzero(result).tolist() == [0, 3]
 

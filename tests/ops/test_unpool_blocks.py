@@ -48,4 +48,4 @@ def test_one_index_at_any_distance_from_its_block(block):
     for index in range(36):
         indices = np.where(np.arange(9) == block, index, -1).repeat(8).reshape(1, 3, 3, 8)
         result = poolnn.max_unpool(np.ones(indices.shape), indices, 6)
-        assert np.flatnonzero(result[..., 0]).tolist() == [index]
+        assert np.flatnonzero(np.asarray(result)[..., 0]).tolist() == [index]

@@ -146,7 +146,13 @@ def test_two_axes_of_ids_do_not_tell_how_to_read_two_axes_of_cells(name):
     x, ids = np.array([[1.0, 2], [4, 8]]), np.array([[0, 1], [1, 0]])
     with pytest.raises(ValueError, match=r'\(2, 2\).*data_format="LC".*axis=1'):
         pool(x, ids)
-    assert pool(x, ids, axis=1).tolist() == [[1, 2], [8, 4]]
-    assert pool(x, ids, data_format="LC").tolist() == [[1, 8], [4, 2]]
-    assert jax.vmap(pool)(x[None], ids[None]).tolist() == [[[1, 8], [4, 2]]]
-    assert pool(x, ids[1]).tolist() == [[4, 8], [1, 2]]
+
+    @jax.jit
+    def run(x, ids):
+        named = pool(x, ids, axis=1), pool(x, ids, data_format="LC")
+        return *named, jax.vmap(pool)(x[None], ids[None]), pool(x, ids[1])
+
+    by_axis, by_layout, mapped, one_axis_of_ids = (each.tolist() for each in run(x, ids))
+    assert by_axis == [[1, 2], [8, 4]]
+    assert mapped == [by_layout] == [[[1, 8], [4, 2]]]
+    assert one_axis_of_ids == [[4, 8], [1, 2]]

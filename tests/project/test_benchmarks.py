@@ -18,6 +18,11 @@ def every_other(x, **options):
     return x[:, ::2]
 
 
+@pytest.fixture(autouse=True)
+def short_turns(monkeypatch):
+    monkeypatch.setattr(timing, "TURN_SECONDS", 1e-9)
+
+
 def test_command_races_a_suite_and_marks_a_rival_that_disagrees(monkeypatch, capsys):
     monkeypatch.setattr(peers, "CASES", [replace(TINY, by_hand=every_other, rivals=("JAX",))])
     command.main(["--suites", "peers", "--only", "avg", "--rivals"])

@@ -42,14 +42,11 @@ def random_call(rng, most_by_rank):
 
 def windows_of(axes, shape):
     """Each result's position, with the taps and positions of its cells in row-major order."""
+    held = {axis.dim: [cells_by_tap(axis, w) for w in range(axis.count)] for axis in axes}
     for result in itertools.product(*map(range, pooled_shape(shape, axes))):
-        lines = [cells_by_tap(axis, result[axis.dim]).items() for axis in axes]
-        found = []
-        for pairs in itertools.product(*lines):
-            moved = {axis.dim: cell for axis, (_, cell) in zip(axes, pairs, strict=True)}
-            cell = tuple(moved.get(dim, at) for dim, at in enumerate(result))
-            found.append(([tap for tap, _ in pairs], cell))
-        yield result, found
+        taps = itertools.product(*(held[axis.dim][result[axis.dim]] for axis in axes))
+        lines = (held[dim][at].values() if dim in held else [at] for dim, at in enumerate(result))
+        yield result, list(zip(taps, itertools.product(*lines), strict=True))
 
 
 def run(step, state, shape, nested):

@@ -13,9 +13,9 @@ pytestmark = pytest.mark.optimized
 LEVELS = np.arange(256, dtype="uint8")
 
 
-def flat(*sizes):
+def flat(*sizes, dtype="uint8"):
     """Every 8-bit level, each in a channel of its own."""
-    return np.broadcast_to(LEVELS, (1, *sizes, 256))
+    return jax.device_put(np.broadcast_to(LEVELS.astype(dtype), (1, *sizes, 256)))
 
 
 WHOLE = {
@@ -35,8 +35,8 @@ WHOLE = {
     "global": lambda: poolnn.global_avg_pool(flat(11, 11)),
     "complex": lambda: poolnn.global_avg_pool(flat(41) * 1j).imag,
     "segments": lambda: poolnn.segment_avg_pool(flat(96), np.arange(96)[None] // 55, 2),
-    "flax": lambda: poolnn.compat.flax.avg_pool(flat(41).astype("float32"), (41,)),
-    "differentiated": lambda: jax.vjp(poolnn.AvgPool(41, 1), flat(50).astype("float32"))[0],
+    "flax": lambda: poolnn.compat.flax.avg_pool(flat(41, dtype="float32"), (41,)),
+    "differentiated": lambda: jax.vjp(poolnn.AvgPool(41, 1), flat(50, dtype="float32"))[0],
 }
 
 

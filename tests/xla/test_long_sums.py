@@ -49,7 +49,7 @@ def pulled(function, x, *others):
         y, pull = jax.vjp(lambda x: function(x, *others), x)
         return pull(jnp.full_like(y, TENTH))[0]
 
-    return jax.jit(gradient)(x, *others)
+    return jax.device_get(jax.jit(gradient)(x, *others))
 
 
 def for_mps(function, *arrays):
@@ -226,7 +226,7 @@ def test_a_median_that_many_windows_share():
 def test_unpooling_that_adds(on_target):
     unpool = jax.jit(lambda x, i: poolnn.max_unpool(x, i, (1, 200_000, 2), duplicates="add"))
     x = tenths(1, 100_000, 2)
-    close(unpool(x, np.zeros(x.shape, "int32"))[0, 0], 100_000 * TENTH)
+    close(np.asarray(unpool(x, np.zeros(x.shape, "int32")))[0, 0], 100_000 * TENTH)
 
 
 @pytest.mark.slow_but_for("one_cpu-8-None")

@@ -12,12 +12,10 @@ from poolnn._xla import targets
 from tests.support.helpers import (
     WITHOUT_LLVMS_PASSES,
     assert_row,
-    grad_of_sum,
     like,
     lowered,
     primitives,
     row,
-    scratch,
     training_step,
 )
 
@@ -150,5 +148,8 @@ def test_window_far_beyond_the_input_costs_no_more_than_the_input(implementation
         (poolnn.MaxPool1d(2, 10**7, ceil_mode="cover_all", **options), [0, 1, 0]),
         (poolnn.MaxPool1d(2, 10**7, "same", dilation=10**6, **options), [0, 0, 0]),
     ]:
-        assert_row(grad_of_sum(layer, x), grad)
-        assert scratch(training_step(layer), x) < 10_000
+        program = (
+            jax.jit(jax.value_and_grad(lambda x, pool=layer: pool(x).sum())).lower(x).compile()
+        )
+        assert_row(program(x)[1], grad)
+        assert program.memory_analysis().temp_size_in_bytes < 10_000
