@@ -36,6 +36,7 @@ SMALL_WINDOW_CELLS = 27
 MOST_TRAFFIC = 1.15
 MOST_MEAN_ESTIMATES = {"grid": 1.4, "data-parallel": 1.3}
 MOST_OVER_BY_HAND = 1.5  # A form by hand guards no edge, so it may take a pass less.
+MOST_OVER_AVERAGES = 3  # A sliding deviation sums in float64, and the line by hand cancels.
 TABLES = 1.005  # Room, beside Flax, for a few small constants.
 
 IMAGES, SEQUENCES, VOLUMES = (256, 56, 56, 64), (512, 1024, 128), (32, 16, 56, 56, 32)
@@ -68,7 +69,8 @@ def faults(case: Case, ours: Program, flax: Program) -> list[str]:
     if any(ours.waits):
         return ["waits for the host"]
     if case.op not in ("max", "avg"):
-        return ["far behind"] * (ours.estimate > flax.estimate * MOST_OVER_BY_HAND)
+        most = MOST_OVER_AVERAGES if case.op == "sliding std" else MOST_OVER_BY_HAND
+        return ["far behind"] * (ours.estimate > flax.estimate * most)
     is_alone = not (case.others or case.exported_for)
     is_plain = is_alone and case.options["k"] ** (len(case.shape) - 2) <= SMALL_WINDOW_CELLS
     must_be_tight = is_plain and case.op == "max" and case.dtype == "float32"

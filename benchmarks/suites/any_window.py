@@ -2,10 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import replace
-from typing import Any
 
-import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
@@ -33,10 +30,10 @@ def _reduced(windows: Callable[..., Array], x: Array, by: str, **window: int) ->
     return REDUCTIONS[by](windows(x, **window))
 
 
-def _from_two_averages(average: Callable[..., Array], x: Array, k: int, s: int) -> Array:
-    """The imprecise line that `std_pool` replaces."""
-    window = (k,) * (x.ndim - 2), (s,) * (x.ndim - 2), "SAME"
-    return jnp.sqrt(jnp.abs(average(x * x, *window) - average(x, *window) ** 2))
+def _from_two_averages(x: Array, k: int, s: int) -> Array:
+    """The imprecise line that `std_pool` replaces, with poolnn's own averages."""
+    squares, mean = (poolnn.avg_pool(power, k, s, "same") for power in (x * x, x))
+    return jnp.sqrt(jnp.abs(squares - mean**2))
 
 
 def _after_activation(pool: Callable[..., Array]) -> Callable[..., Array]:
@@ -57,17 +54,15 @@ WINDOWS = [
     for by in REDUCTIONS
 ]
 
-_flax: Any = functools.partial(nn.avg_pool, count_include_pad=False)
 _DEVIATION = Case(
     "sliding std",
     _after_activation(call(poolnn.std_pool, pad_mode="same")),
-    _after_activation(functools.partial(_from_two_averages, _flax)),
-)
-_AVERAGES = replace(
-    _DEVIATION, pool=_after_activation(functools.partial(_from_two_averages, poolnn.avg_pool))
+    _after_activation(_from_two_averages),
+    rivals=("JAX",),
+    agrees=values_agree,
 )
 DEVIATIONS = [
-    _DEVIATION.on(shape, k=k, s=s).versus({"two averages": _AVERAGES.on(shape, k=k, s=s)})
+    _DEVIATION.on(shape, k=k, s=s)
     for shape, k, s in [
         *(((12, 6000, 24), k, 1) for k in (3, 21, 1001)),
         ((12, 150000, 1), 201, 1),

@@ -19,7 +19,9 @@ from poolnn._options.check import Check, is_int
 def as_array(check: Check, name: str, value: object) -> Array:
     rule = "be an array of numbers that JAX can hold"
     try:
-        array = value if isinstance(value, Array) else jnp.asarray(value)
+        # Without a dtype, JAX would compile a program for each shape of NumPy array.
+        dtype = jax.dtypes.canonicalize_dtype(value.dtype) if type(value) is np.ndarray else None
+        array = value if isinstance(value, Array) else jnp.asarray(value, dtype)
     except (TypeError, ValueError, OverflowError) as error:
         cause = str(error).partition("\n")[0][:200]  # such as a ragged list, or a tensor's dtype
         raise check.bad_type(name, rule, type(value), cause) from error

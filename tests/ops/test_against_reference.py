@@ -7,13 +7,13 @@ import zlib
 import jax
 import numpy as np
 import pytest
-from hypothesis import given, strategies as st
+from hypothesis import given, settings, strategies as st
 
 import poolnn
 from poolnn._ops import sliding_windows
-from tests.conftest import FORCED
 from tests.support import reference
 from tests.support.comparison import Case, blur_case, check, window_case
+from tests.support.forced import FORCED
 from tests.support.helpers import normal
 
 
@@ -79,9 +79,12 @@ def rngs(request, force, strict):
 
 
 def searched(*groups):
-    """One search for each group of lowerings."""
+    """One search for each group of lowerings. The quick run makes one call of each."""
     by_group = pytest.mark.parametrize("rngs", groups, ids=lambda names: names[0], indirect=True)
-    return lambda test: by_group(given(seed=st.integers(0, 2**32))(test))
+    length = (
+        settings(max_examples=1) if settings.get_current_profile_name() == "quick" else settings()
+    )
+    return lambda test: by_group(length(given(seed=st.integers(0, 2**32))(test)))
 
 
 @searched(["default"], ["reduce_window", *FORCED])
@@ -150,7 +153,7 @@ def test_the_windows_themselves(rngs, seed, monkeypatch):
     np.testing.assert_array_equal(np.ravel(gradient), sums[1:])
 
 
-@searched(["default", "one_gpu", "accelerator"])
+@searched(["default", "accelerator"], ["one_gpu", "tpu"])
 def test_segment_quantiles(rngs, seed):
     """Most cells lie in one segment, and the others in a few short runs or anywhere."""
     rng, _ = rngs(seed)

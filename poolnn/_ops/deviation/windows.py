@@ -84,8 +84,8 @@ def _values(
 
     def by_sums() -> Array:
         sums = fold(_Powers(1), x, plan, target)
-        # Without the fence, the two sums would share their taps, which XLA would then write out.
-        squares = fold(_Powers(2), fence(x, target), plan, target)
+        # Without the fence, the two sums would share their taps, which a CPU would then write out.
+        squares = fold(_Powers(2), fence(x, target) if target.is_cpu else x, plan, target)
         n, share, corrected = _counts(count, lost, target)
         # Rounded to the digits of a float32, the mean keeps the products of a small window exact.
         mean = (((sums * share).view(np.int64) + 2**28) & -(2**29)).view(np.float64)
