@@ -28,11 +28,8 @@ def picked_cells(
     if 0 in x.shape:
         return [jnp.zeros_like(x, shape=pooled_shape(x.shape, plan.axes)) for _ in sides]
     groups, keys = Groups.of(plan, mask, ids), _keys(lax.stop_gradient(x), plan.dims[0])
-    found = Deferred(_search, finds=keys.dtype)(keys, ids, mask, plan=plan, sides=tuple(sides))
-    if has_nan_key(x.dtype):
-        nan = highest(keys.dtype)
-        holds_nan = groups.sum_of_kept((keys == nan).astype(np.int32)) > 0
-        found = filled(found[0], holds_nan, nan), filled(found[1], holds_nan, nan)
+    search = functools.partial(Deferred(_search, finds=keys.dtype), has_nan=has_nan_key(x.dtype))
+    found = search(keys, ids, mask, plan=plan, sides=tuple(sides))
     return [groups.among(keys == groups.to_cells(key)).end(x) for key in found[: len(sides)]]
 
 
@@ -42,20 +39,22 @@ def _keys(x: Array, dim: int) -> Array:
 
 
 def _search(
-    keys: Array, ids: Array, mask: Array | None = None, *, plan: Plan, target: Target, sides: Any
+    keys: Array, ids: Array, *mask: Array, plan: Plan, target: Target, sides: Any, has_nan: bool
 ) -> tuple[Array, Array]:
     """The keys of the first and the last of the `sides`."""
-    groups, (axis,) = Groups.of(plan, mask, ids), plan.axes
+    groups, (axis,) = Groups.of(plan, mask[0] if mask else None, ids), plan.axes
     count = groups.count(np.int32)
     ranks = [side.rank(count, axis.size, target) for side in (sides[0], sides[-1])]
-    if not (target.is_gpu or target.is_tpu):
-        return _by_counting(keys, groups, count, *ranks)
-    assert groups.mask is not None
-    owners = filled(jnp.broadcast_to(ids, keys.shape).astype(np.int32), ~groups.mask, axis.count)
-    _, ranked = lax.sort((owners, keys), axis.dim, is_stable=False, num_keys=2)
-    starts = lax.cumsum(count, axis.dim) - count
-    lower, upper = (take_rows(ranked, starts + rank, axis.dim) for rank in ranks)
-    return lower, upper
+    if target.is_gpu or target.is_tpu:
+        assert groups.mask is not None
+        owners = filled(jnp.broadcast_to(ids.astype(int), keys.shape), ~groups.mask, axis.count)
+        _, ranked = lax.sort((owners, keys), axis.dim, is_stable=False, num_keys=2)
+        start = lax.cumsum(count, axis.dim) - count
+        lower, upper, last = (take_rows(ranked, start + n, axis.dim) for n in (*ranks, count - 1))
+    else:
+        (lower, upper), last = _by_counting(keys, groups, count, *ranks), groups.greatest(keys)
+    is_nan = (last == highest(keys.dtype)) & has_nan
+    return jnp.where(is_nan, last, lower), jnp.where(is_nan, last, upper)
 
 
 def _by_counting(

@@ -45,7 +45,8 @@ def stays_in_its_plane(call):
 def test_batch_and_channels_need_no_communication(call):
     call = replace(call, layout="channels_last")
     step = training_step(call)
-    specs = tuple(P("a", *[None] * (each.ndim - 2), "b") for each in (call.values, call.x))
+    ndims = call.values.ndim - (call.op.name == "sliding_windows"), call.x.ndim
+    specs = tuple(P("a", *[None] * (ndim - 2), "b") for ndim in ndims)
     with jax.set_mesh(devices := mesh(AxisType.Auto)):
         got, collectives = run(step, jax.device_put(call.x, specs[1]))
     assert not collectives
@@ -100,6 +101,8 @@ def test_explicit_axes_without_a_mesh_in_context():
         poolnn.MaxPool2d(3, 1, "same", border="zeros"),
         poolnn.BlurPool2d(border="zeros"),
         poolnn.MedianPool2d((3, 1), 1, "same"),
+        poolnn.StdPool2d(3, 1, "same"),
+        pytest.param(lambda x: poolnn.sliding_windows(x, 3, 1, "same"), id="sliding_windows"),
     ],
     ids=repr,
 )
