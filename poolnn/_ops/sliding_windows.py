@@ -29,13 +29,13 @@ from poolnn._options.spellings import BorderName, CeilMode, DataFormat, Implemen
 from poolnn._options.window import Padding, WindowRegions
 from poolnn._windows.borders import Extension
 from poolnn._windows.reductions import Sum
-from poolnn._windows.schedule import MAX_TAPS, sparse
+from poolnn._windows.schedule import sparse
 from poolnn._windows.slices import pad, seen_by
 from poolnn._xla.compiled import compiled
 from poolnn._xla.derivatives import with_jvp
 from poolnn._xla.dtypes import filled, widen
 from poolnn._xla.empty_axes import not_empty
-from poolnn._xla.fences import fence
+from poolnn._xla.fences import barrier, fence
 from poolnn._xla.indexing import pad_or_crop, take_rows
 from poolnn._xla.masks import zero_unless
 from poolnn._xla.precise_sums import sum_by_index
@@ -43,6 +43,7 @@ from poolnn._xla.primitive import Deferred
 from poolnn._xla.targets import Target
 
 MAX_SLICES = 128  # The gradient adds them in one chain, which must stay short.
+GPU_SLICES = 16  # For each value that it reads, a GPU asks of every slice whether it lies there.
 
 
 def unfolding(regions: WindowRegions, fill_value: object) -> Callable[[ArrayLike], Array]:
@@ -134,9 +135,8 @@ def _unfold(x: Array, *, plan: Plan, fill: complex) -> Array:
 
 
 def _takes_slices(axes: tuple[Windows, ...], target: Target) -> bool:
-    if target.is_gpu and target.whole and cells(axes) > MAX_TAPS:
-        return False  # For each value that it reads, it would ask every slice whether it is there.
-    is_small = sum(axis.kernel for axis in axes) <= MAX_SLICES
+    most = GPU_SLICES if target.is_gpu and target.whole else MAX_SLICES  # Only slices shard.
+    is_small = sum(axis.kernel for axis in axes) <= most
     return is_small and is_fixed(*(axis.size for axis in axes)) and not sparse(axes)
 
 
@@ -145,7 +145,7 @@ def _windows(x: Array, *, plan: Plan, target: Target, fill: complex) -> Array:
     if _takes_slices(axes, target):
         padded = _padded(Extension.of_all(plan).extend(x), axes, plan.zeros, filler)
         # Without the fence, each tap would compute `x` again, and might round it in its own way.
-        return _sliced(fence(padded, target), axes)
+        return _sliced(fence(padded, target), axes, target)
     if 0 in x.shape:
         return jnp.full_like(x, filler, shape=pooled_shape(x.shape, plan.axes))
     x, last = fence(not_empty(x, plan.dims), target), x.ndim - 1
@@ -173,12 +173,14 @@ def _padded(x: Array, axes: tuple[Windows, ...], zeros: bool, filler: np.ndarray
     return pad_or_crop(x, filler, [edges.get(dim, (0, 0)) for dim in range(x.ndim)])
 
 
-def _sliced(padded: Array, axes: tuple[Windows, ...]) -> Array:
+def _sliced(padded: Array, axes: tuple[Windows, ...], target: Target) -> Array:
     """The taps are joined in front and then moved, since a CPU joins a last axis value by value."""
     taps = jnp.moveaxis(padded, -1, 0)
     axes = tuple(replace(axis, dim=axis.dim + 1) for axis in axes)
-    for group in [axes] if cells(axes) <= MAX_SLICES else [(axis,) for axis in reversed(axes)]:
+    at_once = cells(axes) <= (GPU_SLICES if target.is_gpu else MAX_SLICES)
+    for group in [axes] if at_once else [(axis,) for axis in reversed(axes)]:
         numbers = np.ndindex(*(axis.kernel for axis in group))
+        taps = taps if len(taps) == 1 else barrier(taps)  # or XLA would join all at once after all
         taps = lax.concatenate([seen_by(taps, group, each) for each in numbers], 0)
     return jnp.moveaxis(taps, 0, -1)
 
@@ -188,7 +190,7 @@ def _sum_of_copies(cotangent: Array, *, plan: Plan, target: Target, fill: comple
     if _takes_slices(axes, target):
         extension, zero = Extension.of_all(plan), np.zeros((), sent.dtype)
         like = jnp.zeros_like(sent, shape=unpooled_shape(sent.shape, extension.plan(plan).axes))
-        _, back = jax.vjp(lambda x: _sliced(_padded(x, axes, False, zero), axes), like)
+        _, back = jax.vjp(lambda x: _sliced(_padded(x, axes, False, zero), axes, target), like)
         return extension.retract(back(sent)[0], target).astype(cotangent.dtype)
     if 0 in (shape := unpooled_shape(sent.shape, plan.axes)):
         return jnp.zeros_like(cotangent, shape=shape)
