@@ -24,7 +24,7 @@ def is_empty(
     weighting: Weighting | None,
     *,
     plan: Plan,
-    too_few: float,
+    too_few: int,
     ranked: bool,
 ) -> Array:
     """Whether each output has `too_few` cells that count, or weights that add up to 0.
@@ -35,12 +35,12 @@ def is_empty(
         groups, dtype = Groups.of(plan, mask, ids), widen(inexact(x)).dtype
         empty = ~lax.stop_gradient(weighting).shares(groups, dtype).exist
     elif ids is not None:
-        empty = Groups.of(plan, mask, ids).count(np.float32) <= too_few
+        empty = Groups.of(plan, mask, ids).count(np.float32) <= float(too_few)
     elif ranked:
         (axis,) = plan.axes
         empty = Groups.of(plan, mask).count(int) <= along(jnp, axis.dim, axis.count, x.ndim)
     else:
         mask, bins = own_bins(mask, lengths, plan)
         cells, windows = (bins.counts, bins.windows) if bins else (mask, plan)
-        empty = window_counts(cells, windows, x.ndim, plan.zeros, np.float32) <= too_few
+        empty = window_counts(cells, windows, x.ndim, plan.zeros, np.float32) <= float(too_few)
     return jnp.broadcast_to(empty, pooled_shape(x.shape, plan.axes))

@@ -48,7 +48,7 @@ class Pooling(Generic[Result]):
     regions: Regions
     op: Callable[..., Result]
     takes_complex: bool = False
-    too_few: float = 0
+    too_few: int = 0
     fill_value: complex | None = None
 
     def __call__(self, x: ArrayLike, mask: ArrayLike | None = None, **arrays: Any) -> Result:

@@ -48,7 +48,7 @@ GPU_SLICES = 16  # For each value that it reads, a GPU asks of every slice wheth
 
 def unfolding(regions: WindowRegions, fill_value: object) -> Callable[[ArrayLike], Array]:
     check = regions.layout.check
-    fill = check.fill(fill_value)
+    fill = check.fill(0 if fill_value is None else fill_value)
 
     def unfold(x: Array, mask: None, plan: Plan) -> Array:
         for axis in plan.axes:

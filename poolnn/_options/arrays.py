@@ -175,11 +175,12 @@ def check_in_float_range(check: Check, name: str, value: float, x: Array | np.ge
 
 
 def as_fill(check: Check, value: complex, dtype: np.dtype) -> np.ndarray:
-    """`fill_value` in the result's dtype. A float may round it, but not to infinity or NaN."""
+    """`fill_value` in the result's dtype. A float may round it, but must not overflow."""
     with contextlib.suppress(OverflowError, TypeError, ValueError), np.errstate(all="ignore"):
         if jnp.issubdtype(dtype, jnp.inexact):
             fill = np.array(value * 1.0, complex if dtype.kind == "c" else float).astype(dtype)
-            if all(test(fill.item()) == test(value) for test in (cmath.isinf, cmath.isnan)):
+            is_near = cmath.isclose(fill.item(), value, rel_tol=0.5, abs_tol=1)
+            if is_near or (cmath.isnan(value) and cmath.isnan(fill.item())):
                 return fill
         elif (fill := np.array(value, dtype)).item() == value:
             return fill

@@ -24,7 +24,10 @@ MAX_RANK = 64
 
 
 class NaN(float):
-    """NaN as a layer keeps it. It equals itself, or no two such layers would share a program."""
+    """NaN as a layer keeps it. It equals itself, or no two such layers would share a program.
+
+    `x != x` still holds, since that is how `json` and others find a NaN.
+    """
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, float) and math.isnan(other)
@@ -33,7 +36,10 @@ class NaN(float):
         return 0
 
     def __reduce__(self) -> tuple[type, tuple[str]]:
-        return float, ("nan",)
+        return float, ("nan",)  # A pickle names nothing private.
+
+    def __deepcopy__(self, memo: object) -> "NaN":
+        return self
 
 
 def is_int(value: object) -> TypeGuard[int]:

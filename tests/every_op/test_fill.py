@@ -1,5 +1,6 @@
 """`fill_value`, for every op that takes a mask. `tests/ops/test_fill.py` has its corners."""
 
+import copy
 import pickle
 
 import jax
@@ -50,7 +51,7 @@ def test_a_layer_passes_it_on_and_is_a_value_with_nan(op, module):
     family = getattr(module, op.layers[0])
     fills = float("nan"), np.float32("nan"), 1e39
     first, second, huge = (built(family, op.usual_call.but(fill_value=each)) for each in fills)
-    second = pickle.loads(pickle.dumps(second))
+    first, second = copy.deepcopy(first), copy.deepcopy(pickle.loads(pickle.dumps(second)))
     if module is not poolnn:
         from flax.nnx import graphdef
 

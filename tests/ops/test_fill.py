@@ -72,6 +72,7 @@ def test_it_takes_the_results_dtype(dtype, fill):
         *(("uint8", fill) for fill in (-1, 256, 0.5, NAN, INF, 10**400)),
         *(("float16", fill) for fill in (70_000, 1j, 10**400)),
         (jnp.float8_e4m3fn, -INF),
+        (jnp.float4_e2m1fn, 100),  # It would saturate.
         (jnp.int4, 8),
         (bool, 2),
     ],

@@ -51,6 +51,18 @@ def test_a_small_window_sees_the_last_digit(implementation):
     np.testing.assert_allclose(got, exact(x, 25, 0)[0], 1e-5)
 
 
+def test_only_a_constant_window_gives_0():
+    """The first 64 are constant, and XLA adds up each of these windows in long chains."""
+    x = np.abs(normal(67, 1, 1)) * np.ones((64, 64), "float32")
+    x[64], x[65] = 1e7 + np.resize([-1, 1], 64), 60001
+    x[65, 0, :2] += [1, -1]
+    x[66, 0, 0] = np.nextafter(x[66, 0, 0], np.float32(9))
+    got = np.ravel(poolnn.std_pool(x, 64, axis=(1, 2)))
+    assert not got[:64].any()
+    np.testing.assert_allclose(got[64:66], x[64:66].std((1, 2), float), 1e-6)
+    assert 0 < got[66] < np.spacing(x[66, 0, 0])
+
+
 @pytest.mark.parametrize(("dtype", "base"), [("int32", -(2**31)), ("uint32", 2**32 - 77)])
 def test_large_integers_keep_their_last_digits(dtype, base):
     offsets = np.array([0, 1, 5, 75, 75, 75, 75, 3])

@@ -37,7 +37,7 @@ def deviation(regions: Regions, correction: object) -> Pooling[Array]:
             raise check.bad_value("correction", rule, correction, hint)
         return _deviation(x, mask, **others, correction=lost)
 
-    return Pooling("std_pool", regions, op, too_few=lost)
+    return Pooling("std_pool", regions, op, too_few=int(lost))
 
 
 @checked_by(WindowRegions.parse, deviation, filling)

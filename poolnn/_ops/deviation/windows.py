@@ -19,7 +19,7 @@ from poolnn._geometry.sizes import is_fixed
 from poolnn._ops.deviation import moments
 from poolnn._windows.counts import window_counts
 from poolnn._windows.execute import fold, spread
-from poolnn._windows.reductions import Sum, Tap, VectorSum
+from poolnn._windows.reductions import Max, Sum, Tap, VectorSum
 from poolnn._xla.derivatives import with_jvp
 from poolnn._xla.dtypes import filled, inexact, widen
 from poolnn._xla.fences import fence
@@ -29,7 +29,6 @@ from poolnn._xla.primitive import Deferred
 from poolnn._xla.targets import ANY_DEVICE, Target
 
 EXACT_TERMS = 32  # float64 adds up so many equal squares without rounding.
-MOST_ROUNDINGS = 256  # A longer sum is a tree.
 
 
 def window_deviation(x: Array, mask: Array | None, plan: Plan, lost: float) -> Array:
@@ -91,10 +90,13 @@ def _values(
         mean = (((sums * share).view(np.int64) + 2**28) & -(2**29)).view(np.float64)
         excess = sums - n * mean
         distances = (squares - mean * sums) - excess * (mean + excess * share)
-        roundings = min(cells(plan.axes) - EXACT_TERMS, MOST_ROUNDINGS)
-        # A constant window has no excess, but its squares may round as they add up.
-        noise = filled(squares * (roundings * 2.0**-53), excess != 0, 0) if roundings > 0 else 0
-        is_flat = (distances <= noise) | (n <= lost) if lost else distances <= noise
+        if cells(plan.axes) > EXACT_TERMS:
+            # The squares have rounded, but the sums have not. So the greatest magnitude shows
+            # whether a window is constant, and gives a distance that is surely there.
+            greatest = fold(Max(), x.view(np.int32) & (2**31 - 1), plan, target).view(x.dtype)
+            gap = (n * greatest.astype(n.dtype) - jnp.abs(sums)) * share
+            distances = filled(jnp.maximum(distances, gap * gap), gap == 0, 0)
+        is_flat = (distances <= 0) | (n <= lost) if lost else distances <= 0
         return jnp.sqrt(filled(distances * corrected, is_flat, 0))
 
     return in_double(by_sums)
