@@ -46,9 +46,10 @@ def menu(pages: list[str], caption: str = "") -> str:
 def entries(page: str) -> str:
     """The docstring of each name in the page's first table, with a line for each of its ranks."""
     table = re.findall(r"(?:^\|.*\n)+", page, re.MULTILINE)[0]
+    heading, _, *rows = table.splitlines()
     # A first column holds names, and a second one does under the heading "layer".
-    columns = [1, 2] if "| layer |" in table.splitlines()[0][1:] else [1]
-    cells = (row.split("|")[column] for column in columns for row in table.splitlines())
+    columns = [1, 2] if "| layer |" in heading[1:] else [1]
+    cells = (row.split("|")[column] for column in columns for row in rows)
     directives = []
     for name, signature in re.findall(r"`(?:poolnn\.)?([\w.]+)([^`]*)`", " ".join(cells)):
         if name.rpartition(".")[2][0].islower():
