@@ -14,7 +14,7 @@ JAXS_OWN |= {"take_along_axis", "sort", "argsort", "argmax", "divmod", "_roll_st
 
 
 def assert_nothing_of_poolnns_own(pool, x):
-    program = equations(pool, x)
+    _, *program = equations(pool, x)  # The first is the test's own `jit`.
     found = {each.primitive.name for each in program}
     assert not found & {"poolnn", "cond", "optimization_barrier", "reduce", "reduce_window"}
     assert not any("custom" in primitive for primitive in found)
@@ -30,7 +30,7 @@ def test_outputs(call):
         for got, want in zip(outputs, call.expected(x), strict=True):
             np.testing.assert_allclose(got, want, 2e-5, 2e-5)
     with poolnn.portable():
-        assert_nothing_of_poolnns_own(call.outputs, call.x)
+        assert_nothing_of_poolnns_own(pool, call.x)  # It has been traced already.
 
 
 @in_turns(0, lambda call: "boxes" not in call.options, quick=11)  # Their loops have no gradient.

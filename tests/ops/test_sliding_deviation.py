@@ -72,7 +72,7 @@ def test_large_integers_keep_their_last_digits(dtype, base):
 
 def test_memory_does_not_grow_with_the_window():
     def bytes_for(kernel):
-        loss = jax.value_and_grad(lambda x: poolnn.std_pool(x, kernel, 1, "same").sum())
-        return scratch(loss, like(1, 100_000, 8))
+        loss = jax.value_and_grad(lambda x: poolnn.std_pool(x, kernel, 1, axis=0).sum())
+        return scratch(loss, like(100_000))
 
     assert bytes_for(4096) < 1.5 * bytes_for(64)
