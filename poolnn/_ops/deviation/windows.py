@@ -71,14 +71,16 @@ class _Powers(VectorSum):
         return self.through_tap(super().alone(tap._replace(exists=exists), span))
 
 
-def _takes_sums(x: Array, target: Target) -> bool:
-    return target.has_float64 and x.dtype == np.float32 and is_fixed(*x.shape)
+def _takes_sums(x: Array, plan: Plan, target: Target) -> bool:
+    is_sized = is_fixed(*(axis.size for axis in plan.axes))
+    return target.has_float64 and x.dtype == np.float32 and is_sized
 
 
 def _values(
     x: Array, count: Array, *arrays: Array, plan: Plan, target: Target, lost: float
 ) -> Array:
-    if len(arrays) > 1 or not _takes_sums(x, target):
+    """The `arrays` are the mask and, for wide integers, what they have lost as floats."""
+    if len(arrays) > 1 or not _takes_sums(x, plan, target):
         return moments.deviations(x, count, *arrays, plan=plan, target=target, lost=lost)
 
     def by_sums() -> Array:
@@ -139,7 +141,7 @@ def _derivative(
         of_means = spread(Sum(), fence(sent * mean, target), plan, target)
         return finite(wide) * spread(Sum(), sent, plan, target) - of_means
 
-    if _takes_sums(x, target):
+    if _takes_sums(x, plan, target):
         return in_double(by_sums, moved, x, y)
     if not back:
         return jax.jvp(by_moments, (finite(x),), (moved,))[1] + 0 * y
