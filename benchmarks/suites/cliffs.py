@@ -13,6 +13,7 @@ several times, or take exponentials. These uses are slower than the means sugges
 - Sums take longer if a segment has over 150 elements, or if over 150 samples of boxes read one, and
   most run in float64 on fewer than 8 channels. Long segments are faster if each lies in one piece.
 - A quantile slows down above 49 elements, unless it slides along one axis, and a mode above 25.
+- `std_pool` takes a slower form for float64, integers of 32 bits or more, and symbolic pooled axes.
 - A deviation or a log-sum-exp writes out an input that other arithmetic computes, or that has a
   traced mask of signed integers.
 - On JAX 0.10, XLA writes out every kernel position of a padded or overlapping pooling whose result

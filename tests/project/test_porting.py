@@ -108,7 +108,8 @@ def test_jax_ops(theirs, ours):
 @rows("SciPy's filters")
 def test_scipy(theirs, ours):
     """An even size shows where the window lies, and which of the middle values is the median."""
-    names = {"x": normal(6, 7), "k": 4, "r": 5}
+    names = {"x": normal(6, 7), "k": 4, "r": 5, "np": np}
+    names |= {"labels": np.arange(42).reshape(6, 7) % 5, "n": 5}
     assert_same(run(ours, poolnn, **names), run(theirs, scipy.ndimage, **names))
 
 
