@@ -37,12 +37,19 @@ Over: TypeAlias = Callable[[Callable[[Moments], Array]], Array]  # Merges a valu
 
 
 def deviations(
-    x: Array, count: Array, mask: Array, *rest: Array, plan: Plan, target: Target, lost: float
+    x: Array,
+    count: Array,
+    mask: Array,
+    rest: Array | None = None,
+    *,
+    plan: Plan,
+    target: Target,
+    lost: float,
 ) -> Array:
-    """`x` is 0 outside the `mask`. For integers, one `rest` is what they have lost as floats."""
+    """`x` is 0 outside the `mask`. For integers, `rest` is what they have lost as floats."""
     zero, merger = jnp.zeros((), x.dtype), _Merger()
     ones = jnp.broadcast_to(mask.astype(x.dtype), x.shape)
-    found = fold(merger, Moments(x, rest[0] if rest else zero, zero, ones), plan, target)
+    found = fold(merger, Moments(x, zero if rest is None else rest, zero, ones), plan, target)
     count = jnp.broadcast_to(count.astype(x.dtype), found.cells.shape)
     if plan.zeros:
         zeros = jnp.zeros_like(count)

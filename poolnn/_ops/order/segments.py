@@ -39,10 +39,17 @@ def _keys(x: Array, dim: int) -> Array:
 
 
 def _search(
-    keys: Array, ids: Array, *mask: Array, plan: Plan, target: Target, sides: Any, has_nan: bool
+    keys: Array,
+    ids: Array,
+    mask: Array | None = None,
+    *,
+    plan: Plan,
+    target: Target,
+    sides: tuple[Quantile, ...],
+    has_nan: bool,
 ) -> tuple[Array, Array]:
     """The keys of the first and the last of the `sides`."""
-    groups, (axis,) = Groups.of(plan, mask[0] if mask else None, ids), plan.axes
+    groups, (axis,) = Groups.of(plan, mask, ids), plan.axes
     count = groups.count(np.int32)
     ranks = [side.rank(count, axis.size, target) for side in (sides[0], sides[-1])]
     if target.is_gpu or target.is_tpu:
