@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from dataclasses import replace
 
 import jax
 import jax.numpy as jnp
@@ -9,6 +10,7 @@ from jax import Array, lax
 
 import poolnn
 from benchmarks.case import Case, call, values_agree
+from benchmarks.suites.by_hand import behind_activation
 
 REDUCTIONS: dict[str, Callable[[Array], Array]] = {
     "sum": lambda windows: windows.sum(-1),
@@ -36,10 +38,6 @@ def _from_two_averages(x: Array, k: int, s: int) -> Array:
     return jnp.sqrt(jnp.abs(squares - mean**2))
 
 
-def _after_activation(pool: Callable[..., Array]) -> Callable[..., Array]:
-    return lambda x, **options: pool(jax.nn.leaky_relu(x), **options)
-
-
 _ours, _by_hand = (functools.partial(_reduced, f) for f in (call(poolnn.sliding_windows), _patches))
 _WINDOWS = Case("windows", _ours, _by_hand, rivals=("JAX", "PyTorch"), agrees=values_agree)
 WINDOWS = [
@@ -54,13 +52,8 @@ WINDOWS = [
     for by in REDUCTIONS
 ]
 
-_DEVIATION = Case(
-    "sliding std",
-    _after_activation(call(poolnn.std_pool, pad_mode="same")),
-    _after_activation(_from_two_averages),
-    rivals=("JAX",),
-    agrees=values_agree,
-)
+_STD = Case("sliding std", call(poolnn.std_pool, pad_mode="same"), _from_two_averages)
+_DEVIATION = replace(behind_activation(_STD), modes=_STD.modes, agrees=values_agree)
 DEVIATIONS = [
     _DEVIATION.on(shape, k=k, s=s)
     for shape, k, s in [
